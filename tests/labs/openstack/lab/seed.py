@@ -1,0 +1,178 @@
+"""Fills freshly started services with a catalog, a managed domain and the GPU cloud."""
+
+import json
+import sqlite3
+import sys
+import urllib.error
+import urllib.request
+from contextlib import closing
+from datetime import datetime
+
+from .layout import FIXTURES, RUN, SERVICES, URL
+from .settings import new_password
+
+KEYSTONE, NOVA, GLANCE, NEUTRON, PLACEMENT = URL.values()
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+KEEP_PASSWORD = {"ignore_change_password_upon_first_use": True}
+
+
+def call(token, method, url, body=None):
+    """Return a reply's JSON, or its token if it carries one."""
+    binary = isinstance(body, bytes)
+    data = body if binary or body is None else json.dumps(body).encode()
+    request = urllib.request.Request(
+        url,
+        data,
+        method=method,
+        headers={
+            "Content-Type": "application/octet-stream" if binary else "application/json",
+            "OpenStack-API-Version": "compute 2.61, placement 1.39",
+            "X-Auth-Token": token,
+        },
+    )
+    try:
+        with HTTP.open(request, timeout=60) as reply:
+            return reply.headers["X-Subject-Token"] or json.loads(reply.read() or "null")
+    except urllib.error.HTTPError as error:
+        sys.exit(f"{method} {url}: {error.code} {error.read().decode()}")
+
+
+def create(token, base, kind, **fields):
+    return call(token, "POST", f"{base}/{kind}s", {kind: fields})[kind]["id"]
+
+
+def execute(database, statement, *values):
+    """Write what no API lets a client set."""
+    with closing(sqlite3.connect(RUN / database)) as db, db:
+        db.execute(statement, values)
+
+
+def fixture(name):
+    return json.loads((FIXTURES / name).read_text())
+
+
+def log_in_admin(password):
+    admin = {"name": "admin", "domain": {"id": "default"}}
+    identity = {"methods": ["password"], "password": {"user": admin | {"password": password}}}
+    auth = {"identity": identity, "scope": {"project": admin}}
+    return call("", "POST", f"{KEYSTONE}/auth/tokens", {"auth": auth})
+
+
+def exempt_admin(token):
+    """Every service logs in as admin, so locking it out would stop the whole lab."""
+    [admin] = call(token, "GET", f"{KEYSTONE}/users?name=admin")["users"]
+    options = KEEP_PASSWORD | {"ignore_lockout_failure_attempts": True}
+    call(token, "PATCH", f"{KEYSTONE}/users/{admin['id']}", {"user": {"options": options}})
+
+
+def seed_catalog(token):
+    region = create(token, KEYSTONE, "region", id="RegionOne")
+    for name, (kind, _, _) in SERVICES.items():
+        service = create(token, KEYSTONE, "service", name=name, type=kind)
+        for interface in ("public", "internal"):
+            create(
+                token,
+                KEYSTONE,
+                "endpoint",
+                service_id=service,
+                region_id=region,
+                interface=interface,
+                url=URL[name],
+            )
+    return region
+
+
+def seed_domain(token):
+    password = new_password()
+    create(token, KEYSTONE, "role", name="load-balancer_member")
+    domain = create(token, KEYSTONE, "domain", name="managed")
+    project = create(token, KEYSTONE, "project", name="service", domain_id=domain)
+    user = create(
+        token,
+        KEYSTONE,
+        "user",
+        name="provisioner",
+        domain_id=domain,
+        password=new_password(),
+        options=KEEP_PASSWORD,
+    )
+    # A password given at creation expires at once, even beside the option that exempts it.
+    call(token, "PATCH", f"{KEYSTONE}/users/{user}", {"user": {"password": password}})
+    roles = {role["name"]: role["id"] for role in call(token, "GET", f"{KEYSTONE}/roles")["roles"]}
+    for role in ("manager", "member", "load-balancer_member"):
+        call(token, "PUT", f"{KEYSTONE}/domains/{domain}/users/{user}/roles/{roles[role]}")
+    call(token, "PUT", f"{KEYSTONE}/projects/{project}/users/{user}/roles/{roles['member']}")
+    return {"DOMAIN_ID": domain, "PROJECT_ID": project, "USER_ID": user, "PASSWORD": password}
+
+
+def seed_compute(token, project):
+    for flavor in fixture("flavors.json"):
+        specs = flavor.pop("extra_specs")
+        url = f"{NOVA}/flavors/{create(token, NOVA, 'flavor', id=flavor['name'], **flavor)}"
+        call(token, "POST", f"{url}/os-extra_specs", {"extra_specs": specs})
+        if not flavor.get("os-flavor-access:is_public", True):
+            call(token, "POST", f"{url}/action", {"addTenantAccess": {"tenant": project}})
+    # Nova lists a zone only if it holds a compute service, so record one that never runs.
+    execute(
+        "nova.db",
+        """INSERT INTO services (host, "binary", topic, report_count, disabled, deleted,
+                                 forced_down, version, created_at)
+           SELECT 'compute0', 'nova-compute', 'compute', 0, 0, 0, 0, version, created_at
+           FROM services LIMIT 1""",
+    )
+
+
+def seed_images(token):
+    for image in fixture("images.json"):
+        # SQLite compares times as text, so paging needs SQLAlchemy's exact format.
+        created = f"{datetime.fromisoformat(image.pop('created_at')):%Y-%m-%d %H:%M:%S.%f}"
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        call(token, "POST", f"{GLANCE}/v2/images", formats | image)
+        data = image["name"].encode().ljust(1024)
+        call(token, "PUT", f"{GLANCE}/v2/images/{image['id']}/file", data)
+        execute("glance.db", "UPDATE images SET created_at = ? WHERE id = ?", created, image["id"])
+
+
+def seed_network(token):
+    base = f"{NEUTRON}/v2.0"
+    network = create(token, base, "network", name="public", **{"router:external": True})
+    create(
+        token,
+        base,
+        "subnet",
+        network_id=network,
+        ip_version=4,
+        cidr="203.0.113.0/24",
+        enable_dhcp=False,
+    )
+    return network
+
+
+def seed_placement(token):
+    provider = call(token, "POST", f"{PLACEMENT}/resource_providers", {"name": "metal0"})["uuid"]
+    call(token, "PUT", f"{PLACEMENT}/resource_classes/CUSTOM_METAL")
+    call(
+        token,
+        "PUT",
+        f"{PLACEMENT}/resource_providers/{provider}/inventories",
+        {"resource_provider_generation": 0, "inventories": {"CUSTOM_METAL": {"total": 1}}},
+    )
+
+
+def seed(admin_password):
+    """Return the values that `env` exports, without their prefix."""
+    token = log_in_admin(admin_password)
+    exempt_admin(token)
+    region = seed_catalog(token)
+    account = seed_domain(token)
+    token = log_in_admin(admin_password)  # The first token was issued with an empty catalog.
+    seed_compute(token, account["PROJECT_ID"])
+    seed_images(token)
+    network = seed_network(token)
+    seed_placement(token)
+    return account | {
+        "AUTH_URL": KEYSTONE,
+        "REGION": region,
+        "ADMIN_PASSWORD": admin_password,
+        "EXTERNAL_NETWORK_ID": network,
+    }

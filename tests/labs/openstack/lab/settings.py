@@ -66,6 +66,8 @@ def configure(home, password, *, hardened):
             "www_authenticate_uri": URL["keystone"],
             "interface": "public",
             "service_type": SERVICES[name][0],
+            # Nova sends its own token beside the user's, and Neutron checks it for this role.
+            "service_token_roles": "admin",
         }
         if name == "keystone":
             conf["identity"] = {"password_hash_rounds": 4}

@@ -1,0 +1,247 @@
+//! Identities, credentials and drift on the wire.
+
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Metadata, ProviderType, ProvisioningStatus};
+use crate::domain::identity::{self, Part, Phase, Tag};
+use crate::domain::quota::Quotas;
+
+/// Asks for an identity. Every field is optional.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct IdentityRequest {
+    /// A name for people; it need not be unique. Defaults to the ID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    /// Kept exactly as given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 64)]
+    pub tags: Option<Vec<Tag>>,
+    /// After this long the identity is deleted, servers included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "4h")]
+    pub ttl: Option<String>,
+    /// After this long the credential in the reply stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "90d")]
+    pub credential_ttl: Option<String>,
+    /// Within the Region's ceiling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<Quotas>,
+}
+
+/// Asks for another credential.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CredentialRequest {
+    /// After this long it stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "90d")]
+    pub ttl: Option<String>,
+}
+
+/// A cluster's own project and user.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Identity {
+    pub metadata: Metadata,
+    pub spec: IdentitySpec,
+    pub status: IdentityStatus,
+}
+
+/// What an identity is.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IdentitySpec {
+    pub r#type: ProviderType,
+    pub region_id: String,
+    /// The caller that created it.
+    pub owner: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<Tag>,
+    #[serde(default, skip_serializing_if = "Quotas::is_empty")]
+    pub quotas: Quotas,
+    /// When it is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry_time: Option<Timestamp>,
+    pub openstack: OpenStackIdentity,
+}
+
+/// An identity's parts in OpenStack. Each is present once it exists.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenStackIdentity {
+    /// The cloud's name within clouds.yaml.
+    pub cloud: String,
+    /// Base64 of a clouds.yaml. Only the reply that issues a credential has it.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "reveal")]
+    #[schema(value_type = Option<String>)]
+    pub cloud_config: Option<SecretString>,
+    /// Base64 of the cloud's CA certificates, beside `cloudConfig`, where the Region has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<String>,
+    #[serde(rename = "externalNetworkID", skip_serializing_if = "Option::is_none")]
+    pub external_network_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_group_id: Option<String>,
+    /// The newest credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential_id: Option<String>,
+    /// The roles granted to the user.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
+}
+
+fn reveal<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
+    secret.as_ref().map(ExposeSecret::expose_secret).serialize(serializer)
+}
+
+/// What is wrong with an identity, if anything.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct IdentityStatus {
+    /// The cause, and what to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What the last audit found gone from the cloud.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Part>,
+}
+
+/// The state and message that a record presents, given whether its Region is still there.
+pub fn describe(
+    record: &identity::Identity,
+    has_region: bool,
+) -> (ProvisioningStatus, Option<String>) {
+    if !has_region {
+        let message =
+            format!("the Region {} was removed; restore it to manage this", record.region);
+        return (ProvisioningStatus::Unknown, Some(message));
+    }
+    let missing: Vec<String> = record.missing.iter().map(Part::to_string).collect();
+    match record.phase {
+        Phase::Deprovisioning => (ProvisioningStatus::Deprovisioning, record.failure.clone()),
+        _ if record.failure.is_some() => (ProvisioningStatus::Error, record.failure.clone()),
+        Phase::Provisioning => (ProvisioningStatus::Provisioning, None),
+        Phase::Provisioned if missing.is_empty() => (ProvisioningStatus::Provisioned, None),
+        Phase::Provisioned => {
+            let parts = missing.join(" and ");
+            let message =
+                format!("the cloud no longer has its {parts}; delete it and make another");
+            (ProvisioningStatus::Error, Some(message))
+        }
+    }
+}
+
+impl Identity {
+    /// A record as callers see it, without any credential.
+    pub fn new(record: identity::Identity, has_region: bool) -> Self {
+        let (status, message) = describe(&record, has_region);
+        Self {
+            metadata: Metadata {
+                provisioning_status: Some(status),
+                ..Metadata::new(&record.id, &record.name, record.created)
+            },
+            spec: IdentitySpec {
+                r#type: ProviderType::OpenStack,
+                region_id: record.region,
+                owner: record.owner,
+                tags: record.tags,
+                quotas: record.quotas,
+                expiry_time: record.expires,
+                openstack: OpenStackIdentity {
+                    cloud: identity::CLOUD_NAME.to_owned(),
+                    cloud_config: None,
+                    ca_bundle: None,
+                    external_network_id: record.external_network_id,
+                    project_id: record.project_id,
+                    user_id: record.user_id,
+                    server_group_id: record.server_group_id,
+                    credential_id: record.credentials.last().map(|newest| newest.id.clone()),
+                    roles: record.roles,
+                },
+            },
+            status: IdentityStatus { message, missing: record.missing },
+        }
+    }
+}
+
+/// An application credential, without its secret.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Credential {
+    pub id: String,
+    pub creation_time: Timestamp,
+    /// When it stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry_time: Option<Timestamp>,
+}
+
+impl From<identity::Credential> for Credential {
+    fn from(identity::Credential { id, created, expires }: identity::Credential) -> Self {
+        Self { id, creation_time: created, expiry_time: expires }
+    }
+}
+
+/// How far a deletion may go.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DeleteQuery {
+    /// Deletes remaining servers first.
+    #[param(required = false)]
+    pub force: bool,
+}
+
+/// How far an orphan's deletion may go.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct OrphanQuery {
+    /// Only says what would be deleted.
+    #[param(required = false)]
+    pub dry_run: bool,
+    /// Deletes remaining servers first.
+    #[param(required = false)]
+    pub force: bool,
+}
+
+/// Where the records and the cloud disagree.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Drift {
+    pub observed_time: Timestamp,
+    /// This installation's ID.
+    pub installation: String,
+    /// Our projects and users that have no record.
+    pub orphans: Vec<Orphan>,
+    /// Records whose project or user is gone.
+    pub damaged: Vec<Damaged>,
+    /// Other installations with projects or users in this domain. They are never touched.
+    pub other_installations: Vec<String>,
+}
+
+/// What remains in the cloud of an identity that has no record.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Orphan {
+    /// The ID that the identity had.
+    pub id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<String>,
+}
+
+/// An identity that the cloud has lost a part of.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Damaged {
+    pub id: String,
+    pub missing: Vec<Part>,
+}

@@ -1,0 +1,121 @@
+//! The regions being served, and what each one offers.
+//!
+//! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
+//! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
+
+mod gauges;
+mod listing;
+mod refresher;
+mod region;
+mod snapshot;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use tokio::sync::{mpsc, watch};
+use tokio::task::{AbortHandle, JoinSet};
+
+pub use self::listing::{Body, Listing};
+use self::refresher::Refresher;
+pub use self::region::{Region, Unusable};
+pub use self::snapshot::Snapshot;
+use crate::domain::region::Declaration;
+use crate::ports::Connector;
+use crate::telemetry::metrics::Metrics;
+
+/// How often regions are read, and how long a reading stays good.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub refresh_interval: Duration,
+    pub max_stale: Duration,
+}
+
+/// Every region, as last published.
+pub struct Catalog {
+    /// Empty until the source of Regions has been read once.
+    slots: ArcSwapOption<BTreeMap<String, Arc<ArcSwap<Region>>>>,
+    connector: Arc<dyn Connector>,
+    metrics: Arc<Metrics>,
+    timing: Timing,
+}
+
+/// A region's running task.
+struct Worker {
+    declaration: watch::Sender<Declaration>,
+    slot: Arc<ArcSwap<Region>>,
+    task: AbortHandle,
+}
+
+impl Catalog {
+    pub fn new(connector: Arc<dyn Connector>, metrics: Arc<Metrics>, timing: Timing) -> Self {
+        Self { slots: ArcSwapOption::empty(), connector, metrics, timing }
+    }
+
+    /// Whether the set of regions is known. It says nothing of their health.
+    pub fn is_loaded(&self) -> bool {
+        self.slots.load().is_some()
+    }
+
+    pub fn get(&self, id: &str) -> Option<Arc<Region>> {
+        Some(self.slots.load().as_ref()?.get(id)?.load_full())
+    }
+
+    /// In order of ID.
+    pub fn all(&self) -> Vec<Arc<Region>> {
+        self.slots.load().iter().flat_map(|all| all.values()).map(|it| it.load_full()).collect()
+    }
+
+    /// Follows a source that sends its whole set of Regions whenever that may have changed.
+    ///
+    /// It ends only if the source or a region's task does, which the process cannot survive.
+    pub async fn follow(&self, mut source: mpsc::Receiver<Vec<Declaration>>) {
+        let mut workers = BTreeMap::new();
+        let mut tasks = JoinSet::new();
+        loop {
+            tokio::select! {
+                declared = source.recv() => match declared {
+                    Some(declared) => workers = self.reconcile(workers, declared, &mut tasks),
+                    None => return,
+                },
+                Some(ended) = tasks.join_next() => match ended {
+                    Err(error) if error.is_panic() => return,
+                    _ => {}
+                },
+            }
+        }
+    }
+
+    fn reconcile(
+        &self,
+        mut before: BTreeMap<String, Worker>,
+        declared: Vec<Declaration>,
+        tasks: &mut JoinSet<()>,
+    ) -> BTreeMap<String, Worker> {
+        let mut workers = BTreeMap::new();
+        for declaration in declared {
+            let id = declaration.meta.id.clone();
+            let worker = before.remove(&id).unwrap_or_else(|| self.start(&declaration, tasks));
+            if worker.declaration.borrow().revision != declaration.revision {
+                worker.declaration.send_replace(declaration);
+            }
+            workers.insert(id, worker);
+        }
+        let slots = workers.iter().map(|(id, worker)| (id.clone(), worker.slot.clone()));
+        self.slots.store(Some(Arc::new(slots.collect())));
+        for (id, removed) in before {
+            tracing::info!(region = id, "region removed");
+            removed.task.abort();
+        }
+        workers
+    }
+
+    fn start(&self, declaration: &Declaration, tasks: &mut JoinSet<()>) -> Worker {
+        let (sender, receiver) = watch::channel(declaration.clone());
+        let (connector, metrics) = (self.connector.clone(), self.metrics.clone());
+        let refresher = Refresher::new(declaration, connector, metrics, self.timing);
+        let slot = refresher.slot();
+        Worker { declaration: sender, slot, task: tasks.spawn(refresher.run(receiver)) }
+    }
+}

@@ -1,0 +1,78 @@
+//! The daemon's flags.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+
+use crate::domain::units::parse_duration;
+use crate::telemetry::logs;
+
+/// The flags of `regiond serve`.
+#[derive(Debug, clap::Args)]
+pub struct Serve {
+    /// The folder of Region and Secret manifests
+    #[arg(long, env = "REGIOND_CONFIG", value_name = "DIR")]
+    pub config: PathBuf,
+
+    /// The folder of the embedded store; created if missing
+    #[arg(long, env = "REGIOND_STATE", value_name = "DIR")]
+    pub state: PathBuf,
+
+    /// Gives a new store the ID of a lost one, so that the audit reports what that one left
+    #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
+    pub installation_id: Option<uuid::Uuid>,
+
+    /// The API's address; beyond loopback it needs an authenticator
+    #[arg(long, env = "REGIOND_LISTEN", value_name = "ADDRESS")]
+    #[arg(default_value = "127.0.0.1:8080", value_parser = parse_address)]
+    pub listen: SocketAddr,
+
+    /// The address of /healthz, /readyz and /metrics
+    #[arg(long, env = "REGIOND_ADMIN_LISTEN", value_name = "ADDRESS")]
+    #[arg(default_value = "127.0.0.1:9090", value_parser = parse_address)]
+    pub admin_listen: SocketAddr,
+
+    /// How often each cloud is read, give or take a tenth
+    #[arg(long, env = "REGIOND_REFRESH_INTERVAL", value_name = "DURATION")]
+    #[arg(default_value = "60s", value_parser = parse_duration)]
+    pub refresh_interval: Duration,
+
+    /// How long the last good listings are served while a cloud is down
+    #[arg(long, env = "REGIOND_MAX_STALE", value_name = "DURATION")]
+    #[arg(default_value = "1h", value_parser = parse_duration)]
+    pub max_stale: Duration,
+
+    /// When a half-made identity that nobody retries is rolled back
+    #[arg(long, env = "REGIOND_ABANDON_AFTER", value_name = "DURATION")]
+    #[arg(default_value = "10m", value_parser = parse_duration)]
+    pub abandon_after: Duration,
+
+    /// How often the records are compared with each cloud
+    #[arg(long, env = "REGIOND_AUDIT_INTERVAL", value_name = "DURATION")]
+    #[arg(default_value = "15m", value_parser = parse_duration)]
+    pub audit_interval: Duration,
+
+    /// How many identities each caller may create in a minute
+    #[arg(long, env = "REGIOND_CREATIONS_PER_MINUTE", value_name = "N", default_value = "60")]
+    pub creations_per_minute: NonZeroU32,
+
+    /// Static tokens, one a line: token,user,uid,"group1,group2"
+    #[arg(long, env = "REGIOND_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+
+    /// One of error, warn, info, debug and trace; audit lines are always written
+    #[arg(long, env = "REGIOND_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+
+    /// How log lines are written
+    #[arg(long, env = "REGIOND_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]
+    pub log_format: logs::Format,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    address.ok_or_else(|| "write it like 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080".to_owned())
+}

@@ -1,0 +1,109 @@
+//! Turns a Region manifest and its Secret into a [`Declaration`]. This never fails: a bad Region
+//! is still declared, so that the API can say what is wrong with it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::region::{RegionSpec, SecretRef};
+use super::{DESCRIPTION_ANNOTATION, NAME_LABEL, SecretData, settings, unknown_fields};
+use crate::domain::access::Audience;
+use crate::domain::region::{Account, Declaration, Meta};
+use crate::domain::text::{excerpt, fingerprint};
+
+/// Checks a Region. `first_seen` stands in for a missing `creationTimestamp`.
+pub fn declare(
+    manifest: &Value,
+    first_seen: Timestamp,
+    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
+) -> Declaration {
+    let (metadata, raw) = (&manifest["metadata"], &manifest["spec"]);
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let id = text(&metadata["name"]).unwrap_or_default();
+
+    let unknown = unknown_fields::find(raw);
+    let mut warnings = unknown.warnings;
+    let spec = check_id(&id).and_then(|()| match unknown.errors.as_slice() {
+        [] => parse(raw).map_err(|error| [&[error], &warnings[..]].concat().join("; ")),
+        errors => Err(errors.join("; ")),
+    });
+    let openstack = spec.as_ref().map_err(String::clone).and_then(|spec| {
+        spec.openstack.as_ref().ok_or_else(|| "spec.openstack is missing; add it".to_owned())
+    });
+    let settings = openstack.clone().and_then(|it| settings::check(it, &mut warnings));
+    let account = openstack.and_then(|openstack| {
+        let secret = &openstack.service_account_secret;
+        find_secret(secret)?.account().map_err(|why| format!("Secret {:?} {why}", secret.name))
+    });
+
+    let meta = Meta {
+        name: text(&metadata["labels"][NAME_LABEL]).unwrap_or_else(|| id.clone()),
+        description: text(&metadata["annotations"][DESCRIPTION_ANNOTATION]),
+        created: text(&metadata["creationTimestamp"])
+            .and_then(|time| time.parse().ok())
+            .unwrap_or(first_seen),
+        audience: match spec.map(|spec| spec.security.organizations) {
+            Ok(None) => Audience::Everyone,
+            Ok(Some(all)) => Audience::Organizations(all.into_iter().map(|it| it.id).collect()),
+            Err(_) if mentions_security(raw) => Audience::ADMINS,
+            Err(_) => Audience::Everyone,
+        },
+        id,
+    };
+    let trust = [raw["openstack"]["image"].to_string(), raw["security"].to_string()];
+    Declaration {
+        revision: fingerprint([
+            format!("{meta:?} {} {raw}", metadata["generation"]),
+            account.as_ref().map_or_else(String::clone, Account::fingerprint),
+        ]),
+        trust_revision: fingerprint(trust.iter().chain(&unknown.errors)),
+        meta,
+        settings: settings.map(Arc::new),
+        account,
+        warnings,
+    }
+}
+
+/// An ID goes into URLs, labels and Keystone tags.
+fn check_id(id: &str) -> Result<(), String> {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let fits = id.len() <= 63 && id.chars().all(|c| plain(c) || c == '-' || c == '.');
+    if fits && id.starts_with(plain) && id.ends_with(plain) {
+        return Ok(());
+    }
+    Err(format!(
+        "metadata.name must be up to 63 lower-case letters, digits, dots and dashes, with a letter \
+         or digit at each end; put a display name in the label {NAME_LABEL}"
+    ))
+}
+
+fn parse(raw: &Value) -> Result<RegionSpec, String> {
+    if raw.is_null() {
+        return Err("spec is missing; add it".to_owned());
+    }
+    serde_path_to_error::deserialize(without_nulls(raw)).map_err(|error| {
+        let (path, cause) = (format!("spec.{}", error.path()), excerpt(&error.inner().to_string()));
+        let mend = if cause.ends_with("expected a string") { "; put it in quotes" } else { "" };
+        format!("{}: {cause}{mend}", path.trim_end_matches('.'))
+    })
+}
+
+/// A section whose lines are all commented out reads as null, and means its default.
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| (name.clone(), without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        other => other.clone(),
+    }
+}
+
+/// An unreadable Region that may have meant to hide itself stays hidden.
+fn mentions_security(raw: &Value) -> bool {
+    let text = raw.to_string().to_lowercase();
+    text.contains("security") || text.contains("organi")
+}

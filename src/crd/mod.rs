@@ -1,0 +1,25 @@
+//! The custom resources, and their translation into checked domain types.
+//!
+//! A folder of manifests and a Kubernetes API both deliver plain JSON values here, so the two
+//! modes accept and refuse exactly the same Regions.
+
+mod declare;
+pub mod region;
+mod secret;
+mod settings;
+mod unknown_fields;
+
+pub use declare::declare;
+pub use secret::SecretData;
+
+/// The API group of every resource.
+pub const GROUP: &str = "region.unikorn-cloud.org";
+/// The `apiVersion` of every resource.
+pub const API_VERSION: &str = "region.unikorn-cloud.org/v1alpha1";
+/// The label that holds a display name.
+pub const NAME_LABEL: &str = "unikorn-cloud.org/name";
+/// The annotation that holds a description.
+pub const DESCRIPTION_ANNOTATION: &str = "unikorn-cloud.org/description";
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,192 @@
+//! Checks a well-formed spec, and compiles its expressions and keys.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use url::{Host, Url};
+
+use super::region::{Compute, FlavorMetadata, GpuDescriptor, ImageRules, OpenStack, Visibility};
+use crate::domain::expression::Expression;
+use crate::domain::flavor::{FlavorPolicy, Overrides};
+use crate::domain::gpu::{Descriptor, Gpus, Hardware};
+use crate::domain::image::{self, ImagePolicy, canonical_architecture};
+use crate::domain::network::NetworkPolicy;
+use crate::domain::quota::{QuotaPolicy, Quotas};
+use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
+use crate::domain::signature::PublicKey;
+use crate::domain::text::unwrap_pem;
+use crate::domain::units::parse_bytes;
+
+/// Errors name the field by its full path.
+pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, String> {
+    let mut settings = || {
+        let selector = spec.network.external_networks.selector.clone();
+        Ok(Settings {
+            site: site(spec, warnings)?,
+            flavors: flavors(&spec.compute).map_err(|error| format!("compute.{error}"))?,
+            images: images(&spec.image, warnings).map_err(|error| format!("image.{error}"))?,
+            networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
+            identities: identities(spec)?,
+        })
+    };
+    settings().map_err(|error: String| format!("spec.openstack.{error}"))
+}
+
+fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
+    // The URL is not quoted back, since it may hold a password.
+    let endpoint = Url::parse(spec.endpoint.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .filter(|url| url.username().is_empty() && url.password().is_none())
+        .filter(|url| url.query().is_none() && url.fragment().is_none())
+        .ok_or(
+            "endpoint must be a URL like https://keystone.example:5000, with no user or query",
+        )?;
+    let is_loopback = match endpoint.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    };
+    if endpoint.scheme() == "http" && !is_loopback {
+        warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
+    }
+    Ok(Site {
+        endpoint,
+        region_name: spec.region_name.clone().filter(|name| !name.is_empty()),
+        interface: spec.interface.unwrap_or_default().to_string(),
+        workload_interface: spec.workload_interface.unwrap_or_default().to_string(),
+        ca_bundle: spec.ca_bundle.as_deref().map(ca_bundle).transpose()?,
+    })
+}
+
+fn ca_bundle(text: &str) -> Result<String, String> {
+    let pem = unwrap_pem(text).ok_or("caBundle is neither PEM nor base64 of PEM")?;
+    if pem.contains("PRIVATE KEY-----") {
+        return Err("caBundle holds a private key, and goes out to callers; remove the key".into());
+    }
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let certificates = certificates.unwrap_or_default();
+    match rustls::RootCertStore::empty().add_parsable_certificates(certificates) {
+        (1.., 0) => Ok(pem),
+        _ => Err("caBundle is damaged or holds no certificate; give the CA's PEM file".into()),
+    }
+}
+
+fn identities(spec: &OpenStack) -> Result<IdentityPolicy, String> {
+    let role = |name: &str, optional| WantedRole { name: name.to_owned(), optional };
+    let rules = &spec.identity;
+    let quotas = QuotaPolicy { defaults: rules.quotas.defaults, ceiling: rules.quotas.ceiling };
+    quotas
+        .grant(Quotas::default())
+        .map_err(|error| format!("identity.quotas.defaults: {error}"))?;
+    Ok(IdentityPolicy {
+        roles: match rules.cluster_roles.as_slice() {
+            [] => vec![role("member", false), role("load-balancer_member", true)],
+            names => names.iter().map(|name| role(name, false)).collect(),
+        },
+        server_group_policy: spec.compute.server_group_policy.to_string(),
+        quotas,
+    })
+}
+
+fn flavors(compute: &Compute) -> Result<FlavorPolicy, String> {
+    let descriptors = compute.gpu_descriptors.iter().enumerate().map(|(index, spec)| {
+        descriptor(spec).map_err(|error| format!("gpuDescriptors[{index}].{error}"))
+    });
+    let mut by_id = BTreeMap::new();
+    for (index, metadata) in compute.flavors.metadata.iter().enumerate() {
+        let at = |error: String| format!("flavors.metadata[{index}].{error}");
+        if by_id.insert(metadata.id.clone(), overrides(metadata).map_err(at)?).is_some() {
+            return Err(at(format!("id {:?} is listed twice; merge the entries", metadata.id)));
+        }
+    }
+    Ok(FlavorPolicy {
+        selected_ids: compute.flavors.selector.ids.clone(),
+        excluded_extra_specs: compute.flavor_extra_specs_exclude.clone(),
+        min_cpus: compute.min_cpus,
+        min_memory: memory("minMemory", &compute.min_memory)?.unwrap_or(0),
+        exclude_swap: compute.exclude_swap,
+        include_private: compute.include_private,
+        descriptors: descriptors.collect::<Result<_, _>>()?,
+        overrides: by_id,
+    })
+}
+
+fn descriptor(spec: &GpuDescriptor) -> Result<Descriptor, String> {
+    Ok(Descriptor {
+        property: spec.property.clone(),
+        expression: Expression::parse(&spec.expression)
+            .map_err(|error| format!("expression {error}"))?,
+        hardware: hardware(&spec.vendor, &spec.model, memory("memory", &spec.memory)?),
+    })
+}
+
+fn overrides(spec: &FlavorMetadata) -> Result<Overrides, String> {
+    let gpus = spec.gpu.as_ref().map(|gpu| {
+        let count = gpu.logical_count.or(gpu.physical_count);
+        Ok::<_, String>(Gpus {
+            count: count.ok_or("gpu needs logicalCount or physicalCount")?,
+            physical_count: gpu.physical_count,
+            hardware: hardware(&gpu.vendor, &gpu.model, memory("gpu.memory", &gpu.memory)?),
+        })
+    });
+    Ok(Overrides {
+        baremetal: spec.baremetal,
+        cpus: spec.cpu.count,
+        cpu_family: spec.cpu.family.clone(),
+        architecture: spec.cpu.architecture.as_deref().map(canonical_architecture),
+        memory: memory("memory", &spec.memory)?,
+        gpus: gpus.transpose()?,
+    })
+}
+
+fn hardware(vendor: &Option<String>, model: &Option<String>, memory: Option<u64>) -> Hardware {
+    Hardware { vendor: vendor.as_deref().map(str::to_lowercase), model: model.clone(), memory }
+}
+
+/// A few bytes of memory always mean a forgotten or mistaken unit.
+fn memory(field: &str, amount: &Option<Quantity>) -> Result<Option<u64>, String> {
+    let Some(Quantity(text)) = amount else { return Ok(None) };
+    match parse_bytes(text).map_err(|error| format!("{field}: {error}"))? {
+        1..1_000_000 => Err(format!("{field}: {text} is under a megabyte; add a unit, as in 80Gi")),
+        bytes => Ok(Some(bytes)),
+    }
+}
+
+fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy, String> {
+    if rules.signing_keys.as_ref().is_some_and(Vec::is_empty) {
+        return Err("signingKeys is empty; list a key, or remove the field".into());
+    }
+    let single =
+        [("signingKey", &rules.signing_key), ("selector.signingKey", &rules.selector.signing_key)];
+    let single = single.into_iter().filter_map(|(at, key)| Some((at.to_owned(), key.as_ref()?)));
+    let listed = rules.signing_keys.iter().flatten().enumerate();
+    let keys = single
+        .chain(listed.map(|(index, key)| (format!("signingKeys[{index}]"), key)))
+        .map(|(field, key)| PublicKey::parse(key).map_err(|error| format!("{field} {error}")))
+        .collect::<Result<Vec<_>, _>>()?;
+
+    let visibilities = match rules.visibilities.as_slice() {
+        [] => &[Visibility::Public],
+        listed => listed,
+    };
+    let anyone_publishes = visibilities.iter().any(|it| matches!(it, Visibility::Community));
+    if anyone_publishes && keys.is_empty() && rules.owners.is_empty() {
+        let risk = "any project can publish a community image; set image.owners or a signing key";
+        warnings.push(risk.into());
+    }
+    let names = |chosen: &Option<String>, usual: &[&str]| match chosen {
+        Some(name) => vec![name.clone()],
+        None => usual.iter().map(|&name| name.to_owned()).collect(),
+    };
+    Ok(ImagePolicy {
+        visibilities: visibilities.iter().map(Visibility::to_string).collect(),
+        owners: rules.owners.clone(),
+        required_properties: [&rules.properties_include[..], &rules.selector.properties].concat(),
+        keys,
+        digest_properties: names(&rules.digest_property, &image::DIGEST_PROPERTIES),
+        version_properties: names(&rules.version_property, &image::VERSION_PROPERTIES),
+    })
+}

@@ -1,0 +1,83 @@
+//! Finds fields that the schema does not know, which serde would drop in silence.
+
+use std::sync::LazyLock;
+
+use serde_json::{Map, Value};
+
+use super::region::RegionSpec;
+use crate::domain::text::{distance, excerpt, nearest};
+
+/// Sections in which a slip would switch a safeguard off, or lift a limit.
+const GUARDED_SECTIONS: [&str; 3] = ["image", "security", "quotas"];
+/// Fields that must not be lost to a wrong indent.
+const GUARDED_FIELDS: [&str; 3] = ["signingKey", "signingKeys", "organizations"];
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let settings = schemars::generate::SchemaSettings::openapi3();
+    let generator = settings.with(|settings| settings.inline_subschemas = true).into_generator();
+    generator.into_root_schema_for::<RegionSpec>().to_value()
+});
+
+/// The unknown fields of one Region, as messages.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Compares a Region's `spec` with the schema.
+pub fn find(spec: &Value) -> Findings {
+    let mut findings = Findings::default();
+    findings.walk(spec, &SCHEMA, "spec", false);
+    findings
+}
+
+impl Findings {
+    fn walk(&mut self, value: &Value, schema: &Value, path: &str, guarded: bool) {
+        match (value, schema["properties"].as_object()) {
+            (Value::Object(fields), Some(known)) => {
+                for (name, value) in fields {
+                    self.check(name, value, known, &format!("{path}.{}", excerpt(name)), guarded);
+                }
+            }
+            (Value::Array(items), _) => {
+                for (index, item) in items.iter().enumerate() {
+                    self.walk(item, &schema["items"], &format!("{path}[{index}]"), guarded);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn check(
+        &mut self,
+        name: &str,
+        value: &Value,
+        known: &Map<String, Value>,
+        path: &str,
+        guarded: bool,
+    ) {
+        let Some(schema) = known.get(name) else {
+            let hint = nearest(name, known.keys().map(String::as_str)).unwrap_or_default();
+            let message = format!("{path} is not a known field; the nearest is {hint}");
+            if guarded || hides_a_safeguard(name, value) {
+                self.errors.push(message);
+            } else {
+                self.warnings.push(message);
+            }
+            return;
+        };
+        if value.is_null() && GUARDED_FIELDS.contains(&name) {
+            self.errors.push(format!("{path} is empty; give it a value, or remove it"));
+        }
+        self.walk(value, schema, path, guarded || GUARDED_SECTIONS.contains(&name));
+    }
+}
+
+/// Whether an unknown field is, or holds, a misspelt or misplaced safeguard.
+fn hides_a_safeguard(name: &str, value: &Value) -> bool {
+    let mut guarded = GUARDED_SECTIONS.iter().chain(&GUARDED_FIELDS);
+    let mut children = value.as_object().into_iter().flatten();
+    guarded.any(|guarded| distance(name, guarded) <= 1 + guarded.len() / 8)
+        || children.any(|(name, value)| hides_a_safeguard(name, value))
+}

@@ -1,0 +1,226 @@
+//! Descriptor expressions, which keep the meaning that Go's `regexp` gives them.
+//!
+//! Existing Regions were written for Go. Most of its syntax is shared with the `regex` crate, but
+//! some of it does not compile there and some silently means something else. Those parts are
+//! rewritten before compiling, so that a migrated Region counts the same GPUs.
+
+use regex::{Regex, RegexBuilder};
+
+const LONGEST: usize = 1024;
+const COMPILED_SIZE_LIMIT: usize = 1 << 20;
+
+/// A regular expression with exactly one capture group.
+#[derive(Clone, Debug)]
+pub struct Expression(Regex);
+
+/// Why an expression is refused.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// It is too long.
+    #[error("is longer than {LONGEST} bytes; split it over several descriptors")]
+    TooLong,
+    /// It does not compile.
+    #[error("is not a valid regular expression: {0}")]
+    Syntax(String),
+    /// It has no capture group, or several.
+    #[error(
+        "has {0} capture groups and needs exactly one, around the count, as in ^a100:(\\d+)$; \
+         write other groups as (?:...)"
+    )]
+    Groups(usize),
+}
+
+impl Expression {
+    /// Compiles an expression in Go's syntax.
+    pub fn parse(source: &str) -> Result<Self, Error> {
+        if source.len() > LONGEST {
+            return Err(Error::TooLong);
+        }
+        let regex = RegexBuilder::new(&translate(source))
+            .octal(true)
+            .size_limit(COMPILED_SIZE_LIMIT)
+            .build()
+            .map_err(|error| {
+                // Earlier lines draw the rewritten pattern, which the user never wrote.
+                let text = error.to_string();
+                let cause = text.lines().last().unwrap_or_default();
+                Error::Syntax(cause.trim_start_matches("error: ").to_owned())
+            })?;
+        match regex.captures_len() - 1 {
+            1 => Ok(Self(regex)),
+            groups => Err(Error::Groups(groups)),
+        }
+    }
+
+    /// The captured text, if `value` matches. A group that took no part captures nothing.
+    pub fn capture<'a>(&self, value: &'a str) -> Option<&'a str> {
+        Some(self.0.captures(value)?.get(1).map_or("", |group| group.as_str()))
+    }
+}
+
+fn translate(mut rest: &str) -> String {
+    let mut out = String::new();
+    while let Some(next) = take_char(&mut rest) {
+        match next {
+            '\\' if take_prefix(&mut rest, "Q") => {
+                let (quoted, after) = rest.split_once(r"\E").unwrap_or((rest, ""));
+                out += &regex::escape(quoted);
+                rest = after;
+            }
+            '\\' => out += take_escape(&mut rest).as_str(),
+            '[' => translate_class(&mut rest, &mut out),
+            '{' if !starts_repetition(rest) => out += r"\{",
+            other => out.push(other),
+        }
+    }
+    out
+}
+
+/// Go has no nested classes or set operators, so every literal is written out escaped.
+fn translate_class(rest: &mut &str, out: &mut String) {
+    *out += if take_prefix(rest, "^") { "[^" } else { "[" };
+    while let Some(atom) = take_class_atom(rest) {
+        *out += atom.as_str();
+        let starts_range = matches!(atom, Atom::Char(_)) && !rest.starts_with("-]");
+        if starts_range && take_prefix(rest, "-") {
+            out.push('-');
+            *out += take_class_atom(rest).as_ref().map_or("", Atom::as_str);
+        }
+        if take_prefix(rest, "]") {
+            out.push(']');
+            return;
+        }
+    }
+}
+
+/// A rewritten piece of an expression. Only a single character can begin a range.
+enum Atom {
+    Char(String),
+    Set(String),
+}
+
+impl Atom {
+    fn literal(character: char) -> Self {
+        Self::Char(regex::escape(&character.to_string()))
+    }
+
+    fn as_str(&self) -> &str {
+        let (Self::Char(text) | Self::Set(text)) = self;
+        text
+    }
+}
+
+fn take_class_atom(rest: &mut &str) -> Option<Atom> {
+    if let Some((name, after)) = rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+        *rest = after;
+        return Some(Atom::Set(format!("[:{name}:]")));
+    }
+    Some(match take_char(rest)? {
+        '\\' => take_escape(rest),
+        other => Atom::literal(other),
+    })
+}
+
+/// Reads what follows a backslash. Go's shorthand classes and word boundaries are ASCII only.
+fn take_escape(rest: &mut &str) -> Atom {
+    let set = |text: &str| Atom::Set(text.to_owned());
+    match take_char(rest) {
+        None => set(r"\"),
+        Some('d') => set("[0-9]"),
+        Some('D') => set("[^0-9]"),
+        Some('w') => set("[0-9A-Za-z_]"),
+        Some('W') => set("[^0-9A-Za-z_]"),
+        Some('s') => set(r"[\t\n\f\r ]"),
+        Some('S') => set(r"[^\t\n\f\r ]"),
+        Some('b') => set(r"(?-u:\b)"),
+        Some('B') => set(r"(?-u:\B)"),
+        Some(kind @ ('p' | 'P')) => Atom::Set(format!(r"\{kind}{}", take_argument(rest, 1))),
+        Some('x') => Atom::Char(format!(r"\x{}", take_argument(rest, 2))),
+        Some(other) if other.is_ascii_punctuation() => Atom::literal(other),
+        Some(other) => Atom::Char(format!(r"\{other}")),
+    }
+}
+
+/// Takes an escape's argument: `{...}`, or else `length` characters.
+fn take_argument<'a>(rest: &mut &'a str, length: usize) -> &'a str {
+    let end = if rest.starts_with('{') {
+        rest.find('}').map(|brace| brace + 1)
+    } else {
+        rest.char_indices().nth(length).map(|(index, _)| index)
+    };
+    let (argument, after) = rest.split_at(end.unwrap_or(rest.len()));
+    *rest = after;
+    argument
+}
+
+/// Whether the text after `{` is `n}`, `n,}` or `n,m}`. Anything else is literal in Go.
+fn starts_repetition(rest: &str) -> bool {
+    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    rest.split_once('}').is_some_and(|(bounds, _)| {
+        let (least, most) = bounds.split_once(',').unwrap_or((bounds, ""));
+        !least.is_empty() && digits(least) && digits(most)
+    })
+}
+
+fn take_char(rest: &mut &str) -> Option<char> {
+    let mut characters = rest.chars();
+    let first = characters.next()?;
+    *rest = characters.as_str();
+    Some(first)
+}
+
+fn take_prefix(rest: &mut &str, prefix: &str) -> bool {
+    rest.strip_prefix(prefix).map(|after| *rest = after).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expressions_keep_the_meaning_that_go_gives_them() {
+        for (source, value, captured) in [
+            (r"^[\w-.]+:(\d+)$", "a100-sxm.4:2", Some("2")),
+            (r"^[\w-.]+:(\d+)$", "a/b:2", None),
+            (r"^\Qa.b+\E:(\d+)$", "a.b+:3", Some("3")),
+            (r"^\Qa.b\E:(\d+)$", "axb:3", None),
+            (r"^(\d)\Q.$", "3.$", Some("3")),
+            (r"^gpu{(\d+)}$", "gpu{4}", Some("4")),
+            (r"^a{,2}(\d)$", "a{,2}1", Some("1")),
+            (r"^a{2}b{1,}c{1,2}(\d)$", "aabbc1", Some("1")),
+            (r"^\<(\d+)\>$", "<8>", Some("8")),
+            (r"^[a&&b](\d)$", "&1", Some("1")),
+            (r"^[a~~b](\d)$", "~1", Some("1")),
+            (r"^[+--](\d)$", ",1", Some("1")),
+            (r"^[[a](\d)$", "[1", Some("1")),
+            (r"^[]a-](\d)$", "]1", Some("1")),
+            (r"^[^]](\d)$", "]1", None),
+            (r"^[[:alpha:]-]+(\d)$", "a-b1", Some("1")),
+            (r"^[\x41-\x{43}]\pL\p{Greek}(\d)$", "Béα1", Some("1")),
+            (r"^(\d+)$", "٣", None),
+            (r"^\w(\d)$", "é1", None),
+            (r"\b(\d)", "é1", Some("1")),
+            (r"^\s(\d)$", "\u{b}1", None),
+            (r"^.(\d)$", "é1", Some("1")),
+            (r"(?i)^A100:(?P<count>\d+)$", "a100:2", Some("2")),
+            (r"^gpu(?::(\d+))?$", "gpu", Some("")),
+        ] {
+            let expression = Expression::parse(source).unwrap();
+            assert_eq!(expression.capture(value), captured, "{source} on {value}");
+        }
+    }
+
+    #[test]
+    fn an_expression_needs_exactly_one_group() {
+        assert_eq!(Expression::parse(r"^\d+$").unwrap_err(), Error::Groups(0));
+        assert_eq!(Expression::parse(r"^(a|b):(\d+)$").unwrap_err(), Error::Groups(2));
+    }
+
+    #[test]
+    fn broken_and_enormous_expressions_are_refused() {
+        for source in [r"(\d", r"([a-", r"(a)\", r"(a)\x{", r"(?:(a{1000}){1000}){1000}"] {
+            assert!(matches!(Expression::parse(source), Err(Error::Syntax(_))), "{source}");
+        }
+        assert_eq!(Expression::parse(&"a".repeat(2000)).unwrap_err(), Error::TooLong);
+    }
+}

@@ -1,0 +1,247 @@
+//! Which flavors are fit to use, and what they offer.
+
+use std::collections::BTreeMap;
+
+use super::exclusion::{Reason, Rejection};
+use super::gpu::{self, Descriptor, Gpus};
+use super::units::MIB;
+
+/// A flavor as the cloud lists it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RawFlavor {
+    pub id: String,
+    pub name: String,
+    pub cpus: u32,
+    pub memory_mib: u64,
+    pub disk_gb: u64,
+    pub swap_mib: u64,
+    pub private: bool,
+    pub disabled: bool,
+    pub extra_specs: BTreeMap<String, String>,
+}
+
+/// A flavor as it is advertised.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Flavor {
+    pub id: String,
+    pub name: String,
+    pub cpus: u32,
+    pub memory_mib: u64,
+    /// Zero for a flavor whose disk takes the size of the image or volume.
+    pub disk_gb: u64,
+    pub gpus: Option<Gpus>,
+    pub baremetal: bool,
+    pub cpu_family: Option<String>,
+    pub architecture: Option<String>,
+}
+
+/// What an operator states about one flavor, in place of what the cloud says.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub baremetal: bool,
+    pub cpus: Option<u32>,
+    pub cpu_family: Option<String>,
+    pub architecture: Option<String>,
+    /// In bytes.
+    pub memory: Option<u64>,
+    /// A count of zero says that there are none, whatever the descriptors find.
+    pub gpus: Option<Gpus>,
+}
+
+/// A region's rules for flavors.
+#[derive(Clone, Debug, Default)]
+pub struct FlavorPolicy {
+    /// Empty selects every flavor.
+    pub selected_ids: Vec<String>,
+    pub excluded_extra_specs: Vec<String>,
+    pub min_cpus: u32,
+    /// In bytes.
+    pub min_memory: u64,
+    pub exclude_swap: bool,
+    pub include_private: bool,
+    pub descriptors: Vec<Descriptor>,
+    /// By flavor ID.
+    pub overrides: BTreeMap<String, Overrides>,
+}
+
+impl FlavorPolicy {
+    /// Decides on one flavor. Doubts that do not hide it are added to `warnings`.
+    pub fn judge(&self, raw: &RawFlavor, warnings: &mut Vec<String>) -> Result<Flavor, Rejection> {
+        self.check_selection(raw)?;
+        let overrides = self.overrides.get(&raw.id).cloned().unwrap_or_default();
+        let cpus = overrides.cpus.unwrap_or(raw.cpus);
+        let memory_mib = overrides.memory.map_or(raw.memory_mib, |bytes| bytes / MIB);
+        self.check_size(cpus, memory_mib, raw.swap_mib)?;
+
+        let gpus =
+            match overrides.gpus {
+                Some(stated) => Some(stated).filter(|gpus| gpus.count > 0),
+                None => {
+                    let tally = gpu::count(&self.descriptors, &raw.extra_specs)
+                        .map_err(|error| Reason::InvalidGpuCount.because(error.to_string()))?;
+                    warnings.extend(tally.disagreement.map(|why| {
+                        format!("flavor {:?}: {why}; the first descriptor wins", raw.name)
+                    }));
+                    tally.gpus
+                }
+            };
+        Ok(Flavor {
+            id: raw.id.clone(),
+            name: raw.name.clone(),
+            cpus,
+            memory_mib,
+            disk_gb: raw.disk_gb,
+            gpus,
+            baremetal: overrides.baremetal,
+            cpu_family: overrides.cpu_family,
+            architecture: overrides.architecture,
+        })
+    }
+
+    fn check_selection(&self, raw: &RawFlavor) -> Result<(), Rejection> {
+        if raw.disabled {
+            return Err(Reason::Disabled.because("it is disabled in Nova"));
+        }
+        if raw.private && !self.include_private {
+            return Err(Reason::Private.because(
+                "it is private, so new projects cannot use it; compute.includePrivate lists it",
+            ));
+        }
+        if !self.selected_ids.is_empty() && !self.selected_ids.contains(&raw.id) {
+            return Err(Reason::NotSelected.because("it is not in compute.flavors.selector.ids"));
+        }
+        match self.excluded_extra_specs.iter().find(|key| raw.extra_specs.contains_key(*key)) {
+            Some(key) => Err(Reason::ExcludedExtraSpec
+                .because(format!("its extra spec {key} is in compute.flavorExtraSpecsExclude"))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_size(&self, cpus: u32, memory_mib: u64, swap_mib: u64) -> Result<(), Rejection> {
+        if cpus < self.min_cpus {
+            let message = format!("it has {cpus} CPUs and compute.minCpus is {}", self.min_cpus);
+            return Err(Reason::TooFewCpus.because(message));
+        }
+        let least = self.min_memory.div_ceil(MIB);
+        if memory_mib < least {
+            let message = format!("it has {memory_mib} MiB and compute.minMemory is {least} MiB");
+            return Err(Reason::TooLittleMemory.because(message));
+        }
+        if self.exclude_swap && swap_mib > 0 {
+            let message = format!("it has {swap_mib} MiB of swap and compute.excludeSwap is set");
+            return Err(Reason::HasSwap.because(message));
+        }
+        Ok(())
+    }
+}
+
+impl Flavor {
+    /// Zero for a flavor without GPUs.
+    pub fn gpu_count(&self) -> u32 {
+        self.gpus.as_ref().map_or(0, |gpus| gpus.count)
+    }
+
+    /// Whole GiB, rounded down.
+    pub fn memory_gib(&self) -> u64 {
+        self.memory_mib / 1024
+    }
+
+    /// Listings go from the smallest flavor to the largest.
+    pub fn order(&self) -> impl Ord + '_ {
+        (self.gpu_count(), self.cpus, self.memory_mib, &self.name, &self.id)
+    }
+}
+
+/// What a caller wants of a flavor.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FlavorFilter {
+    pub min_gpus: Option<u32>,
+    pub max_gpus: Option<u32>,
+    pub gpu_vendor: Option<String>,
+    pub gpu_model: Option<String>,
+    pub min_cpus: Option<u32>,
+    pub min_memory_gib: Option<u64>,
+}
+
+impl FlavorFilter {
+    /// Whether `flavor` meets every condition. Names match in any letter case.
+    pub fn matches(&self, flavor: &Flavor) -> bool {
+        let hardware = flavor.gpus.as_ref().map(|gpus| &gpus.hardware);
+        self.min_gpus.is_none_or(|least| flavor.gpu_count() >= least)
+            && self.max_gpus.is_none_or(|most| flavor.gpu_count() <= most)
+            && self.min_cpus.is_none_or(|least| flavor.cpus >= least)
+            && self.min_memory_gib.is_none_or(|least| flavor.memory_gib() >= least)
+            && is_wanted(&self.gpu_vendor, hardware.and_then(|gpu| gpu.vendor.as_deref()))
+            && is_wanted(&self.gpu_model, hardware.and_then(|gpu| gpu.model.as_deref()))
+    }
+}
+
+/// An unknown value never satisfies a wish.
+pub(super) fn is_wanted(wish: &Option<String>, actual: Option<&str>) -> bool {
+    wish.as_ref().is_none_or(|wish| actual.is_some_and(|actual| actual.eq_ignore_ascii_case(wish)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::expression::Expression;
+    use crate::domain::gpu::Hardware;
+    use crate::domain::units::GIB;
+
+    fn tiny() -> RawFlavor {
+        let extra_specs = [("gpus".to_owned(), "many".to_owned())].into();
+        let (id, name) = ("1".into(), "tiny".into());
+        RawFlavor { id, name, cpus: 1, memory_mib: 512, swap_mib: 64, extra_specs, ..default() }
+    }
+
+    fn default<T: Default>() -> T {
+        T::default()
+    }
+
+    fn counting_anything() -> FlavorPolicy {
+        let expression = Expression::parse("(.*)").unwrap();
+        let descriptor = Descriptor { property: "gpus".into(), expression, hardware: default() };
+        FlavorPolicy { descriptors: vec![descriptor], ..default() }
+    }
+
+    fn reason(policy: &FlavorPolicy, raw: &RawFlavor) -> Option<Reason> {
+        policy.judge(raw, &mut Vec::new()).err().map(|rejection| rejection.reason)
+    }
+
+    #[test]
+    fn by_default_only_private_and_disabled_flavors_are_hidden() {
+        let private = RawFlavor { private: true, ..tiny() };
+        let disabled = RawFlavor { disabled: true, ..tiny() };
+        assert_eq!(reason(&default(), &tiny()), None);
+        assert_eq!(reason(&default(), &private), Some(Reason::Private));
+        assert_eq!(reason(&default(), &disabled), Some(Reason::Disabled));
+        assert_eq!(reason(&FlavorPolicy { include_private: true, ..default() }, &private), None);
+    }
+
+    #[test]
+    fn each_rule_hides_with_its_own_reason() {
+        for (policy, expected) in [
+            (FlavorPolicy { selected_ids: vec!["2".into()], ..default() }, Reason::NotSelected),
+            (
+                FlavorPolicy { excluded_extra_specs: vec!["gpus".into()], ..default() },
+                Reason::ExcludedExtraSpec,
+            ),
+            (FlavorPolicy { min_cpus: 2, ..default() }, Reason::TooFewCpus),
+            (FlavorPolicy { min_memory: GIB, ..default() }, Reason::TooLittleMemory),
+            (FlavorPolicy { exclude_swap: true, ..default() }, Reason::HasSwap),
+            (counting_anything(), Reason::InvalidGpuCount),
+        ] {
+            assert_eq!(reason(&policy, &tiny()), Some(expected));
+        }
+    }
+
+    #[test]
+    fn overrides_replace_what_the_cloud_and_the_descriptors_say() {
+        let gpus = Gpus { count: 8, physical_count: Some(4), hardware: Hardware::default() };
+        let stated = Overrides { cpus: Some(96), memory: Some(GIB), gpus: Some(gpus), ..default() };
+        let overrides = [("1".to_owned(), stated)].into();
+        let policy = FlavorPolicy { min_cpus: 2, overrides, ..counting_anything() };
+        let flavor = policy.judge(&tiny(), &mut Vec::new()).unwrap();
+        assert_eq!((flavor.cpus, flavor.memory_mib, flavor.gpu_count()), (96, 1024, 8));
+    }
+}

@@ -1,0 +1,268 @@
+//! Counting a flavor's GPUs from its extra specs.
+
+use std::collections::BTreeMap;
+
+use super::expression::Expression;
+
+/// The one extra spec whose value is a list.
+const PCI_ALIAS: &str = "pci_passthrough:alias";
+
+/// What is known of a GPU. Nothing here is guessed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hardware {
+    /// In lower case.
+    pub vendor: Option<String>,
+    /// As the operator wrote it.
+    pub model: Option<String>,
+    /// Bytes for each GPU.
+    pub memory: Option<u64>,
+}
+
+/// A flavor's GPUs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gpus {
+    /// How many a scheduler sees.
+    pub count: u32,
+    /// How many cards they are on, where the operator says.
+    pub physical_count: Option<u32>,
+    /// What they are.
+    pub hardware: Hardware,
+}
+
+/// How to read a GPU count from one extra spec.
+#[derive(Clone, Debug)]
+pub struct Descriptor {
+    /// The extra spec's key.
+    pub property: String,
+    /// Captures the count from its value.
+    pub expression: Expression,
+    /// What a match stands for.
+    pub hardware: Hardware,
+}
+
+/// The outcome of counting.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The GPUs, if there are any.
+    pub gpus: Option<Gpus>,
+    /// Set when another property gives a different count.
+    pub disagreement: Option<String>,
+}
+
+/// A descriptor matched, but what it captured cannot be counted.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the descriptor for {property} captured {captured:?}, which is not a usable whole number; \
+     correct the extra spec or narrow the expression"
+)]
+pub struct InvalidCount {
+    property: String,
+    captured: String,
+}
+
+/// Counts GPUs. The first property, in descriptor order, with a total above zero wins.
+pub fn count(
+    descriptors: &[Descriptor],
+    extra_specs: &BTreeMap<String, String>,
+) -> Result<Tally, InvalidCount> {
+    let mut properties: Vec<&str> = Vec::new();
+    let mut totals = Vec::new();
+    for Descriptor { property, .. } in descriptors {
+        if !properties.contains(&property.as_str()) {
+            properties.push(property);
+            totals.extend(total(property, descriptors, extra_specs)?.map(|gpus| (property, gpus)));
+        }
+    }
+    let mut totals = totals.into_iter();
+    let Some((winner, gpus)) = totals.next() else { return Ok(Tally::default()) };
+    let disagreement = totals.find(|(_, other)| other.count != gpus.count).map(|(loser, other)| {
+        format!("{winner} gives {} GPUs but {loser} gives {}", gpus.count, other.count)
+    });
+    Ok(Tally { gpus: Some(gpus), disagreement })
+}
+
+fn total(
+    property: &str,
+    descriptors: &[Descriptor],
+    extra_specs: &BTreeMap<String, String>,
+) -> Result<Option<Gpus>, InvalidCount> {
+    let first_match = |value: &str| {
+        descriptors.iter().filter(|descriptor| descriptor.property == property).find_map(
+            |descriptor| Some((descriptor, descriptor.expression.capture(value)?.to_owned())),
+        )
+    };
+    let mut matches = Vec::new();
+    for (_, value) in extra_specs.iter().filter(|(key, _)| reads(property, key)) {
+        let items: Vec<_> = match property {
+            PCI_ALIAS => alias_items(value).filter_map(|item| first_match(&item)).collect(),
+            _ => Vec::new(),
+        };
+        if items.is_empty() {
+            matches.extend(first_match(value));
+        }
+        matches.extend(items);
+    }
+
+    let mut total: Option<Gpus> = None;
+    for (descriptor, captured) in matches {
+        let so_far = total.as_ref().map_or(0, |gpus| gpus.count);
+        let Some(count) = captured.parse().ok().and_then(|count| so_far.checked_add(count)) else {
+            return Err(InvalidCount { property: property.to_owned(), captured });
+        };
+        if count > so_far {
+            let hardware = match total {
+                Some(earlier) => earlier.hardware.common_with(&descriptor.hardware),
+                None => descriptor.hardware.clone(),
+            };
+            total = Some(Gpus { count, physical_count: None, hardware });
+        }
+    }
+    Ok(total)
+}
+
+/// Whether a descriptor of `property` reads `key`: `resources:X` also reads `resources1:X`.
+pub fn reads(property: &str, key: &str) -> bool {
+    let in_request_group = || {
+        let class = property.strip_prefix("resources:")?;
+        let (group, key_class) = key.strip_prefix("resources")?.split_once(':')?;
+        let is_group = group.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        Some(is_group && key_class == class)
+    };
+    key == property || in_request_group() == Some(true)
+}
+
+/// The items of a PCI alias list, without the spaces that Nova allows around names and counts.
+pub fn alias_items(value: &str) -> impl Iterator<Item = String> {
+    value.split(',').map(|item| item.split(':').map(str::trim).collect::<Vec<_>>().join(":"))
+}
+
+impl Hardware {
+    /// What remains true of a mix of two kinds of GPU.
+    fn common_with(self, other: &Self) -> Self {
+        Self {
+            vendor: self.vendor.filter(|vendor| other.vendor.as_ref() == Some(vendor)),
+            model: self.model.filter(|model| other.model.as_ref() == Some(model)),
+            memory: self.memory.filter(|memory| other.memory == Some(*memory)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn descriptor(property: &str, expression: &str) -> Descriptor {
+        let expression = Expression::parse(expression).unwrap();
+        Descriptor { property: property.into(), expression, hardware: Hardware::default() }
+    }
+
+    fn usual() -> Vec<Descriptor> {
+        vec![
+            descriptor("resources:VGPU", r"^(\d+)$"),
+            descriptor(PCI_ALIAS, r"^(?:a100|rtx3060|GPU):(\d+)$"),
+            descriptor("resources:CUSTOM_NVIDIA_700", r"^(\d+)$"),
+        ]
+    }
+
+    fn tally(descriptors: &[Descriptor], specs: &[(&str, &str)]) -> Result<Tally, InvalidCount> {
+        count(descriptors, &specs.iter().map(|&(key, value)| (key.into(), value.into())).collect())
+    }
+
+    fn gpus(descriptors: &[Descriptor], specs: &[(&str, &str)]) -> Option<u32> {
+        tally(descriptors, specs).unwrap().gpus.map(|gpus| gpus.count)
+    }
+
+    #[test]
+    fn flavors_from_the_field_have_their_true_counts() {
+        let cases: [(&[(&str, &str)], _); 11] = [
+            (&[(PCI_ALIAS, "a100:2")], Some(2)),
+            (&[(PCI_ALIAS, "rtx3060:1,ga106-audio:1")], Some(1)),
+            (&[(PCI_ALIAS, "IB:1, a100: 4")], Some(4)),
+            (&[(PCI_ALIAS, "IB:1")], None),
+            (&[("resources1:VGPU", "1"), ("resources2:VGPU", "1")], Some(2)),
+            (&[("resources:VGPU", "1"), (PCI_ALIAS, "GPU:1")], Some(1)),
+            (&[("resources:VGPU", "0"), (PCI_ALIAS, "a100:2")], Some(2)),
+            (&[("resources:CUSTOM_NVIDIA_700", "1")], Some(1)),
+            (&[("resources:CUSTOM_BAREMETAL_LARGE", "1")], None),
+            (&[("accel:device_profile", "x")], None),
+            (&[("resources:VGPU_DISPLAY_HEAD", "1"), ("resources.x:VGPU", "1")], None),
+        ];
+        for (specs, expected) in cases {
+            assert_eq!(gpus(&usual(), specs), expected, "{specs:?}");
+        }
+    }
+
+    #[test]
+    fn the_whole_alias_value_is_tried_when_no_item_matches() {
+        let descriptors = [descriptor(PCI_ALIAS, r"^IB:1,a100:(\d+)$")];
+        assert_eq!(gpus(&descriptors, &[(PCI_ALIAS, "IB:1,a100:4")]), Some(4));
+    }
+
+    #[test]
+    fn properties_that_disagree_are_reported_and_the_first_wins() {
+        let tally = tally(&usual(), &[("resources:VGPU", "1"), (PCI_ALIAS, "a100:2")]).unwrap();
+        assert_eq!(tally.gpus.unwrap().count, 1);
+        assert!(tally.disagreement.unwrap().contains("pci_passthrough:alias gives 2"));
+    }
+
+    #[test]
+    fn a_mix_of_models_keeps_only_what_they_share() {
+        let nvidia = |model: &str| Descriptor {
+            hardware: Hardware {
+                vendor: Some("nvidia".into()),
+                model: Some(model.into()),
+                memory: None,
+            },
+            ..descriptor(PCI_ALIAS, &format!(r"^{model}:(\d+)$"))
+        };
+        let mixed = tally(&[nvidia("a"), nvidia("b")], &[(PCI_ALIAS, "a:1,b:2")]).unwrap().gpus;
+        let hardware = Hardware { vendor: Some("nvidia".into()), ..Hardware::default() };
+        assert_eq!(mixed, Some(Gpus { count: 3, physical_count: None, hardware }));
+    }
+
+    #[test]
+    fn a_capture_that_is_not_a_whole_number_is_an_error() {
+        let anything = [descriptor(PCI_ALIAS, r"^gpu(?::(.*))?$")];
+        for value in ["gpu:1.5", "gpu:-1", "gpu", "gpu:4294967296", "gpu:4294967295,gpu:1"] {
+            assert!(tally(&anything, &[(PCI_ALIAS, value)]).is_err(), "{value}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..Default::default() })]
+
+        #[test]
+        fn alias_counts_add_up_whatever_the_order_and_spacing(
+            items in prop::collection::vec(("a100|GPU|IB|audio", 0..9u32, " {0,2}"), 1..6),
+        ) {
+            let written = items.iter().map(|(name, n, pad)| format!("{pad}{name}{pad}:{pad}{n}"));
+            let value = written.collect::<Vec<_>>().join(",");
+            let is_gpu = |name: &str| name == "a100" || name == "GPU";
+            let expected: u32 = items.iter().filter(|item| is_gpu(&item.0)).map(|item| item.1).sum();
+            prop_assert_eq!(gpus(&usual(), &[(PCI_ALIAS, &value)]).unwrap_or(0), expected);
+        }
+
+        #[test]
+        fn request_groups_add_up(
+            groups in prop::collection::btree_map("[a-zA-Z0-9_-]{0,4}", 0..9u32, 0..5),
+        ) {
+            let specs = groups.iter().map(|(id, n)| (format!("resources{id}:VGPU"), n.to_string()));
+            let counted = count(&usual(), &specs.collect()).unwrap().gpus;
+            prop_assert_eq!(counted.map_or(0, |gpus| gpus.count), groups.values().sum::<u32>());
+        }
+
+        #[test]
+        fn no_expression_and_value_panic_or_give_zero_gpus(
+            noise in r"[\[\]\\{}QEdwxp^:,&~é0-9-]{0,10}", value in "[a0-9:, é-]{0,12}",
+        ) {
+            if let Ok(expression) = Expression::parse(&format!(r"(\d+)|{noise}")) {
+                let descriptors = [Descriptor { expression, ..descriptor(PCI_ALIAS, "()") }];
+                let gpus = tally(&descriptors, &[(PCI_ALIAS, &value)]).ok().and_then(|t| t.gpus);
+                prop_assert!(gpus.is_none_or(|gpus| gpus.count > 0));
+            }
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Which images are trusted, and what their properties say.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::exclusion::{Reason, Rejection};
+use super::flavor::{Flavor, is_wanted};
+use super::signature::{PublicKey, Verdicts};
+use super::units::GIB;
+
+/// Where the signature is, unless the region says otherwise.
+pub const DIGEST_PROPERTIES: [&str; 2] = ["digest", "unikorn:digest"];
+/// Where the Kubernetes version is, unless the region says otherwise.
+pub const VERSION_PROPERTIES: [&str; 4] =
+    ["k8s", "unikorn:package:kubernetes", "unikorn:kubernetes_version", "kube_version"];
+
+/// An image as the cloud lists it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RawImage {
+    pub id: String,
+    pub name: String,
+    pub created: Timestamp,
+    pub status: String,
+    pub visibility: String,
+    pub owner: Option<String>,
+    pub hidden: bool,
+    /// Bytes stored.
+    pub size: Option<u64>,
+    /// Bytes once expanded onto a disk.
+    pub virtual_size: Option<u64>,
+    pub min_disk_gib: u64,
+    pub min_memory_mib: u64,
+    pub properties: BTreeMap<String, String>,
+}
+
+/// An image as it is advertised.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    pub id: String,
+    pub name: String,
+    pub created: Timestamp,
+    /// With one leading `v`.
+    pub kubernetes: Option<String>,
+    pub gpu_driver: Option<GpuDriver>,
+    pub os_distro: Option<String>,
+    pub os_version: Option<String>,
+    pub architecture: Option<String>,
+    /// `any`, `baremetal` or `virtualized`.
+    pub virtualization: Option<String>,
+    pub size: Option<u64>,
+    /// The smallest disk that holds it; zero if unknown.
+    pub disk_gib: u64,
+    pub min_memory_mib: u64,
+    /// The ID of the key that verified it.
+    pub signer: Option<String>,
+}
+
+/// The GPU driver in an image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuDriver {
+    /// In lower case.
+    pub vendor: String,
+    pub version: String,
+    pub models: Vec<String>,
+}
+
+/// A region's rules for images.
+#[derive(Clone, Debug, Default)]
+pub struct ImagePolicy {
+    pub visibilities: Vec<String>,
+    /// Empty allows every owner.
+    pub owners: Vec<String>,
+    pub required_properties: Vec<String>,
+    /// Empty asks for no signature.
+    pub keys: Vec<PublicKey>,
+    pub digest_properties: Vec<String>,
+    pub version_properties: Vec<String>,
+}
+
+impl ImagePolicy {
+    /// Decides on one image. The signature comes last, as it costs the most.
+    pub fn judge(&self, raw: &RawImage, verdicts: &mut Verdicts) -> Result<Image, Rejection> {
+        self.check_selection(raw)?;
+        let signer = self.check_signature(raw, verdicts)?;
+        let owned = |names: &[&str]| raw.first_property(names).map(str::to_owned);
+        let expanded = raw.virtual_size.max(raw.size).unwrap_or(0);
+        Ok(Image {
+            id: raw.id.clone(),
+            name: raw.name.clone(),
+            created: raw.created,
+            kubernetes: raw
+                .first_property(&self.version_properties)
+                .map(|version| format!("v{}", bare_version(version))),
+            gpu_driver: raw.gpu_driver(),
+            os_distro: owned(&["os_distro", "unikorn:os:distro"]),
+            os_version: owned(&["os_version", "unikorn:os:version"]),
+            architecture: raw
+                .first_property(&["hw_architecture", "architecture"])
+                .map(canonical_architecture),
+            virtualization: owned(&["unikorn:virtualization"]),
+            size: raw.size,
+            disk_gib: raw.min_disk_gib.max(expanded.div_ceil(GIB)),
+            min_memory_mib: raw.min_memory_mib,
+            signer,
+        })
+    }
+
+    fn check_selection(&self, raw: &RawImage) -> Result<(), Rejection> {
+        if raw.status != "active" {
+            return Err(Reason::NotActive.because(format!("its status is {:?}", raw.status)));
+        }
+        if raw.hidden {
+            return Err(Reason::Hidden.because("os_hidden is set on it in Glance"));
+        }
+        if !self.visibilities.contains(&raw.visibility) {
+            let message = format!("it is {}, which is not in image.visibilities", raw.visibility);
+            return Err(Reason::VisibilityNotAllowed.because(message));
+        }
+        let owner = raw.owner.clone().unwrap_or_default();
+        if !self.owners.is_empty() && !self.owners.contains(&owner) {
+            let message = format!("its owner {owner:?} is not in image.owners");
+            return Err(Reason::OwnerNotAllowed.because(message));
+        }
+        match self.required_properties.iter().find(|key| !raw.properties.contains_key(*key)) {
+            Some(key) => Err(Reason::MissingProperty
+                .because(format!("it lacks the property {key}, which the Region requires"))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_signature(
+        &self,
+        raw: &RawImage,
+        verdicts: &mut Verdicts,
+    ) -> Result<Option<String>, Rejection> {
+        if self.keys.is_empty() {
+            return Ok(None);
+        }
+        let Some(signature) = raw.first_property(&self.digest_properties) else {
+            let names = self.digest_properties.join(" or ");
+            return Err(Reason::Unsigned.because(format!("it has no {names} property; sign it")));
+        };
+        match verdicts.signer(&self.keys, raw.id.as_bytes(), signature) {
+            Some(key) => Ok(Some(key.id().to_owned())),
+            None => Err(Reason::InvalidSignature.because(
+                "its digest is not a signature of its ID by any of the Region's keys; \
+                 sign it again, or add the signer's key to image.signingKeys",
+            )),
+        }
+    }
+}
+
+impl RawImage {
+    fn first_property(&self, names: &[impl AsRef<str>]) -> Option<&str> {
+        let values = names.iter().filter_map(|name| self.properties.get(name.as_ref()));
+        values.map(|value| value.trim()).find(|value| !value.is_empty())
+    }
+
+    fn gpu_driver(&self) -> Option<GpuDriver> {
+        // Before images named a vendor, `gpu` was by definition the NVIDIA driver's version.
+        let nvidia = self
+            .first_property(&["gpu"])
+            .filter(|value| bare_version(value).starts_with(|c: char| c.is_ascii_digit()))
+            .filter(|value| value.contains('.'));
+        let version = self.first_property(&["unikorn:gpu_driver_version", "gpu_version"]);
+        let (vendor, version) = match self.first_property(&["unikorn:gpu_vendor", "gpu_vendor"]) {
+            Some(vendor) => (vendor, version.or(nvidia)?),
+            None => ("nvidia", nvidia?),
+        };
+        let models = self.first_property(&["unikorn:gpu_models"]).into_iter();
+        Some(GpuDriver {
+            vendor: vendor.to_lowercase(),
+            version: version.to_owned(),
+            models: models.flat_map(|list| list.split(',')).map(|m| m.trim().to_owned()).collect(),
+        })
+    }
+}
+
+impl Image {
+    /// Listings go from the newest image to the oldest.
+    pub fn order(&self) -> impl Ord + '_ {
+        (Reverse(self.created), &self.id)
+    }
+
+    /// Whether nothing known of the two stands in the way of booting.
+    pub fn boots_on(&self, flavor: &Flavor) -> bool {
+        let unsuited = if flavor.baremetal { "virtualized" } else { "baremetal" };
+        let architectures = self.architecture.as_ref().zip(flavor.architecture.as_ref());
+        self.min_memory_mib <= flavor.memory_mib
+            && (flavor.disk_gb == 0 || self.disk_gib <= flavor.disk_gb)
+            && architectures.is_none_or(|(image, flavor)| image == flavor)
+            && self.virtualization.as_deref() != Some(unsuited)
+    }
+}
+
+/// OpenStack's name for an architecture that Go and Debian spell otherwise.
+pub fn canonical_architecture(name: &str) -> String {
+    match name.to_lowercase().as_str() {
+        "amd64" => "x86_64".to_owned(),
+        "arm64" => "aarch64".to_owned(),
+        other => other.to_owned(),
+    }
+}
+
+/// A version without its leading `v`.
+pub fn bare_version(version: &str) -> &str {
+    version.trim_start_matches(['v', 'V'])
+}
+
+/// What a caller wants of an image.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ImageFilter<'a> {
+    /// Leading components of a version, without the `v`.
+    pub kubernetes: Option<String>,
+    pub gpu_vendor: Option<String>,
+    pub architecture: Option<String>,
+    pub flavor: Option<&'a Flavor>,
+}
+
+impl ImageFilter<'_> {
+    /// Whether `image` meets every condition.
+    pub fn matches(&self, image: &Image) -> bool {
+        let has_version = |wanted: &String| {
+            let version = image.kubernetes.as_deref().map(bare_version);
+            let rest = version.and_then(|version| version.strip_prefix(wanted.as_str()));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '+']))
+        };
+        self.kubernetes.as_ref().is_none_or(has_version)
+            && is_wanted(&self.gpu_vendor, image.gpu_driver.as_ref().map(|gpu| &*gpu.vendor))
+            && is_wanted(&self.architecture, image.architecture.as_deref())
+            && self.flavor.is_none_or(|flavor| image.boots_on(flavor))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,102 @@
+use super::*;
+use crate::domain::signature::tests::signed;
+
+fn policy() -> ImagePolicy {
+    ImagePolicy {
+        visibilities: vec!["public".into()],
+        digest_properties: DIGEST_PROPERTIES.map(String::from).into(),
+        version_properties: VERSION_PROPERTIES.map(String::from).into(),
+        ..ImagePolicy::default()
+    }
+}
+
+fn image(properties: &[(&str, &str)]) -> RawImage {
+    RawImage {
+        status: "active".into(),
+        visibility: "public".into(),
+        properties: properties.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+        ..RawImage::default()
+    }
+}
+
+fn judge(policy: &ImagePolicy, raw: &RawImage) -> Result<Image, Reason> {
+    policy.judge(raw, &mut Verdicts::default()).map_err(|rejection| rejection.reason)
+}
+
+#[test]
+fn each_rule_hides_with_its_own_reason() {
+    let plain = || image(&[]);
+    let owned = ImagePolicy { owners: vec!["us".into()], ..policy() };
+    let demanding = ImagePolicy { required_properties: vec!["k8s".into()], ..policy() };
+    let community = RawImage { visibility: "community".into(), ..plain() };
+    for (policy, raw, reason) in [
+        (policy(), RawImage { status: "deactivated".into(), ..plain() }, Reason::NotActive),
+        (policy(), RawImage { hidden: true, ..plain() }, Reason::Hidden),
+        (policy(), community, Reason::VisibilityNotAllowed),
+        (owned, plain(), Reason::OwnerNotAllowed),
+        (demanding, plain(), Reason::MissingProperty),
+    ] {
+        assert_eq!(judge(&policy, &raw), Err(reason));
+    }
+}
+
+#[test]
+fn a_signature_counts_only_for_its_own_image_and_any_listed_key() {
+    let (key, id, signature) = signed("P-384");
+    let keys = [signed("P-256").0, key].map(|key| PublicKey::parse(&key).unwrap());
+    let signer = keys[1].id().to_owned();
+    let policy = ImagePolicy { keys: keys.into(), ..policy() };
+    for property in DIGEST_PROPERTIES {
+        let raw = RawImage { id: id.clone(), ..image(&[(property, &signature)]) };
+        assert_eq!(judge(&policy, &raw).unwrap().signer.as_ref(), Some(&signer));
+    }
+    assert_eq!(judge(&policy, &image(&[("digest", &signature)])), Err(Reason::InvalidSignature));
+    assert_eq!(judge(&policy, &RawImage { id, ..image(&[]) }), Err(Reason::Unsigned));
+}
+
+#[test]
+fn the_kubernetes_version_has_one_leading_v() {
+    for property in VERSION_PROPERTIES {
+        for written in ["1.31.2", "v1.31.2", " vv1.31.2\n"] {
+            let image = judge(&policy(), &image(&[(property, written)])).unwrap();
+            assert_eq!(image.kubernetes.as_deref(), Some("v1.31.2"));
+        }
+    }
+}
+
+#[test]
+fn a_version_filter_matches_whole_components() {
+    let image = Image { kubernetes: Some("v1.31.20".into()), ..Image::default() };
+    for (wanted, matches) in [("1.31", true), ("1.31.20", true), ("1.3", false), ("1.31.2", false)]
+    {
+        let filter = ImageFilter { kubernetes: Some(wanted.into()), ..ImageFilter::default() };
+        assert_eq!(filter.matches(&image), matches, "{wanted}");
+    }
+}
+
+#[test]
+fn a_gpu_driver_is_given_only_where_the_properties_name_one() {
+    let driver = |properties: &[(&str, &str)]| {
+        image(properties).gpu_driver().map(|driver| format!("{} {}", driver.vendor, driver.version))
+    };
+    let amd = [("unikorn:gpu_vendor", "AMD"), ("unikorn:gpu_driver_version", "6.2")];
+    assert_eq!(driver(&amd).as_deref(), Some("amd 6.2"));
+    assert_eq!(driver(&[("gpu", "535.129.03")]).as_deref(), Some("nvidia 535.129.03"));
+    for unclear in [("gpu", "true"), ("gpu", "1"), ("gpu_version", "6.2"), ("gpu_vendor", "AMD")] {
+        assert_eq!(driver(&[unclear]), None, "{unclear:?}");
+    }
+}
+
+#[test]
+fn an_image_boots_where_it_fits() {
+    let arm = Some("aarch64".to_owned());
+    let flavor = Flavor { memory_mib: 2048, disk_gb: 20, architecture: arm, ..Flavor::default() };
+    let boots = |raw: RawImage, flavor: &Flavor| judge(&policy(), &raw).unwrap().boots_on(flavor);
+    let large = || RawImage { virtual_size: Some(20 * GIB + 1), ..image(&[]) };
+    assert!(boots(image(&[("architecture", "arm64")]), &flavor));
+    assert!(!boots(image(&[("architecture", "x86_64")]), &flavor));
+    assert!(!boots(image(&[("unikorn:virtualization", "baremetal")]), &flavor));
+    assert!(!boots(RawImage { min_memory_mib: 4096, ..image(&[]) }, &flavor));
+    assert!(!boots(large(), &flavor));
+    assert!(boots(large(), &Flavor { disk_gb: 0, ..flavor }));
+}

@@ -1,0 +1,15 @@
+//! The rules, as pure functions over checked types. No async, clock or I/O.
+
+pub mod access;
+pub mod exclusion;
+pub mod expression;
+pub mod flavor;
+pub mod gpu;
+pub mod identity;
+pub mod image;
+pub mod network;
+pub mod quota;
+pub mod region;
+pub mod signature;
+pub mod text;
+pub mod units;

@@ -1,0 +1,91 @@
+//! Small helpers for text that people type or read.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use sha2::{Digest, Sha256};
+
+/// Decodes a file saved as UTF-8 or, as Windows tools do, as UTF-16 with a byte-order mark.
+pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.filter(|text| !text.contains('\0')).ok_or("it is not UTF-8; save it as UTF-8".to_owned())
+}
+
+/// Decodes base64, ignoring the line breaks and spaces that tools wrap it with.
+pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    let compact: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    STANDARD_PAD_INDIFFERENT.decode(compact).ok()
+}
+
+/// Accepts PEM as it is or wrapped in base64, as Kubernetes resources carry it.
+pub fn unwrap_pem(text: &str) -> Option<String> {
+    let is_pem = |text: &str| text.contains("-----BEGIN ");
+    if is_pem(text) {
+        return Some(text.to_owned());
+    }
+    String::from_utf8(decode_base64(text)?).ok().filter(|text| is_pem(text))
+}
+
+/// 128 bits of SHA-256 in hex. Parts are framed by length, so `ab, c` differs from `a, bc`.
+pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    hash.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    candidates.into_iter().min_by_key(|candidate| distance(word, candidate))
+}
+
+/// The number of typing slips between two words, ignoring case.
+pub fn distance(a: &str, b: &str) -> usize {
+    strsim::damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
+}
+
+/// Joins the first few items, and counts the rest.
+pub fn enumerate<T: ToString>(items: &[T]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// Makes outside text fit for a message: one line, no control characters, bounded.
+pub fn excerpt(text: &str) -> String {
+    const LENGTH: usize = 300;
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(LENGTH) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fingerprints_tell_where_parts_end() {
+        assert_ne!(fingerprint(["ab", "c"]), fingerprint(["a", "bc"]));
+    }
+
+    #[test]
+    fn excerpts_are_one_short_printable_line() {
+        assert_eq!(excerpt("a\n\x1b[31m  b"), "a [31m b");
+        assert_eq!(excerpt(&"é".repeat(1000)).chars().count(), 301);
+    }
+}

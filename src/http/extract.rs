@@ -1,0 +1,81 @@
+//! Extractors whose refusals are the API's own errors.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Error;
+use crate::domain::text::excerpt;
+
+const LARGEST_BODY: usize = 512 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A route's path segments and its query. They come as one, so that no route ignores its query.
+pub struct Target<P, Q = NoQuery>(pub P, pub Q);
+
+/// The query of a route that takes none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoQuery {}
+
+impl<P, Q, S> FromRequestParts<S> for Target<P, Q>
+where
+    P: DeserializeOwned + Send,
+    Q: DeserializeOwned,
+    S: Send + Sync,
+{
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        let path = path.map_err(|error| Error::invalid(excerpt(&error.body_text())))?;
+        let query = axum::extract::Query::try_from_uri(&parts.uri).map_err(|error| {
+            let cause = std::error::Error::source(&error).map(ToString::to_string);
+            let cause = excerpt(&cause.unwrap_or_default()).replace("field", "parameter");
+            Error::invalid(format!("the query is not valid: {cause}"))
+        })?;
+        Ok(Self(path.0, query.0))
+    }
+}
+
+/// A JSON object in the body. No body at all stands for `{}`.
+pub struct JsonBody<T>(pub T);
+
+impl<T: DeserializeOwned + Default, S: Send + Sync> FromRequest<S> for JsonBody<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
+        let (parts, body) = request.into_parts();
+        let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY));
+        let bytes = read.await.map_err(|_| Error::invalid("the body took over 10 s to arrive"))?;
+        let bytes = bytes.map_err(|error| {
+            if !error.into_inner().is::<http_body_util::LengthLimitError>() {
+                return Error::invalid("the body broke off; send the request again");
+            }
+            let message = format!("the body must be at most {} KiB", LARGEST_BODY >> 10);
+            Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+        })?;
+        if bytes.is_empty() {
+            return Ok(Self(T::default()));
+        }
+
+        let media_type = parts.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let media_type = media_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+        if !media_type.trim().eq_ignore_ascii_case("application/json") {
+            let message = "send the body with Content-Type: application/json";
+            return Err(Error::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        }
+        let invalid =
+            |cause: String| Error::invalid(format!("the body is not valid: {}", excerpt(&cause)));
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        // Serde would also fill a struct from an array, by position.
+        let object = serde_json::from_slice(json).map_err(|error| invalid(error.to_string()))?;
+        let body = serde_path_to_error::deserialize(serde_json::Value::Object(object));
+        body.map(Self).map_err(|error| invalid(error.to_string()))
+    }
+}

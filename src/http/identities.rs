@@ -1,0 +1,169 @@
+//! Routes for identities and their credentials. A provisioner reaches only its own.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header::LOCATION;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::access::{Holding, Provisioner};
+use super::extract::{JsonBody, Target};
+use super::listing::respond;
+use super::{App, Error};
+use crate::api::identity::{Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest};
+use crate::catalog::Body;
+use crate::domain::identity::Identity as Record;
+use crate::identity::{Order, parse_ttl};
+use crate::ports::Issued;
+
+pub fn routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new()
+        .routes(routes!(create_identity, list_identities))
+        .routes(routes!(get_identity, delete_identity))
+        .routes(routes!(issue_credential, list_credentials))
+        .routes(routes!(revoke_credential))
+}
+
+/// Creates a project, a user, a server group and an application credential.
+///
+/// The credential is in this reply only. A retry with the same `Idempotency-Key` and body within
+/// 24 hours resumes or returns the same identity, with a fresh credential.
+#[utoipa::path(post, path = "/regions/{region}/identities", tag = "identities",
+    params(
+        ("region" = String, Path),
+        ("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 255),
+    ),
+    request_body = Option<IdentityRequest>,
+    responses((status = 201, description = "The identity, with its clouds.yaml.", body = Identity)),
+)]
+async fn create_identity(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target(region, _): Target<String>,
+    headers: HeaderMap,
+    JsonBody(request): JsonBody<IdentityRequest>,
+) -> Result<Response, Error> {
+    let region = app.region(&actor.caller, &region)?;
+    let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned));
+    let key = key.transpose().map_err(|_| Error::invalid("Idempotency-Key must be ASCII"))?;
+    let (record, issued) = app.identities.create(actor, region, Order::new(request, key)?).await?;
+    let location = format!("/api/v1/regions/{}/identities/{}", record.region, record.id);
+    Ok(([(LOCATION, location)], deliver(record, issued)).into_response())
+}
+
+/// Lists the caller's identities, or everyone's for an admin, oldest first.
+#[utoipa::path(get, path = "/regions/{region}/identities", tag = "identities",
+    params(("region" = String, Path)),
+    responses(
+        (status = 200, description = "The identities.", body = [Identity]),
+        (status = 304, description = "Unchanged."),
+    ),
+)]
+async fn list_identities(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target(region, _): Target<String>,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    let has_region = app.region_or_remains(&actor.caller, &region).await?;
+    let records = app.identities.list(&actor.caller, &region).await?.into_iter();
+    let identities: Vec<_> = records.map(|record| Identity::new(record, has_region)).collect();
+    Ok(respond(&headers, Body::of(&identities), None))
+}
+
+/// Reads one identity.
+#[utoipa::path(get, path = "/regions/{region}/identities/{identity}", tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path)),
+    responses((status = 200, description = "The identity.", body = Identity)),
+)]
+async fn get_identity(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((region, id), _): Target<(String, String)>,
+) -> Result<Json<Identity>, Error> {
+    let has_region = app.region_or_remains(&actor.caller, &region).await?;
+    Ok(Json(Identity::new(app.identities.get(&actor.caller, &region, &id).await?, has_region)))
+}
+
+/// Deletes an identity and everything in its project.
+///
+/// While servers, volumes or load balancers remain, it answers 409 and names them.
+#[utoipa::path(delete, path = "/regions/{region}/identities/{identity}", tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path), DeleteQuery),
+    responses((status = 200, description = "All of it is gone.", body = Object)),
+)]
+async fn delete_identity(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((region, id), query): Target<(String, String), DeleteQuery>,
+) -> Result<Json<Value>, Error> {
+    app.region_or_remains(&actor.caller, &region).await?;
+    app.identities.delete(actor, region, id, query.force).await?;
+    Ok(Json(json!({})))
+}
+
+/// Issues another credential. Earlier ones keep working.
+#[utoipa::path(post, path = "/regions/{region}/identities/{identity}/credentials", tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path)),
+    request_body = Option<CredentialRequest>,
+    responses((status = 201, description = "The identity, with a new clouds.yaml.", body = Identity)),
+)]
+async fn issue_credential(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((region, id), _): Target<(String, String)>,
+    JsonBody(request): JsonBody<CredentialRequest>,
+) -> Result<impl IntoResponse, Error> {
+    app.region_or_remains(&actor.caller, &region).await?;
+    let ttl = parse_ttl("ttl", request.ttl.as_deref())?;
+    let (record, issued) = app.identities.rotate(actor, region, id, ttl).await?;
+    Ok(deliver(record, issued))
+}
+
+/// Lists an identity's credentials, oldest first.
+#[utoipa::path(get, path = "/regions/{region}/identities/{identity}/credentials", tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path)),
+    responses((status = 200, description = "The credentials.", body = [Credential])),
+)]
+async fn list_credentials(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((region, id), _): Target<(String, String)>,
+) -> Result<Json<Vec<Credential>>, Error> {
+    app.region_or_remains(&actor.caller, &region).await?;
+    let record = app.identities.get(&actor.caller, &region, &id).await?;
+    Ok(Json(record.credentials.into_iter().map(Credential::from).collect()))
+}
+
+/// Revokes one credential.
+#[utoipa::path(delete, path = "/regions/{region}/identities/{identity}/credentials/{credential}",
+    tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path), ("credential" = String, Path)),
+    responses((status = 200, description = "It no longer logs in.", body = Object)),
+)]
+async fn revoke_credential(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((region, id, credential), _): Target<(String, String, String)>,
+) -> Result<Json<Value>, Error> {
+    app.region_or_remains(&actor.caller, &region).await?;
+    app.identities.revoke(actor, region, id, credential).await?;
+    Ok(Json(json!({})))
+}
+
+/// The one place where a credential leaves through the API.
+fn deliver(record: Record, issued: Issued) -> (StatusCode, Json<Identity>) {
+    let mut identity = Identity::new(record, true);
+    let openstack = &mut identity.spec.openstack;
+    openstack.cloud_config = Some(STANDARD.encode(issued.clouds_yaml.expose_secret()).into());
+    openstack.ca_bundle = issued.ca_bundle.map(|pem| STANDARD.encode(pem));
+    (StatusCode::CREATED, Json(identity))
+}

@@ -1,0 +1,57 @@
+//! The HTTP API, and the admin port's probes and metrics.
+
+mod access;
+mod admin;
+mod catalog;
+mod drift;
+mod error;
+mod extract;
+mod identities;
+mod listing;
+mod observe;
+mod openapi;
+mod server;
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use axum::{Router, middleware};
+use tokio_util::sync::CancellationToken;
+use utoipa_axum::router::OpenApiRouter;
+
+pub use self::admin::admin;
+use self::error::Error;
+pub use self::server::serve;
+use crate::catalog::Catalog;
+use crate::identity::Identities;
+use crate::ports::Authenticator;
+use crate::telemetry::metrics::Metrics;
+
+/// What the handlers share.
+pub struct App {
+    pub catalog: Arc<Catalog>,
+    pub identities: Arc<Identities>,
+    pub metrics: Arc<Metrics>,
+    /// Without one, a caller on loopback is an administrator.
+    pub authenticator: Option<Arc<dyn Authenticator>>,
+    /// Cancelled when the process begins to stop.
+    pub draining: CancellationToken,
+}
+
+/// The API. The routes and their description come from the same declarations.
+pub fn api(app: Arc<App>) -> Router {
+    let routes = catalog::routes().merge(identities::routes()).merge(drift::routes());
+    let (routes, paths) = OpenApiRouter::new().nest("/api/v1", routes).split_for_parts();
+    let document = ([(CONTENT_TYPE, "application/json")], openapi::document(paths));
+    routes
+        .route_layer(middleware::from_fn_with_state(app.clone(), access::authenticate))
+        .route("/openapi.json", get(|| async { document }))
+        .fallback(async || Error::new(StatusCode::NOT_FOUND, "no such route; see /openapi.json"))
+        .method_not_allowed_fallback(async || {
+            Error::new(StatusCode::METHOD_NOT_ALLOWED, "use a method from the Allow header")
+        })
+        .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
+        .with_state(app)
+}

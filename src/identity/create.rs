@@ -1,0 +1,187 @@
+//! Making an identity exactly once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use governor::clock::Clock;
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::job::Job;
+use super::{Actor, Change, Error, Identities, Order};
+use crate::catalog::Region;
+use crate::domain::access::Caller;
+use crate::domain::identity::{Identity, Phase, later};
+use crate::ports::{CloudError, CloudRole, Issued};
+
+/// A key can name an identity that is on its way out; the next round then makes a new one.
+const MAX_ROUNDS: usize = 3;
+
+impl Identities {
+    /// Creates an identity, or resumes or returns the one that the order's key names.
+    pub async fn create(
+        self: &Arc<Self>,
+        actor: Actor,
+        region: Arc<Region>,
+        order: Order,
+    ) -> Result<(Identity, Issued), Error> {
+        let this = self.clone();
+        self.detach(async move {
+            let mut change = Change::new("create", &region.meta.id, None);
+            let outcome = this.fulfil(&actor.caller, &region, &order, &mut change).await;
+            change.credential = outcome.as_ref().ok().map(|(_, issued)| issued.id.clone());
+            this.audit(&actor, change, outcome)
+        })
+        .await
+    }
+
+    async fn fulfil(
+        &self,
+        caller: &Caller,
+        region: &Region,
+        order: &Order,
+        change: &mut Change,
+    ) -> Result<(Identity, Issued), Error> {
+        let idempotency = order.idempotency(&caller.name, &region.meta.id);
+        // The store alone prevents twins. Queueing here keeps duplicates off the rate limit.
+        let _queue = match &idempotency {
+            Some(idempotency) => Some(self.locks.acquire(&idempotency.key).await?),
+            None => None,
+        };
+        for _ in 0..MAX_ROUNDS {
+            let earlier = match &idempotency {
+                Some(idempotency) => self.store.find_by_key(&idempotency.key).await?,
+                None => None,
+            };
+            let (record, roles) = match earlier {
+                Some(record) => (record, None),
+                None => {
+                    let (record, roles) = self.admit(caller, region, order).await?;
+                    let record = Identity { idempotency: idempotency.clone(), ..record };
+                    (self.store.insert(record).await?, Some(roles))
+                }
+            };
+            if record.idempotency != idempotency {
+                return Err(Error::KeyReused);
+            }
+            change.identity = Some(record.id.clone());
+            let advance = self.advance(&record.id, roles, order.credential_ttl);
+            if let Some(done) = self.exclusively(&record.id, advance).await? {
+                return Ok(done);
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    /// Settles all that can be refused without changing anything.
+    async fn admit(
+        &self,
+        caller: &Caller,
+        region: &Region,
+        order: &Order,
+    ) -> Result<(Identity, Vec<CloudRole>), Error> {
+        let (cloud, settings) = region.cloud()?;
+        let quotas = settings.identities.quotas.grant(order.quotas)?;
+        let network = region.snapshot()?.networks.items().first();
+        if network.is_none() && settings.networks.is_selective() {
+            return Err(Error::NoExternalNetwork);
+        }
+        self.creations.check_key(&caller.name).map_err(|denial| Error::TooManyCreations {
+            per_minute: self.limits.creations_per_minute.get(),
+            wait: denial.wait_time_from(self.creations.clock().now()),
+        })?;
+        let roles = cloud.tenancy.resolve_roles(&settings.identities.roles).await?;
+
+        let (id, now) = (Uuid::new_v4().to_string(), Timestamp::now());
+        let record = Identity {
+            name: order.name.clone().unwrap_or_else(|| id.clone()),
+            id,
+            region: region.meta.id.clone(),
+            owner: caller.name.clone(),
+            created: now,
+            expires: order.ttl.map(|ttl| later(now, ttl)),
+            tags: order.tags.clone(),
+            quotas,
+            realm: cloud.tenancy.realm(),
+            attempted: Some(now),
+            external_network_id: network.map(|network| network.id.clone()),
+            ..Identity::default()
+        };
+        Ok((record, roles))
+    }
+
+    /// Takes an identity to a working credential. `None` means that it no longer exists.
+    async fn advance(
+        &self,
+        id: &str,
+        roles: Option<Vec<CloudRole>>,
+        credential_ttl: Option<Duration>,
+    ) -> Result<Option<(Identity, Issued)>, Error> {
+        let Some(record) = self.store.get(id).await? else { return Ok(None) };
+        let mut job = self.job(record)?;
+        let issued = match job.record.phase {
+            Phase::Provisioning => job.provision_or_undo(roles, credential_ttl).await?,
+            Phase::Provisioned => job.reissue(credential_ttl).await?,
+            Phase::Deprovisioning => return job.delete(false).await.map(|()| None),
+        };
+        Ok(Some((job.record, issued)))
+    }
+}
+
+impl Job {
+    /// A refusal is undone at once. Any other failure is left for a retry, or for
+    /// `--abandon-after`: a call that timed out may still land, and would outlive a hasty rollback.
+    async fn provision_or_undo(
+        &mut self,
+        roles: Option<Vec<CloudRole>>,
+        credential_ttl: Option<Duration>,
+    ) -> Result<Issued, Error> {
+        let outcome = self.provision(roles, credential_ttl).await;
+        match &outcome {
+            Ok(_) => {}
+            Err(Error::Cloud(CloudError::Refused(_))) => {
+                if let Err(error) = self.roll_back().await {
+                    tracing::warn!(identity = self.record.id, %error, "rollback will be retried");
+                }
+            }
+            Err(error) => self.note_failure(error).await,
+        }
+        outcome
+    }
+
+    /// The steps. `roles` are given on a first attempt, and looked up again on a later one.
+    async fn provision(
+        &mut self,
+        roles: Option<Vec<CloudRole>>,
+        credential_ttl: Option<Duration>,
+    ) -> Result<Issued, Error> {
+        let tenancy = self.tenancy.clone();
+        let roles = match roles {
+            Some(roles) => roles,
+            None => {
+                self.record.attempted = Some(Timestamp::now());
+                self.record.failure = None;
+                self.save().await?;
+                tenancy.resolve_roles(&self.policy.roles).await?
+            }
+        };
+        // Not `try_join`: a call dropped in flight could land after the rollback has looked.
+        let (project_id, login) = tokio::join!(
+            tenancy.ensure_project(&self.mark, &self.record),
+            tenancy.ensure_user(&self.mark),
+        );
+        let (project_id, login) = (project_id?, login?);
+        self.record.roles = tenancy.grant(&project_id, &login.user_id, &roles).await?;
+        self.record.project_id = Some(project_id.clone());
+        self.record.user_id = Some(login.user_id.clone());
+        self.save().await?;
+
+        if !self.record.quotas.is_empty() {
+            tenancy.set_quotas(&project_id, self.record.quotas).await?;
+        }
+        let tenant = tenancy.sign_in(login, &project_id).await?;
+        let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
+        self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
+        self.issue(&*tenant, credential_ttl).await
+    }
+}

@@ -1,0 +1,161 @@
+//! Deleting an identity completely, by walking its creation backwards.
+//!
+//! The project goes last, since nobody can reach its contents afterwards. Until the record says
+//! `Deprovisioning` nothing is harmed, so a refused deletion leaves a running cluster as it was.
+
+use std::sync::Arc;
+
+use super::job::Job;
+use super::{Actor, Change, Error, Identities};
+use crate::domain::identity::{Part, Phase};
+use crate::domain::region::WantedRole;
+use crate::ports::{CloudError, CloudRole, Footprint, Found, Visit};
+
+impl Identities {
+    /// Returns once the cloud and the store hold nothing of the identity.
+    pub async fn delete(
+        self: &Arc<Self>,
+        actor: Actor,
+        region: String,
+        id: String,
+        force: bool,
+    ) -> Result<(), Error> {
+        let this = self.clone();
+        self.detach(async move {
+            let delete = async {
+                this.job(this.get(&actor.caller, &region, &id).await?)?.delete(force).await
+            };
+            let outcome = this.exclusively(&id, delete).await;
+            let action = if force { "force_delete" } else { "delete" };
+            this.audit(&actor, Change::new(action, &region, Some(&id)), outcome)
+        })
+        .await
+    }
+}
+
+impl Job {
+    /// Starts or resumes the deletion. `force` lets it destroy servers, now and on later turns.
+    pub async fn delete(&mut self, force: bool) -> Result<(), Error> {
+        if force {
+            self.commit_to_deletion(true).await?;
+        }
+        let outcome = self.tear_down().await;
+        if let (Err(error), Phase::Deprovisioning) = (&outcome, self.record.phase) {
+            self.note_failure(error).await;
+        }
+        outcome
+    }
+
+    /// Undoes a creation. From here on a retry can no longer resume it.
+    pub async fn roll_back(&mut self) -> Result<(), Error> {
+        self.commit_to_deletion(false).await?;
+        self.delete(false).await
+    }
+
+    async fn commit_to_deletion(&mut self, force: bool) -> Result<(), Error> {
+        if self.record.phase == Phase::Deprovisioning && (self.record.force || !force) {
+            return Ok(());
+        }
+        self.record.phase = Phase::Deprovisioning;
+        self.record.force = force;
+        self.record.failure = None;
+        self.save().await
+    }
+
+    async fn tear_down(&mut self) -> Result<(), Error> {
+        let Footprint { mut project, user } = self.tenancy.locate(&self.mark, &self.record).await?;
+        let has_contents = self.record.may_have_contents();
+        let roles = if has_contents { self.visiting_roles().await? } else { Vec::new() };
+        let visit = match &project {
+            Some(project) if has_contents => Some(self.vacate(project, &roles).await?),
+            _ => None,
+        };
+        self.commit_to_deletion(false).await?;
+
+        if let Some(user) = &user {
+            if has_contents {
+                self.delete_key_pairs(user, &mut project, &roles).await?;
+            }
+            self.tenancy.delete(Part::User, &user.id, &self.mark).await?;
+        }
+        if let Some(visit) = visit {
+            // The user could still create things until a moment ago.
+            if user.is_some() {
+                self.evict(&*visit).await?;
+            }
+            visit.clear().await?;
+        }
+        if let Some(project) = &project {
+            if has_contents && !self.record.quotas.is_empty() {
+                self.tenancy.clear_quotas(&project.id).await?;
+            }
+            self.tenancy.delete(Part::Project, &project.id, &self.mark).await?;
+        }
+        Ok(self.store.remove(&self.record).await?)
+    }
+
+    /// Enough to see and delete whatever the identity's user could make.
+    async fn visiting_roles(&self) -> Result<Vec<CloudRole>, CloudError> {
+        let wanted = |name: &String| WantedRole { name: name.clone(), optional: true };
+        self.tenancy.resolve_roles(&self.record.roles.iter().map(wanted).collect::<Vec<_>>()).await
+    }
+
+    /// Enters the project, and makes sure that it holds nothing that someone may need.
+    async fn vacate(&self, project: &Found, roles: &[CloudRole]) -> Result<Box<dyn Visit>, Error> {
+        match (project.enabled, self.record.force) {
+            (true, _) => {}
+            (false, true) => self.tenancy.enable(Part::Project, &project.id).await?,
+            (false, false) => return Err(Error::Disabled(Part::Project)),
+        }
+        let visit = self.tenancy.visit(&project.id, roles).await?;
+        if let Err(obstacle) = self.evict(&*visit).await {
+            if let Err(error) = visit.leave().await {
+                tracing::warn!(identity = self.record.id, %error, "visiting roles left in place");
+            }
+            return Err(obstacle);
+        }
+        Ok(visit)
+    }
+
+    async fn evict(&self, visit: &dyn Visit) -> Result<(), Error> {
+        if self.record.force {
+            visit.delete_servers().await?;
+        }
+        let occupants = visit.occupants().await?;
+        if occupants.is_empty() { Ok(()) } else { Err(Error::Occupied(occupants)) }
+    }
+
+    /// Key pairs belong to the user and outlive it, and only it can delete them, from within a
+    /// project. If someone has removed the project, one is made for the purpose.
+    async fn delete_key_pairs(
+        &self,
+        user: &Found,
+        project: &mut Option<Found>,
+        roles: &[CloudRole],
+    ) -> Result<(), CloudError> {
+        let tenancy = &self.tenancy;
+        let outcome = async {
+            let project = match project {
+                Some(project) => project,
+                None => {
+                    let id = tenancy.ensure_project(&self.mark, &self.record).await?;
+                    project.insert(Found { id, enabled: true })
+                }
+            };
+            tenancy.grant(&project.id, &user.id, roles).await?;
+            let login = tenancy.reset_password(&user.id).await?;
+            if !user.enabled {
+                tenancy.enable(Part::User, &user.id).await?;
+            }
+            tenancy.sign_in(login, &project.id).await?.delete_key_pairs().await
+        };
+        match outcome.await {
+            // Public keys hold no resource, and are no reason to strand the project.
+            Err(CloudError::Refused(cause)) => {
+                tracing::warn!(identity = self.record.id, cause, "key pairs left behind");
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+}

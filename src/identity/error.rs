@@ -1,0 +1,73 @@
+//! Why an operation on an identity failed.
+
+use std::time::Duration;
+
+use crate::catalog::Unusable;
+use crate::domain::identity::{MAX_CREDENTIALS, Part};
+use crate::domain::quota::QuotaError;
+use crate::domain::text::{enumerate, excerpt};
+use crate::ports::{CloudError, Occupant, OccupantKind, StoreError};
+
+/// Every message names the cause and the mend, and holds no secret.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error("this region has no such identity; list its identities to see those that are yours")]
+    UnknownIdentity,
+    #[error("this identity has no such credential; list its credentials to see those that it has")]
+    UnknownCredential,
+    #[error("this region has no such orphan; its drift report lists those that it has")]
+    UnknownOrphan,
+    #[error("this Idempotency-Key was used for a different request; use a new key")]
+    KeyReused,
+    #[error("the identity's creation has not finished; retry it with its Idempotency-Key")]
+    Unfinished,
+    #[error("the identity is being deleted; create another")]
+    BeingDeleted,
+    #[error("the identity already has {MAX_CREDENTIALS} credentials; revoke one first")]
+    TooManyCredentials,
+    #[error("the identity's {0} is gone from the cloud; delete the identity and create another")]
+    Gone(Part),
+    #[error("the identity's {0} is disabled in Keystone; enable it, or delete with ?force=true")]
+    Disabled(Part),
+    #[error("{}", describe_occupants(.0))]
+    Occupied(Vec<Occupant>),
+    #[error("the Region {0} was removed and its records are kept; restore it to manage them")]
+    RegionRemoved(String),
+    #[error(
+        "the identity was made in the domain {made_in}, but its Region now manages {managing}; \
+         point the Region back to manage it"
+    )]
+    RegionMoved { made_in: String, managing: String },
+    #[error("no external network matches network.externalNetworks.selector; correct the Region")]
+    NoExternalNetwork,
+    #[error("each caller may create {per_minute} identities a minute; try again shortly")]
+    TooManyCreations { per_minute: u32, wait: Duration },
+    #[error("another change to this identity is still under way; try again shortly")]
+    Busy,
+    #[error("the change stopped on an internal fault; try again, and report it if it repeats")]
+    Crashed,
+    #[error(transparent)]
+    Region(#[from] Unusable),
+    #[error(transparent)]
+    Cloud(#[from] CloudError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<QuotaError> for Error {
+    fn from(error: QuotaError) -> Self {
+        Self::InvalidRequest(error.to_string())
+    }
+}
+
+fn describe_occupants(occupants: &[Occupant]) -> String {
+    let describe = |it: &Occupant| format!("{} {:?} ({})", it.kind, excerpt(&it.name), it.id);
+    let names = enumerate(&occupants.iter().map(describe).collect::<Vec<_>>());
+    let mend = match occupants.iter().all(|occupant| occupant.kind == OccupantKind::Server) {
+        true => "delete them first, or pass ?force=true",
+        false => "delete them first; ?force=true deletes only servers",
+    };
+    format!("the project still holds {names}; {mend}")
+}

@@ -1,0 +1,75 @@
+//! One turn of work on one identity, with nobody else working on it.
+
+use std::sync::Arc;
+
+use super::{Error, Identities};
+use crate::domain::identity::{Identity, Mark};
+use crate::domain::region::IdentityPolicy;
+use crate::ports::{Store, Tenancy};
+
+/// A record, with the cloud that it belongs to.
+pub struct Job {
+    pub record: Identity,
+    pub mark: Mark,
+    pub tenancy: Arc<dyn Tenancy>,
+    pub policy: IdentityPolicy,
+    pub store: Arc<dyn Store>,
+}
+
+impl Identities {
+    /// Runs `work` while no other change to the identity runs. It must read the record afresh.
+    pub(super) async fn exclusively<T>(
+        &self,
+        id: &str,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let _turn = self.locks.acquire(id).await?;
+        work.await
+    }
+
+    /// Pairs a record with its cloud, provided that the Region still manages that cloud.
+    pub(super) fn job(&self, record: Identity) -> Result<Job, Error> {
+        let removed = || Error::RegionRemoved(record.region.clone());
+        let region = self.catalog.get(&record.region).ok_or_else(removed)?;
+        let (cloud, settings) = region.cloud()?;
+        let managing = cloud.tenancy.realm();
+        if managing != record.realm {
+            return Err(Error::RegionMoved { made_in: record.realm, managing });
+        }
+        Ok(Job {
+            mark: Mark {
+                installation: self.store.installation().to_owned(),
+                region: record.region.clone(),
+                identity: record.id.clone(),
+            },
+            record,
+            tenancy: cloud.tenancy.clone(),
+            policy: settings.identities.clone(),
+            store: self.store.clone(),
+        })
+    }
+}
+
+impl Job {
+    /// Stores the record as it stands. An orphan's has no version, as it was never stored.
+    pub async fn save(&mut self) -> Result<(), Error> {
+        if self.record.version.is_empty() {
+            self.record = self.store.insert(self.record.clone()).await?;
+        } else {
+            self.store.update(&mut self.record).await?;
+        }
+        Ok(())
+    }
+
+    /// Puts an error into the identity's status. The error matters more than a failure to do so.
+    pub async fn note_failure(&mut self, error: &Error) {
+        let failure = Some(error.to_string());
+        // After a store error, the copy in hand may be ahead of the stored one.
+        if self.record.failure != failure && !matches!(error, Error::Store(_)) {
+            self.record.failure = failure;
+            if let Err(error) = self.save().await {
+                tracing::warn!(identity = self.record.id, %error, "failure not recorded");
+            }
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Locks by name, within this process. Waiters are served in order.
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, Weak};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::Error;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(90);
+
+#[derive(Default)]
+pub struct Locks(std::sync::Mutex<HashMap<String, Weak<Mutex<()>>>>);
+
+impl Locks {
+    pub async fn acquire(&self, name: &str) -> Result<OwnedMutexGuard<()>, Error> {
+        let lock = self.named(name).lock_owned();
+        tokio::time::timeout(LONGEST_WAIT, lock).await.map_err(|_| Error::Busy)
+    }
+
+    fn named(&self, name: &str) -> Arc<Mutex<()>> {
+        let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        locks.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let lock = Arc::default();
+            locks.insert(name.to_owned(), Arc::downgrade(&lock));
+            lock
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! Identities: one project, user and set of credentials for each cluster.
+//!
+//! The rule is *record, then act*. A record is stored before the first cloud call and removed
+//! after the last, and every cloud name derives from its ID. Each step adopts what an earlier
+//! attempt made or else makes it, so recovery is the same code as the first attempt, and a crash
+//! at any point leaves a record from which the work can be finished or undone.
+
+mod chores;
+mod create;
+mod credentials;
+mod delete;
+mod drift;
+mod error;
+mod gauges;
+mod job;
+mod locks;
+mod order;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+pub use self::error::Error;
+use self::locks::Locks;
+pub use self::order::{Order, parse_ttl};
+use crate::api::identity::Drift;
+use crate::catalog::Catalog;
+use crate::domain::access::Caller;
+use crate::domain::identity::Identity;
+use crate::ports::Store;
+use crate::telemetry::logs::AUDIT;
+use crate::telemetry::metrics::Metrics;
+
+/// The operator's limits and timings.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub abandon_after: Duration,
+    pub audit_interval: Duration,
+    pub creations_per_minute: NonZeroU32,
+}
+
+/// Who asked for a change, for the audit log.
+#[derive(Clone, Debug)]
+pub struct Actor {
+    pub caller: Caller,
+    pub request_id: String,
+}
+
+impl Actor {
+    /// The daemon, acting unasked.
+    pub fn daemon() -> Self {
+        Self {
+            caller: Caller::admin("system:regiond"),
+            request_id: uuid::Uuid::new_v4().to_string(),
+        }
+    }
+}
+
+/// What the audit log says of one change. The work fills in the IDs as it learns them.
+#[derive(Debug)]
+struct Change {
+    action: &'static str,
+    region: String,
+    identity: Option<String>,
+    credential: Option<String>,
+}
+
+impl Change {
+    fn new(action: &'static str, region: &str, identity: Option<&str>) -> Self {
+        let identity = identity.map(str::to_owned);
+        Self { action, region: region.to_owned(), identity, credential: None }
+    }
+}
+
+/// Creates, rotates and deletes identities.
+pub struct Identities {
+    store: Arc<dyn Store>,
+    catalog: Arc<Catalog>,
+    metrics: Arc<Metrics>,
+    limits: Limits,
+    creations: DefaultKeyedRateLimiter<String>,
+    locks: Locks,
+    changes: TaskTracker,
+    /// The last audit of each region.
+    audits: Mutex<BTreeMap<String, Drift>>,
+}
+
+impl Identities {
+    pub fn new(
+        store: Arc<dyn Store>,
+        catalog: Arc<Catalog>,
+        metrics: Arc<Metrics>,
+        limits: Limits,
+    ) -> Self {
+        Self {
+            store,
+            catalog,
+            metrics,
+            limits,
+            creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
+            locks: Locks::default(),
+            changes: TaskTracker::new(),
+            audits: Mutex::default(),
+        }
+    }
+
+    /// Another caller's identity is reported as unknown.
+    pub async fn get(&self, caller: &Caller, region: &str, id: &str) -> Result<Identity, Error> {
+        let record = self.store.get(id).await?;
+        let visible = record.filter(|it| it.region == region && caller.manages(&it.owner));
+        visible.ok_or(Error::UnknownIdentity)
+    }
+
+    /// The identities that `caller` manages in a region, oldest first.
+    pub async fn list(&self, caller: &Caller, region: &str) -> Result<Vec<Identity>, Error> {
+        let mut records = self.store.list(Some(region)).await?;
+        records.retain(|record| caller.manages(&record.owner));
+        records.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
+        Ok(records)
+    }
+
+    /// Waits for the changes under way, those whose caller has gone included.
+    pub async fn drain(&self) {
+        self.changes.close();
+        self.changes.wait().await;
+    }
+
+    /// Runs a change in its own task, so that a caller that hangs up cancels nothing half way.
+    async fn detach<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.changes.spawn(work.in_current_span()).await.unwrap_or(Err(Error::Crashed))
+    }
+
+    /// Writes the audit line of a change, and passes its outcome on.
+    fn audit<T>(
+        &self,
+        actor: &Actor,
+        change: Change,
+        outcome: Result<T, Error>,
+    ) -> Result<T, Error> {
+        let error = outcome.as_ref().err();
+        let verdict = match error {
+            None => "success",
+            Some(Error::Cloud(_) | Error::Store(_) | Error::Region(_) | Error::Crashed) => {
+                "failure"
+            }
+            Some(_) => "refused",
+        };
+        self.metrics.identity_change(change.action, verdict);
+        tracing::info!(
+            target: AUDIT,
+            actor = actor.caller.name,
+            action = change.action,
+            region = change.region,
+            identity = change.identity,
+            credential = change.credential,
+            outcome = verdict,
+            error = error.map(Error::to_string),
+            request_id = actor.request_id,
+            "change",
+        );
+        outcome
+    }
+}

@@ -1,0 +1,71 @@
+//! A request for an identity, checked.
+
+use std::time::Duration;
+
+use super::Error;
+use crate::api::identity::IdentityRequest;
+use crate::domain::identity::{Idempotency, Tag};
+use crate::domain::quota::Quotas;
+use crate::domain::text::fingerprint;
+use crate::domain::units::parse_duration;
+
+const LONGEST_NAME: usize = 255;
+const LONGEST_TAG_VALUE: usize = 1024;
+/// With our own, this stays within the 80 that Keystone allows on a project.
+const MAX_TAGS: usize = 64;
+
+/// What a caller wants.
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub(super) name: Option<String>,
+    pub(super) tags: Vec<Tag>,
+    pub(super) ttl: Option<Duration>,
+    pub(super) credential_ttl: Option<Duration>,
+    pub(super) quotas: Quotas,
+    pub(super) key: Option<String>,
+}
+
+impl Order {
+    pub fn new(request: IdentityRequest, idempotency_key: Option<String>) -> Result<Self, Error> {
+        let tags = request.tags.unwrap_or_default();
+        if tags.len() > MAX_TAGS {
+            return Err(Error::InvalidRequest(format!("give at most {MAX_TAGS} tags")));
+        }
+        for (field, text) in [("name", &request.name), ("Idempotency-Key", &idempotency_key)] {
+            text.iter().try_for_each(|text| check_length(field, text, 1, LONGEST_NAME))?;
+        }
+        for Tag { name, value } in &tags {
+            check_length("a tag's name", name, 1, LONGEST_NAME)?;
+            check_length("a tag's value", value, 0, LONGEST_TAG_VALUE)?;
+        }
+        Ok(Self {
+            name: request.name,
+            tags,
+            ttl: parse_ttl("ttl", request.ttl.as_deref())?,
+            credential_ttl: parse_ttl("credentialTtl", request.credential_ttl.as_deref())?,
+            quotas: request.quotas.unwrap_or_default(),
+            key: idempotency_key,
+        })
+    }
+
+    /// Covers what the request means, not how its JSON was laid out.
+    pub(super) fn idempotency(&self, caller: &str, region: &str) -> Option<Idempotency> {
+        let Self { name, tags, ttl, credential_ttl, quotas, key } = self;
+        let meaning = serde_json::json!([region, name, tags, ttl, credential_ttl, quotas]);
+        let key = fingerprint([caller, key.as_ref()?]);
+        Some(Idempotency { key, request: fingerprint([meaning.to_string()]) })
+    }
+}
+
+/// Reads an optional lifetime from a request.
+pub fn parse_ttl(field: &str, text: Option<&str>) -> Result<Option<Duration>, Error> {
+    let parsed = text.map(parse_duration).transpose();
+    parsed.map_err(|error| Error::InvalidRequest(format!("{field}: {error}")))
+}
+
+fn check_length(field: &str, text: &str, least: usize, most: usize) -> Result<(), Error> {
+    if (least..=most).contains(&text.chars().count()) {
+        return Ok(());
+    }
+    Err(Error::InvalidRequest(format!("{field} must have {least} to {most} characters")))
+}

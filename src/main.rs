@@ -1,0 +1,5 @@
+//! The `regiond` binary.
+
+fn main() -> std::process::ExitCode {
+    regiond::main()
+}

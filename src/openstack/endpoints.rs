@@ -1,0 +1,244 @@
+//! Choosing URLs from Keystone's catalog.
+//!
+//! The catalog is the authority. Version documents are never read: behind proxies they are often
+//! HTML pages, or carry links without the path prefix.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use strum::IntoEnumIterator;
+use url::Url;
+
+use super::call::Service;
+use crate::domain::region::Site;
+use crate::domain::text::{enumerate, excerpt};
+use crate::ports::CloudError;
+
+/// The services that a token names.
+#[derive(Debug, Default, Deserialize)]
+pub struct Catalog(Vec<Entry>);
+
+#[derive(Debug, Deserialize)]
+struct Entry {
+    r#type: Option<String>,
+    #[serde(default)]
+    endpoints: Vec<Endpoint>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Endpoint {
+    interface: Option<String>,
+    region_id: Option<String>,
+    region: Option<String>,
+    url: Option<String>,
+}
+
+impl Endpoint {
+    /// `None` for an endpoint that serves every region.
+    fn region(&self) -> Option<&str> {
+        let region = self.region_id.as_deref().or(self.region.as_deref());
+        region.filter(|region| !matches!(*region, "" | "*"))
+    }
+}
+
+impl Service {
+    /// Its names in a catalog, best first.
+    fn types(self) -> &'static [&'static str] {
+        match self {
+            Self::Keystone => &["identity"],
+            Self::Nova => &["compute"],
+            Self::Glance => &["image"],
+            Self::Neutron => &["network"],
+            Self::Cinder => &["block-storage", "volumev3", "block-store", "volume"],
+            Self::Octavia => &["load-balancer"],
+        }
+    }
+
+    /// The root of its API, given a URL with or without the version.
+    pub fn api_root(self, url: &Url) -> Url {
+        let is_version = |segment: &str| {
+            let number = segment.strip_prefix('v').filter(|number| !number.is_empty());
+            number.is_some_and(|number| number.chars().all(|c| c.is_ascii_digit() || c == '.'))
+        };
+        let mut path: Vec<&str> = url.path().split('/').filter(|part| !part.is_empty()).collect();
+        // Nova's and Cinder's version may be followed by a project ID.
+        let (version, may_be_inside) = match self {
+            Self::Keystone => ("v3", false),
+            Self::Nova => ("v2.1", true),
+            Self::Glance | Self::Octavia => ("v2", false),
+            Self::Neutron => ("v2.0", false),
+            Self::Cinder => ("v3", true),
+        };
+        if !(may_be_inside && path.iter().any(|part| is_version(part))) {
+            path.pop_if(|last| is_version(last));
+            path.push(version);
+        }
+        let mut root = url.clone();
+        root.set_path(&path.join("/"));
+        root
+    }
+}
+
+impl Catalog {
+    /// The catalog's region that the site means, or `None` if the catalog names no regions.
+    pub fn region<'a>(&'a self, site: &'a Site) -> Result<Option<&'a str>, CloudError> {
+        let services = Service::iter().filter(|service| *service != Service::Keystone);
+        let endpoints = services.flat_map(|service| self.endpoints(service));
+        let regions: BTreeSet<&str> = endpoints.filter_map(Endpoint::region).collect();
+        let choices = || excerpt(&enumerate(&Vec::from_iter(&regions)));
+        match site.region_name.as_deref() {
+            Some(name) if regions.contains(name) || regions.is_empty() => Ok(Some(name)),
+            None if regions.len() <= 1 => Ok(regions.first().copied()),
+            Some(name) => Err(CloudError::Refused(format!(
+                "the catalog has no region {name:?}; set spec.openstack.regionName to one of: {}",
+                choices()
+            ))),
+            None => Err(CloudError::Refused(format!(
+                "the catalog has several regions; set spec.openstack.regionName to one of: {}",
+                choices()
+            ))),
+        }
+    }
+
+    /// Where we reach a service, or `None` if the site's region does not have it.
+    pub fn find(&self, service: Service, site: &Site) -> Result<Option<Url>, CloudError> {
+        if service == Service::Keystone {
+            return Ok(Some(service.api_root(&site.endpoint)));
+        }
+        let region = self.region(site)?;
+        if self.in_region(service, region).is_empty() {
+            return Ok(None);
+        }
+        self.url(service, region, &site.interface).map(Some).ok_or_else(|| {
+            CloudError::Refused(format!(
+                "the catalog has no usable {} endpoint for {service:?}; \
+                 set spec.openstack.interface to one that it has",
+                site.interface
+            ))
+        })
+    }
+
+    /// Where workloads reach Keystone.
+    pub fn workload_auth_url(&self, site: &Site) -> Result<Url, CloudError> {
+        let own = self.url(Service::Keystone, self.region(site)?, &site.workload_interface);
+        let own = own.filter(|_| site.workload_interface != site.interface);
+        Ok(own.unwrap_or_else(|| Service::Keystone.api_root(&site.endpoint)))
+    }
+
+    fn url(&self, service: Service, region: Option<&str>, interface: &str) -> Option<Url> {
+        let urls = self.in_region(service, region).into_iter();
+        urls.filter(|endpoint| endpoint.interface.as_deref() == Some(interface))
+            .filter_map(|endpoint| Url::parse(endpoint.url.as_deref()?).ok())
+            .find(|url| matches!(url.scheme(), "http" | "https"))
+            .map(|url| service.api_root(&url))
+    }
+
+    /// The region's own endpoints, then those that serve every region.
+    fn in_region(&self, service: Service, region: Option<&str>) -> Vec<&Endpoint> {
+        let serves = |endpoint: &&Endpoint| endpoint.region().is_none_or(|it| Some(it) == region);
+        let mut endpoints: Vec<_> = self.endpoints(service).filter(serves).collect();
+        endpoints.sort_by_key(|endpoint| endpoint.region().is_none());
+        endpoints
+    }
+
+    fn endpoints(&self, service: Service) -> impl Iterator<Item = &Endpoint> {
+        let of_type = |name: &'static &str| {
+            self.0.iter().filter(move |entry| entry.r#type.as_deref() == Some(name))
+        };
+        service.types().iter().flat_map(of_type).flat_map(|entry| &entry.endpoints)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn site(region_name: Option<&str>, interface: &str) -> Site {
+        Site {
+            endpoint: "https://configured.example".parse().unwrap(),
+            region_name: region_name.map(str::to_owned),
+            interface: interface.into(),
+            workload_interface: "public".into(),
+            ca_bundle: None,
+        }
+    }
+
+    /// Each endpoint's host is its type, region and interface.
+    fn catalog(endpoints: &[(&str, Option<&str>, &str)]) -> Catalog {
+        let entries = endpoints.iter().map(|(kind, region, interface)| {
+            let url = format!("https://{kind}.{}.{interface}", region.unwrap_or("none"));
+            let endpoint = json!({"region_id": region, "interface": interface, "url": url});
+            json!({"type": kind, "endpoints": [endpoint]})
+        });
+        serde_json::from_value(entries.collect()).unwrap()
+    }
+
+    fn host(catalog: &Catalog, service: Service, site: &Site) -> Result<String, String> {
+        let url = catalog.find(service, site).map_err(|error| error.to_string())?;
+        Ok(url.map(|url| url.host_str().unwrap().to_owned()).unwrap_or_default())
+    }
+
+    #[test]
+    fn urls_work_with_or_without_their_version() {
+        use Service::*;
+        for (service, given, root) in [
+            (Keystone, "k.example", "k.example/v3"),
+            (Keystone, "k.example/", "k.example/v3"),
+            (Keystone, "k.example/v3", "k.example/v3"),
+            (Keystone, "k.example/v3/", "k.example/v3"),
+            (Keystone, "k.example/identity", "k.example/identity/v3"),
+            (Keystone, "v3.example", "v3.example/v3"),
+            (Glance, "c.example/image", "c.example/image/v2"),
+            (Glance, "c.example/image/v2/", "c.example/image/v2"),
+            (Neutron, "c.example:9696", "c.example:9696/v2.0"),
+            (Nova, "c.example/compute", "c.example/compute/v2.1"),
+            (Nova, "c.example/v2.1/project", "c.example/v2.1/project"),
+        ] {
+            let url = service.api_root(&format!("https://{given}").parse().unwrap());
+            assert_eq!(url.as_str(), format!("https://{root}"));
+        }
+    }
+
+    #[test]
+    fn several_regions_need_a_choice_and_the_error_lists_them() {
+        let two = catalog(&[("compute", Some("a"), "public"), ("compute", Some("b"), "public")]);
+        let nova = |region| host(&two, Service::Nova, &site(region, "public"));
+        assert_eq!(nova(Some("b")).unwrap(), "compute.b.public");
+        assert!(nova(None).unwrap_err().ends_with("regionName to one of: a, b"));
+        assert!(nova(Some("c")).unwrap_err().ends_with("regionName to one of: a, b"));
+    }
+
+    #[test]
+    fn keystones_own_entry_does_not_count_as_a_region() {
+        for region in [Some("*"), None, Some("elsewhere")] {
+            let one = catalog(&[("identity", region, "public"), ("compute", Some("a"), "public")]);
+            let site = site(None, "public");
+            assert_eq!(host(&one, Service::Nova, &site).unwrap(), "compute.a.public");
+            assert_eq!(host(&one, Service::Keystone, &site).unwrap(), "configured.example");
+            assert_eq!(
+                one.workload_auth_url(&site).unwrap().host_str(),
+                Some("configured.example")
+            );
+        }
+    }
+
+    #[test]
+    fn we_and_workloads_can_use_different_interfaces() {
+        let split = catalog(&[
+            ("identity", Some("a"), "public"),
+            ("compute", Some("a"), "public"),
+            ("compute", Some("a"), "internal"),
+            ("image", Some("a"), "public"),
+        ]);
+        let site = site(None, "internal");
+        assert_eq!(host(&split, Service::Nova, &site).unwrap(), "compute.a.internal");
+        assert_eq!(
+            split.workload_auth_url(&site).unwrap().as_str(),
+            "https://identity.a.public/v3"
+        );
+        assert!(host(&split, Service::Glance, &site).unwrap_err().contains("no usable internal"));
+        assert_eq!(host(&split, Service::Cinder, &site).unwrap(), "");
+    }
+}

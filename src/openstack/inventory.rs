@@ -1,0 +1,235 @@
+//! Flavors, images and external networks, as Nova, Glance and Neutron list them.
+//!
+//! Records are read one by one and only for the fields used, so one odd record hides only itself.
+
+use std::collections::{BTreeMap, HashSet};
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::call::{Error, Service};
+use super::paging::PAGE_SIZE;
+use super::session::Session;
+use crate::domain::exclusion::{Exclusion, Kind, Reason};
+use crate::domain::flavor::RawFlavor;
+use crate::domain::image::RawImage;
+use crate::domain::network::Network;
+use crate::domain::region::RawInventory;
+use crate::ports::{CloudError, Inventory};
+
+/// Glance's own fields that hold text. Every other text field is a property.
+const IMAGE_FIELDS: [&str; 16] = [
+    "checksum",
+    "container_format",
+    "created_at",
+    "direct_url",
+    "disk_format",
+    "file",
+    "id",
+    "name",
+    "os_hash_algo",
+    "os_hash_value",
+    "owner",
+    "schema",
+    "self",
+    "status",
+    "updated_at",
+    "visibility",
+];
+
+/// Reads a cloud with the service account's project token.
+pub struct Reader(pub Session);
+
+type Records<T> = Vec<Result<T, Exclusion>>;
+
+#[async_trait]
+impl Inventory for Reader {
+    async fn fetch(&self) -> Result<RawInventory, CloudError> {
+        // Not `try_join`: a cancelled login would be repeated, and could count against the account.
+        let (flavors, images, networks) =
+            tokio::join!(self.flavors(), self.images(), self.networks());
+        let mut unreadable = Vec::new();
+        Ok(RawInventory {
+            flavors: sift(flavors?, &mut unreadable),
+            images: sift(images?, &mut unreadable),
+            networks: networks?,
+            unreadable,
+        })
+    }
+}
+
+impl Reader {
+    async fn flavors(&self) -> Result<Records<RawFlavor>, Error> {
+        let call = Service::Nova.get(&["flavors", "detail"]).query("limit", PAGE_SIZE);
+        let decode = |record: Value| match record.is_object() && record["extra_specs"].is_null() {
+            true => Err(Error::from(CloudError::Refused(
+                "Nova left extra_specs out of its flavors, so GPUs cannot be counted; it needs a \
+                 project-scoped token that the policy os_compute_api:os-flavor-extra-specs:index \
+                 allows, and API version 2.61"
+                    .to_owned(),
+            ))),
+            false => Ok(read(Kind::Flavor, &record, flavor)),
+        };
+        self.0.list_with(&call, "flavors", decode).await
+    }
+
+    /// Lists everything, so that a changed rule needs no new fetch and each exclusion has a reason.
+    async fn images(&self) -> Result<Records<RawImage>, Error> {
+        let images = all_images(&self.0, None).await?;
+        Ok(images.into_iter().map(|(image, _)| image).collect())
+    }
+
+    async fn networks(&self) -> Result<Vec<Network>, Error> {
+        if !self.0.has(Service::Neutron).await? {
+            return Ok(Vec::new());
+        }
+        let call = Service::Neutron.get(&["networks"]).query("router:external", "true");
+        let networks = self.0.list_with(&call, "networks", |record| Ok(network(&record))).await?;
+        Ok(networks.into_iter().flatten().collect())
+    }
+}
+
+/// Every image that a session can see, hidden ones too, each with whether it is protected.
+pub async fn all_images(
+    session: &Session,
+    owner: Option<&str>,
+) -> Result<Vec<(Result<RawImage, Exclusion>, bool)>, Error> {
+    let mut call = Service::Glance.get(&["images"]).query("visibility", "all");
+    if let Some(owner) = owner {
+        call = call.query("owner", owner);
+    }
+    let call = call.query("limit", PAGE_SIZE);
+    let decode =
+        |record: Value| Ok((read(Kind::Image, &record, image), flag(&record["protected"], false)));
+    let mut images = session.list_with(&call, "images", decode).await?;
+    let hidden = session.list_with(&call.query("os_hidden", "true"), "images", decode).await?;
+
+    // An image hidden between the two lists is in both, and the later word stands.
+    let id = |image: &Result<RawImage, Exclusion>| match image {
+        Ok(RawImage { id, .. }) | Err(Exclusion { id, .. }) => id.clone(),
+    };
+    let hidden_ids: HashSet<String> = hidden.iter().map(|(image, _)| id(image)).collect();
+    images.retain(|(image, _)| !hidden_ids.contains(&id(image)));
+    images.extend(hidden);
+    Ok(images)
+}
+
+fn sift<T>(records: Records<T>, unreadable: &mut Vec<Exclusion>) -> Vec<T> {
+    records.into_iter().filter_map(|record| record.map_err(|it| unreadable.push(it)).ok()).collect()
+}
+
+/// A decoder fails with the name of the field that it could not use.
+type Decoded<T> = Result<T, &'static str>;
+
+fn read<T>(kind: Kind, record: &Value, decode: fn(&Value) -> Decoded<T>) -> Result<T, Exclusion> {
+    decode(record).map_err(|field| {
+        let label = |field| text(record, field).unwrap_or_default();
+        let message = format!("the cloud's record of it has no usable {field}");
+        Reason::Unreadable.because(message).of(kind, &label("id"), &label("name"))
+    })
+}
+
+fn flavor(record: &Value) -> Decoded<RawFlavor> {
+    let id = text(record, "id")?;
+    let extra_specs = record["extra_specs"].as_object().ok_or("extra_specs")?.iter();
+    let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Ok(RawFlavor {
+        name: text(record, "name").unwrap_or_else(|_| id.clone()),
+        id,
+        cpus: number(record, "vcpus")?.try_into().map_err(|_| "vcpus")?,
+        memory_mib: number(record, "ram")?,
+        disk_gb: number(record, "disk")?,
+        swap_mib: number(record, "swap").unwrap_or(0),
+        private: !flag(&record["os-flavor-access:is_public"], true),
+        disabled: flag(&record["OS-FLV-DISABLED:disabled"], false),
+        extra_specs: extra_specs.map(|(key, value)| (key.clone(), as_text(value))).collect(),
+    })
+}
+
+fn image(record: &Value) -> Decoded<RawImage> {
+    let fields = record.as_object().into_iter().flatten();
+    let properties: BTreeMap<_, _> = fields
+        .filter(|(key, _)| !IMAGE_FIELDS.contains(&key.as_str()))
+        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+        .collect();
+    Ok(RawImage {
+        id: text(record, "id")?,
+        name: text(record, "name").unwrap_or_default(),
+        created: text(record, "created_at")?.parse().map_err(|_| "created_at")?,
+        status: text(record, "status")?,
+        visibility: text(record, "visibility")?,
+        owner: text(record, "owner").ok(),
+        hidden: flag(&record["os_hidden"], false),
+        size: number(record, "size").ok(),
+        virtual_size: number(record, "virtual_size").ok(),
+        min_disk_gib: number(record, "min_disk").unwrap_or(0),
+        min_memory_mib: number(record, "min_ram").unwrap_or(0),
+        properties,
+    })
+}
+
+fn network(record: &Value) -> Option<Network> {
+    let tags = record["tags"].as_array().into_iter().flatten();
+    flag(&record["router:external"], true).then_some(Network {
+        id: text(record, "id").ok()?,
+        name: text(record, "name").unwrap_or_default(),
+        tags: tags.filter_map(|tag| Some(tag.as_str()?.to_owned())).collect(),
+        is_default: flag(&record["is_default"], false),
+    })
+}
+
+fn text(record: &Value, field: &'static str) -> Decoded<String> {
+    record[field].as_str().map(str::to_owned).ok_or(field)
+}
+
+fn number(record: &Value, field: &'static str) -> Decoded<u64> {
+    record[field].as_u64().or_else(|| record[field].as_str()?.parse().ok()).ok_or(field)
+}
+
+/// Some clouds write Python's `"True"` and `"False"`.
+fn flag(value: &Value, default: bool) -> bool {
+    value.as_bool().or_else(|| value.as_str()?.to_lowercase().parse().ok()).unwrap_or(default)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn flavors_are_read_at_every_api_version() {
+        for (swap, swap_mib) in [(json!(""), 0), (json!(0), 0), (json!(512), 512)] {
+            let record = json!({
+                "id": "a b", "name": "n", "vcpus": 2, "ram": 4096, "disk": 20,
+                "swap": swap, "extra_specs": {"resources:VGPU": 1},
+            });
+            let read = flavor(&record).unwrap();
+            assert_eq!((&read.id[..], read.swap_mib), ("a b", swap_mib));
+            assert_eq!((read.disabled, read.private), (false, false));
+            assert_eq!(read.extra_specs["resources:VGPU"], "1");
+        }
+    }
+
+    #[test]
+    fn odd_images_are_read_for_the_fields_that_matter() {
+        let record = json!({
+            "id": "i", "name": null, "size": null, "created_at": "2026-01-01T00:00:00Z",
+            "status": "active", "visibility": "public", "protected": "False", "os_hidden": "False",
+            "properties": "{'a': 1}", "k8s": "1.31.2", "locations": [{}],
+        });
+        let read = image(&record).unwrap();
+        assert_eq!((&read.name[..], read.size, read.hidden), ("", None, false));
+        assert_eq!(read.properties["properties"], "{'a': 1}");
+        assert_eq!(read.properties["k8s"], "1.31.2");
+    }
+
+    #[test]
+    fn an_unusable_record_becomes_an_exclusion_that_names_the_field() {
+        let record = json!({"id": "f", "name": "n", "vcpus": -1, "extra_specs": {}});
+        let exclusion = read(Kind::Flavor, &record, flavor).unwrap_err();
+        assert_eq!((exclusion.reason, &exclusion.id[..]), (Reason::Unreadable, "f"));
+        assert!(exclusion.message.ends_with("vcpus"));
+        assert!(read(Kind::Image, &json!(7), image).is_err());
+    }
+}

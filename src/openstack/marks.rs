@@ -1,0 +1,114 @@
+//! How a [`Mark`] is written onto projects and users, and read back.
+//!
+//! A project carries it twice, in tags and in its description, because Keystone replaces the whole
+//! list when someone edits tags. A user has only a description.
+
+use serde::Deserialize;
+
+use crate::domain::identity::{Mark, Tag};
+
+const OURS: &str = "regiond";
+const LONGEST_TAG: usize = 255;
+
+/// A Keystone project or user.
+#[derive(Debug, Deserialize)]
+pub struct Resource {
+    pub id: String,
+    pub name: String,
+    #[serde(default)]
+    pub enabled: bool,
+    description: Option<String>,
+    /// Users echo any JSON that was stored under this key.
+    #[serde(default)]
+    tags: serde_json::Value,
+}
+
+impl Resource {
+    pub fn mark(&self) -> Option<Mark> {
+        let tags = self.tags.as_array().into_iter().flatten().filter_map(|tag| tag.as_str());
+        let description = self.description.as_deref().unwrap_or_default();
+        parse(tags.collect()).or_else(|| parse(description.split_whitespace().collect()))
+    }
+}
+
+fn parse(words: Vec<&str>) -> Option<Mark> {
+    let field = |name: &str| {
+        let prefix = format!("{OURS}:{name}=");
+        words.iter().find_map(|word| word.strip_prefix(&prefix)).map(str::to_owned)
+    };
+    Some(Mark {
+        installation: field("installation")?,
+        region: field("region")?,
+        identity: field("identity")?,
+    })
+}
+
+fn words(mark: &Mark) -> [String; 3] {
+    [("installation", &mark.installation), ("region", &mark.region), ("identity", &mark.identity)]
+        .map(|(name, value)| format!("{OURS}:{name}={value}"))
+}
+
+pub fn description(mark: &Mark) -> String {
+    format!("Managed by regiond. {}", words(mark).join(" "))
+}
+
+/// Our tags, then a copy of each of the caller's that Keystone can hold. The record has them all.
+pub fn project_tags(mark: &Mark, callers: &[Tag]) -> Vec<String> {
+    let mut tags = vec![OURS.to_owned()];
+    tags.extend(words(mark));
+    for Tag { name, value } in callers {
+        let tag = escape(&format!("{name}={value}"));
+        // MariaDB refuses two tags that differ only in case or in trailing spaces.
+        let repeats =
+            tags.iter().any(|other| other.trim_end().eq_ignore_ascii_case(tag.trim_end()));
+        if tag.len() <= LONGEST_TAG && !repeats && !tag.starts_with(&format!("{OURS}:")) {
+            tags.push(tag);
+        }
+    }
+    tags
+}
+
+/// Percent-encodes what Keystone forbids, and what some of its databases cannot store.
+fn escape(text: &str) -> String {
+    let escaped = text.bytes().map(|byte| match byte {
+        b',' | b'/' | b'%' | ..b' ' | 0x7f.. => format!("%{byte:02X}"),
+        plain => char::from(plain).to_string(),
+    });
+    escaped.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn mark() -> Mark {
+        Mark { installation: "i".into(), region: "r".into(), identity: "x".into() }
+    }
+
+    #[test]
+    fn a_mark_is_read_from_either_place() {
+        let read = |tags: Vec<String>, description: String| {
+            let resource = json!({"id": "", "name": "", "tags": tags, "description": description});
+            serde_json::from_value::<Resource>(resource).unwrap().mark()
+        };
+        assert_eq!(read(project_tags(&mark(), &[]), String::new()), Some(mark()));
+        assert_eq!(read(vec![], description(&mark())), Some(mark()));
+        assert_eq!(read(vec![OURS.into()], "Managed by regiond.".into()), None);
+    }
+
+    #[test]
+    fn callers_tags_are_made_to_fit_and_cannot_forge_a_mark() {
+        let long = "v".repeat(300);
+        let callers = [
+            ("a/b", "c,d 😀"),
+            ("Team", "x"),
+            ("team", "X "),
+            ("long", &long),
+            ("regiond:installation", "theirs"),
+        ];
+        let callers = callers.map(|(name, value)| Tag { name: name.into(), value: value.into() });
+        assert_eq!(project_tags(&mark(), &callers)[4..], ["a%2Fb=c%2Cd %F0%9F%98%80", "Team=x"]);
+    }
+}

@@ -1,0 +1,58 @@
+//! A thin client for Keystone, Nova, Glance and Neutron.
+//!
+//! Each cloud needs two tokens. Only a domain token may manage projects and users, and with one
+//! the other services refuse, or worse, answer 200 and leave things out.
+
+mod call;
+mod clouds_yaml;
+mod endpoints;
+mod inventory;
+mod keystone;
+mod lockout;
+mod marks;
+mod neutron;
+mod paging;
+mod session;
+mod tenancy;
+mod tenant;
+mod transport;
+mod visit;
+
+use std::sync::Arc;
+
+use self::keystone::Keystone;
+use self::lockout::Guards;
+use self::session::{Scope, Session, User};
+use self::transport::Transport;
+use crate::domain::region::{Account, Site};
+use crate::ports::{Cloud, CloudError, Connector};
+use crate::telemetry::metrics::Metrics;
+
+/// Opens OpenStack clouds.
+pub struct OpenStack {
+    guards: Guards,
+    metrics: Arc<Metrics>,
+}
+
+impl OpenStack {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self { guards: Guards::default(), metrics }
+    }
+}
+
+impl Connector for OpenStack {
+    fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError> {
+        let transport = Arc::new(Transport::new(site.clone(), self.metrics.clone())?);
+        let user = User {
+            id: account.user_id.clone(),
+            password: account.password.clone(),
+            guard: Some(self.guards.of(site, account)),
+        };
+        let domain_id = account.domain_id.clone();
+        let manager = Arc::new(Session::new(transport, user, Scope::Domain(domain_id.clone())));
+        Ok(Cloud {
+            inventory: Arc::new(inventory::Reader(manager.in_project(account.project_id.clone()))),
+            tenancy: Arc::new(tenancy::Domain(Keystone { session: manager, domain_id })),
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! One user in one scope: its token, and the calls made with it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::call::{Call, Error, Named, Reply, Service};
+use super::endpoints::Catalog;
+use super::lockout::{self, Guard};
+use super::marks;
+use super::transport::Transport;
+use crate::domain::region::Site;
+use crate::ports::CloudError;
+
+/// Who logs in.
+#[derive(Clone)]
+pub struct User {
+    pub id: String,
+    pub password: SecretString,
+    /// Set for the service account. Identities' users cannot be locked out.
+    pub guard: Option<Arc<Guard>>,
+}
+
+/// What a token is for.
+pub enum Scope {
+    Domain(String),
+    Project(String),
+    /// A project of the service account: the given one, or else any.
+    ServiceProject {
+        manager: Arc<Session>,
+        id: Option<String>,
+    },
+}
+
+/// A login's result.
+pub struct Token {
+    secret: SecretString,
+    renew_at: Instant,
+    pub catalog: Catalog,
+    pub role_ids: Vec<String>,
+}
+
+type LoginOutcome = Result<Arc<Token>, CloudError>;
+
+pub struct Session {
+    pub transport: Arc<Transport>,
+    pub user: User,
+    scope: Scope,
+    /// The last login and when it ended. Callers that waited for it share its outcome.
+    login: Mutex<Option<(Instant, LoginOutcome)>>,
+}
+
+impl Session {
+    pub fn new(transport: Arc<Transport>, user: User, scope: Scope) -> Self {
+        Self { transport, user, scope, login: Mutex::default() }
+    }
+
+    /// The same user in a project, given its session in the domain.
+    pub fn in_project(self: &Arc<Self>, id: Option<String>) -> Self {
+        let scope = Scope::ServiceProject { manager: self.clone(), id };
+        Self::new(self.transport.clone(), self.user.clone(), scope)
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.transport.site
+    }
+
+    /// Sends a call. If the token is refused, logs in once more and tries once more.
+    pub async fn send(&self, call: &Call) -> Result<Reply, Error> {
+        let token = self.token().await?;
+        match self.send_with(&token, call).await {
+            Err(error) if error.is(401) => {
+                self.send_with(&*self.token_other_than(Some(&token)).await?, call).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Sends a call, and reads the object under `key` in its reply.
+    pub async fn fetch<T: DeserializeOwned>(&self, call: &Call, key: &str) -> Result<T, Error> {
+        call.decode(&self.send(call).await?, key)
+    }
+
+    /// Deletes something, unless it is already gone.
+    pub async fn remove(&self, service: Service, path: &[&str]) -> Result<(), Error> {
+        match self.send(&service.delete(path)).await {
+            Err(error) if !error.is(404) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the site's region has a service.
+    pub async fn has(&self, service: Service) -> Result<bool, CloudError> {
+        Ok(self.token().await?.catalog.find(service, self.site())?.is_some())
+    }
+
+    pub async fn token(&self) -> Result<Arc<Token>, CloudError> {
+        self.token_other_than(None).await
+    }
+
+    async fn send_with(&self, token: &Token, call: &Call) -> Result<Reply, Error> {
+        let endpoint = token.catalog.find(call.service, self.site())?.ok_or_else(|| {
+            CloudError::Refused(format!("the catalog has no {:?} in this region", call.service))
+        })?;
+        self.transport.send(call, &endpoint, Some(&token.secret)).await
+    }
+
+    async fn token_other_than(&self, dead: Option<&Arc<Token>>) -> Result<Arc<Token>, CloudError> {
+        let asked = Instant::now();
+        let mut login = self.login.lock().await;
+        let is_good = |token: &Arc<Token>| {
+            asked < token.renew_at && dead.is_none_or(|dead| !Arc::ptr_eq(dead, token))
+        };
+        match &*login {
+            Some((_, Ok(token))) if is_good(token) => Ok(token.clone()),
+            Some((ended, Err(error))) if *ended > asked => Err(error.clone()),
+            _ => {
+                let outcome = Box::pin(self.log_in()).await.map(Arc::new);
+                *login = Some((Instant::now(), outcome.clone()));
+                outcome
+            }
+        }
+    }
+
+    async fn log_in(&self) -> Result<Token, CloudError> {
+        let (scope, known_cause) = match &self.scope {
+            Scope::Domain(id) => (json!({"domain": {"id": id}}), None),
+            Scope::Project(id) => (json!({"project": {"id": id}}), None),
+            Scope::ServiceProject { manager, id } => {
+                let (id, known_cause) = manager.choose_project(id.as_deref()).await?;
+                (json!({"project": {"id": id}}), known_cause)
+            }
+        };
+        let Some(guard) = &self.user.guard else { return Ok(self.authenticate(scope).await?) };
+        let mut refusal = guard.lock().await;
+        refusal.check()?;
+        match self.authenticate(scope).await {
+            Err(error) if error.is(401) => Err(known_cause.unwrap_or_else(|| {
+                let error = CloudError::from(error).advise(&format!(
+                    "check the Secret's user-id, password (used without any trailing newline) and \
+                     domain-id, and that the user has a role on the domain; so as not to lock the \
+                     account, the next try is when the Secret changes or in {} minutes",
+                    lockout::PAUSE.as_secs() / 60
+                ));
+                refusal.record(&error);
+                error
+            })),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Picks the project to log in to, with the reason to expect a refusal, if there is one.
+    ///
+    /// Keystone refuses a missing role and a wrong password alike. Asking first with the domain
+    /// token tells them apart, and spends no try on a password that has been changed.
+    async fn choose_project(
+        &self,
+        wanted: Option<&str>,
+    ) -> Result<(String, Option<CloudError>), CloudError> {
+        let call = Service::Keystone.get(&["auth", "projects"]);
+        let mut projects: Vec<marks::Resource> = self.fetch(&call, "projects").await?;
+        projects.retain(|project| project.enabled);
+        if let Some(id) = wanted {
+            let no_role = CloudError::Refused(format!(
+                "the user has no role on the project {id}, or that project is disabled or gone; \
+                 grant it member there, or correct the Secret's project-id"
+            ));
+            let is_listed = projects.iter().any(|project| project.id == id);
+            return Ok((id.to_owned(), (!is_listed).then_some(no_role)));
+        }
+        let standing = projects.into_iter().filter(|project| project.mark().is_none());
+        standing.map(|project| project.id).min().map(|id| (id, None)).ok_or_else(|| {
+            CloudError::Refused(
+                "the user can log in to no project, and flavors and images need one; grant it \
+                 member on a project, and add that project's ID to the Secret as project-id"
+                    .to_owned(),
+            )
+        })
+    }
+
+    async fn authenticate(&self, scope: Value) -> Result<Token, Error> {
+        #[derive(Deserialize)]
+        struct Details {
+            issued_at: Option<Timestamp>,
+            expires_at: Timestamp,
+            #[serde(default)]
+            catalog: Catalog,
+            #[serde(default)]
+            roles: Vec<Named>,
+        }
+
+        let user = json!({"id": self.user.id, "password": self.user.password.expose_secret()});
+        let identity = json!({"methods": ["password"], "password": {"user": user}});
+        let body = json!({"auth": {"identity": identity, "scope": scope}});
+        let call = Service::Keystone.post(&["auth", "tokens"], body);
+        let call = call.repeatable().carrying(&self.user.password);
+
+        let started = Instant::now();
+        let keystone = Service::Keystone.api_root(&self.site().endpoint);
+        let reply = self.transport.send(&call, &keystone, None).await;
+        let reply = reply.map_err(|error| error.advise(404, "check spec.openstack.endpoint"))?;
+        let details: Details = call.decode(&reply, "token")?;
+        let secret = reply.headers.get("x-subject-token").and_then(|value| value.to_str().ok());
+        let secret = secret.filter(|secret| !secret.is_empty());
+
+        // Both times are Keystone's, so a difference between its clock and ours does not matter.
+        let issued = details.issued_at.unwrap_or_else(Timestamp::now);
+        let life =
+            Duration::try_from(details.expires_at.duration_since(issued)).unwrap_or_default();
+        Ok(Token {
+            secret: secret.ok_or_else(|| call.unavailable("gave no X-Subject-Token"))?.into(),
+            renew_at: started + life.min(Duration::from_hours(24)) * 2 / 3,
+            catalog: details.catalog,
+            role_ids: details.roles.into_iter().map(|role| role.id).collect(),
+        })
+    }
+}

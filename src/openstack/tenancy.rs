@@ -1,0 +1,179 @@
+//! [`Tenancy`] on a Keystone domain.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::call::{Call, Error, Service};
+use super::keystone::{Ensured, Keystone};
+use super::marks;
+use super::session::{Scope, Session, User};
+use super::tenant::OwnUser;
+use super::visit::Stay;
+use crate::domain::identity::{Identity, Mark, Part};
+use crate::domain::quota::Quotas;
+use crate::domain::region::WantedRole;
+use crate::ports::{CloudError, CloudRole, Footprint, Login, Sighting, Tenancy, Tenant, Visit};
+
+/// A password change revokes tokens by the whole second, those issued just after it included.
+const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
+const PASSWORD_RULE: &str = "generated passwords have 36 characters, with both cases, digits and \
+    a '!'; Keystone's [security_compliance] password_regex must allow that";
+
+pub struct Domain(pub Keystone);
+
+#[async_trait]
+impl Tenancy for Domain {
+    fn realm(&self) -> String {
+        // Domain IDs are random and so outlast a change of address, but every cloud has `default`.
+        match self.0.domain_id.as_str() {
+            "default" => {
+                format!(
+                    "default at {}",
+                    Service::Keystone.api_root(&self.0.session.site().endpoint)
+                )
+            }
+            id => id.to_owned(),
+        }
+    }
+
+    async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError> {
+        Ok(self.0.resolve_roles(wanted).await?)
+    }
+
+    async fn ensure_project(&self, mark: &Mark, identity: &Identity) -> Result<String, CloudError> {
+        let fields = json!({"tags": marks::project_tags(mark, &identity.tags)});
+        let (Ensured::Created(id) | Ensured::Adopted(id)) =
+            self.0.ensure(Part::Project, mark, fields, None).await?;
+        Ok(id)
+    }
+
+    async fn ensure_user(&self, mark: &Mark) -> Result<Login, CloudError> {
+        let password = generate_password();
+        // Nobody knows this password, so rules made for people could only break the cluster.
+        let options = json!({
+            "ignore_change_password_upon_first_use": true,
+            "ignore_password_expiry": true,
+            "ignore_lockout_failure_attempts": true,
+            "ignore_user_inactivity": true,
+        });
+        let fields = json!({"password": password.expose_secret(), "options": options});
+        let ensured = self.0.ensure(Part::User, mark, fields, Some(&password)).await;
+        match ensured.map_err(|error| error.advise(400, PASSWORD_RULE))? {
+            Ensured::Created(user_id) => Ok(Login { user_id, password }),
+            Ensured::Adopted(user_id) => self.reset_password(&user_id).await,
+        }
+    }
+
+    async fn reset_password(&self, user_id: &str) -> Result<Login, CloudError> {
+        let password = generate_password();
+        let fields = json!({"password": password.expose_secret()});
+        let reset = self.0.update(Part::User, user_id, fields, Some(&password)).await;
+        reset.map_err(|error| error.advise(400, PASSWORD_RULE))?;
+        tokio::time::sleep(REVOCATION_WINDOW).await;
+        Ok(Login { user_id: user_id.to_owned(), password })
+    }
+
+    async fn grant(
+        &self,
+        project_id: &str,
+        user_id: &str,
+        roles: &[CloudRole],
+    ) -> Result<Vec<String>, CloudError> {
+        let granted = self.0.grant(project_id, user_id, roles).await?;
+        Ok(granted.into_iter().map(|role| role.wanted.name).collect())
+    }
+
+    async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError> {
+        let call = Service::Nova.put(&["os-quota-sets", project_id], json!({"quota_set": quotas}));
+        let mend = "Nova's policy rule os_compute_api:os-quota-sets:update must allow \
+            \"role:manager and project_id:%(project_id)s\", or else remove identity.quotas";
+        Ok(self.as_project_manager(project_id, &call).await.map_err(|it| it.advise(403, mend))?)
+    }
+
+    async fn sign_in(&self, login: Login, project_id: &str) -> Result<Box<dyn Tenant>, CloudError> {
+        let user_id = login.user_id.clone();
+        let session = match self.log_in(login, project_id).await {
+            // A cloud that forces a change on first use expires the password given at creation,
+            // whatever the user's options say. It honours them for a password set later.
+            Err(CloudError::Refused(_)) => {
+                self.log_in(self.reset_password(&user_id).await?, project_id).await?
+            }
+            session => session?,
+        };
+        Ok(Box::new(OwnUser(session)))
+    }
+
+    async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError> {
+        let (project, user) = tokio::join!(
+            self.0.find(Part::Project, mark, identity.project_id.as_deref()),
+            self.0.find(Part::User, mark, identity.user_id.as_deref()),
+        );
+        Ok(Footprint { project: project?, user: user? })
+    }
+
+    async fn survey(&self) -> Result<Vec<Sighting>, CloudError> {
+        let mut sightings = Vec::new();
+        for part in [Part::Project, Part::User] {
+            let all = self.0.all(part).await?.into_iter();
+            sightings
+                .extend(all.filter_map(|it| Some(Sighting { mark: it.mark()?, part, id: it.id })));
+        }
+        Ok(sightings)
+    }
+
+    async fn enable(&self, part: Part, id: &str) -> Result<(), CloudError> {
+        Ok(self.0.update(part, id, json!({"enabled": true}), None).await?)
+    }
+
+    async fn visit(
+        &self,
+        project_id: &str,
+        roles: &[CloudRole],
+    ) -> Result<Box<dyn Visit>, CloudError> {
+        Ok(Box::new(Stay::begin(&self.0, project_id, roles).await?))
+    }
+
+    async fn clear_quotas(&self, project_id: &str) -> Result<(), CloudError> {
+        let call = Service::Nova.delete(&["os-quota-sets", project_id]);
+        match self.as_project_manager(project_id, &call).await.map_err(CloudError::from) {
+            // A few rows that hold no resource are no reason to strand the project.
+            Err(CloudError::Refused(cause)) => {
+                tracing::warn!(project_id, cause, "quotas left behind");
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError> {
+        Ok(self.0.delete(part, id, mark).await?)
+    }
+}
+
+impl Domain {
+    async fn log_in(&self, login: Login, project_id: &str) -> Result<Session, CloudError> {
+        let user = User { id: login.user_id, password: login.password, guard: None };
+        let scope = Scope::Project(project_id.to_owned());
+        let session = Session::new(self.0.session.transport.clone(), user, scope);
+        session.token().await.map(|_| session)
+    }
+
+    /// The identity's own user never gets this role, or it could raise its own quotas.
+    async fn as_project_manager(&self, project_id: &str, call: &Call) -> Result<(), Error> {
+        let manager = WantedRole { name: "manager".to_owned(), optional: false };
+        let roles = self.0.resolve_roles(&[manager]).await?;
+        let stay = Stay::begin(&self.0, project_id, &roles).await?;
+        let outcome = stay.session.send(call).await;
+        stay.leave().await?;
+        outcome.map(drop)
+    }
+}
+
+/// The fixed start satisfies the usual rules on character classes; the rest is 122 random bits.
+fn generate_password() -> SecretString {
+    format!("Rd7!{}", Uuid::new_v4().simple()).into()
+}

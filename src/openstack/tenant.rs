@@ -1,0 +1,97 @@
+//! [`Tenant`]: the calls made as an identity's own user.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::call::{Named, Service};
+use super::clouds_yaml::ClientConfig;
+use super::session::Session;
+use crate::ports::{CloudError, Issued, Tenant};
+
+const CREDENTIAL_PREFIX: &str = "regiond-";
+
+pub struct OwnUser(pub Session);
+
+#[async_trait]
+impl Tenant for OwnUser {
+    async fn ensure_server_group(&self, name: &str, policy: &str) -> Result<String, CloudError> {
+        // Nova allows twins, so a lost reply is resolved by looking, never by sending again.
+        let call = Service::Nova.get(&["os-server-groups"]);
+        let mut groups: Vec<Named> = self.0.list(&call, "server_groups").await?;
+        groups.retain(|group| group.name.as_deref() == Some(name));
+        if let Some(kept) = groups.pop() {
+            for twin in groups {
+                self.0.remove(Service::Nova, &["os-server-groups", &twin.id]).await?;
+            }
+            return Ok(kept.id);
+        }
+        let body = json!({"server_group": {"name": name, "policies": [policy]}});
+        let call = Service::Nova.post(&["os-server-groups"], body);
+        Ok(self.0.fetch::<Named>(&call, "server_group").await?.id)
+    }
+
+    async fn issue_credential(&self, expires: Option<Timestamp>) -> Result<Issued, CloudError> {
+        #[derive(Deserialize)]
+        struct Created {
+            id: String,
+            secret: SecretString,
+        }
+
+        let (token, site) = (self.0.token().await?, self.0.site());
+        let (auth_url, region) =
+            (token.catalog.workload_auth_url(site)?, token.catalog.region(site)?);
+        // Older Keystones leave implied roles out unless they are named.
+        let roles: Vec<Value> = token.role_ids.iter().map(|id| json!({"id": id})).collect();
+        let body = json!({"application_credential": {
+            "name": format!("{CREDENTIAL_PREFIX}{}", Uuid::new_v4()),
+            "roles": roles,
+            "expires_at": expires.map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string()),
+        }});
+        let call = Service::Keystone.post(&self.credentials_path(), body);
+        let Created { id, secret } = self.0.fetch(&call, "application_credential").await?;
+
+        let interface = &site.workload_interface;
+        let config =
+            ClientConfig { auth_url: &auth_url, region, interface, id: &id, secret: &secret };
+        Ok(Issued { clouds_yaml: config.clouds_yaml(), ca_bundle: site.ca_bundle.clone(), id })
+    }
+
+    async fn keep_credentials(&self, kept: &[String]) -> Result<(), CloudError> {
+        let path = self.credentials_path();
+        let call = Service::Keystone.get(&path);
+        for Named { id, name } in self.0.list(&call, "application_credentials").await? {
+            if !kept.contains(&id) && name.is_some_and(|name| name.starts_with(CREDENTIAL_PREFIX)) {
+                self.0.remove(Service::Keystone, &[&path[..], &[&id]].concat()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_key_pairs(&self) -> Result<(), CloudError> {
+        #[derive(Deserialize)]
+        struct Item {
+            keypair: KeyPair,
+        }
+        #[derive(Deserialize)]
+        struct KeyPair {
+            name: String,
+        }
+
+        for Item { keypair } in
+            self.0.list(&Service::Nova.get(&["os-keypairs"]), "keypairs").await?
+        {
+            self.0.remove(Service::Nova, &["os-keypairs", &keypair.name]).await?;
+        }
+        Ok(())
+    }
+}
+
+impl OwnUser {
+    fn credentials_path(&self) -> [&str; 3] {
+        ["users", &self.0.user.id, "application_credentials"]
+    }
+}

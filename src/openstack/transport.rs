@@ -1,0 +1,188 @@
+//! HTTP to one cloud, with bounds on time, size, retries and concurrency.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::BytesMut;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use url::Url;
+
+use super::call::{Call, Error, Reply, Service};
+use crate::domain::region::Site;
+use crate::domain::text::excerpt;
+use crate::ports::CloudError;
+use crate::telemetry::metrics::Metrics;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For one attempt, from the first byte sent to the last received.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRIES: usize = 2;
+/// A longer `Retry-After` fails the call instead of holding it.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const CONCURRENT_CALLS: usize = 8;
+const LARGEST_REPLY: usize = 32 << 20;
+/// The first version that lists extra specs with flavors; Nova has had it since Rocky.
+const NOVA_VERSION: &str = "compute 2.61";
+
+pub struct Transport {
+    pub site: Site,
+    client: Client,
+    permits: Semaphore,
+    metrics: Arc<Metrics>,
+}
+
+/// An attempt that brought no whole reply.
+enum Broken {
+    Http(reqwest::Error),
+    TooLarge,
+}
+
+impl Transport {
+    pub fn new(site: Site, metrics: Arc<Metrics>) -> Result<Self, CloudError> {
+        let same_origin = redirect::Policy::custom(|next| match next.previous() {
+            hops @ [first, ..] if hops.len() <= 3 && first.origin() == next.url().origin() => {
+                next.follow()
+            }
+            _ => next.stop(),
+        });
+        let bundle = site.ca_bundle.as_deref().unwrap_or_default();
+        let client = Certificate::from_pem_bundle(bundle.as_bytes()).and_then(|roots| {
+            Client::builder()
+                .user_agent(concat!("regiond/", env!("CARGO_PKG_VERSION")))
+                .tls_certs_merge(roots)
+                .redirect(same_origin)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .timeout(CALL_TIMEOUT)
+                .build()
+        });
+        let client = client.map_err(|error| {
+            CloudError::Refused(format!("TLS cannot be set up: {}", root_cause(&error)))
+        })?;
+        Ok(Self { site, client, permits: Semaphore::new(CONCURRENT_CALLS), metrics })
+    }
+
+    /// Sends a call, trying again where that is safe. Only a 2xx reply is a success.
+    pub async fn send(
+        &self,
+        call: &Call,
+        endpoint: &Url,
+        token: Option<&SecretString>,
+    ) -> Result<Reply, Error> {
+        let first_delay = Duration::from_millis(100);
+        let backoff = ExponentialBuilder::new().with_min_delay(first_delay).with_jitter();
+        let mut delays = backoff.with_max_times(RETRIES).build();
+        loop {
+            let outcome = self.attempt(call, self.request(call, endpoint, token)?).await;
+            match delays.next().zip(wait_before_retry(call, &outcome)) {
+                Some((delay, asked)) => tokio::time::sleep(delay.max(asked)).await,
+                None => {
+                    return match outcome {
+                        Ok(reply) if reply.status.is_success() => Ok(reply),
+                        Ok(reply) => Err(call.failure(&reply, token)),
+                        Err(broken) => Err(call.unavailable(&broken.describe(endpoint))),
+                    };
+                }
+            }
+        }
+    }
+
+    fn request(
+        &self,
+        call: &Call,
+        endpoint: &Url,
+        token: Option<&SecretString>,
+    ) -> Result<RequestBuilder, Error> {
+        let mut request = self.client.request(call.method.clone(), call.url(endpoint));
+        request = request.header(ACCEPT, "application/json");
+        if let Some(token) = token {
+            let mut value = HeaderValue::from_str(token.expose_secret())
+                .map_err(|_| call.unavailable("cannot carry the token that Keystone gave"))?;
+            value.set_sensitive(true);
+            request = request.header("x-auth-token", value);
+        }
+        request = match (call.service, &call.method) {
+            (Service::Nova, _) => request.header("openstack-api-version", NOVA_VERSION),
+            (Service::Glance, &Method::PATCH) => {
+                request.header(CONTENT_TYPE, "application/openstack-images-v2.1-json-patch")
+            }
+            _ => request,
+        };
+        Ok(match &call.body {
+            Some(body) => request.json(body),
+            None => request,
+        })
+    }
+
+    async fn attempt(&self, call: &Call, request: RequestBuilder) -> Result<Reply, Broken> {
+        let _permit = self.permits.acquire().await;
+        let started = Instant::now();
+        let outcome = read(request).await;
+        let label = match &outcome {
+            Ok(reply) if reply.status.is_success() => "success",
+            Ok(reply) if reply.is_transient() => "server_error",
+            Ok(_) => "refused",
+            Err(Broken::Http(error)) if error.is_timeout() => "timeout",
+            Err(_) => "connection_error",
+        };
+        let took = started.elapsed();
+        self.metrics.cloud_call(call.service.into(), label, took);
+        let status = outcome.as_ref().ok().map(|reply| reply.status.as_u16());
+        tracing::debug!(%call, status, outcome = label, seconds = took.as_secs_f64(), "cloud call");
+        outcome
+    }
+}
+
+async fn read(request: RequestBuilder) -> Result<Reply, Broken> {
+    let mut response = request.send().await.map_err(Broken::Http)?;
+    let mut body = BytesMut::new();
+    while let Some(chunk) = response.chunk().await.map_err(Broken::Http)? {
+        if body.len() + chunk.len() > LARGEST_REPLY {
+            return Err(Broken::TooLarge);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    let headers = std::mem::take(response.headers_mut());
+    Ok(Reply { status: response.status(), headers, body: body.freeze() })
+}
+
+/// The least wait before another attempt, or `None` if there should be none.
+fn wait_before_retry(call: &Call, outcome: &Result<Reply, Broken>) -> Option<Duration> {
+    match outcome {
+        // A call that never connected, or was throttled, had no effect.
+        Err(Broken::Http(error)) if error.is_connect() || call.repeatable => Some(Duration::ZERO),
+        Ok(reply) if reply.status == 429 || reply.is_transient() && call.repeatable => {
+            let header = reply.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+            let asked = header.and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
+            Some(Duration::from_secs(asked)).filter(|asked| *asked <= LONGEST_WAIT)
+        }
+        _ => None,
+    }
+}
+
+impl Broken {
+    fn describe(&self, endpoint: &Url) -> String {
+        let origin = endpoint.origin().ascii_serialization();
+        match self {
+            Self::TooLarge => format!("gave a reply of over {} MiB", LARGEST_REPLY >> 20),
+            Self::Http(error) if error.is_timeout() => format!("timed out at {origin}"),
+            Self::Http(error) => {
+                let cause = root_cause(error);
+                let mend = match cause.contains("certificate") {
+                    true => "; if the cloud has a private CA, give it as spec.openstack.caBundle",
+                    false => "",
+                };
+                format!("failed at {origin}: {cause}{mend}")
+            }
+        }
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    excerpt(&chain.last().unwrap_or(error).to_string())
+}

@@ -1,0 +1,20 @@
+//! Who vouches for callers.
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+use crate::domain::access::Caller;
+
+/// Tells whose a bearer token is.
+#[async_trait]
+pub trait Authenticator: Send + Sync {
+    async fn authenticate(&self, token: &SecretString) -> Result<Caller, AuthError>;
+}
+
+/// Why a token was not accepted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AuthError {
+    /// The token is not valid.
+    #[error("{0}")]
+    Rejected(String),
+}

@@ -1,0 +1,183 @@
+//! A cloud, for listing and for provisioning.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use secrecy::SecretString;
+
+use crate::domain::identity::{Identity, Mark, Part};
+use crate::domain::quota::Quotas;
+use crate::domain::region::{Account, RawInventory, Site, WantedRole};
+
+/// Opens clouds. It makes no call: logins happen on first use.
+pub trait Connector: Send + Sync {
+    fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError>;
+}
+
+/// The two faces of a cloud.
+#[derive(Clone)]
+pub struct Cloud {
+    pub inventory: Arc<dyn Inventory>,
+    pub tenancy: Arc<dyn Tenancy>,
+}
+
+/// A failed cloud call. The message is safe to show and to store.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CloudError {
+    /// The cloud said no, and will again until someone changes something.
+    #[error("{0}")]
+    Refused(String),
+    /// There was no clear answer. The call may have taken effect, or still may.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl CloudError {
+    /// Adds what to do about a refusal.
+    pub fn advise(self, mend: &str) -> Self {
+        match self {
+            Self::Refused(cause) => Self::Refused(format!("{cause}; {mend}")),
+            unavailable => unavailable,
+        }
+    }
+}
+
+/// Lists what a cloud offers.
+#[async_trait]
+pub trait Inventory: Send + Sync {
+    /// Returns whole lists or nothing.
+    async fn fetch(&self) -> Result<RawInventory, CloudError>;
+}
+
+/// Makes and removes identities' parts in a cloud.
+///
+/// Every call can be repeated. IDs come only from calls that checked the identity's [`Mark`].
+#[async_trait]
+pub trait Tenancy: Send + Sync {
+    /// Names the domain being managed. In any other, finding nothing proves nothing.
+    fn realm(&self) -> String;
+
+    /// Looks roles up by name, leaving out optional ones that do not exist.
+    async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError>;
+    /// Creates or adopts the project, and returns its ID.
+    async fn ensure_project(&self, mark: &Mark, identity: &Identity) -> Result<String, CloudError>;
+    /// Creates or adopts the user, with a fresh password.
+    async fn ensure_user(&self, mark: &Mark) -> Result<Login, CloudError>;
+    /// Replaces a user's password, which ends its tokens but not its credentials.
+    async fn reset_password(&self, user_id: &str) -> Result<Login, CloudError>;
+    /// Grants roles, and returns the names of those that the cloud allowed.
+    async fn grant(
+        &self,
+        project_id: &str,
+        user_id: &str,
+        roles: &[CloudRole],
+    ) -> Result<Vec<String>, CloudError>;
+    async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError>;
+    /// Acts as an identity's own user.
+    async fn sign_in(&self, login: Login, project_id: &str) -> Result<Box<dyn Tenant>, CloudError>;
+
+    /// Finds what exists of an identity: by its recorded IDs, else by name.
+    async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError>;
+    /// Every marked project and user in the domain, whichever installation made it.
+    async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
+
+    async fn enable(&self, part: Part, id: &str) -> Result<(), CloudError>;
+    /// Lets the service account into a project, without disturbing the project's user.
+    async fn visit(
+        &self,
+        project_id: &str,
+        roles: &[CloudRole],
+    ) -> Result<Box<dyn Visit>, CloudError>;
+    /// Removes Nova's record of a project's quotas, where the cloud's policy allows it.
+    async fn clear_quotas(&self, project_id: &str) -> Result<(), CloudError>;
+    /// Succeeds if the part is already gone.
+    async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError>;
+}
+
+/// What only an identity's own user can do.
+#[async_trait]
+pub trait Tenant: Send + Sync {
+    /// Leaves exactly one server group of this name, and returns its ID.
+    async fn ensure_server_group(&self, name: &str, policy: &str) -> Result<String, CloudError>;
+    /// Makes a new application credential each time that it is called.
+    async fn issue_credential(&self, expires: Option<Timestamp>) -> Result<Issued, CloudError>;
+    /// Deletes every credential that we made, but for `kept`.
+    async fn keep_credentials(&self, kept: &[String]) -> Result<(), CloudError>;
+    async fn delete_key_pairs(&self) -> Result<(), CloudError>;
+}
+
+/// The service account's stay in an identity's project.
+#[async_trait]
+pub trait Visit: Send + Sync {
+    /// What the project holds that someone may still need.
+    async fn occupants(&self) -> Result<Vec<Occupant>, CloudError>;
+    /// Deletes the servers, and waits until they are gone.
+    async fn delete_servers(&self) -> Result<(), CloudError>;
+    /// Deletes everything that is not an [`Occupant`].
+    async fn clear(&self) -> Result<(), CloudError>;
+    /// Gives up the roles that the stay needed.
+    async fn leave(&self) -> Result<(), CloudError>;
+}
+
+/// A role that exists in the cloud.
+#[derive(Clone, Debug)]
+pub struct CloudRole {
+    pub id: String,
+    pub wanted: WantedRole,
+}
+
+/// A user's password, for as long as one operation needs it.
+#[derive(Debug)]
+pub struct Login {
+    pub user_id: String,
+    pub password: SecretString,
+}
+
+/// A new credential, as the files that a workload reads.
+#[derive(Debug)]
+pub struct Issued {
+    pub id: String,
+    pub clouds_yaml: SecretString,
+    pub ca_bundle: Option<String>,
+}
+
+/// What Keystone holds of one identity.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub project: Option<Found>,
+    pub user: Option<Found>,
+}
+
+/// A project or a user that is provably ours.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub id: String,
+    pub enabled: bool,
+}
+
+/// A marked project or user, as a survey lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    pub mark: Mark,
+    pub part: Part,
+    pub id: String,
+}
+
+/// Something that blocks a project's deletion.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Occupant {
+    pub kind: OccupantKind,
+    pub id: String,
+    pub name: String,
+}
+
+/// The kinds of [`Occupant`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum OccupantKind {
+    Server,
+    Volume,
+    #[strum(to_string = "load balancer")]
+    LoadBalancer,
+}

@@ -1,0 +1,11 @@
+//! What the services need from the outside world. The edges implement these.
+
+mod auth;
+mod cloud;
+#[cfg(test)]
+pub mod contract;
+mod store;
+
+pub use auth::*;
+pub use cloud::*;
+pub use store::*;

@@ -1,0 +1,35 @@
+//! Where identities' records are kept.
+
+use async_trait::async_trait;
+
+use crate::domain::identity::Identity;
+
+/// Keeps identities' records. A write is durable when it returns.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Marks what this installation makes in a cloud.
+    fn installation(&self) -> &str;
+
+    async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError>;
+    /// The records of one region, or of all.
+    async fn list(&self, region: Option<&str>) -> Result<Vec<Identity>, StoreError>;
+    /// The identity that an idempotency key still names.
+    async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError>;
+    /// Adds a record, unless its key already names one. Returns whichever record stands.
+    async fn insert(&self, identity: Identity) -> Result<Identity, StoreError>;
+    /// Replaces a record that nobody has written since it was read, and updates its version.
+    async fn update(&self, identity: &mut Identity) -> Result<(), StoreError>;
+    /// Removes a record and frees its key.
+    async fn remove(&self, identity: &Identity) -> Result<(), StoreError>;
+}
+
+/// A failed store operation.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    /// The record changed or vanished since it was read.
+    #[error("the identity was changed by another request")]
+    Conflict,
+    /// The store could not be read or written. A write may have taken effect.
+    #[error("the identity store failed: {0}")]
+    Unavailable(String),
+}

@@ -1,0 +1,221 @@
+//! Follows a folder of manifests.
+//!
+//! It polls, which works on every file system and through a ConfigMap mount's swapped links. A
+//! change counts once the whole folder has held still, so that a file caught half written, or an
+//! editor's delete-and-rename, is never acted on. A file that turns bad keeps its last good content.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+
+use super::manifest::Manifests;
+use crate::crd::region::SecretRef;
+use crate::crd::{SecretData, declare};
+use crate::domain::access::Audience;
+use crate::domain::region::Declaration;
+use crate::domain::text::fingerprint;
+
+const POLL_PERIOD: Duration = Duration::from_millis(300);
+/// How many more polls must see the same content.
+const STILL_POLLS: u32 = 3;
+const LARGEST_FILE: u64 = 4 << 20;
+
+/// Each manifest file's bytes, or why it cannot be read.
+type Contents = BTreeMap<String, Result<Vec<u8>, String>>;
+
+pub struct Folder {
+    path: PathBuf,
+    files: BTreeMap<String, File>,
+    /// Stands in for `creationTimestamp`, and does not move when a file is edited.
+    first_seen: BTreeMap<String, Timestamp>,
+    applied: String,
+}
+
+#[derive(Default)]
+struct File {
+    last_good: Manifests,
+    error: Option<String>,
+}
+
+impl Folder {
+    /// Reads the folder once. Only a folder that cannot be listed is an error.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let contents = read_folder(path)
+            .with_context(|| format!("cannot read the --config folder {}", path.display()))?;
+        let (files, first_seen) = (BTreeMap::new(), BTreeMap::new());
+        let mut folder = Self { path: path.to_owned(), files, first_seen, applied: String::new() };
+        folder.absorb(contents);
+        Ok(folder)
+    }
+
+    /// Sends the Regions now and after each change, until nobody listens.
+    pub async fn watch(mut self, regions: mpsc::Sender<Vec<Declaration>>) {
+        while regions.send(self.declarations()).await.is_ok() {
+            let contents = self.next_change().await;
+            self.absorb(contents);
+        }
+    }
+
+    async fn next_change(&self) -> Contents {
+        let (mut candidate, mut still, mut was_readable) = (String::new(), 0, true);
+        loop {
+            tokio::time::sleep(POLL_PERIOD).await;
+            let path = self.path.clone();
+            let read = tokio::task::spawn_blocking(move || read_folder(&path)).await;
+            let contents = match read.unwrap_or_else(|error| Err(error.into())) {
+                Ok(contents) => contents,
+                Err(error) => {
+                    if std::mem::take(&mut was_readable) {
+                        tracing::error!(%error, "the --config folder cannot be read; regions keep running");
+                    }
+                    continue;
+                }
+            };
+            was_readable = true;
+            let seen = version(&contents);
+            still = if seen == candidate { still + 1 } else { 0 };
+            if seen != self.applied && still >= STILL_POLLS {
+                return contents;
+            }
+            candidate = seen;
+        }
+    }
+
+    fn absorb(&mut self, contents: Contents) {
+        self.applied = version(&contents);
+        self.files.retain(|name, _| contents.contains_key(name));
+        for (name, bytes) in contents {
+            let file = self.files.entry(name.clone()).or_default();
+            let error = match bytes.and_then(|bytes| Manifests::parse(&bytes)) {
+                Ok(manifests) => {
+                    file.last_good = manifests;
+                    None
+                }
+                Err(error) => Some(format!("{name}: {error}")),
+            };
+            if let Some(error) = error.as_ref().filter(|_| error != file.error) {
+                tracing::error!(
+                    file = name,
+                    error,
+                    "bad manifest file; what it last defined stays"
+                );
+            }
+            file.error = error;
+        }
+
+        let mut first_seen = BTreeMap::new();
+        for (name, file) in &self.files {
+            for region in &file.last_good.regions {
+                let known = self.first_seen.get(&region.name).copied();
+                first_seen.insert(region.name.clone(), known.unwrap_or_else(|| self.born(name)));
+            }
+        }
+        if first_seen.is_empty() {
+            tracing::warn!(folder = %self.path.display(), "no Region is defined");
+        }
+        self.first_seen = first_seen;
+    }
+
+    fn born(&self, file: &str) -> Timestamp {
+        let time = self.path.join(file).metadata().and_then(|it| it.created().or(it.modified()));
+        time.ok().and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now)
+    }
+
+    /// One declaration for each Region's name.
+    fn declarations(&self) -> Vec<Declaration> {
+        let mut declared: BTreeMap<&str, (String, Declaration)> = BTreeMap::new();
+        for (name, file) in &self.files {
+            for region in &file.last_good.regions {
+                let place = format!("{name}: line {}", region.line);
+                let first_seen = self.first_seen.get(&region.name).copied().unwrap_or_default();
+                let mut declaration = declare(&region.value, first_seen, |it| self.secret(it));
+                if let Err(error) = declaration.settings.clone() {
+                    declaration.refuse(format!("{place}: {error}"));
+                }
+                if let Some(error) = &file.error {
+                    declaration.warn(format!("{error}; its last good content stays in force"));
+                }
+                // Letting either twin win could let a stray copy switch verification off.
+                if let Some((other, twin)) = declared.get(region.name.as_str()) {
+                    let error = format!("it is defined twice, at {other} and {place}; remove one");
+                    declaration.refuse(error);
+                    if twin.trust_revision != declaration.trust_revision {
+                        declaration.trust_revision += &twin.trust_revision;
+                        declaration.meta.audience = Audience::ADMINS;
+                    }
+                }
+                declared.insert(&region.name, (place, declaration));
+            }
+        }
+        declared.into_values().map(|(_, declaration)| declaration).collect()
+    }
+
+    /// A missing namespace, on either side, matches any; an exact match wins over that.
+    fn secret(&self, wanted: &SecretRef) -> Result<SecretData, String> {
+        let all = self
+            .files
+            .iter()
+            .flat_map(|(file, it)| it.last_good.secrets.iter().map(move |s| (file, s)));
+        let named: Vec<_> = all.filter(|(_, secret)| secret.name == wanted.name).collect();
+        let (mut found, mut loose): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|(_, secret)| secret.namespace == wanted.namespace);
+        if found.is_empty() {
+            loose.retain(|(_, secret)| secret.namespace.is_none() || wanted.namespace.is_none());
+            found = loose;
+        }
+        let name = &wanted.name;
+        match found.as_slice() {
+            [(_, secret)] => Ok(secret.data.clone()),
+            [(a, _), (b, _), ..] => {
+                Err(format!("Secret {name:?} is in both {a} and {b}; remove one"))
+            }
+            [] => {
+                let namespace = wanted.namespace.iter().map(|it| format!(" of namespace {it:?}"));
+                let bad_files = self.files.values().filter_map(|file| file.error.as_ref());
+                Err(format!(
+                    "Secret {name:?}{} is not in the folder; add it{}",
+                    namespace.collect::<String>(),
+                    bad_files.take(3).map(|error| format!(", or mend {error}")).collect::<String>(),
+                ))
+            }
+        }
+    }
+}
+
+fn read_folder(path: &Path) -> io::Result<Contents> {
+    let mut contents = Contents::new();
+    for entry in path.read_dir()? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        // Dots cover a ConfigMap's `..data`, and editors' lock and swap files.
+        let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
+        let is_manifest = matches!(extension.as_deref(), Some("yaml" | "yml" | "json"));
+        if is_manifest && !name.starts_with(['.', '#']) && !entry.path().is_dir() {
+            contents.insert(name, read_file(&entry.path()).map_err(|error| error.to_string()));
+        }
+    }
+    Ok(contents)
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    match std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 {
+        0 => Err(io::Error::other("it is empty; delete it to remove what it defined")),
+        1..=LARGEST_FILE => Ok(bytes),
+        _ => Err(io::Error::other(format!("it is over {} MiB; split it", LARGEST_FILE >> 20))),
+    }
+}
+
+fn version(contents: &Contents) -> String {
+    fingerprint(contents.iter().flat_map(|(name, bytes)| {
+        [name.as_bytes(), bytes.as_deref().unwrap_or_else(|error| error.as_bytes())]
+    }))
+}

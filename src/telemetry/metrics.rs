@@ -1,0 +1,122 @@
+//! Prometheus metrics. Labels come from fixed sets or from Region names, never from error text.
+//!
+//! Events are counted as they happen, in [`Metrics`]. State is read at each scrape, into
+//! [`Gauges`], so a removed region leaves no series behind.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use prometheus_client::encoding::text::{encode_eof, encode_registry};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+const PREFIX: &str = "regiond";
+const SECONDS: [f64; 13] =
+    [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Latencies<const N: usize> = Family<Labels<N>, Histogram>;
+
+/// The process's counters and histograms.
+#[derive(Debug)]
+pub struct Metrics {
+    registry: Registry,
+    api_requests: Family<Labels<3>, Counter>,
+    api_latency: Latencies<2>,
+    cloud_calls: Family<Labels<2>, Counter>,
+    cloud_latency: Latencies<2>,
+    identity_changes: Family<Labels<2>, Counter>,
+    signature_checks: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let latencies = || Latencies::new_with_constructor(|| Histogram::new(SECONDS));
+        let mut registry = Registry::with_prefix(PREFIX);
+        let r = &mut registry;
+        Self {
+            api_requests: add(r, "api_requests", "API requests answered", Family::default()),
+            api_latency: add(r, "api_request_duration_seconds", "API latency", latencies()),
+            cloud_calls: add(r, "cloud_calls", "Calls made to clouds", Family::default()),
+            cloud_latency: add(r, "cloud_call_duration_seconds", "Cloud latency", latencies()),
+            identity_changes: add(r, "identity_changes", "Audited changes", Family::default()),
+            signature_checks: add(r, "signature_checks", "Signatures checked", Counter::default()),
+            registry,
+        }
+    }
+}
+
+fn add<M>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M
+where
+    M: prometheus_client::registry::Metric + Clone,
+{
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub fn api_request(&self, method: &str, route: &str, status: u16, took: Duration) {
+        let by_route = [("method", method.to_owned()), ("route", route.to_owned())];
+        self.api_latency.get_or_create(&by_route).observe(took.as_secs_f64());
+        let [method, route] = by_route;
+        self.api_requests.get_or_create(&[method, route, ("code", status.to_string())]).inc();
+    }
+
+    pub fn cloud_call(&self, service: &'static str, outcome: &'static str, took: Duration) {
+        let labels = [("service", service.to_owned()), ("outcome", outcome.to_owned())];
+        self.cloud_calls.get_or_create(&labels).inc();
+        self.cloud_latency.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn identity_change(&self, action: &'static str, outcome: &'static str) {
+        let labels = [("action", action.to_owned()), ("outcome", outcome.to_owned())];
+        self.identity_changes.get_or_create(&labels).inc();
+    }
+
+    pub fn signatures_checked(&self, count: u64) {
+        self.signature_checks.inc_by(count);
+    }
+
+    /// The text of a scrape.
+    pub fn encode(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        encode_registry(&mut text, &self.registry)?;
+        encode_registry(&mut text, &gauges.0)?;
+        encode_eof(&mut text)?;
+        Ok(text)
+    }
+}
+
+/// The state at one scrape.
+#[derive(Debug)]
+pub struct Gauges(Registry);
+
+impl Default for Gauges {
+    fn default() -> Self {
+        Self(Registry::with_prefix(PREFIX))
+    }
+}
+
+impl Gauges {
+    /// Starts a metric with no series.
+    pub fn family(&mut self, name: &str, help: &str) -> GaugeFamily {
+        GaugeFamily(add(&mut self.0, name, help, Family::default()))
+    }
+}
+
+/// One metric of [`Gauges`].
+#[derive(Debug)]
+pub struct GaugeFamily(Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>);
+
+impl GaugeFamily {
+    /// Adds to a series, which starts at zero.
+    pub fn add(&self, labels: &[(&'static str, &str)], amount: f64) {
+        // A misnamed Region is still reported, and the encoder does not escape its name.
+        let clean = |value: &str| value.replace(['"', '\\', '\n'], "_");
+        let labels = labels.iter().map(|&(name, value)| (name, clean(value))).collect();
+        self.0.get_or_create(&labels).inc_by(amount);
+    }
+}

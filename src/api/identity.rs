@@ -5,7 +5,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Metadata, ProviderType, ProvisioningStatus};
+use super::{Metadata, ProviderType, ProvisioningStatus, whole_seconds};
 use crate::domain::identity::{self, Part, Phase, Tag};
 use crate::domain::quota::Quotas;
 
@@ -154,7 +154,7 @@ impl Identity {
                 owner: record.owner,
                 tags: record.tags,
                 quotas: record.quotas,
-                expiry_time: record.expires,
+                expiry_time: record.expires.map(whole_seconds),
                 openstack: OpenStackIdentity {
                     cloud: identity::CLOUD_NAME.to_owned(),
                     cloud_config: None,
@@ -185,7 +185,7 @@ pub struct Credential {
 
 impl From<identity::Credential> for Credential {
     fn from(identity::Credential { id, created, expires }: identity::Credential) -> Self {
-        Self { id, creation_time: created, expiry_time: expires }
+        Self { id, creation_time: whole_seconds(created), expiry_time: expires }
     }
 }
 

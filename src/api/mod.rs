@@ -26,10 +26,15 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    fn new(id: &str, name: &str, creation_time: Timestamp) -> Self {
-        let (id, name) = (id.to_owned(), name.to_owned());
+    pub fn new(id: &str, name: &str, creation_time: Timestamp) -> Self {
+        let (id, name, creation_time) = (id.to_owned(), name.to_owned(), whole_seconds(creation_time));
         Self { id, name, description: None, creation_time, provisioning_status: None }
     }
+}
+
+/// A time as the API gives it. Many clients cannot read nine decimal places.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// The state of a region or an identity.

@@ -99,16 +99,14 @@ impl From<&Region> for api::catalog::Region {
         let snapshot = region.snapshot().ok();
         Self {
             metadata: api::Metadata {
-                id: region.meta.id.clone(),
-                name: region.meta.name.clone(),
                 description: region.meta.description.clone(),
-                creation_time: region.meta.created,
                 provisioning_status: Some(status),
+                ..api::Metadata::new(&region.meta.id, &region.meta.name, region.meta.created)
             },
             spec: api::catalog::RegionSpec { r#type: api::ProviderType::OpenStack },
             status: api::catalog::RegionStatus {
                 message,
-                observed_time: region.observed.map(|(time, _)| time),
+                observed_time: region.observed.map(|(time, _)| api::whole_seconds(time)),
                 flavors: snapshot.map(|snapshot| snapshot.flavors.items().len()),
                 images: snapshot.map(|snapshot| snapshot.images.items().len()),
                 excluded: snapshot.map(|snapshot| snapshot.exclusions.items().len()),

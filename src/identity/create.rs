@@ -179,7 +179,7 @@ impl Job {
         if !self.record.quotas.is_empty() {
             tenancy.set_quotas(&project_id, self.record.quotas).await?;
         }
-        let tenant = tenancy.sign_in(login, &project_id).await?;
+        let tenant = tenancy.sign_in(login, &project_id);
         let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
         self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
         self.issue(&*tenant, credential_ttl).await

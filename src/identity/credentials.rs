@@ -129,7 +129,7 @@ impl Job {
         };
         let project_id = usable(Part::Project, footprint.project)?;
         let login = self.tenancy.reset_password(&usable(Part::User, footprint.user)?).await?;
-        Ok(self.tenancy.sign_in(login, &project_id).await?)
+        Ok(self.tenancy.sign_in(login, &project_id))
     }
 
     fn recorded_credentials(&self) -> Vec<String> {

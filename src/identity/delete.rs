@@ -147,7 +147,7 @@ impl Job {
             if !user.enabled {
                 tenancy.enable(Part::User, &user.id).await?;
             }
-            tenancy.sign_in(login, &project.id).await?.delete_key_pairs().await
+            tenancy.sign_in(login, &project.id).delete_key_pairs().await
         };
         match outcome.await {
             // Public keys hold no resource, and are no reason to strand the project.

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
 use crate::api::identity::{Damaged, Drift, Orphan};
+use crate::api::whole_seconds;
 use crate::catalog::Region;
 use crate::domain::identity::{Identity, Part, Phase};
 use crate::ports::{Footprint, Sighting};
@@ -73,7 +74,7 @@ impl Identities {
         }
 
         let drift = Drift {
-            observed_time: Timestamp::now(),
+            observed_time: whole_seconds(Timestamp::now()),
             installation: self.store.installation().to_owned(),
             orphans,
             damaged,

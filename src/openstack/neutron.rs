@@ -17,11 +17,11 @@ struct Resource {
     routes: Option<Vec<Value>>,
 }
 
-pub async fn clear(session: &Session, project_id: &str) -> Result<(), Error> {
+pub async fn clear(session: &Session, domain_id: &str, project_id: &str) -> Result<(), Error> {
     if !session.has(Service::Neutron).await? {
         return Ok(());
     }
-    let project = Project { session, id: project_id };
+    let project = Project { session, domain_id, id: project_id };
     project.delete_all("floatingips").await?;
     let ports = project.list("ports").await?;
     for router in project.list("routers").await? {
@@ -40,13 +40,20 @@ pub async fn clear(session: &Session, project_id: &str) -> Result<(), Error> {
 
 struct Project<'a> {
     session: &'a Session,
+    domain_id: &'a str,
     id: &'a str,
 }
 
 impl Project<'_> {
     /// Lists only what the project owns: a token also sees shared resources, and an admin's all.
     async fn list(&self, kind: &str) -> Result<Vec<Resource>, Error> {
-        let call = Service::Neutron.get(&[kind]).query("project_id", self.id);
+        let mut call = Service::Neutron.get(&[kind]);
+        if kind == "security-groups" {
+            // Listing these creates a `default` group for the first project in the filter, which
+            // only an admin could delete again. For an ID that is not the token's, it creates none.
+            call = call.query("project_id", self.domain_id);
+        }
+        let call = call.query("project_id", self.id);
         let listed = self.session.list::<Resource>(&call, &kind.replace('-', "_")).await;
         let mut resources = match kind {
             "networks" | "ports" => listed?,
@@ -82,12 +89,8 @@ impl Project<'_> {
         self.delete("routers", router).await
     }
 
-    /// Listing groups makes Neutron create a `default` one, which only an admin may delete. Rules
-    /// can be listed without that, and a project that ever had a group has the default one's.
+    /// Neutron lets only an admin delete the `default` group.
     async fn delete_security_groups(&self) -> Result<(), Error> {
-        if self.list("security-group-rules").await?.is_empty() {
-            return Ok(());
-        }
         for group in self.list("security-groups").await? {
             match self.delete("security-groups", &group).await {
                 Err(error) if error.is(409) && group.name.as_deref() == Some("default") => {}

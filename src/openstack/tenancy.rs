@@ -54,6 +54,7 @@ impl Tenancy for Domain {
     async fn ensure_user(&self, mark: &Mark) -> Result<Login, CloudError> {
         let password = generate_password();
         // Nobody knows this password, so rules made for people could only break the cluster.
+        // It takes the first two together to avoid a forced change on first use.
         let options = json!({
             "ignore_change_password_upon_first_use": true,
             "ignore_password_expiry": true,
@@ -94,17 +95,10 @@ impl Tenancy for Domain {
         Ok(self.as_project_manager(project_id, &call).await.map_err(|it| it.advise(403, mend))?)
     }
 
-    async fn sign_in(&self, login: Login, project_id: &str) -> Result<Box<dyn Tenant>, CloudError> {
-        let user_id = login.user_id.clone();
-        let session = match self.log_in(login, project_id).await {
-            // A cloud that forces a change on first use expires the password given at creation,
-            // whatever the user's options say. It honours them for a password set later.
-            Err(CloudError::Refused(_)) => {
-                self.log_in(self.reset_password(&user_id).await?, project_id).await?
-            }
-            session => session?,
-        };
-        Ok(Box::new(OwnUser(session)))
+    fn sign_in(&self, login: Login, project_id: &str) -> Box<dyn Tenant> {
+        let user = User { id: login.user_id, password: login.password, guard: None };
+        let scope = Scope::Project(project_id.to_owned());
+        Box::new(OwnUser(Session::new(self.0.session.transport.clone(), user, scope)))
     }
 
     async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError> {
@@ -155,13 +149,6 @@ impl Tenancy for Domain {
 }
 
 impl Domain {
-    async fn log_in(&self, login: Login, project_id: &str) -> Result<Session, CloudError> {
-        let user = User { id: login.user_id, password: login.password, guard: None };
-        let scope = Scope::Project(project_id.to_owned());
-        let session = Session::new(self.0.session.transport.clone(), user, scope);
-        session.token().await.map(|_| session)
-    }
-
     /// The identity's own user never gets this role, or it could raise its own quotas.
     async fn as_project_manager(&self, project_id: &str, call: &Call) -> Result<(), Error> {
         let manager = WantedRole { name: "manager".to_owned(), optional: false };

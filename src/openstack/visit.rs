@@ -120,7 +120,7 @@ impl Visit for Stay {
         let (groups, images, networks) = tokio::join!(
             self.delete_server_groups(),
             self.delete_images(),
-            neutron::clear(&self.session, &self.project_id),
+            neutron::clear(&self.session, &self.keystone.domain_id, &self.project_id),
         );
         Ok(groups.and(images).and(networks)?)
     }

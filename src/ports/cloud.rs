@@ -75,7 +75,7 @@ pub trait Tenancy: Send + Sync {
     ) -> Result<Vec<String>, CloudError>;
     async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError>;
     /// Acts as an identity's own user.
-    async fn sign_in(&self, login: Login, project_id: &str) -> Result<Box<dyn Tenant>, CloudError>;
+    fn sign_in(&self, login: Login, project_id: &str) -> Box<dyn Tenant>;
 
     /// Finds what exists of an identity: by its recorded IDs, else by name.
     async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError>;

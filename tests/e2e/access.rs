@@ -1,0 +1,120 @@
+//! Who may call what.
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+
+use crate::support::*;
+
+/// Every route, with the least role that may call it and its answer to that role.
+const ROUTES: [(&str, &str, &str, u16); 15] = [
+    ("GET", "/regions", "viewer", 200),
+    ("GET", "/regions/{region}", "viewer", 200),
+    ("GET", "/regions/{region}/flavors", "viewer", 200),
+    ("GET", "/regions/{region}/images", "viewer", 200),
+    ("GET", "/regions/{region}/externalnetworks", "viewer", 200),
+    ("GET", "/regions/{region}/exclusions", "admin", 200),
+    ("GET", "/regions/{region}/drift", "admin", 200),
+    ("DELETE", "/regions/{region}/orphans/{orphan}", "admin", 404),
+    ("GET", "/regions/{region}/identities", "provisioner", 200),
+    // An empty key is refused after access is granted, so the table creates nothing.
+    ("POST", "/regions/{region}/identities", "provisioner", 400),
+    ("GET", "/regions/{region}/identities/{identity}", "provisioner", 404),
+    ("DELETE", "/regions/{region}/identities/{identity}", "provisioner", 404),
+    ("GET", "/regions/{region}/identities/{identity}/credentials", "provisioner", 404),
+    ("POST", "/regions/{region}/identities/{identity}/credentials", "provisioner", 404),
+    (
+        "DELETE",
+        "/regions/{region}/identities/{identity}/credentials/{credential}",
+        "provisioner",
+        404,
+    ),
+];
+const ROLES: [&str; 4] = ["none", "viewer", "provisioner", "admin"];
+
+#[tokio::test]
+async fn every_route_admits_exactly_the_roles_that_it_should() {
+    let mut rig = Rig::new(&["--token-file=tokens.csv"]).await;
+    rig.daemon.write(
+        "tokens.csv",
+        ROLES.map(|role| format!("{role},{role},1,regiond:{role}\n")).concat(),
+    );
+    rig.token = Some("admin");
+    rig.start().await;
+
+    let document = rig.daemon.root.get("/openapi.json").await.ok();
+    let described = document["paths"].as_object().unwrap().iter().flat_map(|(path, item)| {
+        item.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.clone()))
+    });
+    let rows = ROUTES.map(|(method, path, ..)| (method.to_owned(), format!("/api/v1{path}")));
+    assert_eq!(BTreeSet::from_iter(described), BTreeSet::from(rows), "each route needs a row");
+
+    let rank = |role: &str| ROLES.iter().position(|other| *other == role);
+    for (method, path, least, answer) in ROUTES {
+        let call = async |api: Api| {
+            let path = path.replace("{region}", "demo");
+            Reply::to(
+                api.with_key("").request(Method::from_bytes(method.as_bytes()).unwrap(), &path),
+            )
+            .await
+        };
+        let anonymous = call(rig.daemon.api.clone()).await;
+        anonymous.fails(401, "send a token");
+        assert_eq!(anonymous.header("www-authenticate"), "Bearer");
+        call(rig.daemon.api.with_token("wrong")).await.fails(401, "not known");
+        for role in ROLES {
+            let reply = call(rig.daemon.api.with_token(role)).await;
+            let expected = if rank(role) >= rank(least) { answer } else { 403 };
+            assert_eq!(reply.status, expected, "{role} {method} {path}: {}", reply.text());
+            assert!(!reply.text().contains("no such region"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_provisioner_reaches_only_its_own_identities_and_a_token_can_be_withdrawn() {
+    let mut rig = Rig::new(&["--token-file=tokens.csv"]).await;
+    let others = "b,bob,2,regiond:provisioner\nroot,root,3,regiond:admin\n";
+    rig.daemon.write("tokens.csv", format!("a,ann,1,regiond:provisioner\n{others}"));
+    rig.token = Some("a");
+    rig.start().await;
+    let identity = rig.create(json!({})).await;
+    let (bob, root) = (rig.api().with_token("b"), rig.api().with_token("root"));
+    let credentials = format!("{}/credentials", identity.path);
+    assert_eq!(bob.get("/identities").await.ok(), json!([]));
+    for reply in [
+        bob.get(&identity.path).await,
+        bob.delete(&identity.path).await,
+        bob.get(&credentials).await,
+        bob.post(&credentials, json!({})).await,
+        bob.delete(&format!("{credentials}/{}", identity.credential_id)).await,
+    ] {
+        reply.fails(404, "no such identity");
+    }
+    assert_eq!(root.get("/identities").await.ok()[0]["spec"]["owner"], "ann");
+
+    rig.daemon.write("tokens.csv", others);
+    eventually("ann is out", || async { rig.api().get("").await.status == 401 }).await;
+    root.delete(&identity.path).await.ok();
+}
+
+#[tokio::test]
+async fn with_no_authenticator_only_loopback_is_served() {
+    let mut daemon = Daemon::standalone(&[]);
+    daemon.start().await;
+    assert_eq!(daemon.api.with("origin", &daemon.root.base).get("/regions").await.ok(), json!([]));
+    assert!(daemon.api.with("host", "localhost:8080").get("/regions").await.is_ok());
+    for (name, value) in [
+        ("host", "rebound.example"),
+        ("host", "127.0.0.1.example"),
+        ("origin", "https://page.example"),
+        ("origin", "http://localhost:1"),
+        ("origin", "null"),
+    ] {
+        daemon.api.with(name, value).get("/regions").await.fails(403, "--token-file");
+    }
+    assert_contains(
+        &Daemon::standalone(&["--listen=0.0.0.0:0"]).refusal().await,
+        "beyond loopback",
+    );
+}

@@ -1,0 +1,287 @@
+//! One driver that breaks every cloud call and store write of every operation, in every way.
+//!
+//! It first runs an operation unharmed to learn its calls, so a new step is covered without a new
+//! test. Each case then breaks one call, lets the caller or the daemon recover, and has an
+//! administrator count what the cloud holds.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use futures::future::join_all;
+use strum::IntoEnumIterator;
+
+use crate::support::furnish::Furniture;
+use crate::support::proxy::Gate;
+use crate::support::*;
+
+/// Much of a case is spent waiting out the second after a password change.
+const WORKERS: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Operation {
+    /// The caller retries with its key.
+    Create,
+    /// The caller gives up.
+    CreateAndAbandon,
+    Rotate,
+    Revoke,
+    /// By force, with this in the project.
+    Delete(Option<Furniture>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
+enum Fault {
+    /// The call fails without effect, and so do its retries.
+    FailsBefore,
+    /// The call takes effect, and its caller never hears so.
+    ReplyLost,
+    /// The call takes effect, and the daemon is killed.
+    Kill,
+}
+
+/// The `nth` call with this label within an operation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Point {
+    label: String,
+    nth: usize,
+}
+
+#[derive(Debug)]
+struct Case {
+    operation: Operation,
+    point: Point,
+    fault: Fault,
+}
+
+#[tokio::test]
+async fn every_fault_in_a_creation_ends_in_one_identity_when_it_is_retried() {
+    drive(&[Operation::Create]).await;
+}
+
+#[tokio::test]
+async fn every_fault_in_a_creation_ends_in_a_clean_cloud_when_it_is_abandoned() {
+    drive(&[Operation::CreateAndAbandon]).await;
+}
+
+#[tokio::test]
+async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
+    drive(&[Operation::Rotate, Operation::Revoke]).await;
+}
+
+#[tokio::test]
+async fn every_fault_in_a_deletion_ends_in_a_clean_cloud() {
+    let contents = std::iter::once(None).chain(Furniture::iter().map(Some));
+    drive(&contents.map(Operation::Delete).collect::<Vec<_>>()).await;
+}
+
+/// Each operation is broken at the calls that no earlier one in the list makes.
+async fn drive(operations: &[Operation]) {
+    let mut workers = join_all((0..WORKERS).map(|_| Worker::start(operations[0]))).await;
+    let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
+    for &operation in operations {
+        let mut points = workers[0].run(operation, None).await;
+        points.retain(|point| seen.insert(point.clone()));
+        assert!(!points.is_empty(), "{operation:?} makes no call of its own");
+        for (point, fault) in
+            points.iter().flat_map(|it| Fault::iter().map(move |fault| (it, fault)))
+        {
+            cases.push(Case { operation, point: point.clone(), fault });
+        }
+    }
+    assert!(seen.iter().any(|point| point.label.starts_with("Store")), "store writes are not seen");
+    println!("{} cases for {operations:?}", cases.len());
+
+    let cases = Mutex::new(cases);
+    let next = || cases.lock().unwrap().pop();
+    let work = workers.iter_mut().map(async |worker| {
+        while let Some(case) = next() {
+            println!("{}: {case:?}", worker.rig.domain.id);
+            worker.run(case.operation, Some(&case)).await;
+        }
+        worker.rig.daemon.assert_keeps_none_of(worker.rig.proxy.secrets()).await;
+    });
+    join_all(work).await;
+}
+
+struct Worker {
+    rig: Rig,
+}
+
+impl Worker {
+    async fn start(operation: Operation) -> Self {
+        // A retry must find its half-made identity, rather than race the rollback.
+        let abandon = if operation == Operation::Create { "1h" } else { "500ms" };
+        let abandon = format!("--abandon-after={abandon}");
+        let mut rig =
+            Rig::new(&[&abandon, "--refresh-interval=1h", "--creations-per-minute=999"]).await;
+        rig.daemon
+            .env
+            .push(("REGIOND_STORE_FAULT_DRIVER".into(), rig.proxy.endpoint(Service::Store)));
+        rig.openstack()["identity"] = json!({"quotas": {"ceiling": {"cores": 99}}});
+        rig.start().await;
+        Self { rig }
+    }
+
+    /// Runs one case from start to finish, and returns the points that the operation passed.
+    async fn run(&mut self, operation: Operation, case: Option<&Case>) -> Vec<Point> {
+        match operation {
+            Operation::Create | Operation::CreateAndAbandon => self.create(operation, case).await,
+            Operation::Rotate | Operation::Revoke => self.change_credentials(operation, case).await,
+            Operation::Delete(contents) => self.delete(contents, case).await,
+        }
+    }
+
+    async fn create(&mut self, operation: Operation, case: Option<&Case>) -> Vec<Point> {
+        let (key, body) = (unique("key"), json!({"quotas": {"cores": 77}}));
+        let request = async |api: Api| api.with_key(&key).post("/identities", body.clone()).await;
+        let (mut reply, points) = self.attempt(request(self.rig.api()), case).await;
+        if operation == Operation::Create && !reply.is_ok() {
+            reply = request(self.rig.api()).await;
+        }
+        let rig = &self.rig;
+        let is_settled = |it: &Value| it["metadata"]["provisioningStatus"] == "provisioned";
+        eventually("it settles", || async { rig.identities().await.iter().all(is_settled) }).await;
+        if operation == Operation::Create || reply.is_ok() {
+            let identity = Identity::from(reply);
+            assert!(identity.works().await, "{case:?}");
+            assert_eq!(rig.identities().await.len(), 1, "{case:?}");
+            assert_eq!(rig.domain.census().await, (1, 1), "{case:?}");
+            assert_eq!(rig.domain.server_groups(&identity.project_id).await.len(), 1, "{case:?}");
+            let quotas =
+                rig.domain.admin.nova.get(&format!("/os-quota-sets/{}", identity.project_id)).await;
+            assert_eq!(quotas.ok()["quota_set"]["cores"], 77, "{case:?}");
+            assert!(self.credentials_match_the_record(&identity).await, "{case:?}");
+        }
+        for identity in rig.identities().await {
+            let identity = format!("/identities/{}", text(&identity["metadata"]["id"]));
+            rig.api().delete(&identity).await.ok();
+        }
+        rig.ends_clean().await;
+        points
+    }
+
+    async fn change_credentials(
+        &mut self,
+        operation: Operation,
+        case: Option<&Case>,
+    ) -> Vec<Point> {
+        let identity = self.rig.create(json!({})).await;
+        let path = format!("{}/credentials", identity.path);
+        let rotate = async |api: Api| api.post(&path, json!({})).await;
+        let points = if operation == Operation::Rotate {
+            let (reply, points) = self.attempt(rotate(self.rig.api()), case).await;
+            assert!(!reply.is_ok() || Identity::from(reply).works().await, "{case:?}");
+            points
+        } else {
+            let spare = Identity::from(rotate(self.rig.api()).await);
+            let revoke =
+                async |api: Api| api.delete(&format!("{path}/{}", spare.credential_id)).await;
+            let (reply, points) = self.attempt(revoke(self.rig.api()), case).await;
+            if !reply.is_ok() {
+                revoke(self.rig.api()).await.ok();
+            }
+            assert!(!spare.works().await, "{case:?}");
+            points
+        };
+        eventually(&format!("no stray is left: {case:?}"), || {
+            self.credentials_match_the_record(&identity)
+        })
+        .await;
+        assert!(identity.works().await, "{case:?}");
+        assert_eq!(self.rig.domain.census().await, (1, 1), "{case:?}");
+        self.rig.api().delete(&identity.path).await.ok();
+        points
+    }
+
+    async fn delete(&mut self, contents: Option<Furniture>, case: Option<&Case>) -> Vec<Point> {
+        let identity = self.rig.create(json!({"quotas": {"cores": 77}})).await;
+        if let Some(furniture) = contents {
+            furniture.add(&identity.session().await).await;
+        }
+        let (api, path) = (self.rig.api(), format!("{}?force=true", identity.path));
+        let (_, points) = self.attempt(api.delete(&path), case).await;
+        // Only a deletion that was never recorded needs its caller again.
+        let status =
+            self.rig.api().get(&identity.path).await.json["metadata"]["provisioningStatus"].take();
+        if status == "provisioned" {
+            let case = case.unwrap();
+            assert_eq!(
+                (&case.point.label[..], case.fault),
+                ("Store POST /update", Fault::FailsBefore)
+            );
+            assert!(identity.works().await);
+            self.rig.api().delete(&path).await.ok();
+        }
+        self.rig.ends_clean().await;
+        if let Some(furniture) = contents {
+            assert!(
+                furniture.remains(&self.rig.domain.admin, &identity).await.is_empty(),
+                "{case:?}"
+            );
+        }
+        points
+    }
+
+    /// Sends a request with the case's fault armed, and asserts that the fault fired.
+    async fn attempt(
+        &mut self,
+        request: impl Future<Output = Reply>,
+        case: Option<&Case>,
+    ) -> (Reply, Vec<Point>) {
+        let proxy = self.rig.proxy.clone();
+        proxy.take_calls();
+        let Some(Case { point, fault, .. }) = case else {
+            let reply = request.await;
+            assert!(reply.is_ok(), "{}", reply.text());
+            let labels: Vec<String> = proxy.take_calls().iter().map(proxy::Call::label).collect();
+            let nth =
+                |index: usize| labels[..index].iter().filter(|it| **it == labels[index]).count();
+            let points = (0..labels.len())
+                .map(|index| Point { label: labels[index].clone(), nth: nth(index) });
+            return (reply, points.collect());
+        };
+
+        let (fired, gate) = (Arc::new(AtomicBool::new(false)), Gate::new());
+        let (point, fault, firing, hold, mut passed) =
+            (point.clone(), *fault, fired.clone(), gate.clone(), 0);
+        proxy.rule(move |call| {
+            if !call.is(&point.label) {
+                return Action::Pass;
+            }
+            passed += 1;
+            if passed <= point.nth
+                || firing.swap(true, Ordering::SeqCst) && fault != Fault::FailsBefore
+            {
+                return Action::Pass;
+            }
+            match fault {
+                Fault::FailsBefore => Action::fail(503),
+                Fault::ReplyLost => Action::LoseReply,
+                Fault::Kill => Action::HoldAfter(hold.clone()),
+            }
+        });
+        let kill = async {
+            if fault == Fault::Kill {
+                gate.reached().await;
+                self.rig.daemon.kill().await;
+            }
+        };
+        let (reply, ()) = tokio::join!(request, kill);
+        proxy.pass_all();
+        assert!(fired.load(Ordering::SeqCst), "the fault never fired: {case:?}");
+        assert!(fault == Fault::ReplyLost || !reply.is_ok(), "the fault had no effect: {case:?}");
+        if fault == Fault::Kill {
+            eventually("the cloud is done", || async { proxy.is_idle() }).await;
+            self.rig.start().await;
+        }
+        (reply, Vec::new())
+    }
+
+    async fn credentials_match_the_record(&self, identity: &Identity) -> bool {
+        let ids = |all: &[Value]| all.iter().map(|it| text(&it["id"])).collect::<BTreeSet<_>>();
+        let recorded = self.rig.api().get(&format!("{}/credentials", identity.path)).await.ok();
+        ids(recorded.as_array().unwrap())
+            == ids(&self.rig.domain.credentials(&identity.user_id).await)
+    }
+}

@@ -1,0 +1,104 @@
+{{/* Names are fixed, since a namespace holds one release; Helm then refuses a second. */}}
+{{- define "regiond.selector" -}}
+app.kubernetes.io/name: regiond
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "regiond.labels" -}}
+{{ include "regiond.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The port of a host:port. */}}
+{{- define "regiond.port" -}}
+{{ splitList ":" . | last }}
+{{- end }}
+
+{{- define "regiond.servicePort" -}}
+{{ .Values.service.port | default (include "regiond.port" .Values.listen.api) }}
+{{- end }}
+
+{{- define "regiond.image" -}}
+{{- $image := .Values.image }}
+{{- if $image.digest }}{{ $image.repository }}@{{ $image.digest }}
+{{- else }}{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- end }}
+{{- end }}
+
+{{/* Rules that span several values, with better messages than a schema gives. */}}
+{{- define "regiond.check" -}}
+{{- $auth := .Values.auth }}
+{{- if not (or $auth.tokenReview.enabled $auth.oidc.issuer $auth.tokenFile.secretName) }}
+{{- fail "nobody could log in: set auth.tokenReview.enabled, auth.oidc.issuer or auth.tokenFile.secretName" }}
+{{- end }}
+{{- if ne (empty $auth.oidc.issuer) (empty $auth.oidc.audience) }}
+{{- fail "auth.oidc.issuer and auth.oidc.audience go together" }}
+{{- end }}
+{{- if and (not $auth.oidc.issuer) (or $auth.oidc.ca.configMapName $auth.oidc.usernameClaim $auth.oidc.groupsClaim) }}
+{{- fail "the other values of auth.oidc need auth.oidc.issuer" }}
+{{- end }}
+{{- if eq (include "regiond.port" .Values.listen.api) (include "regiond.port" .Values.listen.admin) }}
+{{- fail "listen.api and listen.admin need different ports" }}
+{{- end }}
+{{- end }}
+
+{{- define "regiond.args" -}}
+{{- $v := .Values }}
+{{- $oidc := $v.auth.oidc }}
+{{- $flags := dict
+  "namespace" .Release.Namespace
+  "listen" $v.listen.api
+  "admin-listen" $v.listen.admin
+  "secret-namespaces" (without ($v.secretNamespaces | default list) .Release.Namespace | join ",")
+  "token-review-audience" (and $v.auth.tokenReview.enabled $v.auth.tokenReview.audience)
+  "token-file" (and $v.auth.tokenFile.secretName "/etc/regiond/tokens/tokens.csv")
+  "oidc-issuer" $oidc.issuer
+  "oidc-audience" $oidc.audience
+  "oidc-ca-file" (and $oidc.ca.configMapName "/etc/regiond/oidc/ca.crt")
+  "oidc-username-claim" $oidc.usernameClaim
+  "oidc-groups-claim" $oidc.groupsClaim
+  "bindings" (and $v.auth.bindings "/etc/regiond/bindings/bindings.yaml")
+  "tls-cert" (and $v.tls.secretName "/etc/regiond/tls/tls.crt")
+  "tls-key" (and $v.tls.secretName "/etc/regiond/tls/tls.key")
+  "cors-origins" (join "," $v.cors.origins)
+  "otlp-endpoint" $v.tracing.otlpEndpoint
+  "installation-id" $v.installationId
+  "refresh-interval" $v.refreshInterval
+  "max-stale" $v.maxStale
+  "abandon-after" $v.abandonAfter
+  "audit-interval" $v.auditInterval
+  "creations-per-minute" (int64 $v.creationsPerMinute)
+  "log-level" $v.log.level
+  "log-format" $v.log.format
+}}
+{{- $args := list "serve" "--kubernetes" }}
+{{- range $flag, $value := $flags }}
+{{- if $value }}{{ $args = append $args (printf "--%s=%v" $flag $value) }}{{ end }}
+{{- end }}
+{{- concat $args ($v.extraArgs | default list) | toYaml }}
+{{- end }}
+
+{{/* Each is mounted whole at /etc/regiond/NAME: with subPath, a file would never be updated. */}}
+{{- define "regiond.volumes" -}}
+{{- $auth := .Values.auth }}
+{{- if $auth.bindings }}
+- name: bindings
+  configMap: {name: regiond-bindings}
+{{- end }}
+{{- with $auth.tokenFile.secretName }}
+- name: tokens
+  secret:
+    secretName: {{ quote . }}
+    items: [{key: {{ quote $auth.tokenFile.key }}, path: tokens.csv}]
+{{- end }}
+{{- with $auth.oidc.ca.configMapName }}
+- name: oidc
+  configMap:
+    name: {{ quote . }}
+    items: [{key: {{ quote $auth.oidc.ca.key }}, path: ca.crt}]
+{{- end }}
+{{- with .Values.tls.secretName }}
+- name: tls
+  secret: {secretName: {{ quote . }}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,11 @@
+{{- if .Values.auth.bindings }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: regiond-bindings
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "regiond.labels" . | nindent 4 }}
+data:
+  bindings.yaml: |
+    {{- dict "bindings" .Values.auth.bindings | toYaml | nindent 4 }}
+{{- end }}

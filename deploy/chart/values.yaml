@@ -1,0 +1,176 @@
+# Install one release per namespace. docs/install.md walks through these values.
+
+image:
+  # No image is published: build deploy/image/Dockerfile and push it where your nodes can pull it.
+  repository: regiond
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Such as sha256:…; it wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# Every replica serves reads and writes. One at a time does the background work.
+replicas: 2
+
+# As host:port. The container's ports follow these.
+listen:
+  api: 0.0.0.0:8080
+  # /healthz, /readyz and /metrics, with no authentication and no TLS.
+  admin: 0.0.0.0:9090
+
+# Regions to create. Each `spec` is passed on as it is; docs/region.md has its fields.
+regions: []
+#- name: uk-north
+#  displayName: uk-north-1
+#  description: Leeds
+#  spec:
+#    provider: openstack
+#    openstack:
+#      endpoint: https://keystone.example:5000
+#      serviceAccountSecret: {name: uk-north}
+
+# Other namespaces in which Regions may name Secrets. They must exist. The daemon can read every
+# Secret in them, and whoever can write a Region can have one sent to a server of their choice.
+secretNamespaces: []
+
+# At least one of tokenReview, oidc and tokenFile must be on.
+auth:
+  # Accepts this cluster's tokens, if they were made for this audience.
+  tokenReview:
+    enabled: true
+    audience: regiond
+  oidc:
+    # The issuer's URL turns OIDC on, and then the audience is required.
+    issuer: ""
+    audience: ""
+    # Empty leaves the daemon's defaults. User names get the prefix "oidc:".
+    usernameClaim: ""
+    groupsClaim: ""
+    # For an issuer under a private CA: an existing ConfigMap, and the key that holds the PEM.
+    ca:
+      configMapName: ""
+      key: ca.crt
+  # An existing Secret of static tokens, one a line: token,user,uid,"group1,group2"
+  tokenFile:
+    secretName: ""
+    key: tokens.csv
+  # Who has which role and organizations; a change needs no restart. The groups regiond:viewer,
+  # regiond:provisioner and regiond:admin always have their roles.
+  bindings: []
+  #- users: [system:serviceaccount:capi:manager]   # any of users, groups and claims matches
+  #  groups: [platform]
+  #  claims: {department: ml}
+  #  role: provisioner                             # viewer, provisioner or admin
+  #  organizations: [acme]
+  #  organizationsClaim: orgs
+
+tls:
+  # An existing kubernetes.io/tls Secret for the API port. A renewal needs no restart.
+  secretName: ""
+
+cors:
+  # Origins whose pages may call the API, such as https://console.example
+  origins: []
+
+tracing:
+  # The URL of an OTLP collector.
+  otlpEndpoint: ""
+
+# Only to take over from an installation whose ConfigMap regiond-installation was lost.
+installationId: ""
+
+# How often each cloud is read.
+refreshInterval: 60s
+# How long the last good listings are served while a cloud is down.
+maxStale: 1h
+# When a half-made identity that nobody retries is rolled back.
+abandonAfter: 10m
+# How often the identities are compared with each cloud.
+auditInterval: 15m
+# For each caller, on each replica.
+creationsPerMinute: 60
+
+log:
+  # error, warn, info, debug or trace
+  level: info
+  # json or text
+  format: json
+
+# Further flags, each as --flag=value.
+extraArgs: []
+
+serviceAccount:
+  annotations: {}
+
+service:
+  type: ClusterIP
+  # Defaults to the port of listen.api.
+  port: null
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  # Required when enabled.
+  host: ""
+  # Replies carry credentials, so set this unless TLS ends in front of the Ingress.
+  tlsSecretName: ""
+  # With tls.secretName, tell your controller here that the backend speaks HTTPS.
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach each port. An empty list admits nobody.
+  # By default: every pod of the cluster, and nothing outside it.
+  apiFrom:
+  - namespaceSelector: {}
+  adminFrom:
+  - namespaceSelector: {}
+  # Egress rules; empty leaves egress open. The daemon calls DNS, the Kubernetes API, each cloud,
+  # the OIDC issuer and the OTLP collector.
+  egress: []
+
+# These two need the Prometheus Operator's CRDs. `labels` are for its selectors.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# How long a stopping pod goes on serving, while it is taken out of the Service. The grace period
+# is this, plus the daemon's 25 s drain, plus 5 s.
+preStopSeconds: 5
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+# These meet the restricted pod security profile. Where the platform assigns IDs, set them to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes and zones, where it can.
+topologySpreadConstraints: []

@@ -1,0 +1,279 @@
+# promtool test rules deploy/alerts.test.yaml
+rule_files: [chart/files/alerts.yaml]
+tests:
+- name: One replica is enough, and none is not
+  interval: 1m
+  input_series:
+  - series: up{job="regiond", pod="a"}
+    values: 0x30
+  - series: up{job="regiond", pod="b"}
+    values: 1x15 0x14
+  alert_rule_test:
+  - {eval_time: 15m, alertname: RegiondDown}
+  - {eval_time: 18m, alertname: RegiondDown}
+  - eval_time: 25m
+    alertname: RegiondDown
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No replica of regiond can be scraped.
+
+- name: A handover is quiet, and a vacancy is not
+  interval: 1m
+  input_series:
+  - series: regiond_leader{job="regiond", pod="a"}
+    values: 1x5 0x34
+  - series: regiond_leader{job="regiond", pod="b"}
+    values: 0x7 1x12 0x19
+  alert_rule_test:
+  - {eval_time: 7m, alertname: RegiondNoLeader}
+  - {eval_time: 20m, alertname: RegiondNoLeader}
+  - eval_time: 30m
+    alertname: RegiondNoLeader
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: No replica holds the Lease, so background work has stopped.
+
+- name: One replica without the store is enough
+  interval: 1m
+  input_series:
+  - series: regiond_store_up{job="regiond", pod="a"}
+    values: 1x30
+  - series: regiond_store_up{job="regiond", pod="b"}
+    values: 1x10 0x19
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondStoreDown}
+  - {eval_time: 13m, alertname: RegiondStoreDown}
+  - eval_time: 20m
+    alertname: RegiondStoreDown
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: A replica cannot read the identities.
+
+- name: Callers' mistakes are not server errors
+  interval: 1m
+  input_series:
+  - series: regiond_api_requests_total{job="regiond", code="404"}
+    values: 0+100x60
+  - series: regiond_api_requests_total{job="regiond", code="503"}
+    values: 0+1x20 40+20x39
+  alert_rule_test:
+  - {eval_time: 20m, alertname: RegiondApiErrors}
+  - eval_time: 45m
+    alertname: RegiondApiErrors
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: More than 5% of API requests fail.
+
+- name: A refusal is not an outage
+  interval: 1m
+  input_series:
+  - series: regiond_cloud_calls_total{job="regiond", service="compute", outcome="success"}
+    values: 0+10x40
+  - series: regiond_cloud_calls_total{job="regiond", service="compute", outcome="timeout"}
+    values: 0+10x40
+  - series: regiond_cloud_calls_total{job="regiond", service="identity", outcome="refused"}
+    values: 0+10x40
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondCloudCallsFailing}
+  - eval_time: 30m
+    alertname: RegiondCloudCallsFailing
+    exp_alerts:
+    - exp_labels: {severity: warning, service: compute}
+      exp_annotations:
+        summary: More than 20% of calls to compute fail.
+
+- name: A refresh that keeps failing on one replica
+  interval: 1m
+  input_series:
+  - series: regiond_region_available{job="regiond", region="bad", pod="a"}
+    values: 0x30
+  - series: regiond_region_available{job="regiond", region="bad", pod="b"}
+    values: 1x30
+  - series: regiond_region_available{job="regiond", region="good", pod="a"}
+    values: 1x30
+  alert_rule_test:
+  - {eval_time: 5m, alertname: RegiondRegionUnavailable}
+  - eval_time: 15m
+    alertname: RegiondRegionUnavailable
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad cannot be refreshed.
+
+- name: A replica with no usable snapshot
+  interval: 1m
+  input_series:
+  - series: regiond_region_serving{job="regiond", region="bad", pod="a"}
+    values: 0x30
+  - series: regiond_region_serving{job="regiond", region="bad", pod="b"}
+    values: 1x30
+  - series: regiond_region_serving{job="regiond", region="good", pod="a"}
+    values: 1x30
+  alert_rule_test:
+  - {eval_time: 3m, alertname: RegiondRegionNotServing}
+  - eval_time: 10m
+    alertname: RegiondRegionNotServing
+    exp_alerts:
+    - exp_labels: {severity: critical, region: bad}
+      exp_annotations:
+        summary: Listings of region bad answer 503.
+
+- name: An empty list of flavors
+  interval: 1m
+  input_series:
+  - series: regiond_flavors_advertised{job="regiond", region="bad"}
+    values: 0x30
+  - series: regiond_flavors_advertised{job="regiond", region="good"}
+    values: 3x30
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondNoFlavors}
+  - eval_time: 20m
+    alertname: RegiondNoFlavors
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad advertises no flavor.
+
+- name: An empty list of images
+  interval: 1m
+  input_series:
+  - series: regiond_images_advertised{job="regiond", region="bad"}
+    values: 0x30
+  - series: regiond_images_advertised{job="regiond", region="good"}
+    values: 3x30
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondNoImages}
+  - eval_time: 20m
+    alertname: RegiondNoImages
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad advertises no image.
+
+- name: A bad signature, unlike a missing one
+  interval: 1m
+  input_series:
+  - series: regiond_images_excluded{job="regiond", region="bad", reason="invalid_signature"}
+    values: 1x30
+  - series: regiond_images_excluded{job="regiond", region="good", reason="unsigned"}
+    values: 4x30
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondInvalidImageSignature}
+  - eval_time: 20m
+    alertname: RegiondInvalidImageSignature
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad has images whose signature no key verifies.
+
+- name: Repeated failures, unlike refusals or a single failure
+  interval: 1m
+  input_series:
+  - series: regiond_identity_changes_total{job="regiond", action="create", outcome="failure"}
+    values: 0x10 1+1x19
+  - series: regiond_identity_changes_total{job="regiond", action="delete", outcome="refused"}
+    values: 0+5x30
+  - series: regiond_identity_changes_total{job="regiond", action="rotate", outcome="failure"}
+    values: 0x20 1x9
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondIdentityChangesFailing}
+  - eval_time: 30m
+    alertname: RegiondIdentityChangesFailing
+    exp_alerts:
+    - exp_labels: {severity: warning, action: create}
+      exp_annotations:
+        summary: The identity action create keeps failing.
+
+- name: A deletion that never ends
+  interval: 1m
+  input_series:
+  - series: regiond_identities{job="regiond", region="bad", state="deprovisioning"}
+    values: 1x90
+  - series: regiond_identities{job="regiond", region="good", state="deprovisioning"}
+    values: 1x30 0x59
+  - series: regiond_identities{job="regiond", region="good", state="provisioned"}
+    values: 9x90
+  alert_rule_test:
+  - {eval_time: 50m, alertname: RegiondIdentitiesStuck}
+  - eval_time: 70m
+    alertname: RegiondIdentitiesStuck
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad, state: deprovisioning}
+      exp_annotations:
+        summary: Region bad has had identities in the state deprovisioning for an hour.
+
+- name: Two replicas report damage once
+  interval: 1m
+  input_series:
+  - series: regiond_identities_damaged{job="regiond", region="bad", pod="a"}
+    values: 1x20
+  - series: regiond_identities_damaged{job="regiond", region="bad", pod="b"}
+    values: 1x20
+  - series: regiond_identities_damaged{job="regiond", region="good", pod="a"}
+    values: 0x20
+  alert_rule_test:
+  - {eval_time: 3m, alertname: RegiondIdentitiesDamaged}
+  - eval_time: 10m
+    alertname: RegiondIdentitiesDamaged
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad has identities whose project or user is gone.
+
+- name: The last day of a credential
+  interval: 1m
+  input_series:
+  - series: regiond_credential_next_expiry_timestamp_seconds{job="regiond", region="bad"}
+    values: 88200x60
+  - series: regiond_credential_next_expiry_timestamp_seconds{job="regiond", region="good"}
+    values: 900000x60
+  alert_rule_test:
+  - {eval_time: 30m, alertname: RegiondCredentialExpiring}
+  - eval_time: 50m
+    alertname: RegiondCredentialExpiring
+    exp_alerts:
+    - exp_labels: {severity: info, region: bad}
+      exp_annotations:
+        summary: A credential in region bad expires within a day.
+
+- name: Orphans that outlast the next audit
+  interval: 1m
+  input_series:
+  - series: regiond_orphans{job="regiond", region="bad"}
+    values: 1x45
+  - series: regiond_orphans{job="regiond", region="good"}
+    values: 1x15 0x29
+  alert_rule_test:
+  - {eval_time: 20m, alertname: RegiondOrphans}
+  - eval_time: 40m
+    alertname: RegiondOrphans
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad has projects or users of ours with no identity.
+
+- name: Audits that stop, unless the region is down
+  interval: 1m
+  input_series:
+  - series: regiond_region_available{job="regiond", region="bad"}
+    values: 1x140
+  - series: regiond_audit_timestamp_seconds{job="regiond", region="bad"}
+    values: 0x140
+  - series: regiond_region_available{job="regiond", region="good"}
+    values: 1x140
+  - series: regiond_audit_timestamp_seconds{job="regiond", region="good"}
+    values: 0+60x140
+  - series: regiond_region_available{job="regiond", region="down"}
+    values: 0x140
+  alert_rule_test:
+  - {eval_time: 110m, alertname: RegiondAuditStale}
+  - eval_time: 130m
+    alertname: RegiondAuditStale
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad is reachable but is not being audited.

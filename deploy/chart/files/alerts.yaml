@@ -1,0 +1,108 @@
+# Prometheus rules; docs/alerts.md explains each. Every replica exports the same state, so gauges
+# are combined with max or min. The chart adds its namespace to each selector's job label.
+groups:
+- name: regiond
+  rules:
+  - alert: RegiondDown
+    expr: absent(up{job="regiond"} == 1)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of regiond can be scraped.
+  - alert: RegiondNoLeader
+    expr: max by (namespace) (regiond_leader{job="regiond"}) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: No replica holds the Lease, so background work has stopped.
+  - alert: RegiondStoreDown
+    expr: min by (namespace) (regiond_store_up{job="regiond"}) == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: A replica cannot read the identities.
+  - alert: RegiondApiErrors
+    expr: |
+      sum by (namespace) (rate(regiond_api_requests_total{job="regiond", code=~"5.."}[5m]))
+        / sum by (namespace) (rate(regiond_api_requests_total{job="regiond"}[5m])) > 0.05
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: More than 5% of API requests fail.
+  - alert: RegiondCloudCallsFailing
+    expr: |
+      sum by (namespace, service) (rate(regiond_cloud_calls_total{job="regiond", outcome!~"success|refused"}[10m]))
+        / sum by (namespace, service) (rate(regiond_cloud_calls_total{job="regiond"}[10m])) > 0.2
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: More than 20% of calls to {{ $labels.service }} fail.
+  - alert: RegiondRegionUnavailable
+    expr: min by (namespace, region) (regiond_region_available{job="regiond"}) == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} cannot be refreshed.
+  - alert: RegiondRegionNotServing
+    expr: min by (namespace, region) (regiond_region_serving{job="regiond"}) == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Listings of region {{ $labels.region }} answer 503.
+  - alert: RegiondNoFlavors
+    expr: max by (namespace, region) (regiond_flavors_advertised{job="regiond"}) == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} advertises no flavor.
+  - alert: RegiondNoImages
+    expr: max by (namespace, region) (regiond_images_advertised{job="regiond"}) == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} advertises no image.
+  - alert: RegiondInvalidImageSignature
+    expr: max by (namespace, region) (regiond_images_excluded{job="regiond", reason="invalid_signature"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} has images whose signature no key verifies.
+  - alert: RegiondIdentityChangesFailing
+    expr: sum by (namespace, action) (increase(regiond_identity_changes_total{job="regiond", outcome="failure"}[15m])) > 2
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The identity action {{ $labels.action }} keeps failing.
+  - alert: RegiondIdentitiesStuck
+    expr: max by (namespace, region, state) (regiond_identities{job="regiond", state!="provisioned"}) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} has had identities in the state {{ $labels.state }} for an hour.
+  - alert: RegiondIdentitiesDamaged
+    expr: max by (namespace, region) (regiond_identities_damaged{job="regiond"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} has identities whose project or user is gone.
+  - alert: RegiondCredentialExpiring
+    expr: min by (namespace, region) (regiond_credential_next_expiry_timestamp_seconds{job="regiond"}) - time() < 24 * 3600
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: A credential in region {{ $labels.region }} expires within a day.
+  - alert: RegiondOrphans
+    expr: max by (namespace, region) (regiond_orphans{job="regiond"}) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} has projects or users of ours with no identity.
+  # The second half catches a region that has never been audited.
+  - alert: RegiondAuditStale
+    expr: |
+      max by (namespace, region) (regiond_region_available{job="regiond"}) == 1
+        unless time() - max by (namespace, region) (regiond_audit_timestamp_seconds{job="regiond"}) < 3600
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} is reachable but is not being audited.

@@ -27,7 +27,8 @@ pub struct Metadata {
 
 impl Metadata {
     pub fn new(id: &str, name: &str, creation_time: Timestamp) -> Self {
-        let (id, name, creation_time) = (id.to_owned(), name.to_owned(), whole_seconds(creation_time));
+        let (id, name, creation_time) =
+            (id.to_owned(), name.to_owned(), whole_seconds(creation_time));
         Self { id, name, description: None, creation_time, provisioning_status: None }
     }
 }

@@ -142,12 +142,19 @@ impl Job {
                     project.insert(Found { id, enabled: true })
                 }
             };
-            tenancy.grant(&project.id, &user.id, roles).await?;
             let login = tenancy.reset_password(&user.id).await?;
             if !user.enabled {
                 tenancy.enable(Part::User, &user.id).await?;
             }
-            tenancy.sign_in(login, &project.id).delete_key_pairs().await
+            let tenant = tenancy.sign_in(login, &project.id);
+            match tenant.delete_key_pairs().await {
+                // Only on need, since every grant empties Keystone's token cache.
+                Err(CloudError::Refused(_)) => {
+                    tenancy.grant(&project.id, &user.id, roles).await?;
+                    tenant.delete_key_pairs().await
+                }
+                outcome => outcome,
+            }
         };
         match outcome.await {
             // Public keys hold no resource, and are no reason to strand the project.

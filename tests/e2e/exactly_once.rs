@@ -80,6 +80,17 @@ async fn a_caller_that_hangs_up_cancels_nothing() {
 }
 
 #[tokio::test]
+async fn a_creation_that_fails_says_why_until_it_is_rolled_back() {
+    let rig = Rig::ready(&["--abandon-after=8s"]).await;
+    rig.proxy.on("Nova POST /v2.1/os-server-groups", |_| Action::fail(500));
+    rig.api().post("/identities", json!({})).await.fails(503, "os-server-groups answered 500");
+    assert_eq!(rig.proxy.count("Nova POST /v2.1/os-server-groups"), 1, "twins are possible");
+    assert_contains(&text(&rig.identities().await[0]["status"]["message"]), "answered 500");
+    rig.ends_clean().await;
+    rig.daemon.logs(r#""action":"roll_back""#).await;
+}
+
+#[tokio::test]
 async fn fifty_concurrent_creations_and_deletions_leave_the_cloud_as_it_was() {
     let rig = Rig::ready(&[]).await;
     let lives = (0..50).map(async |_| {

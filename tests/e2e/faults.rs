@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
-use strum::IntoEnumIterator;
+use strum::{IntoEnumIterator, VariantArray};
 
 use crate::support::furnish::Furniture;
 use crate::support::proxy::Gate;
@@ -20,17 +20,33 @@ const WORKERS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Operation {
-    /// The caller retries with its key.
-    Create,
-    /// The caller gives up.
-    CreateAndAbandon,
+    Create(Caller, Quotas),
     Rotate,
     Revoke,
     /// By force, with this in the project.
-    Delete(Option<Furniture>),
+    Delete(Option<Furniture>, Quotas),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
+/// What the caller does when its creation fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Caller {
+    Retries,
+    GivesUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Quotas {
+    None,
+    Set,
+}
+
+impl Quotas {
+    fn request(self) -> Value {
+        if self == Self::Set { json!({"quotas": {"cores": 77}}) } else { json!({}) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 enum Fault {
     /// The call fails without effect, and so do its retries.
     FailsBefore,
@@ -56,37 +72,44 @@ struct Case {
 
 #[tokio::test]
 async fn every_fault_in_a_creation_ends_in_one_identity_when_it_is_retried() {
-    drive(&[Operation::Create]).await;
+    let operations = [Quotas::None, Quotas::Set].map(|it| Operation::Create(Caller::Retries, it));
+    drive(&operations, Fault::VARIANTS).await;
 }
 
+/// Kills alone leave every state that the other faults can.
 #[tokio::test]
-async fn every_fault_in_a_creation_ends_in_a_clean_cloud_when_it_is_abandoned() {
-    drive(&[Operation::CreateAndAbandon]).await;
+async fn a_kill_at_any_point_of_a_creation_is_rolled_back_when_nobody_retries() {
+    let operations = [Quotas::None, Quotas::Set].map(|it| Operation::Create(Caller::GivesUp, it));
+    drive(&operations, &[Fault::Kill]).await;
 }
 
 #[tokio::test]
 async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
-    drive(&[Operation::Rotate, Operation::Revoke]).await;
+    drive(&[Operation::Rotate, Operation::Revoke], Fault::VARIANTS).await;
 }
 
 #[tokio::test]
 async fn every_fault_in_a_deletion_ends_in_a_clean_cloud() {
-    let contents = std::iter::once(None).chain(Furniture::iter().map(Some));
-    drive(&contents.map(Operation::Delete).collect::<Vec<_>>()).await;
+    let mut operations =
+        vec![Operation::Delete(None, Quotas::None), Operation::Delete(None, Quotas::Set)];
+    operations.extend(Furniture::iter().map(|it| Operation::Delete(Some(it), Quotas::None)));
+    drive(&operations, Fault::VARIANTS).await;
 }
 
 /// Each operation is broken at the calls that no earlier one in the list makes.
-async fn drive(operations: &[Operation]) {
+async fn drive(operations: &[Operation], faults: &[Fault]) {
     let mut workers = join_all((0..WORKERS).map(|_| Worker::start(operations[0]))).await;
     let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
     for &operation in operations {
         let mut points = workers[0].run(operation, None).await;
         points.retain(|point| seen.insert(point.clone()));
         assert!(!points.is_empty(), "{operation:?} makes no call of its own");
-        for (point, fault) in
-            points.iter().flat_map(|it| Fault::iter().map(move |fault| (it, fault)))
-        {
-            cases.push(Case { operation, point: point.clone(), fault });
+        for point in points {
+            cases.extend(faults.iter().map(|&fault| Case {
+                operation,
+                point: point.clone(),
+                fault,
+            }));
         }
     }
     assert!(seen.iter().any(|point| point.label.starts_with("Store")), "store writes are not seen");
@@ -111,7 +134,8 @@ struct Worker {
 impl Worker {
     async fn start(operation: Operation) -> Self {
         // A retry must find its half-made identity, rather than race the rollback.
-        let abandon = if operation == Operation::Create { "1h" } else { "500ms" };
+        let abandon =
+            if matches!(operation, Operation::Create(Caller::Retries, _)) { "1h" } else { "500ms" };
         let abandon = format!("--abandon-after={abandon}");
         let mut rig =
             Rig::new(&[&abandon, "--refresh-interval=1h", "--creations-per-minute=999"]).await;
@@ -126,38 +150,50 @@ impl Worker {
     /// Runs one case from start to finish, and returns the points that the operation passed.
     async fn run(&mut self, operation: Operation, case: Option<&Case>) -> Vec<Point> {
         match operation {
-            Operation::Create | Operation::CreateAndAbandon => self.create(operation, case).await,
+            Operation::Create(caller, quotas) => self.create(caller, quotas, case).await,
             Operation::Rotate | Operation::Revoke => self.change_credentials(operation, case).await,
-            Operation::Delete(contents) => self.delete(contents, case).await,
+            Operation::Delete(contents, quotas) => self.delete(contents, quotas, case).await,
         }
     }
 
-    async fn create(&mut self, operation: Operation, case: Option<&Case>) -> Vec<Point> {
-        let (key, body) = (unique("key"), json!({"quotas": {"cores": 77}}));
-        let request = async |api: Api| api.with_key(&key).post("/identities", body.clone()).await;
+    /// Identities are left in place, so each case counts what it added.
+    async fn create(&mut self, caller: Caller, quotas: Quotas, case: Option<&Case>) -> Vec<Point> {
+        let (key, before) = (unique("key"), self.rig.identities().await.len());
+        let request =
+            async |api: Api| api.with_key(&key).post("/identities", quotas.request()).await;
         let (mut reply, points) = self.attempt(request(self.rig.api()), case).await;
-        if operation == Operation::Create && !reply.is_ok() {
+        if caller == Caller::Retries && !reply.is_ok() {
             reply = request(self.rig.api()).await;
+            assert!(reply.is_ok(), "{case:?}: {}", reply.text());
         }
         let rig = &self.rig;
         let is_settled = |it: &Value| it["metadata"]["provisioningStatus"] == "provisioned";
         eventually("it settles", || async { rig.identities().await.iter().all(is_settled) }).await;
-        if operation == Operation::Create || reply.is_ok() {
+
+        // The last write makes an identity whole, even if nobody hears of it.
+        let finished = Point { label: "Store POST /update".into(), nth: 1 };
+        let added = usize::from(reply.is_ok() || case.unwrap().point == finished);
+        assert_eq!(rig.identities().await.len(), before + added, "{case:?}");
+        assert_eq!(rig.domain.census().await, (before + added, before + added), "{case:?}");
+        let mut groups = 0;
+        for project_id in rig.proxy.take_created_projects() {
+            groups += rig.domain.server_groups(&project_id).await.len();
+        }
+        assert_eq!(groups, added, "{case:?}");
+        if reply.is_ok() {
             let identity = Identity::from(reply);
             assert!(identity.works().await, "{case:?}");
-            assert_eq!(rig.identities().await.len(), 1, "{case:?}");
-            assert_eq!(rig.domain.census().await, (1, 1), "{case:?}");
-            assert_eq!(rig.domain.server_groups(&identity.project_id).await.len(), 1, "{case:?}");
-            let quotas =
-                rig.domain.admin.nova.get(&format!("/os-quota-sets/{}", identity.project_id)).await;
-            assert_eq!(quotas.ok()["quota_set"]["cores"], 77, "{case:?}");
             assert!(self.credentials_match_the_record(&identity).await, "{case:?}");
+            if quotas == Quotas::Set {
+                let set = rig
+                    .domain
+                    .admin
+                    .nova
+                    .get(&format!("/os-quota-sets/{}", identity.project_id))
+                    .await;
+                assert_eq!(set.ok()["quota_set"]["cores"], 77, "{case:?}");
+            }
         }
-        for identity in rig.identities().await {
-            let identity = format!("/identities/{}", text(&identity["metadata"]["id"]));
-            rig.api().delete(&identity).await.ok();
-        }
-        rig.ends_clean().await;
         points
     }
 
@@ -189,13 +225,18 @@ impl Worker {
         })
         .await;
         assert!(identity.works().await, "{case:?}");
-        assert_eq!(self.rig.domain.census().await, (1, 1), "{case:?}");
-        self.rig.api().delete(&identity.path).await.ok();
+        // A chore that this case left must not meet the next case's fault.
+        self.rig.api().delete(&format!("{path}/{}", identity.credential_id)).await.ok();
         points
     }
 
-    async fn delete(&mut self, contents: Option<Furniture>, case: Option<&Case>) -> Vec<Point> {
-        let identity = self.rig.create(json!({"quotas": {"cores": 77}})).await;
+    async fn delete(
+        &mut self,
+        contents: Option<Furniture>,
+        quotas: Quotas,
+        case: Option<&Case>,
+    ) -> Vec<Point> {
+        let identity = self.rig.create(quotas.request()).await;
         if let Some(furniture) = contents {
             furniture.add(&identity.session().await).await;
         }
@@ -231,10 +272,18 @@ impl Worker {
     ) -> (Reply, Vec<Point>) {
         let proxy = self.rig.proxy.clone();
         proxy.take_calls();
+        // A login or a grant is a different step for the service account than for the identity.
+        let service = self.rig.domain.user_id.clone();
+        let label = move |call: &proxy::Call| match format!("{}{}", call.path, call.body)
+            .contains(&service)
+        {
+            true => format!("{} (service account)", call.label()),
+            false => call.label(),
+        };
         let Some(Case { point, fault, .. }) = case else {
             let reply = request.await;
             assert!(reply.is_ok(), "{}", reply.text());
-            let labels: Vec<String> = proxy.take_calls().iter().map(proxy::Call::label).collect();
+            let labels: Vec<String> = proxy.take_calls().iter().map(&label).collect();
             let nth =
                 |index: usize| labels[..index].iter().filter(|it| **it == labels[index]).count();
             let points = (0..labels.len())
@@ -246,7 +295,7 @@ impl Worker {
         let (point, fault, firing, hold, mut passed) =
             (point.clone(), *fault, fired.clone(), gate.clone(), 0);
         proxy.rule(move |call| {
-            if !call.is(&point.label) {
+            if label(call) != point.label {
                 return Action::Pass;
             }
             passed += 1;

@@ -114,7 +114,9 @@ async fn a_role_that_is_unknown_or_ungrantable_leaves_nothing_behind() {
     rig.openstack()["identity"] = json!({"clusterRoles": ["membr"]});
     rig.start().await;
     rig.api().post("/identities", json!({})).await.fails(502, "the nearest is \"member\"");
-    assert!(rig.proxy.take_created().is_empty());
+    assert!(
+        !rig.proxy.take_calls().iter().any(|call| call.method != "GET" && !call.is(proxy::LOGIN))
+    );
 
     rig.daemon.stop().await;
     rig.openstack()["identity"] = json!({"clusterRoles": ["member", "admin"]});

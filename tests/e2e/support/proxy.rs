@@ -106,8 +106,7 @@ struct State {
     calls: Vec<Call>,
     /// Every password, token and credential secret that went by.
     secrets: BTreeSet<String>,
-    /// Every project and user that was created.
-    created: Vec<(String, String)>,
+    created_projects: Vec<String>,
     /// What to do once a store write that was let through has happened.
     after_write: Option<Action>,
     in_flight: usize,
@@ -177,9 +176,9 @@ impl Proxy {
         self.state.lock().unwrap().secrets.clone()
     }
 
-    /// The kind and ID of each project and user created since this was last asked.
-    pub fn take_created(&self) -> Vec<(String, String)> {
-        std::mem::take(&mut self.state.lock().unwrap().created)
+    /// The IDs of the projects created since this was last asked.
+    pub fn take_created_projects(&self) -> Vec<String> {
+        std::mem::take(&mut self.state.lock().unwrap().created_projects)
     }
 
     /// Whether the cloud has answered every call that was passed on.
@@ -304,10 +303,8 @@ impl Proxy {
             reply.headers.get("x-subject-token").and_then(|token| token.to_str().ok()),
         ];
         state.secrets.extend(secrets.into_iter().flatten().map(str::to_owned));
-        for kind in ["project", "user"].into_iter().filter(|_| reply.status == 201) {
-            state
-                .created
-                .extend(reply.json[kind]["id"].as_str().map(|id| (kind.into(), id.into())));
+        if call.is("Keystone POST /v3/projects") && reply.is_ok() {
+            state.created_projects.push(super::text(&reply.json["project"]["id"]));
         }
     }
 }

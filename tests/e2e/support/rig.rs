@@ -100,8 +100,7 @@ impl Rig {
     pub async fn ends_clean(&self) {
         eventually("no identity is left", || async { self.identities().await.is_empty() }).await;
         assert_eq!(self.domain.census().await, (0, 0), "projects and users left");
-        let created = self.proxy.take_created();
-        for (_, project_id) in created.iter().filter(|(kind, _)| kind == "project") {
+        for project_id in &self.proxy.take_created_projects() {
             assert_eq!(self.domain.server_groups(project_id).await, [] as [Value; 0]);
         }
     }

@@ -1,5 +1,6 @@
 """Runs a service, or one of its management commands, inside the lab's virtualenv."""
 
+import gc
 import importlib
 import importlib.metadata
 import sys
@@ -24,6 +25,9 @@ def serve():
     _, module, port = sys.argv
     del sys.argv[1:]  # The services parse the command line on import.
     application = importlib.import_module(module).application
+    # Collections would otherwise keep walking the application's own long-lived objects.
+    gc.freeze()
+    gc.set_threshold(50_000)
     turn = threading.Lock()  # SQLite answers overlapping writes with "database is locked".
 
     def take_turn(environ, start_response):

@@ -4,18 +4,18 @@ SHELLCHECK := 0.11.0.1
 LINTERS := $(CACHE)/regiond/ruff-$(RUFF)-shellcheck-$(SHELLCHECK)
 
 # Scripts have no extension, so they are told apart by their first line.
-scripts = $(shell find .ci tests -type f -perm -u+x -exec awk 'FNR == 1 && /^..\/.*$(1)/ { print FILENAME }' {} +)
+scripts = $(shell find .ci deploy tests -type f -perm -u+x -exec awk 'FNR == 1 && /^..\/.*$(1)/ { print FILENAME }' {} +)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test lint
+.PHONY: help demo test lint generate check-install
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Run regiond on a real OpenStack on this machine, until Ctrl-C
 	@exec tests/demo/demo
 
-test: ## Run every test against a real OpenStack; ARGS go to `cargo test`
+test: ## Run every test against a real OpenStack and Kubernetes API; ARGS go to `cargo test`
 	@exec tests/run $(ARGS)
 
 lint: $(LINTERS)/installed ## Check the format and style of the Rust, Python and shell
@@ -23,7 +23,16 @@ lint: $(LINTERS)/installed ## Check the format and style of the Rust, Python and
 	cargo clippy --locked --all-targets -- -D warnings
 	"$(LINTERS)/bin/ruff" check --no-cache . $(call scripts,python)
 	"$(LINTERS)/bin/ruff" format --no-cache --check . $(call scripts,python)
-	"$(LINTERS)/bin/shellcheck" --external-sources $(call scripts,sh$$) $(shell find .ci tests -name '*.sh')
+	"$(LINTERS)/bin/shellcheck" --external-sources $(call scripts,sh$$) $(shell find .ci deploy tests -name '*.sh')
+
+generate: ## Write the CRDs and the plain manifests again, after a change to the types or the chart
+	cargo run --locked --quiet -- crd >deploy/chart/crds/crds.yaml.new
+	mv deploy/chart/crds/crds.yaml.new deploy/chart/crds/crds.yaml
+	tests/labs/kube/kube-lab install
+	PATH="$${KUBE_LAB_DIR:-$(CACHE)/kube-lab}/tools/bin:$$PATH" deploy/render
+
+check-install: ## Install release builds from the packaged crate and from git, and test each
+	@exec tests/check-install
 
 $(LINTERS)/installed:
 	python3 -m venv --clear "$(LINTERS)"

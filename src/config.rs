@@ -5,21 +5,41 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use axum::http::HeaderValue;
 use tracing::level_filters::LevelFilter;
 
 use crate::domain::units::parse_duration;
 use crate::telemetry::logs;
+use crate::{auth, http};
 
 /// The flags of `regiond serve`.
 #[derive(Debug, clap::Args)]
 pub struct Serve {
     /// The folder of Region and Secret manifests
-    #[arg(long, env = "REGIOND_CONFIG", value_name = "DIR")]
-    pub config: PathBuf,
+    #[arg(
+        long,
+        env = "REGIOND_CONFIG",
+        value_name = "DIR",
+        required_unless_present = "kubernetes"
+    )]
+    pub config: Option<PathBuf>,
 
     /// The folder of the embedded store; created if missing
-    #[arg(long, env = "REGIOND_STATE", value_name = "DIR")]
-    pub state: PathBuf,
+    #[arg(long, env = "REGIOND_STATE", value_name = "DIR", required_unless_present = "kubernetes")]
+    pub state: Option<PathBuf>,
+
+    /// Keep Regions, Secrets and Identities in Kubernetes: this pod's cluster, or KUBECONFIG's
+    #[arg(long, env = "REGIOND_KUBERNETES", conflicts_with_all = ["config", "state"])]
+    pub kubernetes: bool,
+
+    /// The namespace of the Regions and Identities [default: the pod's, or the context's]
+    #[arg(long, env = "REGIOND_NAMESPACE", value_name = "NS", conflicts_with = "config")]
+    pub namespace: Option<String>,
+
+    /// Other namespaces in which Regions may name Secrets
+    #[arg(long, env = "REGIOND_SECRET_NAMESPACES", value_name = "NS,...")]
+    #[arg(value_delimiter = ',', conflicts_with = "config")]
+    pub secret_namespaces: Vec<String>,
 
     /// Gives a new store the ID of a lost one, so that the audit reports what that one left
     #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
@@ -59,9 +79,22 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_CREATIONS_PER_MINUTE", value_name = "N", default_value = "60")]
     pub creations_per_minute: NonZeroU32,
 
-    /// Static tokens, one a line: token,user,uid,"group1,group2"
-    #[arg(long, env = "REGIOND_TOKEN_FILE", value_name = "FILE")]
-    pub token_file: Option<PathBuf>,
+    /// A PEM certificate chain for the API; read again when it is renewed
+    #[arg(long, env = "REGIOND_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The certificate's PEM private key
+    #[arg(long, env = "REGIOND_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Web origins whose pages may call the API
+    #[arg(long, env = "REGIOND_CORS_ORIGINS", value_name = "ORIGIN,...", value_delimiter = ',')]
+    #[arg(value_parser = http::parse_origin, requires = "authenticator")]
+    pub cors_origins: Vec<HeaderValue>,
+
+    /// An OTLP/HTTP collector for traces, such as http://localhost:4318
+    #[arg(long, env = "REGIOND_OTLP_ENDPOINT", value_name = "URL")]
+    pub otlp_endpoint: Option<url::Url>,
 
     /// One of error, warn, info, debug and trace; audit lines are always written
     #[arg(long, env = "REGIOND_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
@@ -70,6 +103,9 @@ pub struct Serve {
     /// How log lines are written
     #[arg(long, env = "REGIOND_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]
     pub log_format: logs::Format,
+
+    #[command(flatten, next_help_heading = "Authentication")]
+    pub auth: auth::Flags,
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

@@ -13,6 +13,7 @@ mod daemon;
 
 // Edges
 mod auth;
+mod cluster;
 mod http;
 mod openstack;
 mod standalone;
@@ -27,6 +28,7 @@ mod identity;
 mod api;
 mod crd;
 mod ports;
+mod reload;
 mod telemetry;
 
 // Rules

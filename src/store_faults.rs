@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::domain::identity::Identity;
-use crate::ports::{Store, StoreError};
+use crate::ports::{Lock, Store, StoreError};
 
 /// Wraps `store` if a driver's URL is in the environment.
 pub fn intercept(store: Arc<dyn Store>) -> Arc<dyn Store> {
@@ -52,8 +52,16 @@ impl Store for Intercepted {
         self.store.get(id).await
     }
 
-    async fn list(&self, region: Option<&str>) -> Result<Vec<Identity>, StoreError> {
+    async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError> {
         self.store.list(region).await
+    }
+
+    async fn overview(&self) -> Result<Vec<Identity>, StoreError> {
+        self.store.overview().await
+    }
+
+    async fn lock(&self, id: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {
+        self.store.lock(id).await
     }
 
     async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError> {

@@ -1,70 +1,16 @@
 //! Static tokens, in the CSV format of Kubernetes: `token,user,uid,"group1,group2"`.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::Context;
-use arc_swap::ArcSwap;
-use async_trait::async_trait;
-use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
-use strum::IntoEnumIterator;
-
-use crate::domain::access::{Caller, Role};
+use super::{TokenHash, hash};
+use crate::domain::binding::Principal;
 use crate::domain::text::decode_text;
-use crate::ports::{AuthError, Authenticator};
 
-const POLL_PERIOD: Duration = Duration::from_secs(1);
-
-/// Keyed by the token's hash, so that a lookup's timing says nothing of any token.
-type Tokens = HashMap<[u8; 32], Caller>;
-
-pub struct TokenFile {
-    path: PathBuf,
-    tokens: ArcSwap<Tokens>,
-}
-
-impl TokenFile {
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let tokens =
-            std::fs::read(path).map_err(|error| error.to_string()).and_then(|it| parse(&it));
-        let tokens = tokens.map_err(anyhow::Error::msg);
-        let tokens = tokens.with_context(|| format!("--token-file {}", path.display()))?;
-        Ok(Self { path: path.to_owned(), tokens: ArcSwap::from_pointee(tokens) })
-    }
-
-    /// Applies edits, so that a token can be withdrawn without a restart.
-    pub async fn watch(self: Arc<Self>) {
-        let mut last_error = None;
-        loop {
-            tokio::time::sleep(POLL_PERIOD).await;
-            let bytes = tokio::fs::read(&self.path).await.map_err(|error| error.to_string());
-            let loaded = bytes.and_then(|bytes| parse(&bytes));
-            let error = loaded.map(|tokens| self.tokens.store(Arc::new(tokens))).err();
-            if error.is_some() && error != last_error {
-                tracing::error!(error, "bad --token-file; its last good content stays in force");
-            }
-            last_error = error;
-        }
-    }
-}
-
-#[async_trait]
-impl Authenticator for TokenFile {
-    async fn authenticate(&self, token: &SecretString) -> Result<Caller, AuthError> {
-        let caller = self.tokens.load().get(&hash(token.expose_secret())).cloned();
-        caller.ok_or_else(|| AuthError::Rejected("the token is not known".to_owned()))
-    }
-}
-
-fn hash(token: &str) -> [u8; 32] {
-    Sha256::digest(token).into()
-}
+pub type Tokens = HashMap<TokenHash, Arc<Principal>>;
 
 /// No message quotes the file.
-fn parse(bytes: &[u8]) -> Result<Tokens, String> {
+pub fn parse(bytes: &[u8]) -> Result<Tokens, String> {
     const SHAPE: &str = r#"write it as token,user,uid,"group1,group2", with commas"#;
     let mut tokens = Tokens::new();
     for (line, number) in decode_text(bytes)?.lines().map(str::trim).zip(1..) {
@@ -85,10 +31,10 @@ fn parse(bytes: &[u8]) -> Result<Tokens, String> {
         if token.eq_ignore_ascii_case("token") {
             continue;
         }
-        let groups: Vec<&str> = groups.iter().flat_map(|it| it.split(',')).map(str::trim).collect();
-        let role = Role::iter().rfind(|role| groups.contains(&format!("regiond:{role}").as_str()));
-        let caller = Caller { name: (*user).to_owned(), role, organizations: BTreeSet::new() };
-        if tokens.insert(hash(token), caller).is_some() {
+        let groups = groups.iter().flat_map(|it| it.split(',')).map(str::trim);
+        let groups = groups.filter(|group| !group.is_empty()).map(str::to_owned).collect();
+        let principal = Principal { name: (*user).to_owned(), groups, ..Principal::default() };
+        if tokens.insert(hash(token), Arc::new(principal)).is_some() {
             return Err(format!("line {number} repeats an earlier token; give each user its own"));
         }
     }
@@ -98,6 +44,8 @@ fn parse(bytes: &[u8]) -> Result<Tokens, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::access::Caller;
+    use crate::domain::binding::Bindings;
 
     #[test]
     fn lines_are_read_however_they_were_typed() {
@@ -108,7 +56,8 @@ mod tests {
             "\"s3cret\",\"ann\",,staff,regiond:admin,",
         ] {
             let tokens = parse(text.as_bytes()).unwrap();
-            assert_eq!(tokens, [(hash("s3cret"), Caller::admin("ann"))].into(), "{text}");
+            let caller = Bindings::default().resolve(&tokens[&hash("s3cret")]);
+            assert_eq!((tokens.len(), caller), (1, Caller::admin("ann")), "{text}");
         }
     }
 

@@ -12,13 +12,14 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tracing::{info, warn};
+use tracing::{Instrument, info, warn};
 
 use super::{Region, Snapshot, Timing};
 use crate::domain::region::{Account, Declaration, RawInventory, Settings, Site};
 use crate::domain::signature::Verdicts;
 use crate::ports::{CloudError, Connector};
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::traces::TRACE;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 
@@ -67,7 +68,7 @@ impl Refresher {
         self.slot.clone()
     }
 
-    #[tracing::instrument(name = "refresh", skip_all, fields(region = self.region.meta.id))]
+    #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.region.meta.id))]
     pub async fn run(mut self, mut declarations: watch::Receiver<Declaration>) {
         declarations.mark_changed();
         let mut fetch = self.fetch_after(Duration::ZERO);
@@ -89,14 +90,19 @@ impl Refresher {
 
     fn fetch_after(&self, delay: Duration) -> BoxFuture<'static, Fetched> {
         let Some(cloud) = self.region.cloud.clone() else { return std::future::pending().boxed() };
+        let region = self.region.meta.id.clone();
         Box::pin(async move {
             tokio::time::sleep(delay).await;
-            cloud.inventory.fetch().await
+            let trace = tracing::info_span!(target: TRACE, parent: None, "refresh", region);
+            cloud.inventory.fetch().instrument(trace).await
         })
     }
 
     async fn apply(&mut self, declaration: Declaration) {
-        let Declaration { meta, settings, account, warnings, trust_revision, .. } = declaration;
+        let Declaration { meta, settings, account, warnings, trust_revision, generation, .. } =
+            declaration;
+        self.region.generation = generation;
+        self.region.meta.deleting = meta.deleting;
         for warning in &warnings {
             warn!(warning, "region has a doubtful setting");
         }

@@ -15,6 +15,8 @@ use crate::ports::Cloud;
 #[derive(Clone)]
 pub struct Region {
     pub meta: Meta,
+    /// The generation of the resource that was last applied, in a cluster.
+    pub generation: Option<i64>,
     pub(super) settings: Option<Arc<Settings>>,
     pub(super) cloud: Option<Cloud>,
     pub(super) snapshot: Option<Arc<Snapshot>>,
@@ -40,6 +42,7 @@ impl Region {
     pub(super) fn starting(meta: Meta, max_stale: Duration) -> Self {
         Self {
             meta,
+            generation: None,
             settings: None,
             cloud: None,
             snapshot: None,

@@ -1,11 +1,14 @@
 //! The command line.
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::config::Serve;
-use crate::daemon;
+use crate::telemetry::logs;
+use crate::telemetry::traces::Exporter;
+use crate::{crd, daemon};
 
 /// Flavors, verified images and per-cluster identities for OpenStack GPU clouds.
 #[derive(Debug, Parser)]
@@ -18,7 +21,9 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the daemon
-    Serve(Serve),
+    Serve(Box<Serve>),
+    /// Print the custom resource definitions
+    Crd,
 }
 
 /// Runs `regiond` with the process's arguments.
@@ -36,8 +41,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
     match command {
-        Command::Serve(config) => runtime.block_on(daemon::run(config)),
+        Command::Serve(config) => {
+            // The exporter has threads of its own, so it starts and ends outside the runtime.
+            let traces = config.otlp_endpoint.as_ref().map(Exporter::new).transpose()?;
+            logs::init(config.log_level, config.log_format, traces.as_ref());
+            tokio::runtime::Runtime::new()?.block_on(daemon::run(*config))
+        }
+        Command::Crd => Ok(std::io::stdout().write_all(crd::definitions()?.as_bytes())?),
     }
 }

@@ -10,7 +10,7 @@ use super::region::{RegionSpec, SecretRef};
 use super::{DESCRIPTION_ANNOTATION, NAME_LABEL, SecretData, settings, unknown_fields};
 use crate::domain::access::Audience;
 use crate::domain::region::{Account, Declaration, Meta};
-use crate::domain::text::{excerpt, fingerprint};
+use crate::domain::text::{excerpt, fingerprint, is_plain_name};
 
 /// Checks a Region. `first_seen` stands in for a missing `creationTimestamp`.
 pub fn declare(
@@ -49,6 +49,7 @@ pub fn declare(
             Err(_) if mentions_security(raw) => Audience::ADMINS,
             Err(_) => Audience::Everyone,
         },
+        deleting: metadata["deletionTimestamp"].is_string(),
         id,
     };
     let trust = [raw["openstack"]["image"].to_string(), raw["security"].to_string()];
@@ -58,6 +59,7 @@ pub fn declare(
             account.as_ref().map_or_else(String::clone, Account::fingerprint),
         ]),
         trust_revision: fingerprint(trust.iter().chain(&unknown.errors)),
+        generation: metadata["generation"].as_i64(),
         meta,
         settings: settings.map(Arc::new),
         account,
@@ -65,11 +67,8 @@ pub fn declare(
     }
 }
 
-/// An ID goes into URLs, labels and Keystone tags.
 fn check_id(id: &str) -> Result<(), String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let fits = id.len() <= 63 && id.chars().all(|c| plain(c) || c == '-' || c == '.');
-    if fits && id.starts_with(plain) && id.ends_with(plain) {
+    if is_plain_name(id) {
         return Ok(());
     }
     Err(format!(

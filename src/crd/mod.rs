@@ -3,13 +3,18 @@
 //! A folder of manifests and a Kubernetes API both deliver plain JSON values here, so the two
 //! modes accept and refuse exactly the same Regions.
 
+mod condition;
 mod declare;
+mod definitions;
+pub mod identity;
 pub mod region;
 mod secret;
 mod settings;
 mod unknown_fields;
 
+pub use condition::available;
 pub use declare::declare;
+pub use definitions::definitions;
 pub use secret::SecretData;
 
 /// The API group of every resource.

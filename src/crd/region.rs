@@ -1,6 +1,7 @@
 //! The `Region` resource. Field comments are what `kubectl explain` prints.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
     kind = "Region",
     namespaced,
     category = "unikorn",
+    status = "RegionStatus",
     doc = "A cloud in which clusters can be built. Its name is the region's ID in the API.",
     printcolumn = r#"{"name":"display name","type":"string","jsonPath":".metadata.labels['unikorn-cloud\\.org/name']"}"#,
     printcolumn = r#"{"name":"provider","type":"string","jsonPath":".spec.provider"}"#,
@@ -305,4 +307,24 @@ pub struct NetworkSelector {
     pub ids: Vec<String>,
     /// Only networks that have all of these tags.
     pub tags: Vec<String>,
+}
+
+/// What the daemon last saw of a region.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RegionStatus {
+    /// Available, with the reason Provisioning, Provisioned or Errored.
+    pub conditions: Vec<Condition>,
+    /// The generation that this status describes.
+    pub observed_generation: Option<i64>,
+    /// The number of flavors advertised.
+    pub flavors: Option<usize>,
+    /// The number of images advertised.
+    pub images: Option<usize>,
+    /// The number of flavors and images hidden.
+    pub excluded: Option<usize>,
+    /// The number of identities.
+    pub identities: Option<usize>,
+    /// Doubts that do not stop the region.
+    pub warnings: Vec<String>,
 }

@@ -8,9 +8,11 @@ use serde_json::Value;
 use crate::domain::region::Account;
 use crate::domain::text::decode_base64;
 
-/// A Secret's keys, each with its text or with what is wrong with it.
+const ACCOUNT_KEYS: [&str; 4] = ["domain-id", "user-id", "password", "project-id"];
+
+/// A Secret's account keys, each with its text or with what is wrong with it.
 #[derive(Clone, Debug, Default)]
-pub struct SecretData(BTreeMap<String, Result<SecretString, &'static str>>);
+pub struct SecretData(BTreeMap<&'static str, Result<SecretString, &'static str>>);
 
 impl SecretData {
     /// Reads `data` and `stringData` from a manifest. As in Kubernetes, `stringData` wins.
@@ -20,12 +22,13 @@ impl SecretData {
         let decode = |text| String::from_utf8(decode_base64(text)?).ok();
         let mut keys = BTreeMap::new();
         for section in ["data", "stringData"] {
-            for (key, value) in manifest[section].as_object().into_iter().flatten() {
+            for key in ACCOUNT_KEYS {
+                let Some(value) = manifest[section].get(key) else { continue };
                 let text = value.as_str().ok_or(NOT_TEXT).and_then(|text| match section {
                     "data" => decode(text).ok_or(NOT_BASE64),
                     _ => Ok(text.to_owned()),
                 });
-                keys.insert(key.clone(), text.map(SecretString::from));
+                keys.insert(key, text.map(SecretString::from));
             }
         }
         Self(keys)

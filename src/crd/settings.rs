@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use url::{Host, Url};
+use url::Url;
 
 use super::region::{Compute, FlavorMetadata, GpuDescriptor, ImageRules, OpenStack, Visibility};
 use crate::domain::expression::Expression;
@@ -16,7 +16,7 @@ use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
 use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
 use crate::domain::signature::PublicKey;
-use crate::domain::text::unwrap_pem;
+use crate::domain::text::{is_loopback, unwrap_pem};
 use crate::domain::units::parse_bytes;
 
 /// Errors name the field by its full path.
@@ -44,12 +44,7 @@ fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
         .ok_or(
             "endpoint must be a URL like https://keystone.example:5000, with no user or query",
         )?;
-    let is_loopback = match endpoint.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
-    if endpoint.scheme() == "http" && !is_loopback {
+    if endpoint.scheme() == "http" && !endpoint.host_str().is_some_and(is_loopback) {
         warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
     }
     Ok(Site {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
+
 /// Each role includes the ones before it.
 #[derive(
     Clone,
@@ -14,7 +16,9 @@ use std::collections::BTreeSet;
     strum::Display,
     strum::EnumIter,
     strum::FromRepr,
+    Deserialize,
 )]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 #[repr(u8)]
 pub enum Role {

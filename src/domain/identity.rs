@@ -20,7 +20,7 @@ pub const MAX_CREDENTIALS: usize = 20;
 pub const CLOUD_NAME: &str = "cloud";
 
 /// An identity: what was asked for, and how far the work has come.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
     pub id: String,
@@ -33,7 +33,10 @@ pub struct Identity {
     pub tags: Vec<Tag>,
     pub quotas: Quotas,
     pub idempotency: Option<Idempotency>,
-    /// The cloud and domain that it was made in; see [`crate::ports::Tenancy::realm`].
+    /// Whether a manifest asks for it, so that its creation is retried rather than rolled back.
+    #[serde(default)]
+    pub declared: bool,
+    /// The Keystone domain that it was made in.
     pub realm: String,
     pub phase: Phase,
     /// When a creation or rotation that has not finished was last tried.
@@ -133,7 +136,7 @@ impl Identity {
         match self.phase {
             Phase::Deprovisioning => Some(Chore::FinishDeletion),
             _ if self.expires.is_some_and(|expires| expires <= now) => Some(Chore::Expire),
-            Phase::Provisioning if abandoned => Some(Chore::RollBack),
+            Phase::Provisioning if abandoned && !self.declared => Some(Chore::RollBack),
             Phase::Provisioned if abandoned => Some(Chore::DropUndelivered),
             _ => None,
         }

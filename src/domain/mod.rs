@@ -1,6 +1,7 @@
 //! The rules, as pure functions over checked types. No async, clock or I/O.
 
 pub mod access;
+pub mod binding;
 pub mod exclusion;
 pub mod expression;
 pub mod flavor;
@@ -13,3 +14,4 @@ pub mod region;
 pub mod signature;
 pub mod text;
 pub mod units;
+pub mod upkeep;

@@ -21,6 +21,8 @@ pub struct Declaration {
     pub settings: Result<Arc<Settings>, String>,
     pub account: Result<Account, String>,
     pub warnings: Vec<String>,
+    /// The resource's generation, in a cluster.
+    pub generation: Option<i64>,
     /// Changes whenever anything else here does.
     pub revision: String,
     /// Changes whenever the rules for trusting images and callers do.
@@ -49,6 +51,8 @@ pub struct Meta {
     pub description: Option<String>,
     pub created: Timestamp,
     pub audience: Audience,
+    /// Its deletion waits for its identities, and it takes no new ones.
+    pub deleting: bool,
 }
 
 /// Everything that a valid Region says.

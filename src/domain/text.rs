@@ -74,6 +74,25 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
+/// The innermost cause of an error, which is the one that says what went wrong.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    excerpt(&chain.last().unwrap_or(error).to_string())
+}
+
+/// Whether `name` is fit for a URL, a Kubernetes name or label, and a Keystone tag.
+pub fn is_plain_name(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let fits = name.len() <= 63 && name.chars().all(|c| plain(c) || c == '-' || c == '.');
+    fits && name.starts_with(plain) && name.ends_with(plain)
+}
+
+/// Whether a URL's host is this machine, so that plain HTTP to it is private.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,6 +15,7 @@ use super::observe::RequestId;
 use super::{App, Error};
 use crate::catalog::Region;
 use crate::domain::access::{Caller, Role};
+use crate::domain::text::is_loopback;
 use crate::identity::Actor;
 use crate::ports::AuthError;
 
@@ -79,6 +80,7 @@ impl From<AuthError> for Error {
     fn from(error: AuthError) -> Self {
         match error {
             AuthError::Rejected(_) => Self::new(StatusCode::UNAUTHORIZED, error),
+            AuthError::Unavailable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
         }
     }
 }
@@ -86,15 +88,11 @@ impl From<AuthError> for Error {
 /// A web page can reach loopback through its visitor's browser, directly or by rebinding its name.
 fn local_caller(headers: &HeaderMap) -> Result<Caller, Error> {
     let host = headers.get(HOST).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let is_loopback = host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
-    });
+    let is_local = host.parse::<Authority>().is_ok_and(|authority| is_loopback(authority.host()));
     let is_own = |origin: &[u8]| {
         ["http", "https"].iter().any(|scheme| origin == format!("{scheme}://{host}").as_bytes())
     };
-    if is_loopback && headers.get(ORIGIN).is_none_or(|origin| is_own(origin.as_bytes())) {
+    if is_local && headers.get(ORIGIN).is_none_or(|origin| is_own(origin.as_bytes())) {
         return Ok(Caller::admin(LOCAL_CALLER));
     }
     Err(Error::new(

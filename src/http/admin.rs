@@ -1,6 +1,7 @@
 //! Probes and metrics. They need no token, so they have a port of their own.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::State;
@@ -12,7 +13,7 @@ use axum::routing::get;
 use super::App;
 use crate::telemetry::metrics::Gauges;
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const METRICS_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// The routes of `--admin-listen`.
 pub fn admin(app: Arc<App>) -> Router {
@@ -36,6 +37,13 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Statu
     let mut gauges = Gauges::default();
     app.catalog.observe(&mut gauges);
     app.identities.observe(&mut gauges).await;
+    let leading = app.leading.load(Ordering::Relaxed);
+    gauges
+        .family("leader", "1 on the replica that does the background work")
+        .add(&[], leading.into());
+    if leading {
+        app.identities.observe_audits(&mut gauges);
+    }
     let text = app.metrics.encode(&gauges).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
+    Ok(([(CONTENT_TYPE, METRICS_FORMAT)], text))
 }

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use crate::api::{Failure, FailureCode};
 use crate::catalog::Unusable;
 use crate::identity;
-use crate::ports::{CloudError, StoreError};
+use crate::ports::CloudError;
 
 const USUAL_WAIT: Duration = Duration::from_secs(5);
 
@@ -73,7 +73,9 @@ impl From<identity::Error> for Error {
         use identity::Error::*;
         let status = match &error {
             InvalidRequest(_) => StatusCode::BAD_REQUEST,
-            UnknownIdentity | UnknownCredential | UnknownOrphan => StatusCode::NOT_FOUND,
+            UnknownIdentity | UnknownCredential | UnknownOrphan | UnknownRegion(_) => {
+                StatusCode::NOT_FOUND
+            }
             KeyReused
             | Unfinished
             | BeingDeleted
@@ -81,14 +83,15 @@ impl From<identity::Error> for Error {
             | Gone(_)
             | Disabled(_)
             | Occupied(_)
+            | RegionDeleting
             | RegionRemoved(_)
             | RegionMoved { .. } => StatusCode::CONFLICT,
             TooManyCreations { wait, .. } => {
                 return Self { wait: *wait, ..Self::new(StatusCode::TOO_MANY_REQUESTS, &error) };
             }
-            Crashed | Store(StoreError::Unavailable(_)) => StatusCode::INTERNAL_SERVER_ERROR,
+            Crashed | Delivery(_) => StatusCode::INTERNAL_SERVER_ERROR,
             NoExternalNetwork | Cloud(CloudError::Refused(_)) => StatusCode::BAD_GATEWAY,
-            Busy | Region(_) | Cloud(CloudError::Unavailable(_)) | Store(StoreError::Conflict) => {
+            Busy | Region(_) | Cloud(CloudError::Unavailable(_)) | Store(_) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod catalog;
+mod cors;
 mod drift;
 mod error;
 mod extract;
@@ -11,17 +12,20 @@ mod listing;
 mod observe;
 mod openapi;
 mod server;
+pub mod tls;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderValue, StatusCode};
 use axum::routing::get;
 use axum::{Router, middleware};
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::admin::admin;
+pub use self::cors::parse_origin;
 use self::error::Error;
 pub use self::server::serve;
 use crate::catalog::Catalog;
@@ -36,16 +40,18 @@ pub struct App {
     pub metrics: Arc<Metrics>,
     /// Without one, a caller on loopback is an administrator.
     pub authenticator: Option<Arc<dyn Authenticator>>,
+    /// Whether this replica does the background work.
+    pub leading: AtomicBool,
     /// Cancelled when the process begins to stop.
     pub draining: CancellationToken,
 }
 
 /// The API. The routes and their description come from the same declarations.
-pub fn api(app: Arc<App>) -> Router {
+pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Router {
     let routes = catalog::routes().merge(identities::routes()).merge(drift::routes());
     let (routes, paths) = OpenApiRouter::new().nest("/api/v1", routes).split_for_parts();
     let document = ([(CONTENT_TYPE, "application/json")], openapi::document(paths));
-    routes
+    let router = routes
         .route_layer(middleware::from_fn_with_state(app.clone(), access::authenticate))
         .route("/openapi.json", get(|| async { document }))
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "no such route; see /openapi.json"))
@@ -53,5 +59,6 @@ pub fn api(app: Arc<App>) -> Router {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "use a method from the Allow header")
         })
         .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
-        .with_state(app)
+        .with_state(app);
+    if cors_origins.is_empty() { router } else { router.layer(cors::layer(cors_origins)) }
 }

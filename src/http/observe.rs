@@ -11,8 +11,9 @@ use axum::response::Response;
 use tracing::{Instrument, debug, field, info, warn};
 
 use super::App;
+use crate::telemetry::traces::{self, TRACE};
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// Ties a reply to its log and audit lines.
 #[derive(Clone)]
@@ -34,10 +35,20 @@ pub async fn observe(State(app): State<Arc<App>>, mut request: Request, next: Ne
     // At this level the span is there for warnings and errors too, whatever the log level.
     let span =
         tracing::error_span!("request", request_id = id, method, route, caller = field::Empty);
+    let trace = tracing::info_span!(
+        target: TRACE,
+        "request",
+        otel.name = format!("{method} {route}"),
+        otel.kind = "server",
+        request_id = id,
+        http.response.status_code = field::Empty,
+    );
+    traces::continue_from(request.headers(), &trace);
     request.extensions_mut().insert(RequestId(id.clone()));
 
-    let mut response = next.run(request).instrument(span.clone()).await;
+    let mut response = next.run(request).instrument(span.clone()).instrument(trace.clone()).await;
     let (status, took) = (response.status().as_u16(), started.elapsed());
+    trace.record("http.response.status_code", i64::from(status));
     app.metrics.api_request(method, route, status, took);
     let seconds = took.as_secs_f64();
     span.in_scope(|| match (method, status) {

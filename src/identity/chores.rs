@@ -2,84 +2,46 @@
 //!
 //! It is driven by records alone, so an empty or lost store causes no deletion.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-use tokio::time::Instant;
 
-use super::{Actor, Change, Error, Identities};
+use super::{Actor, Change, Error, Identities, schedule};
 use crate::domain::identity::{Chore, Identity};
 
-const LONGEST_RETRY: Duration = Duration::from_mins(2);
-
-/// Where the chore of one identity stands.
-enum Turn {
-    Running { delay: Duration },
-    Failed { retry_at: Instant, delay: Duration },
-}
+const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
+const LONGEST_PERIOD: Duration = Duration::from_secs(2);
 
 impl Identities {
-    /// Does chores as they fall due. Each runs by itself, so a slow cloud holds up no other.
+    /// Does chores as they fall due.
     pub async fn do_chores(self: &Arc<Self>) -> Infallible {
-        let period = (self.limits.abandon_after / 4)
-            .clamp(Duration::from_millis(100), Duration::from_secs(2));
-        let mut ticks = tokio::time::interval(period);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut turns: HashMap<String, Turn> = HashMap::new();
-        let mut running = FuturesUnordered::new();
-        let mut removed_regions = BTreeSet::new();
-        loop {
-            tokio::select! {
-                _ = ticks.tick() => {
-                    self.creations.retain_recent();
-                    let Some(due) = self.due(&mut removed_regions).await else { continue };
-                    turns.retain(|id, turn| matches!(turn, Turn::Running { .. }) || due.contains(id));
-                    for id in due {
-                        let delay = match turns.get(&id) {
-                            None => period,
-                            Some(Turn::Failed { retry_at, delay }) if *retry_at <= Instant::now() => {
-                                LONGEST_RETRY.min(*delay * 2)
-                            }
-                            Some(_) => continue,
-                        };
-                        turns.insert(id.clone(), Turn::Running { delay });
-                        running.push(async move { (self.do_chore(id.clone()).await, id) });
-                    }
-                }
-                Some((outcome, id)) = running.next() => {
-                    if let (Some(Turn::Running { delay }), Err(_)) = (turns.remove(&id), outcome) {
-                        turns.insert(id, Turn::Failed { retry_at: Instant::now() + delay, delay });
-                    }
-                }
-            }
-        }
+        let period = (self.limits.abandon_after / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
+        let removed_regions = Mutex::default();
+        let chore = |id| async { self.do_chore(id).await.is_ok() };
+        schedule::run(period, || self.due(&removed_regions), chore).await
     }
 
     /// The identities that have a chore and a cloud to do it in.
-    async fn due(&self, removed_regions: &mut BTreeSet<String>) -> Option<BTreeSet<String>> {
-        let listed = self.store.list(None).await;
-        let records = listed.inspect_err(|error| tracing::warn!(%error, "chores delayed")).ok()?;
+    async fn due(&self, removed_regions: &Mutex<BTreeSet<String>>) -> Option<BTreeSet<String>> {
+        let records = self.store.overview().await.ok().filter(|_| self.catalog.is_loaded())?;
         let (mut due, mut removed) = (BTreeSet::new(), BTreeSet::new());
         for record in records {
             match self.catalog.get(&record.region) {
+                None => removed.insert(record.region),
                 Some(region) if region.cloud().is_ok() && self.chore(&record).is_some() => {
-                    due.insert(record.id);
+                    due.insert(record.id)
                 }
-                None if self.catalog.is_loaded() => {
-                    removed.insert(record.region);
-                }
-                _ => {}
-            }
+                Some(_) => continue,
+            };
         }
-        for region in removed.difference(removed_regions) {
+        let mut reported = removed_regions.lock().unwrap_or_else(PoisonError::into_inner);
+        for region in removed.difference(&reported) {
             tracing::warn!(region, "a removed Region still has identities; their records are kept");
         }
-        *removed_regions = removed;
+        *reported = removed;
         Some(due)
     }
 

@@ -74,18 +74,22 @@ impl Identities {
     }
 
     /// Settles all that can be refused without changing anything.
-    async fn admit(
+    pub(super) async fn admit(
         &self,
         caller: &Caller,
         region: &Region,
         order: &Order,
     ) -> Result<(Identity, Vec<CloudRole>), Error> {
+        if region.meta.deleting {
+            return Err(Error::RegionDeleting);
+        }
         let (cloud, settings) = region.cloud()?;
         let quotas = settings.identities.quotas.grant(order.quotas)?;
         let network = region.snapshot()?.networks.items().first();
         if network.is_none() && settings.networks.is_selective() {
             return Err(Error::NoExternalNetwork);
         }
+        self.creations.retain_recent();
         self.creations.check_key(&caller.name).map_err(|denial| Error::TooManyCreations {
             per_minute: self.limits.creations_per_minute.get(),
             wait: denial.wait_time_from(self.creations.clock().now()),
@@ -131,7 +135,7 @@ impl Identities {
 impl Job {
     /// A refusal is undone at once. Any other failure is left for a retry, or for
     /// `--abandon-after`: a call that timed out may still land, and would outlive a hasty rollback.
-    async fn provision_or_undo(
+    pub(super) async fn provision_or_undo(
         &mut self,
         roles: Option<Vec<CloudRole>>,
         credential_ttl: Option<Duration>,
@@ -139,7 +143,7 @@ impl Job {
         let outcome = self.provision(roles, credential_ttl).await;
         match &outcome {
             Ok(_) => {}
-            Err(Error::Cloud(CloudError::Refused(_))) => {
+            Err(Error::Cloud(CloudError::Refused(_))) if !self.record.declared => {
                 if let Err(error) = self.roll_back().await {
                     tracing::warn!(identity = self.record.id, %error, "rollback will be retried");
                 }

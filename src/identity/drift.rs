@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -19,8 +18,6 @@ use crate::catalog::Region;
 use crate::domain::identity::{Identity, Part, Phase};
 use crate::ports::{Footprint, Sighting};
 
-/// Leaves the first seconds of a process to the listings.
-const FIRST_AUDIT: Duration = Duration::from_secs(30);
 const CONCURRENT_AUDITS: usize = 8;
 
 /// What a domain holds.
@@ -33,7 +30,8 @@ struct Survey {
 impl Identities {
     /// Audits every region at the set interval.
     pub async fn audit_periodically(&self) -> Infallible {
-        tokio::time::sleep(FIRST_AUDIT.min(self.limits.audit_interval)).await;
+        // The first comes soon, but leaves the first moments of a process to the listings.
+        tokio::time::sleep(self.limits.audit_interval / 30).await;
         loop {
             let audit = |region: Arc<Region>| async move {
                 if let Err(error) = self.drift(&region).await {
@@ -48,7 +46,7 @@ impl Identities {
 
     /// Audits one region now, and updates the status of its identities.
     pub async fn drift(&self, region: &Region) -> Result<Drift, Error> {
-        let records = self.store.list(Some(&region.meta.id)).await?;
+        let records = self.store.list(&region.meta.id).await?;
         let Survey { mut ours, other_installations } = self.survey(region).await?;
 
         let mut damaged = Vec::new();

@@ -6,7 +6,7 @@ use crate::catalog::Unusable;
 use crate::domain::identity::{MAX_CREDENTIALS, Part};
 use crate::domain::quota::QuotaError;
 use crate::domain::text::{enumerate, excerpt};
-use crate::ports::{CloudError, Occupant, OccupantKind, StoreError};
+use crate::ports::{CloudError, DeliveryError, Occupant, OccupantKind, StoreError};
 
 /// Every message names the cause and the mend, and holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -33,6 +33,10 @@ pub enum Error {
     Disabled(Part),
     #[error("{}", describe_occupants(.0))]
     Occupied(Vec<Occupant>),
+    #[error("there is no Region {0}; apply it, or correct spec.region")]
+    UnknownRegion(String),
+    #[error("the Region is being deleted, and takes no new identities; use another")]
+    RegionDeleting,
     #[error("the Region {0} was removed and its records are kept; restore it to manage them")]
     RegionRemoved(String),
     #[error(
@@ -52,6 +56,8 @@ pub enum Error {
     Region(#[from] Unusable),
     #[error(transparent)]
     Cloud(#[from] CloudError),
+    #[error(transparent)]
+    Delivery(#[from] DeliveryError),
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -13,8 +13,7 @@ use crate::telemetry::metrics::Gauges;
 
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {
-        self.observe_audits(gauges);
-        let records = self.store.list(None).await;
+        let records = self.store.overview().await;
         gauges.family("store_up", "1 if the store can be read").add(&[], records.is_ok().into());
         let Ok(records) = records else { return };
 
@@ -46,7 +45,8 @@ impl Identities {
         }
     }
 
-    fn observe_audits(&self, gauges: &mut Gauges) {
+    /// Only the leader audits regularly, so only its findings are current.
+    pub fn observe_audits(&self, gauges: &mut Gauges) {
         let orphans = gauges.family("orphans", "Projects or users of ours that have no record");
         let audited = gauges.family("audit_timestamp_seconds", "When the last audit finished");
         let audits = self.audits.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::locks::LONGEST_WAIT;
 use super::{Error, Identities};
 use crate::domain::identity::{Identity, Mark};
 use crate::domain::region::IdentityPolicy;
@@ -24,7 +25,16 @@ impl Identities {
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         let _turn = self.locks.acquire(id).await?;
-        work.await
+        let shared = tokio::time::timeout(LONGEST_WAIT, self.store.lock(id)).await;
+        let Some(lock) = shared.map_err(|_| Error::Busy)?? else { return work.await };
+        // Work cut short here is like work cut short by a crash: the record says how to go on.
+        let outcome = tokio::select! {
+            biased;
+            () = lock.lost() => return Err(Error::Busy),
+            outcome = work => outcome,
+        };
+        lock.release().await;
+        outcome
     }
 
     /// Pairs a record with its cloud, provided that the Region still manages that cloud.

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::Error;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(90);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
 pub struct Locks(std::sync::Mutex<HashMap<String, Weak<Mutex<()>>>>);

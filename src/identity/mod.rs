@@ -8,6 +8,7 @@
 mod chores;
 mod create;
 mod credentials;
+mod declared;
 mod delete;
 mod drift;
 mod error;
@@ -15,6 +16,7 @@ mod gauges;
 mod job;
 mod locks;
 mod order;
+pub mod schedule;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -23,8 +25,8 @@ use std::time::Duration;
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio_util::task::TaskTracker;
-use tracing::Instrument;
 
+pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
 pub use self::order::{Order, parse_ttl};
@@ -35,6 +37,7 @@ use crate::domain::identity::Identity;
 use crate::ports::Store;
 use crate::telemetry::logs::AUDIT;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::traces;
 
 /// The operator's limits and timings.
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +121,7 @@ impl Identities {
 
     /// The identities that `caller` manages in a region, oldest first.
     pub async fn list(&self, caller: &Caller, region: &str) -> Result<Vec<Identity>, Error> {
-        let mut records = self.store.list(Some(region)).await?;
+        let mut records = self.store.list(region).await?;
         records.retain(|record| caller.manages(&record.owner));
         records.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
         Ok(records)
@@ -135,7 +138,7 @@ impl Identities {
         &self,
         work: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
-        self.changes.spawn(work.in_current_span()).await.unwrap_or(Err(Error::Crashed))
+        self.changes.spawn(traces::carry(work)).await.unwrap_or(Err(Error::Crashed))
     }
 
     /// Writes the audit line of a change, and passes its outcome on.
@@ -148,9 +151,13 @@ impl Identities {
         let error = outcome.as_ref().err();
         let verdict = match error {
             None => "success",
-            Some(Error::Cloud(_) | Error::Store(_) | Error::Region(_) | Error::Crashed) => {
-                "failure"
-            }
+            Some(
+                Error::Cloud(_)
+                | Error::Store(_)
+                | Error::Region(_)
+                | Error::Delivery(_)
+                | Error::Crashed,
+            ) => "failure",
             Some(_) => "refused",
         };
         self.metrics.identity_change(change.action, verdict);

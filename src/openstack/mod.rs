@@ -4,7 +4,7 @@
 //! the other services refuse, or worse, answer 200 and leave things out.
 
 mod call;
-mod clouds_yaml;
+mod client_config;
 mod endpoints;
 mod inventory;
 mod keystone;

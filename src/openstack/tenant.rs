@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::call::{Named, Service};
-use super::clouds_yaml::ClientConfig;
+use super::client_config::ClientConfig;
 use super::session::Session;
 use crate::ports::{CloudError, Issued, Tenant};
 
@@ -57,7 +57,12 @@ impl Tenant for OwnUser {
         let interface = &site.workload_interface;
         let config =
             ClientConfig { auth_url: &auth_url, region, interface, id: &id, secret: &secret };
-        Ok(Issued { clouds_yaml: config.clouds_yaml(), ca_bundle: site.ca_bundle.clone(), id })
+        Ok(Issued {
+            clouds_yaml: config.clouds_yaml(),
+            cloud_conf: config.cloud_conf(site.ca_bundle.is_some()),
+            ca_bundle: site.ca_bundle.clone(),
+            id,
+        })
     }
 
     async fn keep_credentials(&self, kept: &[String]) -> Result<(), CloudError> {

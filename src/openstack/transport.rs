@@ -10,13 +10,15 @@ use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use tracing::field;
 use url::Url;
 
 use super::call::{Call, Error, Reply, Service};
 use crate::domain::region::Site;
-use crate::domain::text::excerpt;
+use crate::domain::text::root_cause;
 use crate::ports::CloudError;
 use crate::telemetry::metrics::Metrics;
+use crate::telemetry::traces::{self, TRACE};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For one attempt, from the first byte sent to the last received.
@@ -121,7 +123,16 @@ impl Transport {
     async fn attempt(&self, call: &Call, request: RequestBuilder) -> Result<Reply, Broken> {
         let _permit = self.permits.acquire().await;
         let started = Instant::now();
-        let outcome = read(request).await;
+        let span = tracing::info_span!(
+            target: TRACE,
+            "cloud call",
+            otel.name = format!("{:?} {}", call.service, call.method),
+            otel.kind = "client",
+            otel.status_code = field::Empty,
+            call = %call,
+            http.response.status_code = field::Empty,
+        );
+        let outcome = read(request.headers(traces::headers_of(&span))).await;
         let label = match &outcome {
             Ok(reply) if reply.status.is_success() => "success",
             Ok(reply) if reply.is_transient() => "server_error",
@@ -132,6 +143,8 @@ impl Transport {
         let took = started.elapsed();
         self.metrics.cloud_call(call.service.into(), label, took);
         let status = outcome.as_ref().ok().map(|reply| reply.status.as_u16());
+        span.record("http.response.status_code", status.map(i64::from));
+        span.record("otel.status_code", (label != "success").then_some("error"));
         tracing::debug!(%call, status, outcome = label, seconds = took.as_secs_f64(), "cloud call");
         outcome
     }
@@ -180,9 +193,4 @@ impl Broken {
             }
         }
     }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    excerpt(&chain.last().unwrap_or(error).to_string())
 }

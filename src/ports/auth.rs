@@ -17,4 +17,7 @@ pub enum AuthError {
     /// The token is not valid.
     #[error("{0}")]
     Rejected(String),
+    /// Whoever could vouch for the token cannot be asked.
+    #[error("the token cannot be checked at present: {0}")]
+    Unavailable(String),
 }

@@ -139,6 +139,8 @@ pub struct Login {
 pub struct Issued {
     pub id: String,
     pub clouds_yaml: SecretString,
+    /// For the OpenStack cloud controller manager.
+    pub cloud_conf: SecretString,
     pub ca_bundle: Option<String>,
 }
 

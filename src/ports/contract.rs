@@ -1,5 +1,7 @@
 //! What every [`Store`] must do, as one test that each of them runs.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use uuid::Uuid;
 
@@ -52,11 +54,16 @@ async fn every_field_survives(store: &dyn Store) {
     store.update(&mut stored).await.unwrap();
     store.insert(record("other", None)).await.unwrap();
     assert_eq!(store.get(&stored.id).await.unwrap().as_ref(), Some(&stored));
-    assert_eq!(store.list(Some("full")).await.unwrap(), [stored]);
-    assert_eq!(store.list(None).await.unwrap().len(), 2);
+    assert_eq!(store.list("full").await.unwrap(), [stored]);
+    let catch_up = async {
+        while store.overview().await.map(|all| all.len()) != Ok(2) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), catch_up).await.expect("the overview has both");
     for unknown in ["unknown", "../not a/name?"] {
         assert_eq!(store.get(unknown).await, Ok(None));
-        assert_eq!(store.list(Some(unknown)).await, Ok(Vec::new()));
+        assert_eq!(store.list(unknown).await, Ok(Vec::new()));
     }
 }
 
@@ -76,7 +83,7 @@ async fn a_key_names_one_identity_until_that_is_removed(store: &dyn Store) {
     let racers = (0..8).map(|_| store.insert(record("race", Some("race"))));
     let stood = futures::future::try_join_all(racers).await.unwrap();
     assert!(stood.iter().all(|record| record.id == stood[0].id), "{stood:?}");
-    assert_eq!(store.list(Some("race")).await.unwrap(), stood[..1]);
+    assert_eq!(store.list("race").await.unwrap(), stood[..1]);
     assert_eq!(store.find_by_key(&fingerprint(["race"])).await.unwrap().as_ref(), stood.first());
 
     store.remove(&stood[0]).await.unwrap();

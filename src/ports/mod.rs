@@ -4,8 +4,10 @@ mod auth;
 mod cloud;
 #[cfg(test)]
 pub mod contract;
+mod delivery;
 mod store;
 
 pub use auth::*;
 pub use cloud::*;
+pub use delivery::*;
 pub use store::*;

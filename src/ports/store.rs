@@ -11,8 +11,9 @@ pub trait Store: Send + Sync {
     fn installation(&self) -> &str;
 
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError>;
-    /// The records of one region, or of all.
-    async fn list(&self, region: Option<&str>) -> Result<Vec<Identity>, StoreError>;
+    async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError>;
+    /// Every record, cheaply. It may lag a moment behind the writes.
+    async fn overview(&self) -> Result<Vec<Identity>, StoreError>;
     /// The identity that an idempotency key still names.
     async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError>;
     /// Adds a record, unless its key already names one. Returns whichever record stands.
@@ -21,6 +22,18 @@ pub trait Store: Send + Sync {
     async fn update(&self, identity: &mut Identity) -> Result<(), StoreError>;
     /// Removes a record and frees its key.
     async fn remove(&self, identity: &Identity) -> Result<(), StoreError>;
+
+    /// Waits until no other process is changing an identity. `None` if there can be no other.
+    async fn lock(&self, id: &str) -> Result<Option<Box<dyn Lock>>, StoreError>;
+}
+
+/// A right that one process holds at a time, for as long as it can prove that it is alive.
+#[async_trait]
+pub trait Lock: Send + Sync {
+    /// Keeps the lock, and returns only once it may be someone else's.
+    async fn lost(&self);
+    /// Lets the next holder in without a wait.
+    async fn release(&self);
 }
 
 /// A failed store operation.

@@ -9,7 +9,7 @@ use redb::{Database, ReadableDatabase, ReadableTable};
 
 use super::store_file::{IDENTITIES, KEYS, StoreFile, decode};
 use crate::domain::identity::Identity;
-use crate::ports::{Store, StoreError};
+use crate::ports::{Lock, Store, StoreError};
 
 pub struct EmbeddedStore(Arc<Shared>);
 
@@ -67,17 +67,14 @@ impl Store for EmbeddedStore {
         self.run(move |database| read(&database.begin_read()?.open_table(IDENTITIES)?, &id)).await
     }
 
-    async fn list(&self, region: Option<&str>) -> Result<Vec<Identity>, StoreError> {
-        let region = region.map(str::to_owned);
-        self.run(move |database| {
-            let mut records = Vec::new();
-            for entry in database.begin_read()?.open_table(IDENTITIES)?.iter()? {
-                let record = decode(entry?.1.value())?;
-                if region.as_ref().is_none_or(|region| *region == record.region) {
-                    records.push(record);
-                }
-            }
-            Ok(records)
+    async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError> {
+        Ok(self.overview().await?.into_iter().filter(|record| record.region == region).collect())
+    }
+
+    async fn overview(&self) -> Result<Vec<Identity>, StoreError> {
+        self.run(|database| {
+            let identities = database.begin_read()?.open_table(IDENTITIES)?;
+            identities.iter()?.map(|entry| decode(entry?.1.value())).collect()
         })
         .await
     }
@@ -142,6 +139,10 @@ impl Store for EmbeddedStore {
             Ok(transaction.commit()?)
         })
         .await
+    }
+
+    async fn lock(&self, _: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {
+        Ok(None)
     }
 }
 

@@ -6,6 +6,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::traces::Exporter;
+
 /// The target of the lines that record changes. They are written at every log level.
 pub const AUDIT: &str = "audit";
 
@@ -19,7 +21,7 @@ pub enum Format {
 }
 
 /// Starts logging for the whole process.
-pub fn init(level: LevelFilter, format: Format) {
+pub fn init(level: LevelFilter, format: Format, traces: Option<&Exporter>) {
     // Libraries stay silent at every level: some of them log headers and reply bodies.
     let filter = Targets::new()
         .with_target(env!("CARGO_CRATE_NAME"), level)
@@ -29,5 +31,8 @@ pub fn init(level: LevelFilter, format: Format) {
         Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
-    tracing_subscriber::registry().with(filter).with(lines).init();
+    tracing_subscriber::registry()
+        .with(lines.with_filter(filter))
+        .with(traces.map(Exporter::layer))
+        .init();
 }

@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use prometheus_client::encoding::text::{encode_eof, encode_registry};
+use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -80,12 +80,18 @@ impl Metrics {
         self.signature_checks.inc_by(count);
     }
 
-    /// The text of a scrape.
+    /// A scrape, in the classic text format that every Prometheus tool reads.
     pub fn encode(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
         encode_registry(&mut text, &self.registry)?;
         encode_registry(&mut text, &gauges.0)?;
-        encode_eof(&mut text)?;
+        // The encoder writes OpenMetrics, which differs only in describing counters without `_total`.
+        let types = text.lines().filter_map(|line| line.strip_prefix("# TYPE "));
+        let counters: Vec<String> =
+            types.filter_map(|it| Some(it.strip_suffix(" counter")?.into())).collect();
+        for name in counters {
+            text = text.replace(&format!(" {name} "), &format!(" {name}_total "));
+        }
         Ok(text)
     }
 }

@@ -31,15 +31,22 @@ const ROUTES: [(&str, &str, &str, u16); 15] = [
     ),
 ];
 const ROLES: [&str; 4] = ["none", "viewer", "provisioner", "admin"];
+/// The region is for the first alone.
+const ORGANIZATIONS: [&str; 3] = ["acme", "rival", "none"];
 
 #[tokio::test]
-async fn every_route_admits_exactly_the_roles_that_it_should() {
-    let mut rig = Rig::new(&["--token-file=tokens.csv"]).await;
-    rig.daemon.write(
-        "tokens.csv",
-        ROLES.map(|role| format!("{role},{role},1,regiond:{role}\n")).concat(),
-    );
-    rig.token = Some("admin");
+async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should() {
+    let mut rig = Rig::new(&["--token-file=tokens.csv", "--bindings=bindings.yaml"]).await;
+    let callers = || {
+        ROLES.into_iter().flat_map(|role| ORGANIZATIONS.map(|organization| (role, organization)))
+    };
+    let tokens =
+        callers().map(|(role, it)| format!("{role}-{it},{role}-{it},1,regiond:{role},{it}\n"));
+    rig.daemon.write("tokens.csv", tokens.collect::<String>());
+    let bindings = ["acme", "rival"].map(|name| json!({"groups": [name], "organizations": [name]}));
+    rig.daemon.write("bindings.yaml", json!({"bindings": bindings}));
+    rig.region["spec"]["security"] = json!({"organizations": [{"id": "acme"}]});
+    rig.token = Some("admin-none");
     rig.start().await;
 
     let document = rig.daemon.root.get("/openapi.json").await.ok();
@@ -62,11 +69,19 @@ async fn every_route_admits_exactly_the_roles_that_it_should() {
         anonymous.fails(401, "send a token");
         assert_eq!(anonymous.header("www-authenticate"), "Bearer");
         call(rig.daemon.api.with_token("wrong")).await.fails(401, "not known");
-        for role in ROLES {
-            let reply = call(rig.daemon.api.with_token(role)).await;
-            let expected = if rank(role) >= rank(least) { answer } else { 403 };
-            assert_eq!(reply.status, expected, "{role} {method} {path}: {}", reply.text());
-            assert!(!reply.text().contains("no such region"));
+        for (role, organization) in callers() {
+            let reply = call(rig.daemon.api.with_token(&format!("{role}-{organization}"))).await;
+            let is_hidden = role != "admin" && organization != "acme";
+            let at = format!("{role} of {organization}, {method} {path}: {}", reply.text());
+            if rank(role) < rank(least) {
+                reply.fails(403, &format!("needs the {least} role"));
+            } else if path == "/regions" {
+                assert_eq!(reply.json.as_array().unwrap().is_empty(), is_hidden, "{at}");
+            } else if is_hidden {
+                reply.fails(404, "no such region");
+            } else {
+                assert!(reply.status == answer && !at.contains("no such region"), "{at}");
+            }
         }
     }
 }

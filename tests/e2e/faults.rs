@@ -137,12 +137,21 @@ impl Worker {
         let abandon =
             if matches!(operation, Operation::Create(Caller::Retries, _)) { "1h" } else { "500ms" };
         let abandon = format!("--abandon-after={abandon}");
-        let mut rig =
-            Rig::new(&[&abandon, "--refresh-interval=1h", "--creations-per-minute=999"]).await;
+        let mut rig = Rig::new(&[
+            &abandon,
+            "--refresh-interval=1h",
+            "--audit-interval=30d",
+            "--creations-per-minute=999",
+        ])
+        .await;
         rig.daemon
             .env
             .push(("REGIOND_STORE_FAULT_DRIVER".into(), rig.proxy.endpoint(Service::Store)));
         rig.openstack()["identity"] = json!({"quotas": {"ceiling": {"cores": 99}}});
+        if !matches!(operation, Operation::Create(..)) {
+            // Each further role would only repeat a grant, and Keystone is the slowest part.
+            rig.openstack()["identity"]["clusterRoles"] = json!(["member"]);
+        }
         rig.start().await;
         Self { rig }
     }

@@ -1,20 +1,27 @@
-//! The built binary, driven as a user would drive it, against real OpenStack services.
+//! The built binary, driven as a user would drive it, against real OpenStack services and a
+//! real Kubernetes API server.
 //!
 //! `make test` starts the services. Each test has a Keystone domain of its own.
 
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod authentication;
 mod catalog;
+mod chart;
 mod cleanup;
 mod clouds;
+mod cluster;
 mod credentials;
 mod drift;
 mod exactly_once;
 mod faults;
+mod gitops;
 mod identities;
 mod manifests;
+mod monitoring;
 mod operations;
 mod paging;
+mod replicas;
 mod store;
 mod support;

@@ -27,6 +27,15 @@ impl Api {
         Self { client, base: base.into(), headers: Vec::new() }
     }
 
+    /// The same, trusting only the CA in `pem`.
+    pub fn trusting(&self, pem: &str) -> Self {
+        let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).unwrap();
+        Self {
+            client: Client::builder().no_proxy().tls_certs_only(roots).build().unwrap(),
+            ..self.clone()
+        }
+    }
+
     pub fn with(&self, name: &'static str, value: &str) -> Self {
         let mut api = self.clone();
         api.headers.retain(|(other, _)| *other != name);

@@ -9,12 +9,9 @@ use tokio::process::{Child, Command};
 
 use super::{Api, Value, eventually, text};
 
-/// The binary under test, with none of the caller's settings. `REGIOND_BIN` names an installed one.
-pub fn regiond() -> Command {
-    let built = env!("CARGO_BIN_EXE_regiond");
-    let mut command = Command::new(std::env::var("REGIOND_BIN").as_deref().unwrap_or(built));
-    command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
-    command
+/// The binary under test. `REGIOND_BIN` names an installed one.
+pub fn binary() -> String {
+    std::env::var("REGIOND_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_regiond").to_owned())
 }
 
 pub struct Daemon {
@@ -23,6 +20,8 @@ pub struct Daemon {
     /// `/api/v1`.
     pub api: Api,
     pub admin: Api,
+    /// What comes before `serve`.
+    pub program: Vec<String>,
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     child: Option<Child>,
@@ -43,6 +42,7 @@ impl Daemon {
             root: nowhere.clone(),
             api: nowhere.clone(),
             admin: nowhere,
+            program: vec![binary()],
             args: args.iter().map(|&arg| arg.to_owned()).collect(),
             env: Vec::new(),
             child: None,
@@ -56,12 +56,14 @@ impl Daemon {
     }
 
     pub fn write(&self, name: &str, content: impl ToString) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content.to_string()).unwrap();
     }
 
     pub fn command(&self) -> Command {
-        let mut command = regiond();
-        command.current_dir(self.home.path()).arg("serve").args(&self.args);
+        let mut command = Command::new(&self.program[0]);
+        command.args(&self.program[1..]).arg("serve").args(&self.args);
+        command.env_clear().current_dir(self.home.path()).stdin(Stdio::null()).kill_on_drop(true);
         command.env("REGIOND_LISTEN", "127.0.0.1:0").env("REGIOND_ADMIN_LISTEN", "127.0.0.1:0");
         command.env("REGIOND_LOG_LEVEL", "trace").envs(self.env.clone());
         command

@@ -3,19 +3,24 @@
 pub mod api;
 pub mod daemon;
 pub mod furnish;
+pub mod kube;
 pub mod lab;
 pub mod proxy;
 pub mod rig;
+pub mod site;
+pub mod tls;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, names};
 pub use daemon::Daemon;
+pub use kube::Kube;
 pub use lab::{Admin, Domain, Service};
 pub use proxy::{Action, Proxy};
 pub use rig::{Identity, Rig};
 pub use serde_json::{Value, json};
+pub use site::Site;
 
 /// A file of the repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -42,4 +47,25 @@ pub async fn eventually<F: Future<Output = bool>>(what: &str, mut holds: impl Fn
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+/// Runs a program that must succeed, and returns what it printed.
+pub async fn output(command: &mut tokio::process::Command) -> String {
+    let output = command.output().await.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [out, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(output.status.success(), "{command:?}: {out}{errors}");
+    out.into_owned()
+}
+
+/// A loopback address that is free now, for a program that cannot be told to pick one.
+pub fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+/// Serves `routes` until the test ends, and returns their URL.
+pub async fn serve(routes: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url
 }

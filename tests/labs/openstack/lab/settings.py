@@ -71,6 +71,7 @@ def configure(home, password, *, hardened):
         }
         if name == "keystone":
             conf["identity"] = {"password_hash_rounds": 4}
+            conf["api"] = {"response_validation": "ignore"}  # It only ever logs.
             conf["security_compliance"] = SECURITY_COMPLIANCE if hardened else {}
             conf["cache"] = {"enabled": True, "backend": "dogpile.cache.memory_pickle"}
             for section in ("fernet_tokens", "fernet_receipts", "credential"):

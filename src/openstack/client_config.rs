@@ -38,6 +38,22 @@ impl ClientConfig<'_> {
         )
         .into()
     }
+
+    /// The cloud controller manager mounts its Secret at `/etc/config`, with `cacert` beside this.
+    pub fn cloud_conf(&self, has_ca: bool) -> SecretString {
+        let settings = [
+            ("auth-url", Some(self.auth_url.as_str())),
+            ("application-credential-id", Some(self.id)),
+            ("application-credential-secret", Some(self.secret.expose_secret())),
+            ("region", self.region),
+            ("os-endpoint-type", Some(self.interface)),
+            ("ca-file", has_ca.then_some("/etc/config/cacert")),
+        ];
+        let lines = settings
+            .into_iter()
+            .filter_map(|(key, value)| Some(format!("{key}={}\n", quoted(value?))));
+        format!("[Global]\n{}", lines.collect::<String>()).into()
+    }
 }
 
 /// Always quoted, since YAML readers differ on whether an ID such as `12e34` is a number.

@@ -1,0 +1,86 @@
+//! Between an Identity resource and the record in it.
+
+use kube::ResourceExt;
+use serde_json::Value;
+
+use crate::api::ProvisioningStatus;
+use crate::api::identity::describe;
+use crate::crd::available;
+use crate::crd::identity::{Identity, IdentitySpec, OpenStackParts};
+use crate::domain::identity::{Identity as Record, Phase};
+use crate::domain::text::excerpt;
+
+/// Holds an Identity until the cloud is clean.
+pub const FINALIZER: &str = "region.unikorn-cloud.org/cloud";
+pub const REGION_LABEL: &str = "region.unikorn-cloud.org/region";
+
+/// An object that does not fit the type gives the reason instead.
+pub fn parse(object: Value) -> Result<Identity, String> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    serde_path_to_error::deserialize(object).map_err(|error| {
+        format!("the Identity {name} cannot be read: {}", excerpt(&error.to_string()))
+    })
+}
+
+/// A resource for a record that the API made.
+pub fn new(record: &Record) -> Identity {
+    let tags = Some(record.tags.clone()).filter(|tags| !tags.is_empty());
+    let spec = IdentitySpec { region: record.region.clone(), tags, ..IdentitySpec::default() };
+    let mut object = Identity::new(&record.id, spec);
+    set_record(&mut object, Some(record));
+    object
+}
+
+/// The record, with what the resource's own deletion implies.
+pub fn record(object: &Identity) -> Option<Record> {
+    let status = object.status.as_ref()?;
+    // A manifest copied under a new name carries the record of the original.
+    let mut record = status.record.clone().filter(|record| record.id == object.name_any())?;
+    record.version = format!("{}/{}", object.uid().unwrap_or_default(), status.revision);
+    if object.metadata.deletion_timestamp.is_some() {
+        record.phase = Phase::Deprovisioning;
+        record.force |= object.spec.force_deletion;
+    }
+    Some(record)
+}
+
+/// A resource has the finalizer exactly while it has a record.
+pub fn set_record(object: &mut Identity, record: Option<&Record>) {
+    let status = object.status.get_or_insert_default();
+    status.record = record.cloned();
+    status.revision = status.revision.wrapping_add(1);
+    let is_held = object.finalizers().iter().any(|name| name == FINALIZER);
+    match record {
+        None => object.finalizers_mut().retain(|name| name != FINALIZER),
+        Some(record) => {
+            if !is_held && object.metadata.deletion_timestamp.is_none() {
+                object.finalizers_mut().push(FINALIZER.to_owned());
+            }
+            object.labels_mut().insert(REGION_LABEL.to_owned(), record.region.clone());
+            let (user_id, project_id) = (record.user_id.clone(), record.project_id.clone());
+            object.spec.openstack =
+                project_id.is_some().then_some(OpenStackParts { user_id, project_id });
+        }
+    }
+    set_condition(object);
+}
+
+pub fn problem(object: &Identity) -> Option<&String> {
+    object.status.as_ref()?.problem.as_ref()
+}
+
+pub fn set_problem(object: &mut Identity, problem: Option<String>) {
+    object.status.get_or_insert_default().problem = problem;
+    set_condition(object);
+}
+
+fn set_condition(object: &mut Identity) {
+    let state = match (record(object), problem(object)) {
+        (Some(record), _) if record.phase == Phase::Deprovisioning => describe(&record, true),
+        (_, Some(problem)) => (ProvisioningStatus::Error, Some(problem.clone())),
+        (Some(record), None) => describe(&record, true),
+        (None, None) => (ProvisioningStatus::Provisioning, None),
+    };
+    let status = object.status.get_or_insert_default();
+    status.conditions = vec![available(state, None, &status.conditions)];
+}

@@ -1,0 +1,166 @@
+//! Regions' status, Events and finalizer. Nothing is written unless it has changed.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::events::{Event, EventType, Recorder};
+use serde_json::{Value, json};
+
+use super::{Cluster, call};
+use crate::api::ProvisioningStatus;
+use crate::catalog::{Catalog, Region};
+use crate::crd::region::RegionStatus;
+use crate::crd::{API_VERSION, available};
+use crate::domain::text::excerpt;
+use crate::ports::{Store, StoreError};
+
+/// Holds a Region while it has identities, and only then, so that an unused one deletes freely.
+const FINALIZER: &str = "region.unikorn-cloud.org/identities";
+const PERIOD: Duration = Duration::from_millis(500);
+
+impl Cluster {
+    pub(super) async fn report_regions(&self, catalog: &Catalog) -> Infallible {
+        let mut last_errors = Vec::new();
+        loop {
+            let errors = self.report_each_region(catalog).await;
+            for (region, error) in errors.iter().filter(|it| !last_errors.contains(*it)) {
+                tracing::warn!(region, %error, "Region not updated");
+            }
+            last_errors = errors;
+            tokio::time::sleep(PERIOD).await;
+        }
+    }
+
+    async fn report_each_region(&self, catalog: &Catalog) -> Vec<(String, StoreError)> {
+        let (Ok(objects), Ok(records)) = (self.regions.objects(), self.store.overview().await)
+        else {
+            return Vec::new();
+        };
+        let mut counts = BTreeMap::new();
+        for record in records {
+            *counts.entry(record.region).or_insert(0) += 1;
+        }
+        let mut errors = Vec::new();
+        for (name, object) in objects {
+            let identities = counts.get(&name).copied().unwrap_or(0);
+            let report = async {
+                if !self.hold(&name, &object, identities > 0).await?
+                    && let Some(region) = catalog.get(&name)
+                {
+                    self.report(&object, &region, identities).await?;
+                }
+                Ok(())
+            };
+            match report.await {
+                // The mirror is a moment behind. The next round sees what was written.
+                Ok(()) | Err(StoreError::Conflict) => {}
+                Err(error) => errors.push((name, error)),
+            }
+        }
+        errors
+    }
+
+    /// Adds or removes the finalizer, and returns whether it wrote.
+    async fn hold(&self, name: &str, object: &Value, wanted: bool) -> Result<bool, StoreError> {
+        let metadata = &object["metadata"];
+        let mut finalizers = metadata["finalizers"].as_array().cloned().unwrap_or_default();
+        match (finalizers.contains(&FINALIZER.into()), wanted) {
+            (false, true) if metadata["deletionTimestamp"].is_null() => {
+                finalizers.push(FINALIZER.into())
+            }
+            // Letting go cannot be undone, so the mirror's word is not enough.
+            (true, false) if self.store.list(name).await?.is_empty() => {
+                finalizers.retain(|finalizer| finalizer != FINALIZER);
+            }
+            _ => return Ok(false),
+        }
+        let metadata =
+            json!({"resourceVersion": metadata["resourceVersion"], "finalizers": finalizers});
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        call(self.regions.api().patch(name, &PatchParams::default(), &patch)).await.map(|_| true)
+    }
+
+    async fn report(
+        &self,
+        object: &Value,
+        region: &Region,
+        identities: usize,
+    ) -> Result<(), StoreError> {
+        let before: RegionStatus =
+            serde_json::from_value(object["status"].clone()).unwrap_or_default();
+        let is_current = region.generation == object["metadata"]["generation"].as_i64();
+        // A leader that has only just started knows less than the status already says.
+        let is_starting = region.health().0 == ProvisioningStatus::Provisioning
+            && before.observed_generation == region.generation;
+        let after = status(region, identities, &before);
+        if !is_current || is_starting || after == before {
+            return Ok(());
+        }
+        let metadata = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
+        let patch = Patch::Merge(json!({"metadata": metadata, "status": after}));
+        call(self.regions.api().patch_status(&region.meta.id, &PatchParams::default(), &patch))
+            .await?;
+
+        let verdict = |status: &RegionStatus| {
+            status.conditions.first().map(|it| (it.reason.clone(), it.message.clone()))
+        };
+        if let Some((reason, message)) =
+            verdict(&after).filter(|it| Some(it) != verdict(&before).as_ref())
+        {
+            let uid = object["metadata"]["uid"].as_str().map(str::to_owned);
+            self.announce("Region", &region.meta.id, uid, &reason, &message).await;
+        }
+        Ok(())
+    }
+
+    /// Publishes an Event. They are a courtesy, so a failure is only logged.
+    pub(super) async fn announce(
+        &self,
+        kind: &str,
+        name: &str,
+        uid: Option<String>,
+        reason: &str,
+        note: &str,
+    ) {
+        let about = ObjectReference {
+            api_version: Some(API_VERSION.to_owned()),
+            kind: Some(kind.to_owned()),
+            namespace: Some(self.namespace.clone()),
+            name: Some(name.to_owned()),
+            uid,
+            ..ObjectReference::default()
+        };
+        let event = Event {
+            type_: if reason == "Errored" { EventType::Warning } else { EventType::Normal },
+            reason: reason.to_owned(),
+            note: Some(excerpt(note)).filter(|note| !note.is_empty()),
+            action: "Reconcile".to_owned(),
+            secondary: None,
+        };
+        // A recorder that is kept would fold Events with different notes into one.
+        let recorder = Recorder::new(self.client.clone(), "regiond".into());
+        if let Err(error) = call(recorder.publish(&event, &about)).await {
+            tracing::warn!(kind, name, %error, "Event not published");
+        }
+    }
+}
+
+fn status(region: &Region, identities: usize, before: &RegionStatus) -> RegionStatus {
+    let seen = crate::api::catalog::Region::from(region).status;
+    let (state, mut message) = region.health();
+    if region.meta.deleting && identities > 0 {
+        message.get_or_insert_with(|| format!("its deletion waits for {identities} identities"));
+    }
+    RegionStatus {
+        conditions: vec![available((state, message), region.generation, &before.conditions)],
+        observed_generation: region.generation,
+        flavors: seen.flavors,
+        images: seen.images,
+        excluded: seen.excluded,
+        identities: Some(identities),
+        warnings: seen.warnings,
+    }
+}

@@ -1,0 +1,215 @@
+//! [`Store`] on Identity resources.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+
+use super::keys::Keys;
+use super::lease::Leases;
+use super::mirror::Mirror;
+use super::{call, dynamic, gone_is_fine, objects};
+use crate::crd::identity::Identity;
+use crate::domain::identity::Identity as Record;
+use crate::domain::text::{fingerprint, is_plain_name};
+use crate::ports::{Lock, Store, StoreError};
+
+/// People and other controllers edit labels and specs, which is no conflict over the record.
+const EDIT_TRIES: usize = 5;
+
+pub struct ClusterStore {
+    installation: String,
+    api: Api<Identity>,
+    leases: Leases,
+    keys: Keys,
+    pub(super) mirror: Mirror<Result<Identity, String>>,
+}
+
+impl ClusterStore {
+    pub(super) fn new(
+        client: &Client,
+        namespace: &str,
+        installation: String,
+        leases: Leases,
+    ) -> Self {
+        let parse = |object| {
+            objects::parse(object).inspect_err(|error| tracing::warn!(error, "object passed over"))
+        };
+        Self {
+            installation,
+            api: Api::namespaced(client.clone(), namespace),
+            keys: Keys(leases.clone()),
+            leases,
+            mirror: Mirror::new(dynamic::<Identity>(client, namespace), parse),
+        }
+    }
+
+    /// An unreadable object is an error, never an absence: its project must not pass for an orphan.
+    async fn object(&self, id: &str) -> Result<Option<Identity>, StoreError> {
+        if !is_plain_name(id) {
+            return Ok(None);
+        }
+        let object = call(self.mirror.api().get_opt(id)).await?;
+        object
+            .map(|it| objects::parse(serde_json::json!(it)))
+            .transpose()
+            .map_err(StoreError::Unavailable)
+    }
+
+    /// Changes an object, if `edit` agrees once it has seen the latest.
+    pub(super) async fn edit(
+        &self,
+        id: &str,
+        edit: impl Fn(&mut Identity) -> Result<(), StoreError>,
+    ) -> Result<Identity, StoreError> {
+        for _ in 0..EDIT_TRIES {
+            let mut object = self.object(id).await?.ok_or(StoreError::Conflict)?;
+            edit(&mut object)?;
+            match call(self.api.replace(id, &PostParams::default(), &object)).await {
+                Err(StoreError::Conflict) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(StoreError::Conflict)
+    }
+
+    /// Gives a manifest its record. The resource itself is the user's to create.
+    async fn attach(&self, record: &Record) -> Result<Identity, StoreError> {
+        self.edit(&record.id, |object| {
+            let is_waiting = objects::record(object).is_none()
+                && object.metadata.deletion_timestamp.is_none()
+                && object.spec.region == record.region;
+            is_waiting
+                .then(|| objects::set_record(object, Some(record)))
+                .ok_or(StoreError::Conflict)
+        })
+        .await
+    }
+}
+
+fn check_unchanged(object: &Identity, record: &Record) -> Result<(), StoreError> {
+    let stored = objects::record(object).filter(|stored| stored.version == record.version);
+    stored.map(drop).ok_or(StoreError::Conflict)
+}
+
+#[async_trait]
+impl Store for ClusterStore {
+    fn installation(&self) -> &str {
+        &self.installation
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Record>, StoreError> {
+        Ok(self.object(id).await?.as_ref().and_then(objects::record))
+    }
+
+    async fn list(&self, region: &str) -> Result<Vec<Record>, StoreError> {
+        if !is_plain_name(region) {
+            return Ok(Vec::new());
+        }
+        let selector = ListParams::default().labels(&format!("{}={region}", objects::REGION_LABEL));
+        let listed = call(self.mirror.api().list(&selector)).await?.into_iter();
+        let records =
+            listed.filter_map(|it| objects::record(&objects::parse(serde_json::json!(it)).ok()?));
+        Ok(records.filter(|record| record.region == region).collect())
+    }
+
+    async fn overview(&self) -> Result<Vec<Record>, StoreError> {
+        let all = self.mirror.objects().map_err(StoreError::Unavailable)?;
+        if self.mirror.is_behind() {
+            return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
+        }
+        Ok(all
+            .values()
+            .filter_map(|object| objects::record(object.as_ref().as_ref().ok()?))
+            .collect())
+    }
+
+    async fn find_by_key(&self, key: &str) -> Result<Option<Record>, StoreError> {
+        let Some(id) = self.keys.get(key).await? else { return Ok(None) };
+        self.get(&id).await
+    }
+
+    async fn insert(&self, mut record: Record) -> Result<Record, StoreError> {
+        if record.declared {
+            return objects::record(&self.attach(&record).await?).ok_or(StoreError::Conflict);
+        }
+        if let Some(idempotency) = &record.idempotency {
+            let id = self.keys.claim(&idempotency.key, &record).await?;
+            if record.name == record.id {
+                record.name.clone_from(&id);
+            }
+            record.id = id;
+        }
+        let stood =
+            match call(self.api.create(&PostParams::default(), &objects::new(&record))).await {
+                Err(StoreError::Conflict) if record.idempotency.is_some() => {
+                    self.get(&record.id).await?
+                }
+                created => objects::record(&created?),
+            };
+        stood.ok_or(StoreError::Conflict)
+    }
+
+    async fn update(&self, record: &mut Record) -> Result<(), StoreError> {
+        let written = self.edit(&record.id, |object| {
+            check_unchanged(object, record).map(|()| objects::set_record(object, Some(record)))
+        });
+        record.version = objects::record(&written.await?).ok_or(StoreError::Conflict)?.version;
+        Ok(())
+    }
+
+    /// The finalizer goes last, so that a crash in between leaves a deletion for the next turn.
+    async fn remove(&self, record: &Record) -> Result<(), StoreError> {
+        let object = self.object(&record.id).await?.ok_or(StoreError::Conflict)?;
+        check_unchanged(&object, record)?;
+        if let Some(idempotency) = &record.idempotency {
+            self.keys.free(&idempotency.key, &record.id).await?;
+        }
+        let same = Preconditions { uid: object.uid(), resource_version: None };
+        let options = DeleteParams::background().preconditions(same);
+        call(self.mirror.api().delete(&record.id, &options).map(gone_is_fine)).await?;
+        if !object.finalizers().is_empty() {
+            let release = |object: &mut _| {
+                check_unchanged(object, record).map(|()| objects::set_record(object, None))
+            };
+            self.edit(&record.id, release).await?;
+        }
+        Ok(())
+    }
+
+    async fn lock(&self, id: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {
+        let name = format!("regiond-lock-{}", fingerprint([id]));
+        Ok(Some(Box::new(self.leases.acquire(&name, Duration::from_millis(200)).await?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::super::{Cluster, client};
+
+    #[tokio::test]
+    async fn it_keeps_the_store_contract() {
+        let lab = std::env::var("KUBE_LAB_URL").expect("run the tests with `make test`");
+        let server = kube::Config::infer().await.unwrap().cluster_url.to_string();
+        assert_eq!(server.trim_end_matches('/'), lab, "KUBECONFIG must be the lab's");
+        let namespace = format!("contract-{}", uuid::Uuid::new_v4());
+        assert!(
+            Command::new("kubectl")
+                .args(["create", "namespace", &namespace])
+                .status()
+                .unwrap()
+                .success()
+        );
+
+        let cluster =
+            Cluster::open(client().await.unwrap(), Some(&namespace), &[], None).await.unwrap();
+        tokio::select! {
+            () = crate::ports::contract::check(&*cluster.store) => {}
+            never = cluster.watch() => match never {},
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The `Identity` resource. Field comments are what `kubectl explain` prints.
+//!
+//! Its status is not a subresource. The record in it is the only way to find the identity's
+//! project, so it must be written in one step with the finalizer, and survive a backup and restore.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::region::Provider;
+use crate::domain::identity::{Identity as Record, Tag};
+use crate::domain::quota::Quotas;
+
+/// What an identity is, and where its credential goes.
+#[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "region.unikorn-cloud.org",
+    version = "v1alpha1",
+    kind = "Identity",
+    plural = "identities",
+    namespaced,
+    category = "unikorn",
+    status = "IdentityStatus",
+    doc = "One cluster's own project and user. It holds no secret. Deleting it cleans the cloud.",
+    printcolumn = r#"{"name":"region","type":"string","jsonPath":".spec.region"}"#,
+    printcolumn = r#"{"name":"provider","type":"string","jsonPath":".spec.provider"}"#,
+    printcolumn = r#"{"name":"status","type":"string","jsonPath":".status.conditions[?(@.type==\"Available\")].reason"}"#,
+    printcolumn = r#"{"name":"age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct IdentitySpec {
+    /// The kind of cloud. Defaults to openstack.
+    #[serde(default)]
+    pub provider: Provider,
+    /// The name of a Region in this namespace.
+    pub region: String,
+    /// The Secret to create in this namespace, with clouds.yaml, cloud.conf and any cacert.
+    /// Identities made through the API have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_name: Option<String>,
+    /// Replaces the Secret's credential on a schedule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<RotationSpec>,
+    /// Labels of your own, which are copied to the project when it is created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Vec<Tag>>,
+    /// Nova quotas, within the Region's ceiling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<Quotas>,
+    /// Deletes the identity after this long, such as 4h, servers included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<String>,
+    /// Lets the deletion of this resource destroy the servers that remain in its project.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force_deletion: bool,
+    /// The identity's parts in OpenStack. regiond writes them, and does not read them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub openstack: Option<OpenStackParts>,
+}
+
+/// A schedule for replacing a credential.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RotationSpec {
+    /// How long each credential is the current one, such as 30d.
+    pub interval: String,
+    /// How long the one before keeps working, such as 24h. Defaults to half the interval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period: Option<String>,
+}
+
+/// An identity's parts in OpenStack.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OpenStackParts {
+    /// The user's ID in Keystone.
+    #[serde(rename = "userID")]
+    pub user_id: Option<String>,
+    /// The project's ID in Keystone.
+    #[serde(rename = "projectID")]
+    pub project_id: Option<String>,
+}
+
+/// How far regiond has come with an identity.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IdentityStatus {
+    /// Available, with the reason Provisioning, Provisioned, Deprovisioning or Errored.
+    pub conditions: Vec<Condition>,
+    /// Why the Secret could not be brought up to date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// regiond's own record, from which it finds the project. Back it up, and do not edit it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
+    /// Counts the writes to the record.
+    pub revision: i64,
+}

@@ -1,0 +1,111 @@
+//! Wires the parts together, runs them, and stops them in order.
+
+mod mode;
+mod process;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use self::mode::Mode;
+use self::process::{Signals, Tasks};
+use crate::auth::Sources;
+use crate::catalog::{Catalog, Timing};
+use crate::config::Serve;
+use crate::http::{self, App};
+use crate::identity::{Identities, Limits};
+use crate::openstack::OpenStack;
+use crate::ports::{Authenticator, Store};
+use crate::telemetry::metrics::Metrics;
+
+/// Within the 30 s that Kubernetes and most service managers allow. What is cut short resumes.
+const DRAIN_LIMIT: Duration = Duration::from_secs(25);
+
+/// Runs until a signal, or until a part that it cannot do without stops.
+pub async fn run(config: Serve) -> anyhow::Result<()> {
+    let needs_cluster = config.kubernetes || config.auth.token_review_audience.is_some();
+    let cluster = if needs_cluster { Some(crate::cluster::client().await?) } else { None };
+    let authenticator = Sources::open(&config.auth, cluster.clone())?;
+    ensure!(
+        authenticator.is_some() || config.listen.ip().is_loopback(),
+        "--listen {} is beyond loopback, where anyone would be admin; add --token-file, \
+         --oidc-issuer or --token-review-audience",
+        config.listen
+    );
+    let tls = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
+    let tls = tls.map(|(certificate, key)| http::tls::open(certificate, key)).transpose()?;
+    let (mode, store) = Mode::open(&config, cluster).await?;
+    #[cfg(feature = "store-faults")]
+    let store = crate::store_faults::intercept(store);
+
+    let mut signals = Signals::new()?;
+    let api_listener = bind("--listen", config.listen).await?;
+    let admin_listener = bind("--admin-listen", config.admin_listen).await?;
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        installation = store.installation(),
+        api = %api_listener.local_addr()?,
+        admin = %admin_listener.local_addr()?,
+        "listening",
+    );
+
+    let app = assemble(&config, store, authenticator);
+    let mut tasks = Tasks::default();
+    let mut background = tokio::spawn(mode.start(&app, &mut tasks));
+    let probes =
+        http::serve(admin_listener, None, http::admin(app.clone()), CancellationToken::new());
+    tasks.spawn("the admin server", probes);
+    let routes = http::api(app.clone(), &config.cors_origins);
+    let api = tokio::spawn(http::serve(api_listener, tls, routes, app.draining.clone()));
+
+    let outcome = tokio::select! {
+        () = signals.next() => Ok(()),
+        error = tasks.failure() => Err(error),
+        _ = &mut background => bail!("the background work stopped"),
+    };
+    info!("draining");
+    app.draining.cancel();
+    let drain = async {
+        background.await?;
+        api.await?;
+        app.identities.drain().await;
+        outcome
+    };
+    tokio::select! {
+        drained = tokio::time::timeout(DRAIN_LIMIT, drain) => {
+            drained.context("stopped with work unfinished; the next start resumes it")?
+        }
+        () = signals.next() => bail!("stopped by a second signal; the next start resumes any work"),
+    }
+}
+
+fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources>) -> Arc<App> {
+    let metrics = Arc::new(Metrics::default());
+    let timing = Timing { refresh_interval: config.refresh_interval, max_stale: config.max_stale };
+    let limits = Limits {
+        abandon_after: config.abandon_after,
+        audit_interval: config.audit_interval,
+        creations_per_minute: config.creations_per_minute,
+    };
+    let connector = Arc::new(OpenStack::new(metrics.clone()));
+    let catalog = Arc::new(Catalog::new(connector, metrics.clone(), timing));
+    Arc::new(App {
+        identities: Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits)),
+        catalog,
+        metrics,
+        authenticator: authenticator.map(|sources| Arc::new(sources) as Arc<dyn Authenticator>),
+        leading: AtomicBool::new(false),
+        draining: CancellationToken::new(),
+    })
+}
+
+async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| format!("cannot listen on {address}; choose another {flag}"))
+}

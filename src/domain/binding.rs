@@ -1,0 +1,145 @@
+//! From who a token says a caller is, to what the caller may do.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use strum::IntoEnumIterator;
+
+use super::access::{Caller, Role};
+
+/// What an authenticator vouches for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Principal {
+    pub name: String,
+    pub groups: Vec<String>,
+    /// Only OIDC tokens have any.
+    pub claims: Map<String, Value>,
+}
+
+impl Principal {
+    /// A claim's values as text, whether it holds one or a list.
+    pub fn claim(&self, name: &str) -> Vec<String> {
+        let claim = self.claims.get(name);
+        let values = claim.and_then(Value::as_array).into_iter().flatten().chain(claim);
+        values.filter_map(scalar).collect()
+    }
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// The operator's bindings. They only ever add to what a caller has.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bindings {
+    bindings: Vec<Binding>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Binding {
+    users: Vec<String>,
+    groups: Vec<String>,
+    /// A principal needs all of them.
+    claims: BTreeMap<String, String>,
+    role: Option<Role>,
+    organizations: Vec<String>,
+    organizations_claim: Option<String>,
+}
+
+impl Binding {
+    fn applies_to(&self, principal: &Principal) -> bool {
+        let has_claim = |(name, value): (&String, _)| principal.claim(name).contains(value);
+        self.users.contains(&principal.name)
+            || self.groups.iter().any(|group| principal.groups.contains(group))
+            || !self.claims.is_empty() && self.claims.iter().all(has_claim)
+    }
+}
+
+impl Bindings {
+    /// Refuses a binding that can have no effect, which is always a mistake.
+    pub fn checked(self) -> Result<Self, String> {
+        for (index, it) in self.bindings.iter().enumerate() {
+            if it.users.is_empty() && it.groups.is_empty() && it.claims.is_empty() {
+                return Err(format!("bindings[{index}] names nobody; add users, groups or claims"));
+            }
+            if it.role.is_none() && it.organizations.is_empty() && it.organizations_claim.is_none()
+            {
+                return Err(format!(
+                    "bindings[{index}] gives nothing; add a role or organizations"
+                ));
+            }
+        }
+        Ok(self)
+    }
+
+    /// The highest role and all the organizations that a principal is given.
+    pub fn resolve(&self, principal: &Principal) -> Caller {
+        let named = principal.groups.iter().filter_map(|group| group.strip_prefix("regiond:"));
+        let mut role =
+            named.filter_map(|name| Role::iter().find(|it| it.to_string() == name)).max();
+        let mut organizations = BTreeSet::new();
+        for binding in self.bindings.iter().filter(|binding| binding.applies_to(principal)) {
+            role = role.max(binding.role);
+            organizations.extend(binding.organizations.iter().cloned());
+            organizations
+                .extend(binding.organizations_claim.iter().flat_map(|it| principal.claim(it)));
+        }
+        Caller { name: principal.name.clone(), role, organizations }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn bindings(yaml: &str) -> Result<Bindings, String> {
+        serde_saphyr::from_str::<Bindings>(yaml).map_err(|error| error.to_string())?.checked()
+    }
+
+    #[test]
+    fn a_caller_gets_the_highest_role_and_every_organization() {
+        let bindings = bindings(
+            "bindings:
+             - {users: [ann], role: admin}
+             - {groups: [staff], role: viewer, organizations: [acme]}
+             - {claims: {team: ml, verified: true}, role: provisioner, organizationsClaim: orgs}",
+        )
+        .unwrap();
+        let resolve = |name: &str, groups: &[&str], claims: Value| {
+            let groups = groups.iter().map(|&group| group.into()).collect();
+            let claims = serde_json::from_value(claims).unwrap();
+            let caller = bindings.resolve(&Principal { name: name.into(), groups, claims });
+            (caller.role, Vec::from_iter(caller.organizations).join(" "))
+        };
+        let claims = json!({"team": ["web", "ml"], "verified": true, "orgs": ["x", "y"]});
+        assert_eq!(resolve("ann", &["staff"], json!({})), (Some(Role::Admin), "acme".into()));
+        assert_eq!(
+            resolve("bob", &["staff"], claims),
+            (Some(Role::Provisioner), "acme x y".into())
+        );
+        assert_eq!(resolve("bob", &["ann"], json!({"team": "ml", "orgs": "x"})), (None, "".into()));
+        assert_eq!(resolve("bob", &["regiond:viewer"], json!({})), (Some(Role::Viewer), "".into()));
+    }
+
+    #[test]
+    fn a_binding_that_is_misspelt_or_does_nothing_is_refused() {
+        for (binding, cause) in [
+            ("{role: admin}", "names nobody"),
+            ("{users: [a]}", "gives nothing"),
+            ("{user: [a], role: admin}", "unknown field"),
+            ("{users: [a], role: root}", "unknown variant"),
+        ] {
+            let error = bindings(&format!("bindings: [{binding}]")).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Values that follow their files: tokens, bindings and certificates.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+
+const POLL_PERIOD: Duration = Duration::from_secs(1);
+
+/// The last value that some files held. Files that turn bad leave it in force.
+pub struct Reloaded<T>(Arc<ArcSwap<T>>);
+
+impl<T: Send + Sync + 'static> Reloaded<T> {
+    /// Reads the files now, and again for as long as the value is kept. `flag` names them in errors.
+    pub fn open<const N: usize>(
+        flag: &'static str,
+        paths: [&Path; N],
+        parse: fn(&[Vec<u8>; N]) -> Result<T, String>,
+    ) -> anyhow::Result<Self> {
+        let source = Source { flag, paths: paths.map(Path::to_owned), parse };
+        let contents = source.read();
+        let value =
+            Arc::new(ArcSwap::from_pointee(source.parse(&contents).map_err(anyhow::Error::msg)?));
+        let weak = Arc::downgrade(&value);
+        std::thread::Builder::new().spawn(move || source.follow(contents, &weak))?;
+        Ok(Self(value))
+    }
+
+    pub fn get(&self) -> Arc<T> {
+        self.0.load_full()
+    }
+}
+
+type Contents<const N: usize> = Result<[Vec<u8>; N], String>;
+
+struct Source<T, const N: usize> {
+    flag: &'static str,
+    paths: [PathBuf; N],
+    parse: fn(&[Vec<u8>; N]) -> Result<T, String>,
+}
+
+impl<T, const N: usize> Source<T, N> {
+    fn read(&self) -> Contents<N> {
+        let mut contents = [const { Vec::new() }; N];
+        for (content, path) in contents.iter_mut().zip(&self.paths) {
+            *content = std::fs::read(path).map_err(|error| error.to_string())?;
+        }
+        Ok(contents)
+    }
+
+    fn parse(&self, contents: &Contents<N>) -> Result<T, String> {
+        let paths = self.paths.each_ref().map(|path| path.display().to_string()).join(" and ");
+        let parsed = contents.as_ref().map_err(String::clone).and_then(self.parse);
+        parsed.map_err(|error| format!("{} {paths}: {error}", self.flag))
+    }
+
+    /// A change counts once two polls agree, so that a file caught half written does not.
+    fn follow(&self, mut applied: Contents<N>, value: &Weak<ArcSwap<T>>) {
+        let mut seen = applied.clone();
+        loop {
+            std::thread::sleep(POLL_PERIOD);
+            let Some(value) = value.upgrade() else { return };
+            let before = std::mem::replace(&mut seen, self.read());
+            if seen == before && seen != applied {
+                match self.parse(&seen) {
+                    Ok(parsed) => value.store(Arc::new(parsed)),
+                    Err(error) => tracing::error!(error, "bad file; its last good content stays"),
+                }
+                applied = before;
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Identities that are applied as manifests.
+
+use crate::support::rig::{cloud_of, decode, log_in_with};
+use crate::support::site::{merge, reaches};
+use crate::support::tls::certificate;
+use crate::support::*;
+
+async fn apply(site: &Site, name: &str, spec: Value) {
+    let kind = ("region.unikorn-cloud.org/v1alpha1", "Identity");
+    let manifest =
+        json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": name}, "spec": spec});
+    site.identities.post("", manifest).await.ok();
+}
+
+/// Waits until the Secret holds a clouds.yaml other than `before`.
+async fn delivered(site: &Site, name: &str, before: &str) -> String {
+    let read = async || {
+        let secret = site.secrets.get(&format!("/{name}")).await.json;
+        secret["data"].get("clouds.yaml").map(decode).filter(|yaml| yaml != before)
+    };
+    eventually("a credential is delivered", || async { read().await.is_some() }).await;
+    read().await.unwrap()
+}
+
+#[tokio::test]
+async fn an_applied_identity_gets_a_secret_of_its_own_and_goes_with_kubectl_delete() {
+    let site = Site::install(Kube::shared(), json!({})).await;
+    let ca = certificate().0;
+    merge(&site.regions, "/demo", json!({"spec": {"openstack": {"caBundle": ca}}})).await.ok();
+    let daemon = site.replica().await;
+    let example = std::fs::read_to_string(repository("deploy/examples/identity.yaml")).unwrap();
+    daemon.write("identity.yaml", example.replace("uk-north", "demo"));
+    let apply_example = format!("apply -f {}", daemon.path("identity.yaml").display());
+    site.kubectl(&apply_example).await;
+    let clouds_yaml = delivered(&site, "training-cloud", "").await;
+    let object = reaches(&site.identities, "training", "Provisioned", "").await;
+    let token = log_in_with(&clouds_yaml).await.ok();
+    assert_eq!(token["token"]["project"]["id"], object["spec"]["openstack"]["projectID"]);
+
+    let secret = site.secrets.get("/training-cloud").await.ok();
+    assert_eq!(secret["metadata"]["ownerReferences"][0]["uid"], object["metadata"]["uid"]);
+    assert_eq!(decode(&secret["data"]["cacert"]), ca);
+    let auth = &cloud_of(&clouds_yaml)["auth"];
+    let cloud_conf = format!(
+        "[Global]\nauth-url={}\napplication-credential-id={}\napplication-credential-secret={}\n\
+         region=\"RegionOne\"\nos-endpoint-type=\"public\"\nca-file=\"/etc/config/cacert\"\n",
+        auth["auth_url"], auth["application_credential_id"], auth["application_credential_secret"]
+    );
+    assert_eq!(decode(&secret["data"]["cloud.conf"]), cloud_conf);
+
+    assert_contains(&site.kubectl(&apply_example).await, "unchanged");
+    site.secrets.delete("/training-cloud").await.ok();
+    let again = delivered(&site, "training-cloud", "").await;
+    assert!(again != clouds_yaml && log_in_with(&again).await.is_ok());
+
+    site.kubectl("delete identity training").await;
+    assert_eq!(site.domain.census().await, (0, 0));
+    daemon.assert_keeps_none_of(site.proxy.secrets()).await;
+}
+
+#[tokio::test]
+async fn scheduled_rotation_keeps_the_old_credential_for_the_grace_period() {
+    let site = Site::install(Kube::shared(), json!({})).await;
+    let _daemon = site.replica().await;
+    let schedule = |interval, grace| json!({"spec": {"rotation": {"interval": interval, "gracePeriod": grace}}});
+    apply(&site, "a", json!({"region": "demo", "secretName": "out"})).await;
+    let old = delivered(&site, "out", "").await;
+    merge(&site.identities, "/a", schedule("10s", "1h")).await.ok();
+    reaches(&site.identities, "a", "Errored", "longer than the interval").await;
+
+    merge(&site.identities, "/a", schedule("10s", "10s")).await.ok();
+    let new = delivered(&site, "out", &old).await;
+    merge(&site.identities, "/a", schedule("1d", "1h")).await.ok();
+    assert!(log_in_with(&old).await.is_ok() && log_in_with(&new).await.is_ok());
+    merge(&site.identities, "/a", schedule("1d", "1s")).await.ok();
+    eventually("the old one is revoked", || async { !log_in_with(&old).await.is_ok() }).await;
+    assert!(log_in_with(&new).await.is_ok());
+    reaches(&site.identities, "a", "Provisioned", "").await;
+}
+
+#[tokio::test]
+async fn what_stands_in_the_way_is_named_and_a_foreign_secret_is_never_overwritten() {
+    let site = Site::install(Kube::shared(), json!({"abandonAfter": "1s"})).await;
+    let _daemon = site.replica().await;
+    let foreign = site.secrets.get("/demo").await.ok();
+    apply(&site, "greedy", json!({"region": "demo", "secretName": "demo"})).await;
+    apply(&site, "lost", json!({"region": "nowhere", "secretName": "lost"})).await;
+    apply(&site, "vague", json!({"region": "demo"})).await;
+    reaches(&site.identities, "greedy", "Errored", "is not owned by this Identity").await;
+    reaches(&site.identities, "lost", "Errored", "there is no Region nowhere").await;
+    reaches(&site.identities, "vague", "Errored", "set spec.secretName").await;
+    assert_eq!(site.secrets.get("/demo").await.ok(), foreign);
+    assert_eq!(site.domain.census().await, (0, 0));
+    eventually("it has an Event", || async { site.events("lost").await == ["Errored"] }).await;
+    site.kubectl("delete identity lost vague").await;
+
+    // A refusal neither removes the manifest nor ends the attempts.
+    site.proxy.on("Nova POST /v2.1/os-server-groups", |_| Action::fail(403));
+    merge(&site.identities, "/greedy", json!({"spec": {"secretName": "own"}})).await.ok();
+    eventually("it is tried again", || async {
+        site.proxy.count("Nova POST /v2.1/os-server-groups") >= 2
+    })
+    .await;
+    reaches(&site.identities, "greedy", "Errored", "403").await;
+    site.proxy.pass_all();
+    assert!(log_in_with(&delivered(&site, "own", "").await).await.is_ok());
+    assert_eq!(site.domain.census().await, (1, 1));
+}

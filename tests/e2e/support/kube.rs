@@ -1,0 +1,109 @@
+//! The real Kubernetes API server.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use tokio::process::Command;
+
+use super::{Api, Value, json, output, repository, text};
+
+/// A lab's API server, as its administrator.
+#[derive(Clone)]
+pub struct Kube {
+    pub api: Api,
+    pub ca: String,
+    settings: BTreeMap<String, String>,
+}
+
+/// A lab for one test alone, which may then stop its API server.
+pub struct OwnLab(u16);
+
+impl Kube {
+    /// The lab that `make test` starts, with the CRDs installed.
+    pub fn shared() -> Self {
+        Self::new(std::env::vars().collect())
+    }
+
+    fn new(settings: BTreeMap<String, String>) -> Self {
+        let url = settings.get("KUBE_LAB_URL").expect("run the tests with `make test`");
+        let ca = fs::read_to_string(&settings["KUBE_LAB_CA"]).unwrap();
+        let config: Value =
+            serde_saphyr::from_str(&fs::read_to_string(&settings["KUBECONFIG"]).unwrap()).unwrap();
+        assert_eq!(
+            config["clusters"][0]["cluster"]["server"], *url,
+            "KUBECONFIG must be the lab's"
+        );
+        let api =
+            Api::new(url).trusting(&ca).with_token(&text(&config["users"][0]["user"]["token"]));
+        Self { api, ca, settings }
+    }
+
+    pub fn setting(&self, name: &str) -> &str {
+        &self.settings[name]
+    }
+
+    /// `kubectl` or `helm`, aimed at this lab.
+    pub fn tool(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.env("KUBECONFIG", self.setting("KUBECONFIG"));
+        command
+    }
+
+    pub async fn namespace(&self, name: &str) {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        self.api
+            .post("/api/v1/namespaces", json!({"metadata": {"name": name, "labels": labels}}))
+            .await
+            .ok();
+    }
+
+    /// A token of a service account, which is created if need be.
+    pub async fn token(&self, namespace: &str, account: &str, audiences: &[&str]) -> String {
+        let accounts = self.api.under(&format!("/api/v1/namespaces/{namespace}/serviceaccounts"));
+        accounts.post("", json!({"metadata": {"name": account}})).await;
+        let request = json!({"spec": {"audiences": audiences}});
+        text(&accounts.post(&format!("/{account}/token"), request).await.ok()["status"]["token"])
+    }
+
+    pub fn kubeconfig(&self, token: &str) -> Value {
+        let cluster =
+            json!({"server": self.api.base, "certificate-authority": self.setting("KUBE_LAB_CA")});
+        json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+            "clusters": [{"name": "lab", "cluster": cluster}],
+            "users": [{"name": "lab", "user": {"token": token}}],
+        })
+    }
+}
+
+impl OwnLab {
+    /// Each test that calls this gives its own `slot`, from 1 up. It has no CRDs.
+    pub async fn start(slot: u16) -> (Self, Kube) {
+        let shared = reqwest::Url::parse(&Kube::shared().api.base).unwrap().port().unwrap();
+        let lab = Self(shared + 10 * slot);
+        lab.run("down").await;
+        lab.run("up").await;
+        let exports = lab.run("env").await;
+        let settings =
+            exports.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
+        let kube = Kube::new(settings.map(|(name, value)| (name.into(), value.into())).collect());
+        (lab, kube)
+    }
+
+    pub async fn run(&self, verb: &str) -> String {
+        output(&mut self.command(verb).into()).await
+    }
+
+    fn command(&self, verb: &str) -> std::process::Command {
+        let mut command = std::process::Command::new(repository("tests/labs/kube/kube-lab"));
+        command.arg(verb).env("KUBE_LAB_PORT", self.0.to_string());
+        command
+    }
+}
+
+impl Drop for OwnLab {
+    fn drop(&mut self) {
+        let _ = self.command("down").status();
+    }
+}

@@ -1,0 +1,144 @@
+//! The chart, installed by helm in a namespace of its own. No kubelet runs its pods, so the tests
+//! do: with the chart's service account and arguments, and nothing else.
+
+use super::rig::demo_region;
+use super::*;
+
+pub struct Site {
+    pub kube: Kube,
+    pub namespace: String,
+    pub proxy: Proxy,
+    pub domain: Domain,
+    /// A Kubernetes token that the chart's bindings make admin.
+    pub token: String,
+    pub regions: Api,
+    pub identities: Api,
+    pub secrets: Api,
+}
+
+impl Site {
+    /// Installs the chart with `values`, the fixtures' Region and its Secret.
+    pub async fn install(kube: Kube, mut values: Value) -> Self {
+        let (namespace, proxy, domain) =
+            (unique("site"), Proxy::start(None).await, Domain::new().await);
+        kube.namespace(&namespace).await;
+        let spec = demo_region(&proxy.endpoint(Service::Keystone))["spec"].take();
+        let admin = format!("system:serviceaccount:{namespace}:operator");
+        values["regions"] =
+            json!([{"name": "demo", "displayName": "demo-gpu-cloud", "spec": spec}]);
+        values["auth"]["bindings"] = json!([{"users": [admin], "role": "admin"}]);
+        helm_install(&kube, &namespace, &values).await;
+
+        let merging = |path: String| kube.api.under(&path).with("accept", "application/json");
+        let ours = |plural| {
+            merging(format!(
+                "/apis/region.unikorn-cloud.org/v1alpha1/namespaces/{namespace}/{plural}"
+            ))
+        };
+        let secrets = merging(format!("/api/v1/namespaces/{namespace}/secrets"));
+        secrets.post("", domain.secret("demo")).await.ok();
+        let (regions, identities) = (ours("regions"), ours("identities"));
+        let token = kube.token(&namespace, "operator", &["regiond"]).await;
+        Self { kube, namespace, proxy, domain, token, regions, identities, secrets }
+    }
+
+    /// Starts one more replica, and waits until it serves the region.
+    pub async fn replica(&self) -> Daemon {
+        let mut daemon = replica(&self.kube, &self.namespace).await;
+        self.serves(&mut daemon).await;
+        daemon
+    }
+
+    pub async fn serves(&self, daemon: &mut Daemon) {
+        daemon.start().await;
+        daemon.api = daemon.api.with_token(&self.token);
+        eventually("it serves", || async { region(daemon).get("/flavors").await.is_ok() }).await;
+    }
+
+    pub async fn kubectl(&self, args: &str) -> String {
+        output(self.kube.tool("kubectl").args(["-n", &self.namespace]).args(args.split(' '))).await
+    }
+
+    /// The reasons of the Events about one object.
+    pub async fn events(&self, name: &str) -> Vec<String> {
+        let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", self.namespace);
+        let mut all = self.kube.api.list(&path, "items").await;
+        all.sort_by_key(|event| text(&event["eventTime"]));
+        all.iter()
+            .filter(|it| it["regarding"]["name"] == name)
+            .map(|it| text(&it["reason"]))
+            .collect()
+    }
+}
+
+/// `/api/v1/regions/demo`.
+pub fn region(daemon: &Daemon) -> Api {
+    daemon.api.under("/regions/demo")
+}
+
+pub async fn merge(api: &Api, path: &str, patch: Value) -> Reply {
+    api.with("content-type", "application/merge-patch+json").patch(path, patch).await
+}
+
+/// Waits until an object's condition has this reason and a message with `part`, and returns it.
+pub async fn reaches(api: &Api, name: &str, reason: &str, part: &str) -> Value {
+    let read = async || api.get(&format!("/{name}")).await.json;
+    eventually(&format!("{name} is {reason} with {part:?}"), || async {
+        let object = read().await;
+        let condition = &object["status"]["conditions"][0];
+        condition["reason"] == reason && text(&condition["message"]).contains(part)
+    })
+    .await;
+    read().await
+}
+
+pub async fn helm_install(kube: &Kube, namespace: &str, values: &Value) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, values.to_string()).unwrap();
+    let mut helm = kube.tool("helm");
+    helm.args(["install", "regiond", "-n", namespace]).arg(repository("deploy/chart"));
+    output(helm.arg("--values").arg(file.path())).await;
+}
+
+/// The chart's pod template, and the files that its volumes would hold.
+pub async fn pod(kube: &Kube, namespace: &str) -> (Value, Vec<(String, String)>) {
+    let deployment = format!("/apis/apps/v1/namespaces/{namespace}/deployments/regiond");
+    let pod = kube.api.get(&deployment).await.ok()["spec"]["template"].take();
+    let mut files = Vec::new();
+    let mounts = pod["spec"]["containers"][0]["volumeMounts"].as_array().into_iter().flatten();
+    for (mount, volume) in mounts.zip(pod["spec"]["volumes"].as_array().into_iter().flatten()) {
+        let path = format!(
+            "/api/v1/namespaces/{namespace}/configmaps/{}",
+            text(&volume["configMap"]["name"])
+        );
+        for (key, content) in kube.api.get(&path).await.ok()["data"].as_object().unwrap() {
+            files.push((format!("{}/{key}", text(&mount["mountPath"])), text(content)));
+        }
+    }
+    (pod, files)
+}
+
+/// The pod's arguments after `serve`.
+pub fn arguments(pod: &Value) -> Vec<String> {
+    let all: Vec<String> =
+        serde_json::from_value(pod["spec"]["containers"][0]["args"].clone()).unwrap();
+    assert_eq!(all[0], "serve");
+    all[1..].to_vec()
+}
+
+/// A replica, not yet started. Only its addresses and its files' folder differ from the pod's.
+pub async fn replica(kube: &Kube, namespace: &str) -> Daemon {
+    let (pod, files) = pod(kube, namespace).await;
+    let mut daemon = Daemon::new(&[]);
+    for (path, content) in files {
+        daemon.write(&path[1..], content);
+    }
+    let args = arguments(&pod)
+        .into_iter()
+        .filter(|arg| !arg.contains("listen=") && !arg.starts_with("--log-"));
+    daemon.args = args.map(|arg| arg.replace("=/etc/", "=etc/")).collect();
+    let token = kube.token(namespace, &text(&pod["spec"]["serviceAccountName"]), &[]).await;
+    daemon.write("kubeconfig", kube.kubeconfig(&token));
+    daemon.env.push(("KUBECONFIG".into(), "kubeconfig".into()));
+    daemon
+}

@@ -533,6 +533,7 @@ spec:
         - spec
         title: Region
         type: object
+        x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-validations:
         - message: the name must have at most 63 characters
           rule: self.metadata.name.size() <= 63
@@ -836,6 +837,10 @@ spec:
                     type: string
                   owner:
                     type: string
+                  pendingCredential:
+                    description: The name of a credential that may exist in the cloud, and that nobody was given.
+                    nullable: true
+                    type: string
                   phase:
                     description: Where an identity is in its life.
                     enum:
@@ -869,8 +874,18 @@ spec:
                         type: integer
                     type: object
                   realm:
-                    description: The Keystone domain that it was made in.
-                    type: string
+                    description: Where an identity was made. Anywhere else, finding nothing of it proves nothing.
+                    properties:
+                      domain:
+                        description: The Keystone domain.
+                        type: string
+                      region:
+                        description: The region in Keystone's catalog, whose services hold the project's contents.
+                        nullable: true
+                        type: string
+                    required:
+                    - domain
+                    type: object
                   region:
                     type: string
                   roles:

@@ -225,6 +225,8 @@ pub struct Drift {
     pub damaged: Vec<Damaged>,
     /// Other installations with projects or users in this domain. They are never touched.
     pub other_installations: Vec<String>,
+    /// Regions that are gone but left projects or users in this domain. Restore one to audit it.
+    pub removed_regions: Vec<String>,
 }
 
 /// What remains in the cloud of an identity that has no record.

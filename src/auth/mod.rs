@@ -68,13 +68,17 @@ impl Sources {
             .as_deref()
             .map(|path| Reloaded::open("--bindings", [path], |[bytes]| parse_bindings(bytes)));
         let (tokens, bindings) = (tokens.transpose()?, bindings.transpose()?);
+        if let Some(fault) = tokens.as_ref().and_then(|it| it.get().faults.first().cloned()) {
+            anyhow::bail!("--token-file: {fault}");
+        }
         let any = tokens.is_some() || !issuers.is_empty();
         Ok(any.then(|| Self { tokens, issuers, vouched: Cache::default(), bindings }))
     }
 
     async fn principal(&self, token: &str) -> Result<Arc<Principal>, AuthError> {
         let key = hash(token);
-        let listed = self.tokens.as_ref().and_then(|tokens| tokens.get().get(&key).cloned());
+        let listed =
+            self.tokens.as_ref().and_then(|tokens| tokens.get().principals.get(&key).cloned());
         if let Some(principal) = listed.or_else(|| self.vouched.get(&key)) {
             return Ok(principal);
         }

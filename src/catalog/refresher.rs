@@ -107,8 +107,9 @@ impl Refresher {
             warn!(warning, "region has a doubtful setting");
         }
         self.region.declaration_warnings = warnings;
-        self.region.declaration_error = match settings {
-            Ok(settings) => {
+        let kept = self.region.settings.clone().filter(|_| trust_revision == self.trust_revision);
+        self.region.declaration_error = match (settings, kept) {
+            (Ok(settings), _) => {
                 let error = self.open(&settings, account).err();
                 self.region.meta = meta;
                 self.region.settings = Some(settings);
@@ -116,12 +117,16 @@ impl Refresher {
                 error
             }
             // A slip need not take a region down, unless the edit may have withdrawn some trust.
-            Err(error)
-                if self.region.settings.is_some() && trust_revision == self.trust_revision =>
-            {
-                Some(format!("{error}; the last valid settings stay in force"))
+            (Err(error), Some(kept)) => {
+                let slip = format!("{error}; the last valid settings stay in force");
+                Some(
+                    self.open(&kept, account)
+                        .err()
+                        .into_iter()
+                        .fold(slip, |all, it| all + "; " + &it),
+                )
             }
-            Err(error) => {
+            (Err(error), None) => {
                 self.region.meta = meta;
                 self.region.settings = None;
                 self.region.cloud = None;

@@ -74,7 +74,8 @@ impl Region {
 
     /// The state, with the cause if it is an error. A region in error may still have listings.
     pub fn health(&self) -> (ProvisioningStatus, Option<String>) {
-        match (self.declaration_error.clone().or_else(|| self.refresh_error.clone()), self.age()) {
+        let errors = [&self.declaration_error, &self.refresh_error].into_iter().flatten().cloned();
+        match (errors.reduce(|first, second| format!("{first}; also, {second}")), self.age()) {
             (Some(error), _) => (ProvisioningStatus::Error, Some(error)),
             (None, None) => (ProvisioningStatus::Provisioning, None),
             (None, Some(age)) if age <= self.max_stale => (ProvisioningStatus::Provisioned, None),

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::region::{RegionSpec, SecretRef};
@@ -22,7 +23,7 @@ pub fn declare(
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let id = text(&metadata["name"]).unwrap_or_default();
 
-    let unknown = unknown_fields::find(raw);
+    let unknown = unknown_fields::find(manifest);
     let mut warnings = unknown.warnings;
     let spec = check_id(&id).and_then(|()| match unknown.errors.as_slice() {
         [] => parse(raw).map_err(|error| [&[error], &warnings[..]].concat().join("; ")),
@@ -31,11 +32,13 @@ pub fn declare(
     let openstack = spec.as_ref().map_err(String::clone).and_then(|spec| {
         spec.openstack.as_ref().ok_or_else(|| "spec.openstack is missing; add it".to_owned())
     });
-    let settings = openstack.clone().and_then(|it| settings::check(it, &mut warnings));
-    let account = openstack.and_then(|openstack| {
-        let secret = &openstack.service_account_secret;
-        find_secret(secret)?.account().map_err(|why| format!("Secret {:?} {why}", secret.name))
-    });
+    let settings = openstack.and_then(|it| settings::check(it, &mut warnings));
+    // Read by itself, so that a password can still be changed while something else is wrong.
+    let secret = SecretRef::deserialize(&raw["openstack"]["serviceAccountSecret"]);
+    let account =
+        secret.map_err(|_| "serviceAccountSecret needs a name".to_owned()).and_then(|secret| {
+            find_secret(&secret)?.account().map_err(|why| format!("Secret {:?} {why}", secret.name))
+        });
 
     let meta = Meta {
         name: text(&metadata["labels"][NAME_LABEL]).unwrap_or_else(|| id.clone()),
@@ -46,16 +49,17 @@ pub fn declare(
         audience: match spec.map(|spec| spec.security.organizations) {
             Ok(None) => Audience::Everyone,
             Ok(Some(all)) => Audience::Organizations(all.into_iter().map(|it| it.id).collect()),
-            Err(_) if mentions_security(raw) => Audience::ADMINS,
+            Err(error) if mentions_security(&format!("{raw} {error}")) => Audience::ADMINS,
             Err(_) => Audience::Everyone,
         },
         deleting: metadata["deletionTimestamp"].is_string(),
         id,
     };
-    let trust = [raw["openstack"]["image"].to_string(), raw["security"].to_string()];
+    let trust = ["/openstack/endpoint", "/openstack/image", "/security"];
+    let trust = trust.map(|path| raw.pointer(path).map(Value::to_string).unwrap_or_default());
     Declaration {
         revision: fingerprint([
-            format!("{meta:?} {} {raw}", metadata["generation"]),
+            format!("{meta:?} {} {raw} {:?} {warnings:?}", metadata["generation"], unknown.errors),
             account.as_ref().map_or_else(String::clone, Account::fingerprint),
         ]),
         trust_revision: fingerprint(trust.iter().chain(&unknown.errors)),
@@ -82,10 +86,21 @@ fn parse(raw: &Value) -> Result<RegionSpec, String> {
         return Err("spec is missing; add it".to_owned());
     }
     serde_path_to_error::deserialize(without_nulls(raw)).map_err(|error| {
-        let (path, cause) = (format!("spec.{}", error.path()), excerpt(&error.inner().to_string()));
+        let (path, cause) = (
+            format!("spec.{}", error.path()),
+            excerpt(&without_strings(&error.inner().to_string())),
+        );
         let mend = if cause.ends_with("expected a string") { "; put it in quotes" } else { "" };
         format!("{}: {cause}{mend}", path.trim_end_matches('.'))
     })
+}
+
+/// Serde quotes a string that it did not expect, and that can be a pasted private key.
+fn without_strings(message: &str) -> String {
+    match message.split_once('"').zip(message.rsplit_once('"')) {
+        Some(((before, _), (_, after))) => format!("{}{after}", before.trim_end()),
+        None => message.to_owned(),
+    }
 }
 
 /// A section whose lines are all commented out reads as null, and means its default.
@@ -102,7 +117,7 @@ fn without_nulls(value: &Value) -> Value {
 }
 
 /// An unreadable Region that may have meant to hide itself stays hidden.
-fn mentions_security(raw: &Value) -> bool {
-    let text = raw.to_string().to_lowercase();
+fn mentions_security(text: &str) -> bool {
+    let text = text.to_lowercase();
     text.contains("security") || text.contains("organi")
 }

@@ -47,6 +47,7 @@ const IDENTITY_RULES: &[Rule] = &[
 pub fn definitions() -> anyhow::Result<String> {
     let mut region = json!(Region::crd());
     keep_unknown_fields(field(&mut region, "spec")?);
+    field(&mut region, "")?["x-kubernetes-preserve-unknown-fields"] = true.into();
     add_rules(&mut region, REGION_RULES)?;
 
     let mut identity = json!(Identity::crd());

@@ -31,6 +31,7 @@ fn each_mistake_is_named_with_its_field_and_mend() {
         ("endpoint: keystone.example", "spec.openstack.endpoint must be a URL"),
         ("endpoint: 'https://u:hunter2@k.example'", "with no user or query"),
         ("interface: Public", "interface: unknown variant `Public`, expected one of `public`"),
+        ("image: {signingKeys: 'KEY \"hunter2\"'}", "invalid type: string, expected a sequence"),
         ("caBundle: AAAA", "caBundle is neither PEM"),
         ("compute: {minMemory: 2}", "compute.minMemory: 2 is under a megabyte; add a unit"),
         ("compute: {flavors: {selector: {ids: [1]}}}", "ids[0]: invalid type: integer `1`"),
@@ -57,12 +58,26 @@ fn no_slip_switches_verification_off() {
         ("images: {owners: [a]}", "the nearest is image"),
         ("glance: {signingKey: k}", "spec.openstack.glance is not a known field"),
         ("signingKey: k", "spec.openstack.signingKey is not a known field"),
+        ("owners: [a]", "spec.openstack.owners is not a known field"),
+        ("propertiesInclude: [k8s]", "spec.openstack.propertiesInclude is not a known field"),
+        ("image: {owners: null}", "owners is empty"),
         ("image: {signingKey: null}", "signingKey is empty"),
         ("image: {signingKey: ''}", "signingKey is neither PEM"),
         ("image: {signingKeys: []}", "signingKeys is empty"),
     ] {
         let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
         assert!(error.contains(expected), "{yaml}: {error}");
+    }
+}
+
+#[test]
+fn a_safeguard_outside_the_spec_is_an_error() {
+    for (parent, section) in [("", "image"), ("", "security"), ("/metadata", "security")] {
+        let mut manifest = manifest("");
+        manifest.pointer_mut(parent).unwrap()[section] = json!({});
+        let declaration = declared(&manifest, &secret());
+        assert!(declaration.settings.unwrap_err().contains("check its indent"));
+        assert_eq!(declaration.meta.audience == Audience::ADMINS, section == "security");
     }
 }
 

@@ -9,8 +9,9 @@ use crate::domain::text::{distance, excerpt, nearest};
 
 /// Sections in which a slip would switch a safeguard off, or lift a limit.
 const GUARDED_SECTIONS: [&str; 3] = ["image", "security", "quotas"];
-/// Fields that must not be lost to a wrong indent.
-const GUARDED_FIELDS: [&str; 3] = ["signingKey", "signingKeys", "organizations"];
+/// Fields that must not be lost to a wrong indent, or left empty.
+const GUARDED_FIELDS: [&str; 4] = ["signingKey", "signingKeys", "owners", "organizations"];
+const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let settings = schemars::generate::SchemaSettings::openapi3();
@@ -25,14 +26,30 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
-/// Compares a Region's `spec` with the schema.
-pub fn find(spec: &Value) -> Findings {
+/// Compares a Region with the schema.
+pub fn find(manifest: &Value) -> Findings {
     let mut findings = Findings::default();
-    findings.walk(spec, &SCHEMA, "spec", false);
+    for (name, value) in manifest.as_object().into_iter().flatten() {
+        if !TOP_LEVEL.contains(&name.as_str()) {
+            let message = format!("{} is not a top-level field; check its indent", excerpt(name));
+            findings.report(message, hides_a_safeguard(name, value));
+        }
+    }
+    // Kubernetes has many more fields here, and labels can be named anything.
+    for name in manifest["metadata"].as_object().into_iter().flat_map(Map::keys) {
+        if hides_a_safeguard(name, &Value::Null) {
+            findings.report(format!("metadata.{name} belongs under spec; check its indent"), true);
+        }
+    }
+    findings.walk(&manifest["spec"], &SCHEMA, "spec", false);
     findings
 }
 
 impl Findings {
+    fn report(&mut self, message: String, is_error: bool) {
+        if is_error { &mut self.errors } else { &mut self.warnings }.push(message);
+    }
+
     fn walk(&mut self, value: &Value, schema: &Value, path: &str, guarded: bool) {
         match (value, schema["properties"].as_object()) {
             (Value::Object(fields), Some(known)) => {
@@ -60,12 +77,7 @@ impl Findings {
         let Some(schema) = known.get(name) else {
             let hint = nearest(name, known.keys().map(String::as_str)).unwrap_or_default();
             let message = format!("{path} is not a known field; the nearest is {hint}");
-            if guarded || hides_a_safeguard(name, value) {
-                self.errors.push(message);
-            } else {
-                self.warnings.push(message);
-            }
-            return;
+            return self.report(message, guarded || hides_a_safeguard(name, value));
         };
         if value.is_null() && GUARDED_FIELDS.contains(&name) {
             self.errors.push(format!("{path} is empty; give it a value, or remove it"));
@@ -76,7 +88,7 @@ impl Findings {
 
 /// Whether an unknown field is, or holds, a misspelt or misplaced safeguard.
 fn hides_a_safeguard(name: &str, value: &Value) -> bool {
-    let mut guarded = GUARDED_SECTIONS.iter().chain(&GUARDED_FIELDS);
+    let mut guarded = GUARDED_SECTIONS.iter().chain(&GUARDED_FIELDS).chain(&["propertiesInclude"]);
     let mut children = value.as_object().into_iter().flatten();
     guarded.any(|guarded| distance(name, guarded) <= 1 + guarded.len() / 8)
         || children.any(|(name, value)| hides_a_safeguard(name, value))

@@ -36,8 +36,7 @@ pub struct Identity {
     /// Whether a manifest asks for it, so that its creation is retried rather than rolled back.
     #[serde(default)]
     pub declared: bool,
-    /// The Keystone domain that it was made in.
-    pub realm: String,
+    pub realm: Realm,
     pub phase: Phase,
     /// When a creation or rotation that has not finished was last tried.
     pub attempted: Option<Timestamp>,
@@ -51,6 +50,8 @@ pub struct Identity {
     pub roles: Vec<String>,
     /// Oldest first.
     pub credentials: Vec<Credential>,
+    /// The name of a credential that may exist in the cloud, and that nobody was given.
+    pub pending_credential: Option<String>,
     /// Why the last attempt to create or delete it failed.
     pub failure: Option<String>,
     /// What the last audit found gone from the cloud.
@@ -58,6 +59,22 @@ pub struct Identity {
     /// The store's token for detecting a concurrent write.
     #[serde(skip)]
     pub version: String,
+}
+
+/// Where an identity was made. Anywhere else, finding nothing of it proves nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Realm {
+    /// The Keystone domain.
+    pub domain: String,
+    /// The region in Keystone's catalog, whose services hold the project's contents.
+    pub region: Option<String>,
+}
+
+impl std::fmt::Display for Realm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the domain {}", self.domain)?;
+        self.region.iter().try_for_each(|region| write!(f, ", region {region}"))
+    }
 }
 
 /// Where an identity is in its life.
@@ -172,11 +189,6 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// Whether two marks name one identity. The region does not count, as it can be renamed.
-    pub fn is_same_identity(&self, other: &Self) -> bool {
-        self.installation == other.installation && self.identity == other.identity
-    }
-
     /// The name of the project, the user and the server group, within Keystone's 64 characters.
     pub fn name(&self) -> String {
         let installation = &fingerprint([&self.installation])[..8];

@@ -25,7 +25,7 @@ pub struct Declaration {
     pub generation: Option<i64>,
     /// Changes whenever anything else here does.
     pub revision: String,
-    /// Changes whenever the rules for trusting images and callers do.
+    /// Changes whenever the rules for trusting the cloud, images and callers do.
     pub trust_revision: String,
 }
 

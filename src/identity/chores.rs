@@ -60,12 +60,12 @@ impl Identities {
         let Some(chore) = self.chore(&record) else { return Ok(()) };
         let change = Change::new(chore.into(), &record.region, Some(id));
         let work = async {
-            let mut job = self.job(record)?;
+            let mut job = self.job(record).await?;
             match chore {
                 Chore::RollBack => job.roll_back().await,
                 Chore::Expire => job.delete(true).await,
                 Chore::FinishDeletion => job.delete(false).await,
-                Chore::DropUndelivered => job.drop_unrecorded_credentials().await,
+                Chore::DropUndelivered => job.revoke(Vec::new()).await,
             }
         };
         self.audit(&Actor::daemon(), change, work.await)

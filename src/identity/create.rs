@@ -106,7 +106,7 @@ impl Identities {
             expires: order.ttl.map(|ttl| later(now, ttl)),
             tags: order.tags.clone(),
             quotas,
-            realm: cloud.tenancy.realm(),
+            realm: cloud.tenancy.realm().await?,
             attempted: Some(now),
             external_network_id: network.map(|network| network.id.clone()),
             ..Identity::default()
@@ -122,7 +122,7 @@ impl Identities {
         credential_ttl: Option<Duration>,
     ) -> Result<Option<(Identity, Issued)>, Error> {
         let Some(record) = self.store.get(id).await? else { return Ok(None) };
-        let mut job = self.job(record)?;
+        let mut job = self.job(record).await?;
         let issued = match job.record.phase {
             Phase::Provisioning => job.provision_or_undo(roles, credential_ttl).await?,
             Phase::Provisioned => job.reissue(credential_ttl).await?,
@@ -178,6 +178,7 @@ impl Job {
         self.record.roles = tenancy.grant(&project_id, &login.user_id, &roles).await?;
         self.record.project_id = Some(project_id.clone());
         self.record.user_id = Some(login.user_id.clone());
+        let plan = self.plan_credential();
         self.save().await?;
 
         if !self.record.quotas.is_empty() {
@@ -186,6 +187,6 @@ impl Job {
         let tenant = tenancy.sign_in(login, &project_id);
         let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
         self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
-        self.issue(&*tenant, credential_ttl).await
+        self.issue(&*tenant, plan, credential_ttl).await
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use uuid::Uuid;
 
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
@@ -25,7 +26,7 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let rotate = async {
-                let mut job = this.job(this.get(&actor.caller, &region, &id).await?)?;
+                let mut job = this.job(this.get(&actor.caller, &region, &id).await?).await?;
                 job.check_in_use()?;
                 if job.record.live_credentials(Timestamp::now()).count() >= MAX_CREDENTIALS {
                     return Err(Error::TooManyCredentials);
@@ -52,10 +53,11 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let revoke = async {
-                let mut job = this.job(this.get(&actor.caller, &region, &id).await?)?;
-                let index = job.record.credentials.iter().position(|it| it.id == credential);
-                job.record.credentials.remove(index.ok_or(Error::UnknownCredential)?);
-                job.drop_unrecorded_credentials().await
+                let mut job = this.job(this.get(&actor.caller, &region, &id).await?).await?;
+                if !job.record.credentials.iter().any(|it| it.id == credential) {
+                    return Err(Error::UnknownCredential);
+                }
+                job.revoke(vec![credential.clone()]).await
             };
             let outcome = this.exclusively(&id, revoke).await;
             // An unknown ID is not logged: it may be a secret pasted in the wrong place.
@@ -67,6 +69,14 @@ impl Identities {
     }
 }
 
+/// A credential about to be issued.
+pub struct Plan {
+    name: String,
+    /// What goes first: the expired, the oldest at the cap, and what an interrupted attempt made.
+    /// They are named one by one, since a record restored from a backup does not know them all.
+    doomed: Vec<String>,
+}
+
 impl Job {
     fn check_in_use(&self) -> Result<(), Error> {
         match self.record.phase {
@@ -76,45 +86,64 @@ impl Job {
         }
     }
 
-    /// Adds a credential to an identity that is in use. At the cap, the oldest makes way.
+    /// Adds a credential to an identity that is in use.
     pub async fn reissue(&mut self, ttl: Option<Duration>) -> Result<Issued, Error> {
         let tenant = self.sign_in_again().await?;
-        let now = Timestamp::now();
-        let mut kept: Vec<Credential> = self.record.live_credentials(now).cloned().collect();
-        self.record.credentials = kept.split_off(kept.len().saturating_sub(MAX_CREDENTIALS - 1));
-        self.record.attempted = Some(now);
+        let plan = self.plan_credential();
+        self.record.attempted = Some(Timestamp::now());
         self.save().await?;
-        self.issue(&*tenant, ttl).await
+        self.issue(&*tenant, plan, ttl).await
     }
 
-    /// The last step of a creation or a rotation. A credential is recorded before anyone gets it,
-    /// so one that is not in the record was never delivered, and can go.
+    /// Names the next credential in the record, which must be stored before it is issued.
+    pub fn plan_credential(&mut self) -> Plan {
+        let live: Vec<_> = self.record.live_credentials(Timestamp::now()).collect();
+        let kept = &live[live.len().saturating_sub(MAX_CREDENTIALS - 1)..];
+        let spent = self.record.credentials.iter().filter(|it| !kept.contains(it));
+        let doomed =
+            spent.map(|it| it.id.clone()).chain(self.record.pending_credential.clone()).collect();
+        let name = self
+            .record
+            .pending_credential
+            .get_or_insert_with(|| format!("regiond-{}", Uuid::new_v4()));
+        Plan { name: name.clone(), doomed }
+    }
+
+    /// The last step of a creation or a rotation. A credential is recorded before anyone gets it.
     pub async fn issue(
         &mut self,
         tenant: &dyn Tenant,
+        plan: Plan,
         ttl: Option<Duration>,
     ) -> Result<Issued, Error> {
-        tenant.keep_credentials(&self.recorded_credentials()).await?;
+        if !plan.doomed.is_empty() {
+            tenant.delete_credentials(&plan.doomed).await?;
+        }
         let created = Timestamp::now();
         let whole_seconds = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
         let expires = ttl.map(|ttl| later(created, ttl).round(whole_seconds).unwrap_or(created));
-        let issued = tenant.issue_credential(expires).await?;
+        let issued = tenant.issue_credential(&plan.name, expires).await?;
 
         self.record.credentials.push(Credential { id: issued.id.clone(), created, expires });
         self.record.phase = Phase::Provisioned;
-        self.record.attempted = None;
-        self.save().await?;
-        Ok(issued)
+        self.settle(&plan.doomed).await.map(|()| issued)
     }
 
-    /// Makes the cloud match the record in hand, and only then stores it: a credential whose
+    /// Deletes credentials, and any that is pending. The record changes only afterwards: one whose
     /// revocation failed must still be listed.
-    pub async fn drop_unrecorded_credentials(&mut self) -> Result<(), Error> {
+    pub async fn revoke(&mut self, mut doomed: Vec<String>) -> Result<(), Error> {
+        doomed.extend(self.record.pending_credential.clone());
         match self.sign_in_again().await {
-            Ok(tenant) => tenant.keep_credentials(&self.recorded_credentials()).await?,
+            Ok(tenant) => tenant.delete_credentials(&doomed).await?,
             Err(Error::Gone(_)) => {}
             Err(error) => return Err(error),
         }
+        self.settle(&doomed).await
+    }
+
+    async fn settle(&mut self, deleted: &[String]) -> Result<(), Error> {
+        self.record.credentials.retain(|credential| !deleted.contains(&credential.id));
+        self.record.pending_credential = None;
         self.record.attempted = None;
         self.save().await
     }
@@ -130,9 +159,5 @@ impl Job {
         let project_id = usable(Part::Project, footprint.project)?;
         let login = self.tenancy.reset_password(&usable(Part::User, footprint.user)?).await?;
         Ok(self.tenancy.sign_in(login, &project_id))
-    }
-
-    fn recorded_credentials(&self) -> Vec<String> {
-        self.record.credentials.iter().map(|credential| credential.id.clone()).collect()
     }
 }

@@ -53,13 +53,13 @@ impl Identities {
                     (self.store.insert(record).await?, Some(roles))
                 }
             };
-            let mut job = self.job(record)?;
+            let mut job = self.job(record).await?;
             let issued = match step {
                 Upkeep::Create => job.provision_or_undo(roles, None).await?,
                 Upkeep::Rotate => job.reissue(None).await?,
                 Upkeep::Revoke(before) => {
-                    job.record.credentials.drain(..before);
-                    return job.drop_unrecorded_credentials().await;
+                    let older = job.record.credentials.iter().take(before);
+                    return job.revoke(older.map(|it| it.id.clone()).collect()).await;
                 }
             };
             change.credential = Some(issued.id.clone());
@@ -77,8 +77,7 @@ impl Job {
         if delivery.current().await.ok().flatten().as_ref() == Some(&issued.id) {
             return Ok(());
         }
-        self.record.credentials.retain(|credential| credential.id != issued.id);
-        self.drop_unrecorded_credentials().await?;
+        self.revoke(vec![issued.id.clone()]).await?;
         Err(error.into())
     }
 }

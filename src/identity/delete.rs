@@ -23,7 +23,7 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let delete = async {
-                this.job(this.get(&actor.caller, &region, &id).await?)?.delete(force).await
+                this.job(this.get(&actor.caller, &region, &id).await?).await?.delete(force).await
             };
             let outcome = this.exclusively(&id, delete).await;
             let action = if force { "force_delete" } else { "delete" };
@@ -63,7 +63,29 @@ impl Job {
     }
 
     async fn tear_down(&mut self) -> Result<(), Error> {
-        let Footprint { mut project, user } = self.tenancy.locate(&self.mark, &self.record).await?;
+        let mut footprint = self.tenancy.locate(&self.mark, &self.record).await?;
+        let Some(Found { id, enabled: false }) = footprint.project.clone() else {
+            return self.remove(footprint).await;
+        };
+        if !self.record.force {
+            return Err(Error::Disabled(Part::Project));
+        }
+        // Only an enabled project can be emptied. That must not bring its credentials back to life.
+        if let Some(user) = &mut footprint.user {
+            self.tenancy.set_enabled(Part::User, &user.id, false).await?;
+            user.enabled = false;
+        }
+        self.tenancy.set_enabled(Part::Project, &id, true).await?;
+        let outcome = self.remove(footprint).await;
+        if outcome.is_err()
+            && let Err(error) = self.tenancy.set_enabled(Part::Project, &id, false).await
+        {
+            tracing::warn!(identity = self.record.id, %error, "project left enabled");
+        }
+        outcome
+    }
+
+    async fn remove(&mut self, Footprint { mut project, user }: Footprint) -> Result<(), Error> {
         let has_contents = self.record.may_have_contents();
         let roles = if has_contents { self.visiting_roles().await? } else { Vec::new() };
         let visit = match &project {
@@ -73,7 +95,7 @@ impl Job {
         self.commit_to_deletion(false).await?;
 
         if let Some(user) = &user {
-            if has_contents {
+            if has_contents && user.enabled {
                 self.delete_key_pairs(user, &mut project, &roles).await?;
             }
             self.tenancy.delete(Part::User, &user.id, &self.mark).await?;
@@ -102,11 +124,6 @@ impl Job {
 
     /// Enters the project, and makes sure that it holds nothing that someone may need.
     async fn vacate(&self, project: &Found, roles: &[CloudRole]) -> Result<Box<dyn Visit>, Error> {
-        match (project.enabled, self.record.force) {
-            (true, _) => {}
-            (false, true) => self.tenancy.enable(Part::Project, &project.id).await?,
-            (false, false) => return Err(Error::Disabled(Part::Project)),
-        }
         let visit = self.tenancy.visit(&project.id, roles).await?;
         if let Err(obstacle) = self.evict(&*visit).await {
             if let Err(error) = visit.leave().await {
@@ -143,9 +160,6 @@ impl Job {
                 }
             };
             let login = tenancy.reset_password(&user.id).await?;
-            if !user.enabled {
-                tenancy.enable(Part::User, &user.id).await?;
-            }
             let tenant = tenancy.sign_in(login, &project.id);
             match tenant.delete_key_pairs().await {
                 // Only on need, since every grant empties Keystone's token cache.

@@ -21,10 +21,12 @@ use crate::ports::{Footprint, Sighting};
 const CONCURRENT_AUDITS: usize = 8;
 
 /// What a domain holds.
+#[derive(Default)]
 struct Survey {
     /// Our identities, each as the record that it would have if it were an orphan.
     ours: BTreeMap<String, Identity>,
     other_installations: BTreeSet<String>,
+    removed_regions: BTreeSet<String>,
 }
 
 impl Identities {
@@ -47,7 +49,7 @@ impl Identities {
     /// Audits one region now, and updates the status of its identities.
     pub async fn drift(&self, region: &Region) -> Result<Drift, Error> {
         let records = self.store.list(&region.meta.id).await?;
-        let Survey { mut ours, other_installations } = self.survey(region).await?;
+        let Survey { mut ours, other_installations, removed_regions } = self.survey(region).await?;
 
         let mut damaged = Vec::new();
         for record in records {
@@ -77,6 +79,7 @@ impl Identities {
             orphans,
             damaged,
             other_installations: other_installations.into_iter().collect(),
+            removed_regions: removed_regions.into_iter().collect(),
         };
         let mut audits = self.audits.lock().unwrap_or_else(PoisonError::into_inner);
         audits.retain(|id, _| self.catalog.get(id).is_some());
@@ -117,14 +120,16 @@ impl Identities {
 
     async fn survey(&self, region: &Region) -> Result<Survey, Error> {
         let (cloud, settings) = region.cloud()?;
-        let mut survey = Survey { ours: BTreeMap::new(), other_installations: BTreeSet::new() };
+        let (mut survey, realm) = (Survey::default(), cloud.tenancy.realm().await?);
         for Sighting { mark, part, id } in cloud.tenancy.survey().await? {
             if mark.installation != self.store.installation() {
                 survey.other_installations.insert(mark.installation);
                 continue;
             }
-            // Regions can share a domain. What a removed one left falls to those that remain.
-            if mark.region != region.meta.id && self.catalog.get(&mark.region).is_some() {
+            // Regions can share a domain, but only its own can see inside a project.
+            if mark.region != region.meta.id {
+                let is_removed = self.catalog.get(&mark.region).is_none();
+                survey.removed_regions.extend(is_removed.then_some(mark.region));
                 continue;
             }
             let record = survey.ours.entry(mark.identity.clone()).or_insert_with(|| Identity {
@@ -133,7 +138,7 @@ impl Identities {
                 region: region.meta.id.clone(),
                 created: Timestamp::now(),
                 quotas: settings.identities.quotas.defaults,
-                realm: cloud.tenancy.realm(),
+                realm: realm.clone(),
                 roles: settings.identities.roles.iter().map(|role| role.name.clone()).collect(),
                 ..Identity::default()
             });
@@ -151,7 +156,7 @@ impl Identities {
         if self.store.get(&suspect.id).await?.is_some() {
             return Ok(None);
         }
-        let job = self.job(suspect)?;
+        let job = self.job(suspect).await?;
         let Footprint { project, user } = job.tenancy.locate(&job.mark, &job.record).await?;
         let (project_id, user_id) = (project.map(|it| it.id), user.map(|it| it.id));
         let exists = project_id.is_some() || user_id.is_some();
@@ -163,7 +168,7 @@ impl Identities {
     async fn inspect(&self, id: &str) -> Result<Vec<Part>, Error> {
         let in_use = self.store.get(id).await?.filter(|record| record.phase == Phase::Provisioned);
         let Some(record) = in_use else { return Ok(Vec::new()) };
-        let mut job = self.job(record)?;
+        let mut job = self.job(record).await?;
         let Footprint { project, user } = job.tenancy.locate(&job.mark, &job.record).await?;
         let parts = [(Part::Project, project), (Part::User, user)].into_iter();
         let missing: Vec<Part> = parts.filter(|it| it.1.is_none()).map(|it| it.0).collect();

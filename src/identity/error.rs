@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::catalog::Unusable;
-use crate::domain::identity::{MAX_CREDENTIALS, Part};
+use crate::domain::identity::{MAX_CREDENTIALS, Part, Realm};
 use crate::domain::quota::QuotaError;
 use crate::domain::text::{enumerate, excerpt};
 use crate::ports::{CloudError, DeliveryError, Occupant, OccupantKind, StoreError};
@@ -29,7 +29,10 @@ pub enum Error {
     TooManyCredentials,
     #[error("the identity's {0} is gone from the cloud; delete the identity and create another")]
     Gone(Part),
-    #[error("the identity's {0} is disabled in Keystone; enable it, or delete with ?force=true")]
+    #[error(
+        "the identity's {0} is disabled in Keystone, so none of its credentials works; enable it \
+         to change them, or delete the identity with ?force=true"
+    )]
     Disabled(Part),
     #[error("{}", describe_occupants(.0))]
     Occupied(Vec<Occupant>),
@@ -40,10 +43,10 @@ pub enum Error {
     #[error("the Region {0} was removed and its records are kept; restore it to manage them")]
     RegionRemoved(String),
     #[error(
-        "the identity was made in the domain {made_in}, but its Region now manages {managing}; \
+        "the identity was made in {made_in}, but its Region now manages {managing}; \
          point the Region back to manage it"
     )]
-    RegionMoved { made_in: String, managing: String },
+    RegionMoved { made_in: Realm, managing: Realm },
     #[error("no external network matches network.externalNetworks.selector; correct the Region")]
     NoExternalNetwork,
     #[error("each caller may create {per_minute} identities a minute; try again shortly")]

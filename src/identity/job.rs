@@ -38,20 +38,21 @@ impl Identities {
     }
 
     /// Pairs a record with its cloud, provided that the Region still manages that cloud.
-    pub(super) fn job(&self, record: Identity) -> Result<Job, Error> {
+    pub(super) async fn job(&self, record: Identity) -> Result<Job, Error> {
         let removed = || Error::RegionRemoved(record.region.clone());
         let region = self.catalog.get(&record.region).ok_or_else(removed)?;
         let (cloud, settings) = region.cloud()?;
-        let managing = cloud.tenancy.realm();
-        if managing != record.realm {
+        let mark = Mark {
+            installation: self.store.installation().to_owned(),
+            region: record.region.clone(),
+            identity: record.id.clone(),
+        };
+        if !cloud.tenancy.holds(&mark, &record).await? {
+            let managing = cloud.tenancy.realm().await?;
             return Err(Error::RegionMoved { made_in: record.realm, managing });
         }
         Ok(Job {
-            mark: Mark {
-                installation: self.store.installation().to_owned(),
-                region: record.region.clone(),
-                identity: record.id.clone(),
-            },
+            mark,
             record,
             tenancy: cloud.tenancy.clone(),
             policy: settings.identities.clone(),

@@ -80,11 +80,15 @@ impl Service {
 }
 
 impl Catalog {
+    /// The regions that have any service that we use, apart from Keystone itself.
+    pub fn regions(&self) -> BTreeSet<&str> {
+        let services = Service::iter().filter(|service| *service != Service::Keystone);
+        services.flat_map(|service| self.endpoints(service)).filter_map(Endpoint::region).collect()
+    }
+
     /// The catalog's region that the site means, or `None` if the catalog names no regions.
     pub fn region<'a>(&'a self, site: &'a Site) -> Result<Option<&'a str>, CloudError> {
-        let services = Service::iter().filter(|service| *service != Service::Keystone);
-        let endpoints = services.flat_map(|service| self.endpoints(service));
-        let regions: BTreeSet<&str> = endpoints.filter_map(Endpoint::region).collect();
+        let regions = self.regions();
         let choices = || excerpt(&enumerate(&Vec::from_iter(&regions)));
         match site.region_name.as_deref() {
             Some(name) if regions.contains(name) || regions.is_empty() => Ok(Some(name)),

@@ -85,8 +85,7 @@ impl Keystone {
             let call = call.query("domain_id", &self.domain_id);
             candidates = self.session.list(&call, collection(part)).await?;
         }
-        let is_ours =
-            |it: &&Resource| it.mark().is_some_and(|theirs| theirs.is_same_identity(mark));
+        let is_ours = |it: &&Resource| it.mark().as_ref() == Some(mark);
         if let Some(ours) = candidates.iter().find(is_ours) {
             return Ok(Some(Found { id: ours.id.clone(), enabled: ours.enabled }));
         }

@@ -13,7 +13,7 @@ use super::marks;
 use super::session::{Scope, Session, User};
 use super::tenant::OwnUser;
 use super::visit::Stay;
-use crate::domain::identity::{Identity, Mark, Part};
+use crate::domain::identity::{Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::WantedRole;
 use crate::ports::{CloudError, CloudRole, Footprint, Login, Sighting, Tenancy, Tenant, Visit};
@@ -27,17 +27,24 @@ pub struct Domain(pub Keystone);
 
 #[async_trait]
 impl Tenancy for Domain {
-    fn realm(&self) -> String {
+    async fn realm(&self) -> Result<Realm, CloudError> {
+        let (token, site) = (self.0.session.token().await?, self.0.session.site());
         // Domain IDs are random and so outlast a change of address, but every cloud has `default`.
-        match self.0.domain_id.as_str() {
-            "default" => {
-                format!(
-                    "default at {}",
-                    Service::Keystone.api_root(&self.0.session.site().endpoint)
-                )
-            }
+        let domain = match self.0.domain_id.as_str() {
+            "default" => format!("default at {}", Service::Keystone.api_root(&site.endpoint)),
             id => id.to_owned(),
+        };
+        Ok(Realm { domain, region: token.catalog.region(site)?.map(str::to_owned) })
+    }
+
+    async fn holds(&self, mark: &Mark, identity: &Identity) -> Result<bool, CloudError> {
+        let (then, now) = (&identity.realm, self.realm().await?);
+        let token = self.0.session.token().await?;
+        let is_elsewhere = |region: &str| token.catalog.regions().contains(region);
+        if then.region != now.region && then.region.as_deref().is_some_and(is_elsewhere) {
+            return Ok(false);
         }
+        Ok(then.domain == now.domain || self.0.find(Part::Project, mark, None).await?.is_some())
     }
 
     async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError> {
@@ -119,8 +126,8 @@ impl Tenancy for Domain {
         Ok(sightings)
     }
 
-    async fn enable(&self, part: Part, id: &str) -> Result<(), CloudError> {
-        Ok(self.0.update(part, id, json!({"enabled": true}), None).await?)
+    async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError> {
+        Ok(self.0.update(part, id, json!({"enabled": enabled}), None).await?)
     }
 
     async fn visit(

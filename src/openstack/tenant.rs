@@ -5,14 +5,11 @@ use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use super::call::{Named, Service};
 use super::client_config::ClientConfig;
 use super::session::Session;
 use crate::ports::{CloudError, Issued, Tenant};
-
-const CREDENTIAL_PREFIX: &str = "regiond-";
 
 pub struct OwnUser(pub Session);
 
@@ -34,7 +31,11 @@ impl Tenant for OwnUser {
         Ok(self.0.fetch::<Named>(&call, "server_group").await?.id)
     }
 
-    async fn issue_credential(&self, expires: Option<Timestamp>) -> Result<Issued, CloudError> {
+    async fn issue_credential(
+        &self,
+        name: &str,
+        expires: Option<Timestamp>,
+    ) -> Result<Issued, CloudError> {
         #[derive(Deserialize)]
         struct Created {
             id: String,
@@ -47,7 +48,7 @@ impl Tenant for OwnUser {
         // Older Keystones leave implied roles out unless they are named.
         let roles: Vec<Value> = token.role_ids.iter().map(|id| json!({"id": id})).collect();
         let body = json!({"application_credential": {
-            "name": format!("{CREDENTIAL_PREFIX}{}", Uuid::new_v4()),
+            "name": name,
             "roles": roles,
             "expires_at": expires.map(|time| time.strftime("%Y-%m-%dT%H:%M:%S").to_string()),
         }});
@@ -65,11 +66,11 @@ impl Tenant for OwnUser {
         })
     }
 
-    async fn keep_credentials(&self, kept: &[String]) -> Result<(), CloudError> {
+    async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError> {
         let path = self.credentials_path();
         let call = Service::Keystone.get(&path);
         for Named { id, name } in self.0.list(&call, "application_credentials").await? {
-            if !kept.contains(&id) && name.is_some_and(|name| name.starts_with(CREDENTIAL_PREFIX)) {
+            if doomed.contains(&id) || name.is_some_and(|name| doomed.contains(&name)) {
                 self.0.remove(Service::Keystone, &[&path[..], &[&id]].concat()).await?;
             }
         }

@@ -21,6 +21,7 @@ pub struct Stay {
     keystone: Keystone,
     project_id: String,
     granted: Vec<CloudRole>,
+    has_every_role: bool,
 }
 
 impl Stay {
@@ -29,8 +30,10 @@ impl Stay {
         project_id: &str,
         roles: &[CloudRole],
     ) -> Result<Self, Error> {
+        let granted = keystone.grant(project_id, &keystone.session.user.id, roles).await?;
         Ok(Self {
-            granted: keystone.grant(project_id, &keystone.session.user.id, roles).await?,
+            has_every_role: granted.len() == roles.len(),
+            granted,
             session: keystone.session.in_project(Some(project_id.to_owned())),
             keystone: keystone.clone(),
             project_id: project_id.to_owned(),
@@ -41,12 +44,16 @@ impl Stay {
         self.session.list(&Service::Nova.get(&["servers"]), "servers").await
     }
 
-    /// The stay has the roles of the project's user. What they cannot list, they cannot have made.
+    /// What all the roles of the project's user cannot list, that user cannot have made.
     async fn list_if_offered(&self, call: &Call, key: &str) -> Result<Vec<Named>, Error> {
         if !self.session.has(call.service).await? {
             return Ok(Vec::new());
         }
-        Ok(self.session.list(call, key).await.tolerate(403)?.unwrap_or_default())
+        let mend = "Keystone's domain_managed_target_role must allow every role of the identity";
+        match self.session.list(call, key).await {
+            Err(error) if error.is(403) && self.has_every_role => Ok(Vec::new()),
+            listed => listed.map_err(|error| error.advise(403, mend)),
+        }
     }
 
     async fn delete_server_groups(&self) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
-use crate::domain::identity::{Identity, Mark, Part};
+use crate::domain::identity::{Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::{Account, RawInventory, Site, WantedRole};
 
@@ -55,8 +55,10 @@ pub trait Inventory: Send + Sync {
 /// Every call can be repeated. IDs come only from calls that checked the identity's [`Mark`].
 #[async_trait]
 pub trait Tenancy: Send + Sync {
-    /// Names the domain being managed. In any other, finding nothing proves nothing.
-    fn realm(&self) -> String;
+    /// Where new identities are made.
+    async fn realm(&self) -> Result<Realm, CloudError>;
+    /// Whether this is where an identity was made, perhaps under a new address or name.
+    async fn holds(&self, mark: &Mark, identity: &Identity) -> Result<bool, CloudError>;
 
     /// Looks roles up by name, leaving out optional ones that do not exist.
     async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError>;
@@ -82,7 +84,7 @@ pub trait Tenancy: Send + Sync {
     /// Every marked project and user in the domain, whichever installation made it.
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
 
-    async fn enable(&self, part: Part, id: &str) -> Result<(), CloudError>;
+    async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError>;
     /// Lets the service account into a project, without disturbing the project's user.
     async fn visit(
         &self,
@@ -100,10 +102,14 @@ pub trait Tenancy: Send + Sync {
 pub trait Tenant: Send + Sync {
     /// Leaves exactly one server group of this name, and returns its ID.
     async fn ensure_server_group(&self, name: &str, policy: &str) -> Result<String, CloudError>;
-    /// Makes a new application credential each time that it is called.
-    async fn issue_credential(&self, expires: Option<Timestamp>) -> Result<Issued, CloudError>;
-    /// Deletes every credential that we made, but for `kept`.
-    async fn keep_credentials(&self, kept: &[String]) -> Result<(), CloudError>;
+    /// Makes an application credential. It is not repeatable, as the secret is shown only once.
+    async fn issue_credential(
+        &self,
+        name: &str,
+        expires: Option<Timestamp>,
+    ) -> Result<Issued, CloudError>;
+    /// Deletes the credentials that have these IDs or names.
+    async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError>;
     async fn delete_key_pairs(&self) -> Result<(), CloudError>;
 }
 

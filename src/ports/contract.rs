@@ -24,7 +24,7 @@ fn record(region: &str, key: Option<&str>) -> Identity {
         name: "n".into(),
         owner: "o".into(),
         created: Timestamp::now(),
-        realm: "d".into(),
+        realm: Realm { domain: "d".into(), region: Some("r".into()) },
         idempotency: key.map(|key| Idempotency { key: fingerprint([key]), request: "r".into() }),
         ..Identity::default()
     }
@@ -47,6 +47,7 @@ async fn every_field_survives(store: &dyn Store) {
         external_network_id: text("n"),
         roles: vec!["member".into()],
         credentials: vec![Credential { id: "c".into(), created: now, expires: Some(now) }],
+        pending_credential: text("c"),
         failure: text("f"),
         missing: vec![Part::User],
         ..stored

@@ -175,3 +175,82 @@ async fn records_outlive_a_region_that_is_removed_or_pointed_elsewhere() {
     eventually("it can go", || async { rig.api().delete(&identity.path).await.is_ok() }).await;
     rig.ends_clean().await;
 }
+
+#[tokio::test]
+async fn a_failed_deletion_revives_nothing_that_an_operator_disabled() {
+    let rig = Rig::ready(&[]).await;
+    let identity = rig.create(json!({})).await;
+    let (keystone, project) =
+        (&rig.domain.admin.keystone, format!("/projects/{}", identity.project_id));
+    keystone.patch(&project, json!({"project": {"enabled": false}})).await.ok();
+    let gate = proxy::Gate::new();
+    let hold = gate.clone();
+    rig.proxy.on("Nova GET /v2.1/servers", move |_| Action::HoldBefore(hold.clone()));
+    let meanwhile = async {
+        gate.reached().await;
+        assert!(!identity.works().await);
+        rig.proxy.on("Nova GET /v2.1/servers", |_| Action::fail(500));
+        gate.open();
+    };
+    let (api, path) = (rig.api(), format!("{}?force=true", identity.path));
+    tokio::join!(api.delete(&path), meanwhile).0.fails(503, "answered 500");
+    eventually("it is disabled again", || async {
+        keystone.get(&project).await.json["project"]["enabled"] == false
+    })
+    .await;
+    rig.proxy.pass_all();
+    rig.ends_clean().await;
+}
+
+#[tokio::test]
+async fn another_catalog_region_cannot_vouch_that_a_project_is_empty() {
+    let mut rig = Rig::ready(&[]).await;
+    let identity = rig.create(json!({})).await;
+    rig.daemon.stop().await;
+    rig.openstack()["regionName"] = "Two".into();
+    for keeps_the_first in [true, false] {
+        rig.proxy.on(LOGIN, move |_| {
+            Action::alter(move |body| {
+                let catalog = &mut body["token"]["catalog"];
+                let mut all: Vec<Value> =
+                    serde_json::from_str(&catalog.to_string().replace("RegionOne", "Two")).unwrap();
+                all.extend(catalog.as_array().unwrap().iter().filter(|_| keeps_the_first).cloned());
+                *catalog = all.into();
+            })
+        });
+        rig.start().await;
+        let reply = rig.api().delete(&identity.path).await;
+        match keeps_the_first {
+            true => reply.fails(409, "region RegionOne, but its Region now manages"),
+            false => assert!(reply.is_ok(), "a region that was only renamed is the same"),
+        }
+        rig.daemon.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_service_that_refuses_to_list_blocks_deletion_unless_it_refused_the_identity_too() {
+    let rig = Rig::ready(&[]).await;
+    let identity = rig.create(json!({})).await;
+    let endpoint = json!({"interface": "public", "url": rig.proxy.endpoint(Service::Octavia)});
+    let role = lab::role_id("load-balancer_member").await;
+    for is_grantable in [false, true] {
+        let (entry, role) =
+            (json!({"type": "load-balancer", "endpoints": [endpoint]}), role.clone());
+        rig.proxy.rule(move |call| match entry.clone() {
+            _ if call.service == Service::Octavia
+                || !is_grantable && call.path.ends_with(&role) =>
+            {
+                Action::fail(403)
+            }
+            entry if call.is(LOGIN) => {
+                Action::alter(|body| body["token"]["catalog"].as_array_mut().unwrap().push(entry))
+            }
+            _ => Action::Pass,
+        });
+        assert_eq!(
+            rig.api().delete(&identity.path).await.status,
+            if is_grantable { 200 } else { 502 }
+        );
+    }
+}

@@ -23,7 +23,7 @@ enum Operation {
     Create(Caller, Quotas),
     Rotate,
     Revoke,
-    /// By force, with this in the project.
+    /// With this in the project. Only a server takes force.
     Delete(Option<Furniture>, Quotas),
 }
 
@@ -73,19 +73,20 @@ struct Case {
 #[tokio::test]
 async fn every_fault_in_a_creation_ends_in_one_identity_when_it_is_retried() {
     let operations = [Quotas::None, Quotas::Set].map(|it| Operation::Create(Caller::Retries, it));
-    drive(&operations, Fault::VARIANTS).await;
+    drive("Creation, retried", &operations, Fault::VARIANTS).await;
 }
 
 /// Kills alone leave every state that the other faults can.
 #[tokio::test]
 async fn a_kill_at_any_point_of_a_creation_is_rolled_back_when_nobody_retries() {
     let operations = [Quotas::None, Quotas::Set].map(|it| Operation::Create(Caller::GivesUp, it));
-    drive(&operations, &[Fault::Kill]).await;
+    drive("Creation, abandoned", &operations, &[Fault::Kill]).await;
 }
 
 #[tokio::test]
 async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
-    drive(&[Operation::Rotate, Operation::Revoke], Fault::VARIANTS).await;
+    drive("Rotation and revocation", &[Operation::Rotate, Operation::Revoke], Fault::VARIANTS)
+        .await;
 }
 
 #[tokio::test]
@@ -93,11 +94,11 @@ async fn every_fault_in_a_deletion_ends_in_a_clean_cloud() {
     let mut operations =
         vec![Operation::Delete(None, Quotas::None), Operation::Delete(None, Quotas::Set)];
     operations.extend(Furniture::iter().map(|it| Operation::Delete(Some(it), Quotas::None)));
-    drive(&operations, Fault::VARIANTS).await;
+    drive("Deletion", &operations, Fault::VARIANTS).await;
 }
 
 /// Each operation is broken at the calls that no earlier one in the list makes.
-async fn drive(operations: &[Operation], faults: &[Fault]) {
+async fn drive(title: &str, operations: &[Operation], faults: &[Fault]) {
     let mut workers = join_all((0..WORKERS).map(|_| Worker::start(operations[0]))).await;
     let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
     for &operation in operations {
@@ -113,7 +114,7 @@ async fn drive(operations: &[Operation], faults: &[Fault]) {
         }
     }
     assert!(seen.iter().any(|point| point.label.starts_with("Store")), "store writes are not seen");
-    println!("{} cases for {operations:?}", cases.len());
+    let row = format!("| {title} | {} | {} |", seen.len(), cases.len());
 
     let cases = Mutex::new(cases);
     let next = || cases.lock().unwrap().pop();
@@ -125,6 +126,8 @@ async fn drive(operations: &[Operation], faults: &[Fault]) {
         worker.rig.daemon.assert_keeps_none_of(worker.rig.proxy.secrets()).await;
     });
     join_all(work).await;
+    let documented = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    assert!(documented.contains(&row), "docs/architecture.md should say {row}");
 }
 
 struct Worker {
@@ -249,16 +252,16 @@ impl Worker {
         if let Some(furniture) = contents {
             furniture.add(&identity.session().await).await;
         }
-        let (api, path) = (self.rig.api(), format!("{}?force=true", identity.path));
+        let force = contents == Some(Furniture::Server);
+        let (api, path) = (self.rig.api(), format!("{}?force={force}", identity.path));
         let (_, points) = self.attempt(api.delete(&path), case).await;
-        // Only a deletion that was never recorded needs its caller again.
+        // A deletion that was never recorded has harmed nothing, and needs its caller again.
         let status =
             self.rig.api().get(&identity.path).await.json["metadata"]["provisioningStatus"].take();
         if status == "provisioned" {
-            let case = case.unwrap();
-            assert_eq!(
-                (&case.point.label[..], case.fault),
-                ("Store POST /update", Fault::FailsBefore)
+            assert!(
+                case.is_some() && self.rig.proxy.count("Keystone PATCH /v3/users/_") == 0,
+                "{case:?}"
             );
             assert!(identity.works().await);
             self.rig.api().delete(&path).await.ok();

@@ -168,6 +168,11 @@ async fn a_slip_keeps_the_last_settings_unless_it_touches_trust() {
     rig.apply();
     rig.reports("the last valid settings stay in force").await;
     assert_eq!(numbers(&rig.api().get("/images").await.ok()), "54321");
+    rig.domain.change_password().await;
+    rig.secret = rig.domain.secret("demo");
+    rig.apply();
+    eventually("a new password still applies", || async { rig.api().get("/drift").await.is_ok() })
+        .await;
 
     rig.openstack()["compute"]["minCpus"] = 2.into();
     rig.openstack()["image"] =

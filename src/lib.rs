@@ -30,6 +30,7 @@ mod crd;
 mod ports;
 mod reload;
 mod telemetry;
+mod yaml;
 
 // Rules
 mod domain;

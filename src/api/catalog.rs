@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Metadata, ProviderType};
+use crate::domain::exclusion::Kind;
+use crate::domain::image::Verified;
+use crate::domain::rule::Ruling;
 use crate::domain::units::GIB;
 use crate::domain::{flavor, image, network};
 
@@ -117,21 +120,27 @@ impl From<&flavor::Flavor> for Flavor {
 }
 
 /// Filters for flavors. All that are given must hold.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct FlavorQuery {
     /// At least this many GPUs.
+    #[arg(long, value_name = "N")]
     pub min_gpus: Option<u32>,
     /// At most this many GPUs.
+    #[arg(long, value_name = "N")]
     pub max_gpus: Option<u32>,
     /// GPUs of this vendor, in any letter case.
+    #[arg(long, value_name = "VENDOR")]
     pub gpu_vendor: Option<String>,
     /// GPUs of this model, in any letter case.
+    #[arg(long, value_name = "MODEL")]
     pub gpu_model: Option<String>,
     /// At least this many CPUs.
+    #[arg(long, value_name = "N")]
     pub min_cpus: Option<u32>,
     /// At least this many GiB of memory.
+    #[arg(long, value_name = "GIB")]
     pub min_memory: Option<u64>,
 }
 
@@ -171,7 +180,7 @@ pub struct ImageSpec {
     pub size_bytes: Option<u64>,
     /// Present when a signature was verified.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub signature: Option<Signature>,
+    pub signature: Option<Verified>,
 }
 
 /// The software in an image.
@@ -202,13 +211,6 @@ pub struct Os {
     pub version: Option<String>,
 }
 
-/// A verified signature.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Signature {
-    /// `sha256:` and the hash of the signer's public key in DER form.
-    pub key: String,
-}
-
 impl From<&image::Image> for Image {
     fn from(image: &image::Image) -> Self {
         let image = image.clone();
@@ -223,24 +225,28 @@ impl From<&image::Image> for Image {
             virtualization: image.virtualization,
             size_gib: Some(image.disk_gib).filter(|size| *size > 0),
             size_bytes: image.size,
-            signature: image.signer.map(|key| Signature { key }),
+            signature: image.signature,
         };
         Self { metadata: Metadata::new(&image.id, &image.name, image.created), spec }
     }
 }
 
 /// Filters for images. All that are given must hold.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ImageQuery {
     /// A Kubernetes version or its leading parts, such as `1.31` or `v1.31.2`.
+    #[arg(long, value_name = "VERSION")]
     pub kubernetes: Option<String>,
     /// A GPU driver of this vendor, in any letter case.
+    #[arg(long, value_name = "VENDOR")]
     pub gpu_vendor: Option<String>,
     /// This architecture; `amd64` and `arm64` work too.
+    #[arg(long, value_name = "NAME")]
     pub architecture: Option<String>,
     /// Images that can boot on the flavor with this ID or name.
+    #[arg(long, value_name = "NAME")]
     pub flavor: Option<String>,
 }
 
@@ -255,4 +261,27 @@ impl From<&network::Network> for ExternalNetwork {
     fn from(network: &network::Network) -> Self {
         Self { id: network.id.clone(), name: network.name.clone() }
     }
+}
+
+/// Names what is to be explained.
+#[derive(Clone, Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ExplanationQuery {
+    /// `flavor` or `image`.
+    #[param(inline)]
+    pub kind: Kind,
+    /// Its name or ID.
+    pub name: String,
+}
+
+/// How each rule decided on one flavor or image.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Explanation {
+    pub id: String,
+    pub name: String,
+    /// Whether every rule passed.
+    pub advertised: bool,
+    /// In the order in which they are applied.
+    pub rules: Vec<Ruling>,
 }

@@ -3,6 +3,7 @@
 //! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
 //! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
 
+mod explain;
 mod gauges;
 mod listing;
 mod refresher;

@@ -31,9 +31,8 @@ pub struct Refresher {
     slot: Arc<ArcSwap<Region>>,
     /// The trust rules of the settings in force.
     trust_revision: String,
-    /// What `region.cloud` was opened with, and so what `inventory` was read from.
+    /// What `region.cloud` was opened with, and so what its inventory was read from.
     opened: Option<(Site, Account)>,
-    inventory: Option<Arc<RawInventory>>,
     verdicts: Verdicts,
     retry_delay: Duration,
     connector: Arc<dyn Connector>,
@@ -54,7 +53,6 @@ impl Refresher {
             region,
             trust_revision: String::new(),
             opened: None,
-            inventory: None,
             verdicts: Verdicts::default(),
             retry_delay: FIRST_RETRY,
             connector,
@@ -157,7 +155,7 @@ impl Refresher {
             }
             // Another cloud's flavors and images would be wrong, not merely old.
             if (&old_site.endpoint, &old_site.region_name) != (&site.endpoint, &site.region_name) {
-                self.inventory = None;
+                self.region.inventory = None;
                 self.region.observed = None;
                 self.region.refresh_error = None;
             }
@@ -174,12 +172,12 @@ impl Refresher {
     async fn absorb(&mut self, fetched: Fetched) -> Duration {
         let delay = match fetched {
             Ok(inventory) => {
-                if self.region.refresh_error.take().is_some() || self.inventory.is_none() {
+                if self.region.refresh_error.take().is_some() || self.region.inventory.is_none() {
                     info!("region is available");
                 }
                 self.region.observed = Some((Timestamp::now(), Instant::now()));
-                if self.inventory.as_deref() != Some(&inventory) {
-                    self.inventory = Some(Arc::new(inventory));
+                if self.region.inventory.as_deref() != Some(&inventory) {
+                    self.region.inventory = Some(Arc::new(inventory));
                     self.rebuild().await;
                 }
                 self.retry_delay = FIRST_RETRY;
@@ -201,7 +199,8 @@ impl Refresher {
 
     async fn rebuild(&mut self) {
         let before = self.region.snapshot.take();
-        let Some((inventory, settings)) = self.inventory.clone().zip(self.region.settings.clone())
+        let Some((inventory, settings)) =
+            self.region.inventory.clone().zip(self.region.settings.clone())
         else {
             return;
         };

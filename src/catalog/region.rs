@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Snapshot;
 use crate::api::{self, ProvisioningStatus};
-use crate::domain::region::{Meta, Settings};
+use crate::domain::region::{Meta, RawInventory, Settings};
 use crate::ports::Cloud;
 
 /// A region at one moment.
@@ -19,6 +19,8 @@ pub struct Region {
     pub generation: Option<i64>,
     pub(super) settings: Option<Arc<Settings>>,
     pub(super) cloud: Option<Cloud>,
+    /// What the snapshot was built from.
+    pub(super) inventory: Option<Arc<RawInventory>>,
     pub(super) snapshot: Option<Arc<Snapshot>>,
     /// When the snapshot's inventory was read, by the wall clock and by a clock that cannot jump.
     pub(super) observed: Option<(Timestamp, Instant)>,
@@ -45,6 +47,7 @@ impl Region {
             generation: None,
             settings: None,
             cloud: None,
+            inventory: None,
             snapshot: None,
             observed: None,
             max_stale,
@@ -91,7 +94,7 @@ impl Region {
         self.declaration_warnings.iter().chain(from_inventory).cloned().collect()
     }
 
-    fn unusable(&self) -> Unusable {
+    pub(super) fn unusable(&self) -> Unusable {
         let cause = self.health().1.unwrap_or_else(|| "its first refresh has not finished".into());
         Unusable { id: self.meta.id.clone(), cause }
     }

@@ -1,53 +1,162 @@
 //! The command line.
 
-use std::io::Write;
+mod audit;
+mod catalog;
+mod check;
+mod client;
+mod files;
+mod identity;
+mod image;
+mod init;
+mod output;
+mod templates;
+
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::output::{Output, print};
 use crate::config::Serve;
+use crate::domain::text::printable;
+use crate::openstack::{Operator, OsCloud};
 use crate::telemetry::logs;
 use crate::telemetry::traces::Exporter;
 use crate::{crd, daemon};
 
 /// Flavors, verified images and per-cluster identities for OpenStack GPU clouds.
 #[derive(Debug, Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 when fine, 1 on a finding or a failure, 2 on wrong usage."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// How results are printed
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "REGIOND_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
+    output: Output,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Look at a cloud, and write a Region and a Secret for it
+    Init(init::Init),
+    /// Check manifests against their clouds
+    Check(check::Check),
     /// Run the daemon
     Serve(Box<Serve>),
+    /// List regions
+    Regions(client::Connection),
+    /// List the flavors that are fit to use
+    Flavors(catalog::Flavors),
+    /// List the trusted images
+    Images(catalog::Images),
+    /// Show each rule, and how it decided on a flavor or an image
+    Explain(catalog::Explain),
+    /// Create, rotate and delete identities
+    Identity(identity::Identity),
+    /// Compare the records with the cloud, and delete orphans
+    Audit(audit::Audit),
+    /// Make keys, and sign and verify images
+    #[command(subcommand)]
+    Image(image::Image),
     /// Print the custom resource definitions
     Crd,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// An operator's own login to a cloud.
+#[derive(Debug, clap::Args)]
+struct Login {
+    /// The cloud's name in clouds.yaml; without one, the OS_* variables are used
+    #[arg(long, env = "OS_CLOUD", value_name = "NAME")]
+    os_cloud: Option<String>,
+}
+
+impl Login {
+    async fn log_in(&self) -> anyhow::Result<Operator> {
+        Operator::log_in(OsCloud::find(self.os_cloud.as_deref())?).await
+    }
+}
+
+/// How a command that ran to its end came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Outcome {
+    Fine,
+    Finding,
+}
+
+impl Outcome {
+    fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Finding }
+    }
 }
 
 /// Runs `regiond` with the process's arguments.
 ///
-/// The exit code is 0 on success, 1 on failure and 2 on wrong usage.
+/// The exit code is 0 when all is fine, 1 on a finding or a failure, and 2 on wrong usage.
 pub fn main() -> ExitCode {
-    let Cli { command } = Cli::parse();
-    match run(command) {
-        Ok(()) => ExitCode::SUCCESS,
+    let Cli { command, output } = Cli::parse();
+    match run(command, output) {
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::Finding) => ExitCode::FAILURE,
         Err(error) => {
-            eprintln!("regiond: {error:#}");
+            eprintln!("regiond: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
+fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
     match command {
         Command::Serve(config) => {
             // The exporter has threads of its own, so it starts and ends outside the runtime.
             let traces = config.otlp_endpoint.as_ref().map(Exporter::new).transpose()?;
             logs::init(config.log_level, config.log_format, traces.as_ref());
-            tokio::runtime::Runtime::new()?.block_on(daemon::run(*config))
+            tokio::runtime::Runtime::new()?.block_on(daemon::run(*config)).map(|()| Outcome::Fine)
         }
-        Command::Crd => Ok(std::io::stdout().write_all(crd::definitions()?.as_bytes())?),
+        Command::Init(init) => block_on(init.run(output)),
+        Command::Check(check) => block_on(check.run(output)),
+        Command::Regions(connection) => block_on(catalog::regions(&connection, output)),
+        Command::Flavors(flavors) => block_on(flavors.run(output)),
+        Command::Images(images) => block_on(images.run(output)),
+        Command::Explain(explain) => block_on(explain.run(output)),
+        Command::Identity(identity) => block_on(identity.run(output)),
+        Command::Audit(audit) => block_on(audit.run(output)),
+        Command::Image(image) => block_on(image.run(output)),
+        Command::Crd => print(&crd::definitions()?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "regiond", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent_and_each_flag_of_the_daemon_has_a_variable() {
+        Cli::command().debug_assert();
+        for flag in Cli::command().find_subcommand("serve").unwrap().get_arguments() {
+            let variable =
+                format!("REGIOND_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+            assert_eq!(flag.get_env(), Some(variable.as_ref()));
+        }
     }
 }

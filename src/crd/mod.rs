@@ -16,6 +16,7 @@ pub use condition::available;
 pub use declare::declare;
 pub use definitions::definitions;
 pub use secret::SecretData;
+pub use settings::{ca_bundle, endpoint};
 
 /// The API group of every resource.
 pub const GROUP: &str = "region.unikorn-cloud.org";

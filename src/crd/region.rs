@@ -249,6 +249,11 @@ pub struct ImageRules {
     pub signing_key: Option<String>,
     /// More such keys, for rotation. A signature by any one is enough.
     pub signing_keys: Option<Vec<String>>,
+    /// What a signature must cover: id, the default, or content, which adds the image's bytes and
+    /// the properties that are advertised.
+    pub required_signature: crate::domain::image::Coverage,
+    /// IDs of images that are never advertised, however they are signed.
+    pub denied_ids: Vec<String>,
     /// IDs of the projects whose images may be advertised. By default, all.
     pub owners: Vec<String>,
     /// The visibilities that may be advertised. Defaults to public.

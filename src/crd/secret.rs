@@ -35,7 +35,7 @@ impl SecretData {
     }
 
     /// The service account that this Secret describes.
-    pub(super) fn account(&self) -> Result<Account, String> {
+    pub fn account(&self) -> Result<Account, String> {
         let required = |key| {
             self.get(key)?.ok_or_else(|| {
                 format!("has no {key}; it needs the keys domain-id, user-id and password")

@@ -11,7 +11,7 @@ use super::region::{Compute, FlavorMetadata, GpuDescriptor, ImageRules, OpenStac
 use crate::domain::expression::Expression;
 use crate::domain::flavor::{FlavorPolicy, Overrides};
 use crate::domain::gpu::{Descriptor, Gpus, Hardware};
-use crate::domain::image::{self, ImagePolicy, canonical_architecture};
+use crate::domain::image::{self, Coverage, ImagePolicy, canonical_architecture};
 use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
 use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
@@ -34,16 +34,18 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
     settings().map_err(|error: String| format!("spec.openstack.{error}"))
 }
 
-fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
-    // The URL is not quoted back, since it may hold a password.
-    let endpoint = Url::parse(spec.endpoint.trim())
+/// Reads Keystone's URL. It is not quoted back, since it may hold a password.
+pub fn endpoint(text: &str) -> Result<Url, &'static str> {
+    Url::parse(text.trim())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .filter(|url| url.username().is_empty() && url.password().is_none())
         .filter(|url| url.query().is_none() && url.fragment().is_none())
-        .ok_or(
-            "endpoint must be a URL like https://keystone.example:5000, with no user or query",
-        )?;
+        .ok_or("must be a URL like https://keystone.example:5000, with no user or query")
+}
+
+fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
+    let endpoint = endpoint(&spec.endpoint).map_err(|error| format!("endpoint {error}"))?;
     if endpoint.scheme() == "http" && !endpoint.host_str().is_some_and(is_loopback) {
         warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
     }
@@ -56,7 +58,8 @@ fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
     })
 }
 
-fn ca_bundle(text: &str) -> Result<String, String> {
+/// Reads certificates, into PEM.
+pub fn ca_bundle(text: &str) -> Result<String, String> {
     let pem = unwrap_pem(text).ok_or("caBundle is neither PEM nor base64 of PEM")?;
     if pem.contains("PRIVATE KEY-----") {
         return Err("caBundle holds a private key, and goes out to callers; remove the key".into());
@@ -163,6 +166,10 @@ fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy,
         .map(|(field, key)| PublicKey::parse(key).map_err(|error| format!("{field} {error}")))
         .collect::<Result<Vec<_>, _>>()?;
 
+    if keys.is_empty() && rules.required_signature == Coverage::Content {
+        return Err("requiredSignature needs a key to check it with; add signingKeys".into());
+    }
+
     let visibilities = match rules.visibilities.as_slice() {
         [] => &[Visibility::Public],
         listed => listed,
@@ -181,6 +188,8 @@ fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy,
         owners: rules.owners.clone(),
         required_properties: [&rules.properties_include[..], &rules.selector.properties].concat(),
         keys,
+        required_coverage: rules.required_signature,
+        denied_ids: rules.denied_ids.iter().map(|id| id.trim().to_lowercase()).collect(),
         digest_properties: names(&rules.digest_property, &image::DIGEST_PROPERTIES),
         version_properties: names(&rules.version_property, &image::VERSION_PROPERTIES),
     })

@@ -63,6 +63,7 @@ fn no_slip_switches_verification_off() {
         ("image: {owners: null}", "owners is empty"),
         ("image: {signingKey: null}", "signingKey is empty"),
         ("image: {signingKey: ''}", "signingKey is neither PEM"),
+        ("image: {requiredSignature: content}", "needs a key"),
         ("image: {signingKeys: []}", "signingKeys is empty"),
     ] {
         let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();

@@ -10,7 +10,8 @@ use crate::domain::text::{distance, excerpt, nearest};
 /// Sections in which a slip would switch a safeguard off, or lift a limit.
 const GUARDED_SECTIONS: [&str; 3] = ["image", "security", "quotas"];
 /// Fields that must not be lost to a wrong indent, or left empty.
-const GUARDED_FIELDS: [&str; 4] = ["signingKey", "signingKeys", "owners", "organizations"];
+const GUARDED_FIELDS: [&str; 5] =
+    ["signingKey", "signingKeys", "requiredSignature", "owners", "organizations"];
 const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
@@ -88,7 +89,8 @@ impl Findings {
 
 /// Whether an unknown field is, or holds, a misspelt or misplaced safeguard.
 fn hides_a_safeguard(name: &str, value: &Value) -> bool {
-    let mut guarded = GUARDED_SECTIONS.iter().chain(&GUARDED_FIELDS).chain(&["propertiesInclude"]);
+    let mut guarded =
+        GUARDED_SECTIONS.iter().chain(&GUARDED_FIELDS).chain(&["propertiesInclude", "deniedIds"]);
     let mut children = value.as_object().into_iter().flatten();
     guarded.any(|guarded| distance(name, guarded) <= 1 + guarded.len() / 8)
         || children.any(|(name, value)| hides_a_safeguard(name, value))

@@ -22,6 +22,7 @@ pub struct Exclusion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = ExclusionKind)]
+#[derive(clap::ValueEnum)]
 pub enum Kind {
     /// A Nova flavor.
     Flavor,
@@ -54,6 +55,8 @@ pub enum Reason {
     HasSwap,
     /// A descriptor captured something other than a whole number.
     InvalidGpuCount,
+    /// The Region denies the image by its ID.
+    Denied,
     /// The image is not active.
     NotActive,
     /// The image is hidden in Glance.

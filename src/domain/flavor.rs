@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::exclusion::{Reason, Rejection};
-use super::gpu::{self, Descriptor, Gpus};
+use super::gpu::{self, Descriptor, Gpus, Tally};
+use super::rule::{self, Rule, Ruling, membership};
 use super::units::MIB;
 
 /// A flavor as the cloud lists it.
@@ -64,32 +65,89 @@ pub struct FlavorPolicy {
     pub overrides: BTreeMap<String, Overrides>,
 }
 
+const RULES: [Rule<FlavorPolicy, RawFlavor>; 7] = [
+    Rule {
+        name: "enabled",
+        reason: Reason::Disabled,
+        holds: |_, raw| !raw.disabled,
+        facts: |_, raw| {
+            format!("it is {} in Nova", if raw.disabled { "disabled" } else { "enabled" })
+        },
+    },
+    Rule {
+        name: "public",
+        reason: Reason::Private,
+        holds: |policy, raw| !raw.private || policy.include_private,
+        facts: |policy, raw| match raw.private {
+            true => {
+                format!("it is private, and compute.includePrivate is {}", policy.include_private)
+            }
+            false => "it is public".to_owned(),
+        },
+    },
+    Rule {
+        name: "selector",
+        reason: Reason::NotSelected,
+        holds: |policy, raw| {
+            policy.selected_ids.is_empty() || policy.selected_ids.contains(&raw.id)
+        },
+        facts: |policy, raw| {
+            membership(&raw.id, &policy.selected_ids, "compute.flavors.selector.ids")
+        },
+    },
+    Rule {
+        name: "extra specs",
+        reason: Reason::ExcludedExtraSpec,
+        holds: |policy, raw| policy.excluded_spec(raw).is_none(),
+        facts: |policy, raw| {
+            let key = policy.excluded_spec(raw).unwrap_or("none of its extra specs");
+            format!("{key} is in compute.flavorExtraSpecsExclude")
+        },
+    },
+    Rule {
+        name: "CPUs",
+        reason: Reason::TooFewCpus,
+        holds: |policy, raw| policy.cpus(raw) >= policy.min_cpus,
+        facts: |policy, raw| {
+            format!("it has {} CPUs, and compute.minCpus is {}", policy.cpus(raw), policy.min_cpus)
+        },
+    },
+    Rule {
+        name: "memory",
+        reason: Reason::TooLittleMemory,
+        holds: |policy, raw| policy.memory_mib(raw) >= policy.min_memory.div_ceil(MIB),
+        facts: |policy, raw| {
+            let (has, least) = (policy.memory_mib(raw), policy.min_memory.div_ceil(MIB));
+            format!("it has {has} MiB, and compute.minMemory is {least} MiB")
+        },
+    },
+    Rule {
+        name: "swap",
+        reason: Reason::HasSwap,
+        holds: |policy, raw| !policy.exclude_swap || raw.swap_mib == 0,
+        facts: |policy, raw| {
+            format!(
+                "it has {} MiB of swap, and compute.excludeSwap is {}",
+                raw.swap_mib, policy.exclude_swap
+            )
+        },
+    },
+];
+
 impl FlavorPolicy {
     /// Decides on one flavor. Doubts that do not hide it are added to `warnings`.
     pub fn judge(&self, raw: &RawFlavor, warnings: &mut Vec<String>) -> Result<Flavor, Rejection> {
-        self.check_selection(raw)?;
+        rule::enforce(&RULES, self, raw)?;
+        let Tally { gpus, disagreement, .. } = self.count_gpus(raw)?;
+        warnings.extend(
+            disagreement.map(|why| format!("flavor {:?}: {why}; the first wins", raw.name)),
+        );
         let overrides = self.overrides.get(&raw.id).cloned().unwrap_or_default();
-        let cpus = overrides.cpus.unwrap_or(raw.cpus);
-        let memory_mib = overrides.memory.map_or(raw.memory_mib, |bytes| bytes / MIB);
-        self.check_size(cpus, memory_mib, raw.swap_mib)?;
-
-        let gpus =
-            match overrides.gpus {
-                Some(stated) => Some(stated).filter(|gpus| gpus.count > 0),
-                None => {
-                    let tally = gpu::count(&self.descriptors, &raw.extra_specs)
-                        .map_err(|error| Reason::InvalidGpuCount.because(error.to_string()))?;
-                    warnings.extend(tally.disagreement.map(|why| {
-                        format!("flavor {:?}: {why}; the first descriptor wins", raw.name)
-                    }));
-                    tally.gpus
-                }
-            };
         Ok(Flavor {
             id: raw.id.clone(),
             name: raw.name.clone(),
-            cpus,
-            memory_mib,
+            cpus: self.cpus(raw),
+            memory_mib: self.memory_mib(raw),
             disk_gb: raw.disk_gb,
             gpus,
             baremetal: overrides.baremetal,
@@ -98,40 +156,47 @@ impl FlavorPolicy {
         })
     }
 
-    fn check_selection(&self, raw: &RawFlavor) -> Result<(), Rejection> {
-        if raw.disabled {
-            return Err(Reason::Disabled.because("it is disabled in Nova"));
-        }
-        if raw.private && !self.include_private {
-            return Err(Reason::Private.because(
-                "it is private, so new projects cannot use it; compute.includePrivate lists it",
-            ));
-        }
-        if !self.selected_ids.is_empty() && !self.selected_ids.contains(&raw.id) {
-            return Err(Reason::NotSelected.because("it is not in compute.flavors.selector.ids"));
-        }
-        match self.excluded_extra_specs.iter().find(|key| raw.extra_specs.contains_key(*key)) {
-            Some(key) => Err(Reason::ExcludedExtraSpec
-                .because(format!("its extra spec {key} is in compute.flavorExtraSpecsExclude"))),
-            None => Ok(()),
+    /// Every step of [`FlavorPolicy::judge`].
+    pub fn explain(&self, raw: &RawFlavor) -> Vec<Ruling> {
+        let specs: Vec<_> =
+            raw.extra_specs.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let specs = if specs.is_empty() { "none".to_owned() } else { specs.join(" ") };
+        let count = self.count_gpus(raw).map(|Tally { gpus, source, disagreement }| {
+            let count = gpus.map_or(0, |gpus| gpus.count);
+            let source =
+                source.map_or("as no descriptor counts any".into(), |it| format!("from {it}"));
+            let doubt = disagreement.map(|why| format!(" ({why})")).unwrap_or_default();
+            format!("{count}, {source}{doubt}; its extra specs: {specs}")
+        });
+        [rule::explain(&RULES, self, raw), vec![Ruling::new("GPUs", count)]].concat()
+    }
+
+    fn count_gpus(&self, raw: &RawFlavor) -> Result<Tally, Rejection> {
+        match self.overrides.get(&raw.id).and_then(|stated| stated.gpus.clone()) {
+            Some(gpus) => Ok(Tally {
+                gpus: Some(gpus).filter(|gpus| gpus.count > 0),
+                source: Some("compute.flavors.metadata".to_owned()),
+                disagreement: None,
+            }),
+            None => gpu::count(&self.descriptors, &raw.extra_specs)
+                .map_err(|error| Reason::InvalidGpuCount.because(error.to_string())),
         }
     }
 
-    fn check_size(&self, cpus: u32, memory_mib: u64, swap_mib: u64) -> Result<(), Rejection> {
-        if cpus < self.min_cpus {
-            let message = format!("it has {cpus} CPUs and compute.minCpus is {}", self.min_cpus);
-            return Err(Reason::TooFewCpus.because(message));
-        }
-        let least = self.min_memory.div_ceil(MIB);
-        if memory_mib < least {
-            let message = format!("it has {memory_mib} MiB and compute.minMemory is {least} MiB");
-            return Err(Reason::TooLittleMemory.because(message));
-        }
-        if self.exclude_swap && swap_mib > 0 {
-            let message = format!("it has {swap_mib} MiB of swap and compute.excludeSwap is set");
-            return Err(Reason::HasSwap.because(message));
-        }
-        Ok(())
+    fn cpus(&self, raw: &RawFlavor) -> u32 {
+        self.overrides.get(&raw.id).and_then(|stated| stated.cpus).unwrap_or(raw.cpus)
+    }
+
+    fn memory_mib(&self, raw: &RawFlavor) -> u64 {
+        let stated = self.overrides.get(&raw.id).and_then(|stated| stated.memory);
+        stated.map_or(raw.memory_mib, |bytes| bytes / MIB)
+    }
+
+    fn excluded_spec(&self, raw: &RawFlavor) -> Option<&str> {
+        self.excluded_extra_specs
+            .iter()
+            .map(String::as_str)
+            .find(|key| raw.extra_specs.contains_key(*key))
     }
 }
 

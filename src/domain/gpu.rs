@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::expression::Expression;
 
 /// The one extra spec whose value is a list.
-const PCI_ALIAS: &str = "pci_passthrough:alias";
+pub const PCI_ALIAS: &str = "pci_passthrough:alias";
 
 /// What is known of a GPU. Nothing here is guessed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,6 +45,8 @@ pub struct Descriptor {
 pub struct Tally {
     /// The GPUs, if there are any.
     pub gpus: Option<Gpus>,
+    /// The property that they were counted from.
+    pub source: Option<String>,
     /// Set when another property gives a different count.
     pub disagreement: Option<String>,
 }
@@ -78,7 +80,7 @@ pub fn count(
     let disagreement = totals.find(|(_, other)| other.count != gpus.count).map(|(loser, other)| {
         format!("{winner} gives {} GPUs but {loser} gives {}", gpus.count, other.count)
     });
-    Ok(Tally { gpus: Some(gpus), disagreement })
+    Ok(Tally { gpus: Some(gpus), source: Some(winner.clone()), disagreement })
 }
 
 fn total(

@@ -1,13 +1,14 @@
-//! Which images are trusted, and what their properties say.
+//! Images: what their properties say, and what they suit.
+
+mod policy;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::exclusion::{Reason, Rejection};
+pub use self::policy::{Coverage, ImagePolicy, Verified};
 use super::flavor::{Flavor, is_wanted};
-use super::signature::{PublicKey, Verdicts};
 use super::units::GIB;
 
 /// Where the signature is, unless the region says otherwise.
@@ -26,6 +27,8 @@ pub struct RawImage {
     pub visibility: String,
     pub owner: Option<String>,
     pub hidden: bool,
+    /// The algorithm and value of Glance's own hash of the bytes.
+    pub hash: Option<(String, String)>,
     /// Bytes stored.
     pub size: Option<u64>,
     /// Bytes once expanded onto a disk.
@@ -53,8 +56,7 @@ pub struct Image {
     /// The smallest disk that holds it; zero if unknown.
     pub disk_gib: u64,
     pub min_memory_mib: u64,
-    /// The ID of the key that verified it.
-    pub signer: Option<String>,
+    pub signature: Option<Verified>,
 }
 
 /// The GPU driver in an image.
@@ -66,93 +68,30 @@ pub struct GpuDriver {
     pub models: Vec<String>,
 }
 
-/// A region's rules for images.
-#[derive(Clone, Debug, Default)]
-pub struct ImagePolicy {
-    pub visibilities: Vec<String>,
-    /// Empty allows every owner.
-    pub owners: Vec<String>,
-    pub required_properties: Vec<String>,
-    /// Empty asks for no signature.
-    pub keys: Vec<PublicKey>,
-    pub digest_properties: Vec<String>,
-    pub version_properties: Vec<String>,
-}
-
-impl ImagePolicy {
-    /// Decides on one image. The signature comes last, as it costs the most.
-    pub fn judge(&self, raw: &RawImage, verdicts: &mut Verdicts) -> Result<Image, Rejection> {
-        self.check_selection(raw)?;
-        let signer = self.check_signature(raw, verdicts)?;
-        let owned = |names: &[&str]| raw.first_property(names).map(str::to_owned);
-        let expanded = raw.virtual_size.max(raw.size).unwrap_or(0);
-        Ok(Image {
-            id: raw.id.clone(),
-            name: raw.name.clone(),
-            created: raw.created,
-            kubernetes: raw
-                .first_property(&self.version_properties)
-                .map(|version| format!("v{}", bare_version(version))),
-            gpu_driver: raw.gpu_driver(),
+impl RawImage {
+    /// What it says of itself. A content signature must cover every property that is read here.
+    fn describe(&self, version_properties: &[String], signature: Option<Verified>) -> Image {
+        let owned = |names: &[&str]| self.first_property(names).map(str::to_owned);
+        let version = self.first_property(version_properties);
+        let architecture = self.first_property(&["hw_architecture", "architecture"]);
+        let expanded = self.virtual_size.max(self.size).unwrap_or(0);
+        Image {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            created: self.created,
+            kubernetes: version.map(|version| format!("v{}", bare_version(version))),
+            gpu_driver: self.gpu_driver(),
             os_distro: owned(&["os_distro", "unikorn:os:distro"]),
             os_version: owned(&["os_version", "unikorn:os:version"]),
-            architecture: raw
-                .first_property(&["hw_architecture", "architecture"])
-                .map(canonical_architecture),
+            architecture: architecture.map(canonical_architecture),
             virtualization: owned(&["unikorn:virtualization"]),
-            size: raw.size,
-            disk_gib: raw.min_disk_gib.max(expanded.div_ceil(GIB)),
-            min_memory_mib: raw.min_memory_mib,
-            signer,
-        })
-    }
-
-    fn check_selection(&self, raw: &RawImage) -> Result<(), Rejection> {
-        if raw.status != "active" {
-            return Err(Reason::NotActive.because(format!("its status is {:?}", raw.status)));
-        }
-        if raw.hidden {
-            return Err(Reason::Hidden.because("os_hidden is set on it in Glance"));
-        }
-        if !self.visibilities.contains(&raw.visibility) {
-            let message = format!("it is {}, which is not in image.visibilities", raw.visibility);
-            return Err(Reason::VisibilityNotAllowed.because(message));
-        }
-        let owner = raw.owner.clone().unwrap_or_default();
-        if !self.owners.is_empty() && !self.owners.contains(&owner) {
-            let message = format!("its owner {owner:?} is not in image.owners");
-            return Err(Reason::OwnerNotAllowed.because(message));
-        }
-        match self.required_properties.iter().find(|key| !raw.properties.contains_key(*key)) {
-            Some(key) => Err(Reason::MissingProperty
-                .because(format!("it lacks the property {key}, which the Region requires"))),
-            None => Ok(()),
+            size: self.size,
+            disk_gib: self.min_disk_gib.max(expanded.div_ceil(GIB)),
+            min_memory_mib: self.min_memory_mib,
+            signature,
         }
     }
 
-    fn check_signature(
-        &self,
-        raw: &RawImage,
-        verdicts: &mut Verdicts,
-    ) -> Result<Option<String>, Rejection> {
-        if self.keys.is_empty() {
-            return Ok(None);
-        }
-        let Some(signature) = raw.first_property(&self.digest_properties) else {
-            let names = self.digest_properties.join(" or ");
-            return Err(Reason::Unsigned.because(format!("it has no {names} property; sign it")));
-        };
-        match verdicts.signer(&self.keys, raw.id.as_bytes(), signature) {
-            Some(key) => Ok(Some(key.id().to_owned())),
-            None => Err(Reason::InvalidSignature.because(
-                "its digest is not a signature of its ID by any of the Region's keys; \
-                 sign it again, or add the signer's key to image.signingKeys",
-            )),
-        }
-    }
-}
-
-impl RawImage {
     fn first_property(&self, names: &[impl AsRef<str>]) -> Option<&str> {
         let values = names.iter().filter_map(|name| self.properties.get(name.as_ref()));
         values.map(|value| value.trim()).find(|value| !value.is_empty())

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod binding;
+pub mod content;
 pub mod exclusion;
 pub mod expression;
 pub mod flavor;
@@ -9,9 +10,13 @@ pub mod gpu;
 pub mod identity;
 pub mod image;
 pub mod network;
+pub mod proposal;
 pub mod quota;
 pub mod region;
+pub mod review;
+pub mod rule;
 pub mod signature;
+pub mod signing;
 pub mod text;
 pub mod units;
 pub mod upkeep;

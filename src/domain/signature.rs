@@ -103,7 +103,7 @@ impl PublicKey {
 }
 
 /// The bytes of each PEM block, whatever its label and line length; `None` for a damaged one.
-fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
+pub(super) fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
     pem.split("-----BEGIN ").skip(1).map(|block| {
         let (_label, rest) = block.split_once("-----")?;
         decode_base64(rest.split_once("-----END ")?.0)

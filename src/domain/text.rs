@@ -63,10 +63,25 @@ pub fn enumerate<T: ToString>(items: &[T]) -> String {
     }
 }
 
+/// Shows the characters that a terminal would act on, and those that reorder text, as escapes.
+pub fn printable(text: &str) -> String {
+    let shown = |c: char| match is_unprintable(c) {
+        true => c.escape_default().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Whether a character would do something rather than show.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Makes outside text fit for a message: one line, no control characters, bounded.
 pub fn excerpt(text: &str) -> String {
     const LENGTH: usize = 300;
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let words = text.split(|c: char| c.is_whitespace() || is_unprintable(c));
     let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(LENGTH) {
         Some((end, _)) => format!("{}…", &line[..end]),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
@@ -12,7 +13,9 @@ use super::access::{Admin, Holding, Viewer};
 use super::extract::Target;
 use super::listing::respond;
 use super::{App, Error};
-use crate::api::catalog::{ExternalNetwork, Flavor, FlavorQuery, Image, ImageQuery, Region};
+use crate::api::catalog::{
+    Explanation, ExplanationQuery, ExternalNetwork, Flavor, FlavorQuery, Image, ImageQuery, Region,
+};
 use crate::catalog::{Body, Snapshot};
 use crate::domain::exclusion::Exclusion;
 use crate::domain::flavor::FlavorFilter;
@@ -26,6 +29,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(list_images))
         .routes(routes!(list_external_networks))
         .routes(routes!(list_exclusions))
+        .routes(routes!(explain))
 }
 
 /// Lists the regions, in order of ID.
@@ -156,4 +160,17 @@ async fn list_exclusions(
 ) -> Result<Response, Error> {
     let region = app.region(&actor.caller, &id)?;
     Ok(respond(&headers, region.snapshot()?.exclusions.body(), region.age()))
+}
+
+/// Shows how each rule decided on the flavors or images of one name or ID. Needs the admin role.
+#[utoipa::path(get, path = "/regions/{region}/explanations", tag = "catalog",
+    params(("region" = String, Path), ExplanationQuery),
+    responses((status = 200, description = "One for each match, up to 20.", body = [Explanation])),
+)]
+async fn explain(
+    State(app): State<Arc<App>>,
+    Holding(actor): Admin,
+    Target(id, query): Target<String, ExplanationQuery>,
+) -> Result<Json<Vec<Explanation>>, Error> {
+    Ok(Json(app.region(&actor.caller, &id)?.explain(query.kind, &query.name)?))
 }

@@ -146,7 +146,7 @@ fn flavor(record: &Value) -> Decoded<RawFlavor> {
     })
 }
 
-fn image(record: &Value) -> Decoded<RawImage> {
+pub fn image(record: &Value) -> Decoded<RawImage> {
     let fields = record.as_object().into_iter().flatten();
     let properties: BTreeMap<_, _> = fields
         .filter(|(key, _)| !IMAGE_FIELDS.contains(&key.as_str()))
@@ -160,6 +160,7 @@ fn image(record: &Value) -> Decoded<RawImage> {
         visibility: text(record, "visibility")?,
         owner: text(record, "owner").ok(),
         hidden: flag(&record["os_hidden"], false),
+        hash: text(record, "os_hash_algo").ok().zip(text(record, "os_hash_value").ok()),
         size: number(record, "size").ok(),
         virtual_size: number(record, "virtual_size").ok(),
         min_disk_gib: number(record, "min_disk").unwrap_or(0),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
-use super::call::{Error, Named, Service, Tolerate};
+use super::call::{Call, Error, Named, Service, Tolerate};
 use super::marks::{self, Resource};
 use super::session::Session;
 use crate::domain::identity::{Mark, Part};
@@ -53,7 +53,7 @@ impl Keystone {
         let key = part.to_string();
         // Names are unique, so a repeat ends in a conflict rather than a twin.
         let call = Service::Keystone.post(&[collection(part)], json!({&key: fields})).repeatable();
-        let call = password.into_iter().fold(call, |call, password| call.carrying(password));
+        let call = password.into_iter().fold(call, Call::carrying);
         let created = self.session.fetch::<Named>(&call, &key).await.map_err(|error| {
             error.advise(403, "the service account needs the manager role on the domain")
         });
@@ -115,7 +115,7 @@ impl Keystone {
     ) -> Result<(), Error> {
         let body = json!({part.to_string(): fields});
         let call = Service::Keystone.patch(&[collection(part), id], body);
-        let call = password.into_iter().fold(call, |call, password| call.carrying(password));
+        let call = password.into_iter().fold(call, Call::carrying);
         self.session.send(&call).await.map(drop)
     }
 

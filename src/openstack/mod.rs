@@ -3,14 +3,18 @@
 //! Each cloud needs two tokens. Only a domain token may manage projects and users, and with one
 //! the other services refuse, or worse, answer 200 and leave things out.
 
+mod bootstrap;
 mod call;
 mod client_config;
+mod diagnose;
 mod endpoints;
 mod inventory;
 mod keystone;
 mod lockout;
 mod marks;
 mod neutron;
+mod operator;
+mod os_cloud;
 mod paging;
 mod session;
 mod tenancy;
@@ -20,8 +24,11 @@ mod visit;
 
 use std::sync::Arc;
 
+pub use self::bootstrap::{Bootstrap, Step};
 use self::keystone::Keystone;
 use self::lockout::Guards;
+pub use self::operator::Operator;
+pub use self::os_cloud::OsCloud;
 use self::session::{Scope, Session, User};
 use self::transport::Transport;
 use crate::domain::region::{Account, Site};
@@ -38,10 +45,9 @@ impl OpenStack {
     pub fn new(metrics: Arc<Metrics>) -> Self {
         Self { guards: Guards::default(), metrics }
     }
-}
 
-impl Connector for OpenStack {
-    fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError> {
+    /// The account's two sessions: in its domain, and in its project.
+    fn sessions(&self, site: &Site, account: &Account) -> Result<(Keystone, Session), CloudError> {
         let transport = Arc::new(Transport::new(site.clone(), self.metrics.clone())?);
         let user = User {
             id: account.user_id.clone(),
@@ -50,9 +56,17 @@ impl Connector for OpenStack {
         };
         let domain_id = account.domain_id.clone();
         let manager = Arc::new(Session::new(transport, user, Scope::Domain(domain_id.clone())));
+        let reader = manager.in_project(account.project_id.clone());
+        Ok((Keystone { session: manager, domain_id }, reader))
+    }
+}
+
+impl Connector for OpenStack {
+    fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError> {
+        let (keystone, reader) = self.sessions(site, account)?;
         Ok(Cloud {
-            inventory: Arc::new(inventory::Reader(manager.in_project(account.project_id.clone()))),
-            tenancy: Arc::new(tenancy::Domain(Keystone { session: manager, domain_id })),
+            inventory: Arc::new(inventory::Reader(reader)),
+            tenancy: Arc::new(tenancy::Domain(keystone)),
         })
     }
 }

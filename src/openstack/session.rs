@@ -30,6 +30,8 @@ pub struct User {
 
 /// What a token is for.
 pub enum Scope {
+    /// An operator's own login, as this whole `auth` object.
+    AsGiven(Value),
     Domain(String),
     Project(String),
     /// A project of the service account: the given one, or else any.
@@ -44,7 +46,9 @@ pub struct Token {
     secret: SecretString,
     renew_at: Instant,
     pub catalog: Catalog,
-    pub role_ids: Vec<String>,
+    pub roles: Vec<Named>,
+    pub user_id: Option<String>,
+    pub project_id: Option<String>,
 }
 
 type LoginOutcome = Result<Arc<Token>, CloudError>;
@@ -131,6 +135,7 @@ impl Session {
 
     async fn log_in(&self) -> Result<Token, CloudError> {
         let (scope, known_cause) = match &self.scope {
+            Scope::AsGiven(auth) => return Ok(self.authenticate(auth.clone()).await?),
             Scope::Domain(id) => (json!({"domain": {"id": id}}), None),
             Scope::Project(id) => (json!({"project": {"id": id}}), None),
             Scope::ServiceProject { manager, id } => {
@@ -138,10 +143,12 @@ impl Session {
                 (json!({"project": {"id": id}}), known_cause)
             }
         };
-        let Some(guard) = &self.user.guard else { return Ok(self.authenticate(scope).await?) };
+        let user = json!({"id": self.user.id, "password": self.user.password.expose_secret()});
+        let auth = json!({"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope});
+        let Some(guard) = &self.user.guard else { return Ok(self.authenticate(auth).await?) };
         let mut refusal = guard.lock().await;
         refusal.check()?;
-        match self.authenticate(scope).await {
+        match self.authenticate(auth).await {
             Err(error) if error.is(401) => Err(known_cause.unwrap_or_else(|| {
                 let error = CloudError::from(error).advise(&format!(
                     "check the Secret's user-id, password (used without any trailing newline) and \
@@ -185,7 +192,7 @@ impl Session {
         })
     }
 
-    async fn authenticate(&self, scope: Value) -> Result<Token, Error> {
+    async fn authenticate(&self, auth: Value) -> Result<Token, Error> {
         #[derive(Deserialize)]
         struct Details {
             issued_at: Option<Timestamp>,
@@ -194,12 +201,11 @@ impl Session {
             catalog: Catalog,
             #[serde(default)]
             roles: Vec<Named>,
+            user: Option<Named>,
+            project: Option<Named>,
         }
 
-        let user = json!({"id": self.user.id, "password": self.user.password.expose_secret()});
-        let identity = json!({"methods": ["password"], "password": {"user": user}});
-        let body = json!({"auth": {"identity": identity, "scope": scope}});
-        let call = Service::Keystone.post(&["auth", "tokens"], body);
+        let call = Service::Keystone.post(&["auth", "tokens"], json!({"auth": auth}));
         let call = call.repeatable().carrying(&self.user.password);
 
         let started = Instant::now();
@@ -218,7 +224,9 @@ impl Session {
             secret: secret.ok_or_else(|| call.unavailable("gave no X-Subject-Token"))?.into(),
             renew_at: started + life.min(Duration::from_hours(24)) * 2 / 3,
             catalog: details.catalog,
-            role_ids: details.roles.into_iter().map(|role| role.id).collect(),
+            roles: details.roles,
+            user_id: details.user.map(|user| user.id),
+            project_id: details.project.map(|project| project.id),
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::domain::region::WantedRole;
 use crate::ports::{CloudError, CloudRole, Footprint, Login, Sighting, Tenancy, Tenant, Visit};
 
 /// A password change revokes tokens by the whole second, those issued just after it included.
-const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
+pub const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
 const PASSWORD_RULE: &str = "generated passwords have 36 characters, with both cases, digits and \
     a '!'; Keystone's [security_compliance] password_regex must allow that";
 
@@ -168,6 +168,6 @@ impl Domain {
 }
 
 /// The fixed start satisfies the usual rules on character classes; the rest is 122 random bits.
-fn generate_password() -> SecretString {
+pub fn generate_password() -> SecretString {
     format!("Rd7!{}", Uuid::new_v4().simple()).into()
 }

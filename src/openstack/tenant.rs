@@ -46,7 +46,7 @@ impl Tenant for OwnUser {
         let (auth_url, region) =
             (token.catalog.workload_auth_url(site)?, token.catalog.region(site)?);
         // Older Keystones leave implied roles out unless they are named.
-        let roles: Vec<Value> = token.role_ids.iter().map(|id| json!({"id": id})).collect();
+        let roles: Vec<Value> = token.roles.iter().map(|role| json!({"id": role.id})).collect();
         let body = json!({"application_credential": {
             "name": name,
             "roles": roles,

@@ -17,7 +17,7 @@ use super::manifest::Manifests;
 use crate::crd::region::SecretRef;
 use crate::crd::{SecretData, declare};
 use crate::domain::access::Audience;
-use crate::domain::region::Declaration;
+use crate::domain::region::{Account, Declaration};
 use crate::domain::text::fingerprint;
 
 const POLL_PERIOD: Duration = Duration::from_millis(300);
@@ -126,8 +126,25 @@ impl Folder {
         time.ok().and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now)
     }
 
+    /// What is wrong with each bad file.
+    pub fn errors(&self) -> impl Iterator<Item = &String> {
+        self.files.values().filter_map(|file| file.error.as_ref())
+    }
+
+    /// The service account in the Secret of this name.
+    pub fn account(&self, name: &str) -> anyhow::Result<Account> {
+        let secret = self.secret(&SecretRef { namespace: None, name: name.to_owned() });
+        let account =
+            secret.and_then(|it| it.account().map_err(|why| format!("Secret {name:?} {why}")));
+        account.map_err(anyhow::Error::msg)
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.files.values().any(|file| !file.last_good.secrets.is_empty())
+    }
+
     /// One declaration for each Region's name.
-    fn declarations(&self) -> Vec<Declaration> {
+    pub fn declarations(&self) -> Vec<Declaration> {
         let mut declared: BTreeMap<&str, (String, Declaration)> = BTreeMap::new();
         for (name, file) in &self.files {
             for region in &file.last_good.regions {
@@ -176,11 +193,13 @@ impl Folder {
             }
             [] => {
                 let namespace = wanted.namespace.iter().map(|it| format!(" of namespace {it:?}"));
-                let bad_files = self.files.values().filter_map(|file| file.error.as_ref());
                 Err(format!(
                     "Secret {name:?}{} is not in the folder; add it{}",
                     namespace.collect::<String>(),
-                    bad_files.take(3).map(|error| format!(", or mend {error}")).collect::<String>(),
+                    self.errors()
+                        .take(3)
+                        .map(|error| format!(", or mend {error}"))
+                        .collect::<String>(),
                 ))
             }
         }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use crate::crd::{API_VERSION, GROUP, SecretData};
-use crate::domain::text::{decode_text, distance, excerpt};
+use crate::domain::text::distance;
+use crate::yaml;
 
 /// What one file defines.
 #[derive(Clone, Debug, Default)]
@@ -31,12 +32,8 @@ pub struct SecretManifest {
 impl Manifests {
     /// Reads YAML or JSON. An error starts with the line that it is on, where there is one.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = decode_text(bytes)?;
-        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-        let documents: Vec<Spanned<Value>> =
-            serde_saphyr::from_str_multiple_with_options(&text, options).map_err(describe)?;
         let mut manifests = Self::default();
-        for document in documents {
+        for document in yaml::documents::<Spanned<Value>>(bytes)? {
             let line = document.referenced.line();
             manifests.add(document.value, line).map_err(|error| format!("line {line}: {error}"))?;
         }
@@ -75,25 +72,6 @@ impl Manifests {
             Some(_) => {}
         }
         Ok(())
-    }
-}
-
-/// Only the scanner's own fixed phrases are passed on; other errors can quote a value.
-fn describe(error: serde_saphyr::Error) -> String {
-    use serde_saphyr::Error;
-    let cause = match &error {
-        Error::DuplicateMappingKey { .. } => "a key is repeated; remove one".to_owned(),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            "it is nested too deeply, or expands too far through aliases".to_owned()
-        }
-        Error::ExternalMessage { msg, .. } if !msg.contains(['`', '\'']) => {
-            format!("{}; check the indentation and quoting", excerpt(msg))
-        }
-        _ => "not valid YAML; check the indentation, and quote values with symbols".to_owned(),
-    };
-    match error.location() {
-        Some(place) => format!("line {}, column {}: {cause}", place.line(), place.column()),
-        None => cause,
     }
 }
 

@@ -7,13 +7,14 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 15] = [
+const ROUTES: [(&str, &str, &str, u16); 16] = [
     ("GET", "/regions", "viewer", 200),
     ("GET", "/regions/{region}", "viewer", 200),
     ("GET", "/regions/{region}/flavors", "viewer", 200),
     ("GET", "/regions/{region}/images", "viewer", 200),
     ("GET", "/regions/{region}/externalnetworks", "viewer", 200),
     ("GET", "/regions/{region}/exclusions", "admin", 200),
+    ("GET", "/regions/{region}/explanations", "admin", 200),
     ("GET", "/regions/{region}/drift", "admin", 200),
     ("DELETE", "/regions/{region}/orphans/{orphan}", "admin", 404),
     ("GET", "/regions/{region}/identities", "provisioner", 200),
@@ -59,7 +60,9 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
     let rank = |role: &str| ROLES.iter().position(|other| *other == role);
     for (method, path, least, answer) in ROUTES {
         let call = async |api: Api| {
-            let path = path.replace("{region}", "demo");
+            let path = path
+                .replace("{region}", "demo")
+                .replace("explanations", "explanations?kind=image&name=x");
             Reply::to(
                 api.with_key("").request(Method::from_bytes(method.as_bytes()).unwrap(), &path),
             )

@@ -1,13 +1,12 @@
 use super::*;
+use crate::domain::content;
+use crate::domain::exclusion::Reason;
 use crate::domain::signature::tests::signed;
+use crate::domain::signature::{PublicKey, Verdicts};
+use crate::domain::signing::{Curve, PrivateKey};
 
 fn policy() -> ImagePolicy {
-    ImagePolicy {
-        visibilities: vec!["public".into()],
-        digest_properties: DIGEST_PROPERTIES.map(String::from).into(),
-        version_properties: VERSION_PROPERTIES.map(String::from).into(),
-        ..ImagePolicy::default()
-    }
+    ImagePolicy::default()
 }
 
 fn image(properties: &[(&str, &str)]) -> RawImage {
@@ -33,10 +32,16 @@ fn each_rule_hides_with_its_own_reason() {
         (policy(), RawImage { status: "deactivated".into(), ..plain() }, Reason::NotActive),
         (policy(), RawImage { hidden: true, ..plain() }, Reason::Hidden),
         (policy(), community, Reason::VisibilityNotAllowed),
+        (
+            ImagePolicy { denied_ids: vec!["a".into()], ..policy() },
+            RawImage { id: "A".into(), ..plain() },
+            Reason::Denied,
+        ),
         (owned, plain(), Reason::OwnerNotAllowed),
         (demanding, plain(), Reason::MissingProperty),
     ] {
         assert_eq!(judge(&policy, &raw), Err(reason));
+        assert_eq!(policy.explain(&raw).iter().filter(|ruling| !ruling.passed).count(), 1);
     }
 }
 
@@ -48,7 +53,7 @@ fn a_signature_counts_only_for_its_own_image_and_any_listed_key() {
     let policy = ImagePolicy { keys: keys.into(), ..policy() };
     for property in DIGEST_PROPERTIES {
         let raw = RawImage { id: id.clone(), ..image(&[(property, &signature)]) };
-        assert_eq!(judge(&policy, &raw).unwrap().signer.as_ref(), Some(&signer));
+        assert_eq!(judge(&policy, &raw).unwrap().signature.unwrap().key, signer);
     }
     assert_eq!(judge(&policy, &image(&[("digest", &signature)])), Err(Reason::InvalidSignature));
     assert_eq!(judge(&policy, &RawImage { id, ..image(&[]) }), Err(Reason::Unsigned));
@@ -99,4 +104,47 @@ fn an_image_boots_where_it_fits() {
     assert!(!boots(RawImage { min_memory_mib: 4096, ..image(&[]) }, &flavor));
     assert!(!boots(large(), &flavor));
     assert!(boots(large(), &Flavor { disk_gb: 0, ..flavor }));
+}
+
+#[test]
+fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
+    let key = PrivateKey::generate(Curve::P384).unwrap();
+    let keys = vec![PublicKey::parse(&key.public_pem().unwrap()).unwrap()];
+    let lenient = ImagePolicy { keys, ..policy() };
+    let strict = ImagePolicy { required_coverage: Coverage::Content, ..lenient.clone() };
+    let mut raw = RawImage { hash: Some(("sha512".into(), "ab".into())), ..image(&[]) };
+    raw.properties.insert("digest".into(), key.sign(raw.id.as_bytes()).unwrap());
+    assert_eq!(judge(&strict, &raw), Err(Reason::Unsigned));
+    let signature = key.sign(content::message(&raw).unwrap().as_bytes()).unwrap();
+    raw.properties.insert(content::SIGNATURE_PROPERTY.into(), signature);
+    let covers = |policy, raw: &RawImage| judge(policy, raw).map(|it| it.signature.unwrap().covers);
+    assert_eq!(covers(&lenient, &raw), Ok(Coverage::Content));
+
+    // Every name in quotes in the describing code, so that a property cannot be added uncovered.
+    let source = include_str!("../image.rs").split('"').skip(1).step_by(2);
+    let mut breaks = 0;
+    for name in source.filter(|name| !DIGEST_PROPERTIES.contains(name)) {
+        for companion in [[("gpu_vendor", "v"), ("gpu", "0.1")], [("x", ""), ("y", "")]] {
+            let (before, after) =
+                (image(&companion), image(&[&companion[..], &[(name, "1.2")]].concat()));
+            let is_seen = judge(&policy(), &before) != judge(&policy(), &after);
+            assert!(!is_seen || content::covered(&after).contains(name), "{name} is not covered");
+        }
+        let mut edited = raw.clone();
+        edited.properties.insert(name.into(), "1.2".into());
+        breaks += usize::from(covers(&strict, &edited).is_err());
+        assert!(covers(&lenient, &edited).is_ok());
+    }
+    assert_eq!(breaks, 17);
+
+    for edited in [
+        RawImage { hash: Some(("sha512".into(), "cd".into())), ..raw.clone() },
+        RawImage { hash: None, ..raw.clone() },
+        RawImage { name: "other".into(), ..raw.clone() },
+        RawImage { min_disk_gib: 1, ..raw.clone() },
+    ] {
+        assert_eq!(covers(&strict, &edited), Err(Reason::InvalidSignature));
+    }
+    let custom = ImagePolicy { version_properties: vec!["release".into()], ..strict.clone() };
+    assert_eq!(covers(&custom, &raw), Err(Reason::InvalidSignature));
 }

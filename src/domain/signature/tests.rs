@@ -6,6 +6,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
 use super::*;
+use crate::domain::signing::pem;
 
 const CURVES: [&str; 3] = ["P-256", "P-384", "P-521"];
 
@@ -26,10 +27,6 @@ pub(crate) fn signed(curve: &str) -> (String, String, String) {
     (text(&vectors["keys"][curve]), text(&case["id"]), text(&case["digest"]))
 }
 
-fn pem(label: &str, der: &[u8]) -> String {
-    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", STANDARD.encode(der))
-}
-
 #[test]
 fn every_openssl_vector_gets_its_verdict() {
     let vectors = vectors();
@@ -46,7 +43,7 @@ fn every_openssl_vector_gets_its_verdict() {
 fn keys_are_read_however_they_were_saved() {
     for curve in CURVES {
         let (key, id, signature) = signed(curve);
-        let one_line = pem("PUBLIC KEY", &pem_bodies(&key).next().unwrap().unwrap());
+        let one_line = key.replace('\n', "").replace("KEY-----M", "KEY-----\nM");
         let wrapped = STANDARD.encode(&key).replace("LS0t", "LS0t\r\n");
         let forms = [key.replace('\n', "\r\n"), format!("a note\n{key}\n\n"), one_line, wrapped];
         for form in forms {

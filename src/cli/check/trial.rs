@@ -1,0 +1,76 @@
+//! `check --provision`: one identity's whole life, by the daemon's own code, on a throwaway store.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use crate::api::ProvisioningStatus;
+use crate::api::identity::IdentityRequest;
+use crate::catalog::{Catalog, Timing};
+use crate::domain::region::Declaration;
+use crate::identity::{Actor, Identities, Limits, Order};
+use crate::ports::Connector;
+use crate::standalone::EmbeddedStore;
+
+/// Longer than any trial, so that nothing runs in the background.
+const NEVER: Duration = Duration::from_hours(1);
+
+pub async fn run(
+    declaration: &Declaration,
+    connector: Arc<dyn Connector>,
+    config: &Path,
+) -> anyhow::Result<()> {
+    // Stopping half way would strand a project, and the trial takes only seconds.
+    let _ignored = signal(SignalKind::interrupt())?;
+    let state = tempfile::Builder::new().prefix("regiond-check-").tempdir()?;
+    let store = Arc::new(EmbeddedStore::open(state.path(), None)?);
+    let timing = Timing { refresh_interval: NEVER, max_stale: NEVER };
+    let catalog = Arc::new(Catalog::new(connector, Arc::default(), timing));
+    let limits = Limits {
+        abandon_after: NEVER,
+        audit_interval: NEVER,
+        creations_per_minute: NonZeroU32::MIN,
+    };
+    let identities = Arc::new(Identities::new(store, catalog.clone(), Arc::default(), limits));
+    let (declare, declared) = mpsc::channel(1);
+    declare.send(vec![declaration.clone()]).await?;
+
+    let id = &declaration.meta.id;
+    let trial = async {
+        let created = create(&catalog, &identities, id).await;
+        for record in identities.list(&Actor::daemon().caller, id).await? {
+            if let Err(error) =
+                identities.delete(Actor::daemon(), id.clone(), record.id, true).await
+            {
+                let (config, state) = (config.display(), state.keep());
+                let mend = format!("regiond serve --config {config} --state {}", state.display());
+                return Err(anyhow!(
+                    "the trial's project remains: {error}; to remove it, run: {mend}"
+                ));
+            }
+        }
+        created
+    };
+    tokio::select! {
+        outcome = trial => outcome,
+        () = catalog.follow(declared) => Err(anyhow!("the region's task stopped")),
+    }
+}
+
+async fn create(catalog: &Catalog, identities: &Arc<Identities>, id: &str) -> anyhow::Result<()> {
+    let region = loop {
+        match catalog.get(id) {
+            Some(region) if region.health().0 != ProvisioningStatus::Provisioning => break region,
+            _ => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    };
+    let request =
+        IdentityRequest { name: Some("regiond check".to_owned()), ..IdentityRequest::default() };
+    let created = identities.create(Actor::daemon(), region, Order::new(request, None)?).await;
+    created.map(drop).context("an identity cannot be made")
+}

@@ -1,0 +1,249 @@
+//! `identity`.
+
+mod destination;
+
+use std::cell::Cell;
+
+use anyhow::{Context, bail};
+use reqwest::Method;
+use serde_json::Value;
+
+use self::destination::Destination;
+use super::Outcome;
+use super::client::{Client, InRegion, Refusal};
+use super::output::{Output, cell, say, table, with_progress};
+use crate::api::identity::{
+    self as wire, Credential, CredentialRequest, DeleteQuery, IdentityRequest,
+};
+use crate::domain::identity::Tag;
+use crate::domain::quota::Quotas;
+use crate::domain::text::enumerate;
+use crate::domain::units::parse_duration;
+
+#[derive(Debug, clap::Args)]
+pub struct Identity {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    target: InRegion,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Create a project, a user and a credential for one cluster
+    Create(Create),
+    /// List your identities, or everyone's for an admin
+    List,
+    /// Show one identity and its credentials
+    Show {
+        /// Its ID, or its name if no other has it
+        identity: String,
+    },
+    /// Issue another credential; earlier ones keep working
+    Rotate {
+        /// Its ID, or its name if no other has it
+        identity: String,
+        /// The new credential stops working after this long, such as 90d
+        #[arg(long, value_name = "DURATION", value_parser = duration)]
+        ttl: Option<String>,
+        #[command(flatten)]
+        destination: Destination,
+    },
+    /// Revoke one credential
+    Revoke {
+        /// Its ID, or its name if no other has it
+        identity: String,
+        /// The credential's ID, as `show` lists it
+        credential: String,
+    },
+    /// Delete an identity and everything in its project
+    Delete {
+        /// Its ID, or its name if no other has it
+        identity: String,
+        /// Delete its remaining servers too
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+struct Create {
+    /// A name for people
+    name: Option<String>,
+    /// A label of your own; can be repeated
+    #[arg(long = "tag", value_name = "NAME=VALUE", value_parser = tag)]
+    tags: Vec<Tag>,
+    /// Delete it after this long, such as 4h, servers included
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    ttl: Option<String>,
+    /// Its credential stops working after this long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    credential_ttl: Option<String>,
+    /// The quota of servers
+    #[arg(long, value_name = "N")]
+    instances: Option<u32>,
+    /// The quota of CPUs
+    #[arg(long, value_name = "N")]
+    cores: Option<u32>,
+    /// The quota of memory
+    #[arg(long, value_name = "MIB")]
+    ram: Option<u32>,
+    /// Running again with the same key resumes or returns the same identity [default: a new one]
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+impl Identity {
+    pub async fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        let all = self.target.client().await?.under(&["identities"]);
+        match self.action {
+            Action::Create(create) => create.run(&all, output).await,
+            Action::List => list(&all, output).await,
+            Action::Show { identity } => show(&find(&all, &identity).await?, output).await,
+            Action::Rotate { identity, ttl, destination } => {
+                let (one, ready) = (find(&all, &identity).await?, destination.prepare(output)?);
+                let body = CredentialRequest { ttl };
+                let rotate = one.send(|| one.request(Method::POST, &["credentials"]).json(&body));
+                ready.deliver(with_progress("Rotating", rotate).await?, output)
+            }
+            Action::Revoke { identity, credential } => {
+                let credential = find(&all, &identity).await?.under(&["credentials", &credential]);
+                delete(&credential, &(), "Revoked", output).await
+            }
+            Action::Delete { identity, force } => {
+                delete(&find(&all, &identity).await?, &DeleteQuery { force }, "Deleted", output)
+                    .await
+            }
+        }
+    }
+}
+
+impl Create {
+    async fn run(self, all: &Client, output: Output) -> anyhow::Result<Outcome> {
+        let Self { name, tags, ttl, credential_ttl, instances, cores, ram, .. } = self;
+        let quotas = Some(Quotas { instances, cores, ram });
+        let body = IdentityRequest { name, tags: Some(tags), ttl, credential_ttl, quotas };
+        let key = self.idempotency_key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let ready = self.destination.prepare(output)?;
+
+        let create = all
+            .persist(|| all.request(Method::POST, &[]).header("idempotency-key", &key).json(&body));
+        let interruptible = async {
+            tokio::select! {
+                created = create => created,
+                _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+            }
+        };
+        let outcome =
+            with_progress("Creating", interruptible).await.and_then(|it| ready.deliver(it, output));
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.downcast_ref().is_none_or(|it: &Refusal| it.status == 503))
+        {
+            say(format!(
+                "It may exist. To resume rather than make another, add --idempotency-key {key}"
+            ));
+        }
+        outcome
+    }
+}
+
+async fn find(all: &Client, wanted: &str) -> anyhow::Result<Client> {
+    let identities: Vec<wire::Identity> = all.get(&[], &()).await?;
+    let ids = identities.iter().map(|identity| &identity.metadata);
+    let named: Vec<&str> =
+        ids.clone().filter(|it| it.name == wanted).map(|it| it.id.as_str()).collect();
+    match named.as_slice() {
+        _ if ids.clone().any(|it| it.id == wanted) => Ok(all.under(&[wanted])),
+        [only] => Ok(all.under(&[only])),
+        [] => bail!("you have no identity {wanted:?} in this region; see `regiond identity list`"),
+        several => {
+            bail!("several identities are named {wanted:?}; give one ID of: {}", enumerate(several))
+        }
+    }
+}
+
+async fn list(all: &Client, output: Output) -> anyhow::Result<Outcome> {
+    let identities: Vec<wire::Identity> = all.get(&[], &()).await?;
+    output.show(&identities, || identity_table(&identities))
+}
+
+fn identity_table(identities: &[wire::Identity]) -> String {
+    let row = |wire::Identity { metadata, spec, status }: &wire::Identity| {
+        [
+            metadata.id.clone(),
+            metadata.name.clone(),
+            cell(metadata.provisioning_status.map(<&str>::from)),
+            spec.owner.clone(),
+            cell(spec.openstack.project_id.as_ref()),
+            metadata.creation_time.to_string(),
+            cell(spec.expiry_time),
+            status.message.clone().unwrap_or_default(),
+        ]
+    };
+    let header = ["ID", "NAME", "STATUS", "OWNER", "PROJECT", "CREATED", "EXPIRES", "MESSAGE"];
+    table(header, identities.iter().map(row))
+}
+
+async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
+    let identity: wire::Identity = one.get(&[], &()).await?;
+    let credentials: Vec<Credential> = one.get(&["credentials"], &()).await?;
+    let mut whole = serde_json::to_value(&identity)?;
+    whole["credentials"] = serde_json::to_value(&credentials)?;
+    output.show(&whole, || {
+        let wire::Identity { metadata, spec, status } = identity;
+        let tags: Vec<String> =
+            spec.tags.iter().map(|tag| format!("{}={}", tag.name, tag.value)).collect();
+        let facts = [
+            ("Name", Some(metadata.name)),
+            ("Status", metadata.provisioning_status.map(|it| <&str>::from(it).to_owned())),
+            ("Message", status.message),
+            ("Owner", Some(spec.owner)),
+            ("Created", Some(metadata.creation_time.to_string())),
+            ("Expires", spec.expiry_time.map(|time| time.to_string())),
+            ("Tags", Some(tags.join(", ")).filter(|tags| !tags.is_empty())),
+            ("Project", spec.openstack.project_id),
+            ("User", spec.openstack.user_id),
+            ("Roles", Some(spec.openstack.roles.join(", "))),
+            ("Server group", spec.openstack.server_group_id),
+            ("External network", spec.openstack.external_network_id),
+        ];
+        let facts = facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
+        let row = |it: Credential| [it.id, it.creation_time.to_string(), cell(it.expiry_time)];
+        let credentials =
+            table(["CREDENTIAL", "CREATED", "EXPIRES"], credentials.into_iter().map(row));
+        format!("{}\n{credentials}", table(["ID", &metadata.id], facts))
+    })
+}
+
+async fn delete(
+    what: &Client,
+    query: &impl serde::Serialize,
+    done: &str,
+    output: Output,
+) -> anyhow::Result<Outcome> {
+    let tries = Cell::new(0);
+    let request = || {
+        tries.update(|tries| tries + 1);
+        what.request(Method::DELETE, &[]).query(query)
+    };
+    match with_progress("Deleting", what.persist::<Value>(request)).await {
+        // An earlier try got through, or the daemon finished it.
+        Err(error)
+            if tries.get() > 1
+                && error.downcast_ref().is_some_and(|it: &Refusal| it.status == 404) => {}
+        outcome => drop(outcome?),
+    }
+    output.show(&serde_json::json!({}), || format!("{done}.\n"))
+}
+
+fn tag(text: &str) -> anyhow::Result<Tag> {
+    let (name, value) = text.split_once('=').context("write it as NAME=VALUE")?;
+    Ok(Tag { name: name.to_owned(), value: value.to_owned() })
+}
+
+fn duration(text: &str) -> Result<String, String> {
+    parse_duration(text).map(|_| text.to_owned())
+}

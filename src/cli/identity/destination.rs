@@ -1,0 +1,95 @@
+//! Where a new credential goes. It is shown only once, so the place is secured before it is asked for.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::identity_table;
+use crate::api::identity::Identity;
+use crate::cli::Outcome;
+use crate::cli::files::{Draft, PRIVATE, PUBLIC};
+use crate::cli::output::{Output, print, say};
+use crate::domain::text::decode_base64;
+
+#[derive(Debug, clap::Args)]
+pub struct Destination {
+    /// Write the credential here, with mode 0600 [default: clouds.yaml; with -o, it is in the output]
+    #[arg(long, value_name = "FILE")]
+    clouds_yaml: Option<PathBuf>,
+    /// Print a Secret manifest of this name instead, for `kubectl apply -f -`
+    #[arg(long, value_name = "NAME", conflicts_with = "clouds_yaml")]
+    secret: Option<String>,
+    /// Replace the file if it exists
+    #[arg(long, conflicts_with = "secret")]
+    overwrite: bool,
+}
+
+/// A destination that is known to work.
+pub enum Ready {
+    File(Draft),
+    Secret(String),
+    Output,
+}
+
+impl Destination {
+    pub fn prepare(self, output: Output) -> anyhow::Result<Ready> {
+        let if_exists =
+            (!self.overwrite).then_some("name another with --clouds-yaml, or give --overwrite");
+        Ok(match (self.clouds_yaml, self.secret, output) {
+            (_, Some(name), _) => Ready::Secret(name),
+            (Some(path), ..) => Ready::File(Draft::new(&path, if_exists)?),
+            (None, None, Output::Table) => {
+                Ready::File(Draft::new(Path::new("clouds.yaml"), if_exists)?)
+            }
+            (None, None, _) => Ready::Output,
+        })
+    }
+}
+
+impl Ready {
+    pub fn deliver(self, mut identity: Identity, output: Output) -> anyhow::Result<Outcome> {
+        let openstack = &mut identity.spec.openstack;
+        let config = openstack.cloud_config.clone().context("the daemon sent no credential")?;
+        match self {
+            Self::Output => {}
+            Self::Secret(name) => {
+                let mut data = json!({"clouds.yaml": config.expose_secret()});
+                if let Some(ca_bundle) = &openstack.ca_bundle {
+                    data["cacert"] = ca_bundle.as_str().into();
+                }
+                let annotations =
+                    json!({"region.unikorn-cloud.org/identity": identity.metadata.id});
+                let metadata = json!({"name": name, "annotations": annotations});
+                let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+                return match output {
+                    Output::Json => output.show(&secret, String::new),
+                    _ => print(&serde_saphyr::to_string(&secret)?),
+                };
+            }
+            Self::File(draft) => {
+                let (mut yaml, path) = (decode(config.expose_secret())?, draft.path.clone());
+                if let Some(ca_bundle) = &openstack.ca_bundle {
+                    let beside = std::path::absolute(path.with_added_extension("ca.pem"))?;
+                    Draft::new(&beside, None)?.write(&decode(ca_bundle)?, PUBLIC)?;
+                    yaml += &format!("    cacert: {}\n", Value::from(beside.to_string_lossy()));
+                }
+                draft.write(&yaml, PRIVATE)?;
+                openstack.cloud_config = None;
+                say(format!(
+                    "Wrote {}; the cloud's name in it is {}.",
+                    path.display(),
+                    openstack.cloud
+                ));
+            }
+        }
+        output.show(&identity, || identity_table(std::slice::from_ref(&identity)))
+    }
+}
+
+fn decode(base64: &str) -> anyhow::Result<String> {
+    decode_base64(base64)
+        .and_then(|it| String::from_utf8(it).ok())
+        .context("the daemon sent bad base64")
+}

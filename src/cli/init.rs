@@ -1,0 +1,157 @@
+//! `init`.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+use super::files::{self, Draft, PRIVATE, PUBLIC};
+use super::output::{Output, table, with_progress};
+use super::{Login, Outcome, templates};
+use crate::domain::proposal::{self, Verdict};
+use crate::domain::region::Account;
+use crate::domain::signature::PublicKey;
+use crate::domain::text::{enumerate, is_plain_name, printable, unwrap_pem};
+use crate::openstack::{Bootstrap, OpenStack, Operator, Step};
+use crate::ports::Connector;
+use crate::standalone::Folder;
+
+#[derive(Debug, clap::Args)]
+pub struct Init {
+    /// The folder to write NAME.yaml and NAME.secret.yaml into
+    #[arg(long, env = "REGIOND_CONFIG", value_name = "DIR", default_value = "regions")]
+    config: PathBuf,
+    /// The region's ID [default: from the cloud's name]
+    #[arg(long, value_parser = region_id)]
+    name: Option<String>,
+    /// The Keystone domain for clusters [default: the user's own; with --bootstrap, regiond]
+    #[arg(long)]
+    domain: Option<String>,
+    /// Trust only images whose content this public key has signed; can be repeated
+    #[arg(long, value_name = "FILE")]
+    signing_key: Vec<PathBuf>,
+    /// As an admin, first create the domain, a service project, a manager and its grants
+    #[arg(long)]
+    bootstrap: bool,
+    /// Give an existing manager a new password, and write the Secret again
+    #[arg(long, requires = "bootstrap")]
+    reset_password: bool,
+    /// Only say what --bootstrap would create
+    #[arg(long, requires = "bootstrap")]
+    dry_run: bool,
+    #[command(flatten)]
+    login: Login,
+}
+
+impl Init {
+    pub async fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        let read_key =
+            |pem: &str| PublicKey::parse(pem).map(|_| unwrap_pem(pem).unwrap_or_default());
+        let keys = self.signing_key.iter().map(|path| files::read(path, read_key));
+        let keys: Vec<String> = keys.collect::<Result<_, _>>()?;
+        let operator = with_progress("Logging in", self.login.log_in()).await?;
+        let name = self.name.clone().unwrap_or_else(|| default_name(&operator));
+
+        let (account, mut steps) =
+            with_progress("Preparing the account", self.account(&operator, &name)).await?;
+        let mut undecided = Vec::new();
+        let path = self.config.join(format!("{name}.yaml"));
+        if path.exists() || self.dry_run {
+            let outcome = if path.exists() { "exists, and is kept" } else { "would be written" };
+            steps.push(Step { what: path.display().to_string(), outcome });
+        } else {
+            let cloud = OpenStack::new(Arc::default()).connect(operator.site(), &account)?;
+            let inventory = with_progress("Reading the cloud", cloud.inventory.fetch()).await;
+            let inventory = inventory.context("mend this, and run the same command again")?;
+            let proposals = proposal::propose(&inventory.flavors);
+            let region = templates::region(&name, operator.site(), &proposals, &keys);
+            Draft::new(&path, Some("it is kept"))?.write(&region, PUBLIC)?;
+            steps.push(Step { what: path.display().to_string(), outcome: "written" });
+            let open =
+                proposals.into_iter().filter(|it| !matches!(it.verdict, Verdict::Gpu { .. }));
+            undecided.extend(open.map(|proposal| proposal.name));
+        }
+
+        output.show(&json!({"region": name, "steps": steps, "undecided": undecided}), || {
+            let mut text = table(
+                ["WHAT", "OUTCOME"],
+                steps.iter().map(|it| [it.what.clone(), it.outcome.into()]),
+            );
+            if !undecided.is_empty() {
+                let names = printable(&enumerate(&undecided));
+                text += &format!(
+                    "\nThese are not counted as GPUs; see DECIDE in {}: {names}\n",
+                    path.display()
+                );
+            }
+            if !self.dry_run {
+                text += &format!("\nNext: regiond check --config {}\n", self.config.display());
+            }
+            text
+        })
+    }
+
+    /// Finds or makes the account, and writes its Secret before anything else can fail.
+    async fn account(
+        &self,
+        operator: &Operator,
+        name: &str,
+    ) -> anyhow::Result<(Account, Vec<Step>)> {
+        let path = self.config.join(format!("{name}.secret.yaml"));
+        let known = path.exists().then(|| Folder::open(&self.config)?.account(name)).transpose()?;
+        let draft = (!self.dry_run).then(|| {
+            let created =
+                std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.config);
+            created.with_context(|| format!("cannot create {}", self.config.display()))?;
+            Draft::new(&path, None)
+        });
+        let draft = draft.transpose()?;
+        let mut bootstrap = Bootstrap {
+            admin: operator,
+            domain: self.domain.as_deref().unwrap_or("regiond"),
+            dry_run: self.dry_run,
+            reset_password: self.reset_password,
+            known: known.clone(),
+            steps: Vec::new(),
+        };
+        let account = match self.bootstrap {
+            true => bootstrap.ensure_account().await?,
+            false => operator.as_account(self.domain.as_deref()).await?,
+        };
+
+        let is_same =
+            known.as_ref().is_some_and(|known| known.fingerprint() == account.fingerprint());
+        ensure!(
+            known.is_none_or(|known| known.user_id == account.user_id),
+            "{} is another user's; give another --name or --config",
+            path.display()
+        );
+        let outcome = match draft {
+            _ if is_same => "exists, and is kept",
+            None => "would be written",
+            Some(draft) => {
+                draft.write(&templates::secret(name, &account), PRIVATE).map(|()| "written")?
+            }
+        };
+        if self.bootstrap {
+            bootstrap.ensure_grants(&account).await?;
+        }
+        bootstrap.steps.push(Step { what: path.display().to_string(), outcome });
+        Ok((account, bootstrap.steps))
+    }
+}
+
+fn region_id(text: &str) -> Result<String, &'static str> {
+    is_plain_name(text)
+        .then(|| text.to_owned())
+        .ok_or("use up to 63 lower-case letters, digits and dashes")
+}
+
+fn default_name(operator: &Operator) -> String {
+    let name = operator.cloud.name.as_ref().or(operator.site().region_name.as_ref());
+    let name = name.map(|it| it.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+    name.and_then(|name| region_id(name.trim_matches('-')).ok())
+        .unwrap_or_else(|| "cloud".to_owned())
+}

@@ -1,0 +1,97 @@
+//! Checks of a Region's account and cloud that change nothing.
+
+use super::OpenStack;
+use super::call::Service;
+use super::inventory::Reader;
+use super::keystone::Keystone;
+use super::session::{Session, Token};
+use crate::domain::region::{Account, RawInventory, Settings, Site, WantedRole};
+use crate::domain::review::{Finding, Severity};
+use crate::ports::{CloudError, Inventory};
+
+impl OpenStack {
+    /// Adds to `findings`, and returns the inventory if it gets that far.
+    pub async fn diagnose(
+        &self,
+        settings: &Settings,
+        account: &Account,
+        findings: &mut Vec<Finding>,
+    ) -> Option<RawInventory> {
+        let (keystone, reader) = passed("TLS", self.sessions(&settings.site, account), findings)?;
+        let token = passed("domain login", keystone.session.token().await, findings)?;
+        findings.push(check_manager(&token, account));
+        for role in &settings.identities.roles {
+            findings.push(check_role(&keystone, role).await);
+        }
+        let token = passed("project login", reader.token().await, findings)?;
+        let project = token.project_id.as_deref().unwrap_or_default();
+        findings
+            .push(Severity::Ok.of("project login", format!("lists from the project {project}")));
+        passed("endpoints", token.catalog.region(&settings.site), findings)?;
+        findings.extend(check_endpoints(&reader, &token));
+        passed("listings", Reader(reader).fetch().await, findings)
+    }
+}
+
+fn passed<T>(
+    check: &'static str,
+    outcome: Result<T, CloudError>,
+    findings: &mut Vec<Finding>,
+) -> Option<T> {
+    outcome.map_err(|error| findings.push(Severity::Error.of(check, error))).ok()
+}
+
+fn check_manager(token: &Token, account: &Account) -> Finding {
+    let Account { domain_id, user_id, .. } = account;
+    let mut names = token.roles.iter().filter_map(|role| role.name.as_deref());
+    match names.find(|name| matches!(*name, "manager" | "admin")) {
+        Some(role) => Severity::Ok.of("domain login", format!("has the role {role} on the domain")),
+        None => Severity::Error.of(
+            "domain login",
+            format!(
+                "the policy rule identity:create_project needs the manager role; grant it with: \
+                 openstack role add --domain {domain_id} --user {user_id} manager"
+            ),
+        ),
+    }
+}
+
+/// Keystone lets a manager read exactly the roles that it may grant.
+async fn check_role(keystone: &Keystone, wanted: &WantedRole) -> Finding {
+    let name = &wanted.name;
+    let read = async {
+        let Some(role) = keystone.resolve_roles(std::slice::from_ref(wanted)).await?.pop() else {
+            return Ok(format!("{name} does not exist, and is skipped"));
+        };
+        let call = Service::Keystone.get(&["roles", &role.id]);
+        keystone.session.send(&call).await.map(|_| format!("{name} can be granted"))
+    };
+    let rule = "Keystone's policy rule domain_managed_target_role";
+    match read.await {
+        Ok(message) => Severity::Ok.of("roles", message),
+        Err(error) if error.is(403) && wanted.optional => Severity::Ok
+            .of("roles", format!("{name} is skipped; if clusters need it, list it in {rule}")),
+        Err(error) if error.is(403) => {
+            Severity::Error.of("roles", format!("{name} cannot be granted; list it in {rule}"))
+        }
+        Err(error) => Severity::Error.of("roles", CloudError::from(error)),
+    }
+}
+
+fn check_endpoints(reader: &Session, token: &Token) -> Vec<Finding> {
+    let site = reader.site();
+    let for_workloads = Site { interface: site.workload_interface.clone(), ..site.clone() };
+    let check = |service| match token.catalog.find(service, site) {
+        Err(error) => Severity::Error.of("endpoints", error),
+        Ok(None) => Severity::Ok.of("endpoints", format!("{service:?} is not in the catalog")),
+        Ok(Some(_)) if token.catalog.find(service, &for_workloads).is_err() => Severity::Error.of(
+            "endpoints",
+            format!(
+                "{service:?} has no {} endpoint for clusters; set workloadInterface",
+                site.workload_interface
+            ),
+        ),
+        Ok(Some(url)) => Severity::Ok.of("endpoints", format!("{service:?} is at {url}")),
+    };
+    [Service::Nova, Service::Glance, Service::Neutron].map(check).into()
+}

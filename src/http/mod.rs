@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod catalog;
+mod console;
 mod cors;
 mod drift;
 mod error;
@@ -54,6 +55,7 @@ pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Router {
     let router = routes
         .route_layer(middleware::from_fn_with_state(app.clone(), access::authenticate))
         .route("/openapi.json", get(|| async { document }))
+        .merge(console::routes())
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "no such route; see /openapi.json"))
         .method_not_allowed_fallback(async || {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "use a method from the Allow header")

@@ -1,0 +1,57 @@
+// Pieces that several views share.
+
+import { el, isPresent } from "./dom.js";
+import { capital, words } from "./format.js";
+
+const TONES = { provisioned: "good", error: "bad", provisioning: "busy", deprovisioning: "busy" };
+const FAILURES = {
+  0: "regiond does not answer",
+  400: "These filters cannot be used",
+  403: "You do not have access",
+  404: "Not found",
+  503: "Not available right now",
+};
+
+export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
+
+export const statusBadge = (status, label = words(status)) =>
+  badge(label, `dot ${TONES[status] ?? ""}`);
+
+/** A second line in a cell. */
+export const detail = (...content) => content.some(isPresent) && el("small", {}, content);
+
+/** A name, over its ID where that says more. */
+export const named = ({ id, name }) => [
+  el("strong", {}, name || "(no name)"),
+  id !== name && detail(el("code", {}, id)),
+];
+
+export const loading = () => el("p", { class: "state loading", role: "status" }, "Loading…");
+
+export const state = (title, ...content) =>
+  el("div", { class: "state" }, el("strong", {}, title), content);
+
+export const failureTitle = ({ status }) => FAILURES[status] ?? "Something went wrong";
+
+/** The API's own words name the cause, such as the role that is needed. */
+export const failureText = ({ status, message, requestId }) => [
+  el("p", { role: "alert" }, capital(message)),
+  status >= 500 && requestId && detail("Request ", el("code", {}, requestId)),
+];
+
+export const failure = (error) => state(failureTitle(error), failureText(error));
+
+/** Each column is `{title, cell, numeric, wide}`. The first one heads its row. */
+export function table(label, columns, items) {
+  const style = (column) => (column.numeric ? "numeric" : column.wide && "wide");
+  const cell = (item, column, at) => {
+    const content = [column.cell(item)].flat().filter(isPresent);
+    if (at === 0) return el("th", { scope: "row" }, content);
+    const attributes = { class: style(column), "data-label": column.title };
+    return el("td", attributes, content.length ? content : el("span", { class: "absent" }, "–"));
+  };
+  const titles = columns.map((it) => el("th", { scope: "col", class: style(it) }, it.title));
+  const rows = items.map((item) => el("tr", {}, columns.map((it, at) => cell(item, it, at))));
+  const head = el("thead", {}, el("tr", {}, titles));
+  return el("table", { "aria-label": label }, head, el("tbody", {}, rows));
+}

@@ -12,6 +12,7 @@ mod chart;
 mod cleanup;
 mod clouds;
 mod cluster;
+mod console;
 mod credentials;
 mod drift;
 mod exactly_once;

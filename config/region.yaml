@@ -55,7 +55,8 @@ spec:
     image:
       # Only images that name their Kubernetes version.
       propertiesInclude: [k8s]
-      # Until a key is given, no signature is checked. Replace this one with your own.
+      # Until a key is given, no signature is checked. Make your own: docs/signatures.md.
+      #requiredSignature: content
       #signingKeys:
       #- |
       #  -----BEGIN PUBLIC KEY-----

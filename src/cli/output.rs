@@ -27,15 +27,21 @@ impl Output {
         value: &impl Serialize,
         for_people: impl FnOnce() -> String,
     ) -> anyhow::Result<Outcome> {
+        // JSON allows the upper control characters as they are, and some terminals act on them.
+        let json = || anyhow::Ok(escape_unprintable(&serde_json::to_string_pretty(value)?) + "\n");
         print(&match self {
             Self::Table => for_people(),
-            // JSON allows the upper control characters as they are, and some terminals act on them.
-            Self::Json => escape_unprintable(&serde_json::to_string_pretty(value)?) + "\n",
-            Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Json => json()?,
+            Self::Yaml => match serde_saphyr::to_string(value)? {
+                yaml if escape_unprintable(&yaml) == yaml => yaml,
+                // The YAML writer lets some through too, and JSON is also YAML.
+                _ => json()?,
+            },
         })
     }
 }
 
+/// Rewrites JSON so that it means the same, and holds nothing that a terminal would act on.
 pub fn escape_unprintable(json: &str) -> String {
     let escape = |c: char| match c != '\n' && is_unprintable(c) {
         true => format!("\\u{:04x}", u32::from(c)),

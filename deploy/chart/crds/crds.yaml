@@ -276,6 +276,11 @@ spec:
                   image:
                     description: Which images are trusted.
                     properties:
+                      deniedIds:
+                        description: IDs of images that are never advertised, however they are signed.
+                        items:
+                          type: string
+                        type: array
                       digestProperty:
                         description: The property that holds the signature. Defaults to digest, else unikorn:digest.
                         nullable: true
@@ -290,6 +295,14 @@ spec:
                         items:
                           type: string
                         type: array
+                      requiredSignature:
+                        description: |-
+                          What a signature must cover: id, the default, or content, which adds the image's bytes and
+                          the properties that are advertised.
+                        enum:
+                        - id
+                        - content
+                        type: string
                       selector:
                         description: Another spelling of signingKey and propertiesInclude.
                         properties:

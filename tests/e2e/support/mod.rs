@@ -8,6 +8,7 @@ pub mod kube;
 pub mod lab;
 pub mod proxy;
 pub mod rig;
+pub mod shell;
 pub mod site;
 pub mod tls;
 
@@ -21,6 +22,7 @@ pub use lab::{Admin, Domain, Service};
 pub use proxy::{Action, Proxy};
 pub use rig::{Identity, Rig};
 pub use serde_json::{Value, json};
+pub use shell::Shell;
 pub use site::Site;
 
 /// A file of the repository.

@@ -7,7 +7,13 @@ use crate::domain::text::{decode_text, excerpt};
 /// Every document of a YAML or JSON file. An error starts with its line, where there is one.
 pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
     let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
-    serde_saphyr::from_str_multiple_with_options(&decode_text(bytes)?, options).map_err(describe)
+    let text = decode_text(bytes)?;
+    serde_saphyr::from_str_multiple_with_options(&text, options).map_err(|error| {
+        // Text pasted from a web page has these, and they look just like the spaces that YAML needs.
+        let pasted = text.lines().position(|line| line.contains('\u{a0}'));
+        let hint = pasted.map(|index| format!("; line {} has a no-break space, U+00A0", index + 1));
+        describe(error) + &hint.unwrap_or_default()
+    })
 }
 
 /// Only the scanner's own fixed phrases are passed on; other errors can quote a value.

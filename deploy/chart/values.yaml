@@ -56,8 +56,9 @@ auth:
   tokenFile:
     secretName: ""
     key: tokens.csv
-  # Who has which role and organizations; a change needs no restart. The groups regiond:viewer,
-  # regiond:provisioner and regiond:admin always have their roles.
+  # Whether the groups regiond:viewer, regiond:provisioner and regiond:admin have their roles.
+  defaultGroups: true
+  # Who has which role and organizations; a change needs no restart.
   bindings: []
   #- users: [system:serviceaccount:capi:manager]   # any of users, groups and claims matches
   #  groups: [platform]

@@ -131,6 +131,8 @@ impl Oidc {
             return Err("has an email address that is not verified".to_owned());
         }
         principal.groups = principal.claim(&self.groups_claim);
+        // Those names are Kubernetes' own, and a binding to one means a Kubernetes caller.
+        principal.groups.retain(|group| !group.starts_with("system:"));
         Ok(principal)
     }
 

@@ -35,7 +35,8 @@ pub struct Draft {
 impl Draft {
     /// `if_exists` is the mend to give for an existing file; without one, it is replaced.
     pub fn new(path: &Path, if_exists: Option<&str>) -> anyhow::Result<Self> {
-        ensure!(!path.is_dir(), "{} is a folder; name a file", path.display());
+        let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        ensure!(!is_folder, "{} is a folder; name a file", path.display());
         if let Some(mend) = if_exists {
             ensure!(!path.exists(), "{} exists; {mend}", path.display());
         }

@@ -89,7 +89,7 @@ struct Create {
     #[arg(long, value_name = "MIB")]
     ram: Option<u32>,
     /// Running again with the same key resumes or returns the same identity [default: a new one]
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = key)]
     idempotency_key: Option<String>,
     #[command(flatten)]
     destination: Destination,
@@ -242,6 +242,11 @@ async fn delete(
 fn tag(text: &str) -> anyhow::Result<Tag> {
     let (name, value) = text.split_once('=').context("write it as NAME=VALUE")?;
     Ok(Tag { name: name.to_owned(), value: value.to_owned() })
+}
+
+fn key(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic());
+    is_plain.then(|| text.to_owned()).ok_or("use ASCII letters, digits and punctuation")
 }
 
 fn duration(text: &str) -> Result<String, String> {

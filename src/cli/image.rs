@@ -1,5 +1,6 @@
 //! `image keygen`, `sign` and `verify`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -7,14 +8,14 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::files::{self, Draft, PRIVATE, PUBLIC};
-use super::output::{Output, table, with_progress};
+use super::output::{Output, say, table, with_progress};
 use super::{Login, Outcome};
 use crate::domain::content::{self, EXTRA_PROPERTY, SIGNATURE_PROPERTY};
 use crate::domain::image::{Coverage, ImagePolicy, RawImage};
 use crate::domain::rule::Ruling;
 use crate::domain::signature::{PublicKey, Verdicts};
 use crate::domain::signing::{Curve, PrivateKey};
-use crate::domain::text::printable;
+use crate::domain::text::{is_uuid, printable};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Image {
@@ -42,7 +43,7 @@ pub struct Sign {
     #[arg(long, conflicts_with = "cover")]
     print: bool,
     /// Cover this property too, beside those that are advertised; can be repeated
-    #[arg(long, value_name = "PROPERTY")]
+    #[arg(long, value_name = "PROPERTY", value_delimiter = ',', value_parser = property)]
     cover: Vec<String>,
     /// The property for the signature of the ID
     #[arg(long, value_name = "PROPERTY", default_value = "digest")]
@@ -78,6 +79,10 @@ impl Image {
     }
 }
 
+fn property(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("name a property")
+}
+
 fn keygen(path: &Path, curve: Curve, output: Output) -> anyhow::Result<Outcome> {
     let public_path = path.with_added_extension("pub");
     let [private, public] =
@@ -97,9 +102,14 @@ impl Sign {
         let key = files::read(&self.key, PrivateKey::parse)?;
         if self.print {
             ensure!(
-                uuid::Uuid::try_parse(&self.image).is_ok(),
-                "--print needs the image's ID, not its name"
+                is_uuid(&self.image),
+                "--print needs the image's ID as Glance shows it, not its name"
             );
+            if self.image != self.image.to_lowercase() {
+                say(
+                    "The ID is signed as typed. That holds only if Glance has it in upper case too.",
+                );
+            }
             let digest = key.sign(self.image.as_bytes())?;
             return output
                 .show(&json!({"id": self.image, "digest": digest}), || format!("{digest}\n"));
@@ -146,8 +156,18 @@ impl Sign {
     ) -> anyhow::Result<Vec<(&str, String)>> {
         let mut properties = Vec::new();
         if !self.cover.is_empty() {
-            image.properties.insert(EXTRA_PROPERTY.to_owned(), self.cover.join(","));
-            properties.push((EXTRA_PROPERTY, self.cover.join(",")));
+            let earlier =
+                image.properties.get(EXTRA_PROPERTY).into_iter().flat_map(|it| it.split(','));
+            let all: BTreeSet<&str> =
+                earlier.chain(self.cover.iter().map(String::as_str)).collect();
+            let list = Vec::from_iter(all).join(",");
+            for absent in self.cover.iter().filter(|name| !image.properties.contains_key(*name)) {
+                say(format!(
+                    "The image has no property {absent}; what is signed is that it has none."
+                ));
+            }
+            image.properties.insert(EXTRA_PROPERTY.to_owned(), list.clone());
+            properties.push((EXTRA_PROPERTY, list));
         }
         let covered = content::covered(image);
         let signs_itself =

@@ -4,7 +4,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use super::files::{self, Draft, PRIVATE, PUBLIC};
@@ -17,6 +17,8 @@ use crate::domain::text::{enumerate, is_plain_name, printable, unwrap_pem};
 use crate::openstack::{Bootstrap, OpenStack, Operator, Step};
 use crate::ports::Connector;
 use crate::standalone::Folder;
+
+const TAKEN: &str = "it is kept, so give another --name or --config";
 
 #[derive(Debug, clap::Args)]
 pub struct Init {
@@ -54,12 +56,19 @@ impl Init {
         let operator = with_progress("Logging in", self.login.log_in()).await?;
         let name = self.name.clone().unwrap_or_else(|| default_name(&operator));
 
-        let (account, mut steps) =
-            with_progress("Preparing the account", self.account(&operator, &name)).await?;
+        let folder = self.config.exists().then(|| Folder::open(&self.config)).transpose()?;
+        if let Some(folder) = &folder {
+            check_existing(folder, &name, &keys)?;
+        }
+
+        let account = self.account(&operator, &name, folder.as_ref());
+        let (account, mut steps) = with_progress("Preparing the account", account).await?;
         let mut undecided = Vec::new();
-        let path = self.config.join(format!("{name}.yaml"));
-        if path.exists() || self.dry_run {
-            let outcome = if path.exists() { "exists, and is kept" } else { "would be written" };
+        let existing = folder.and_then(|folder| folder.file_of_region(&name));
+        let path = existing.clone().unwrap_or_else(|| self.config.join(format!("{name}.yaml")));
+        if existing.is_some() || self.dry_run {
+            let outcome =
+                if existing.is_some() { "exists, and is kept" } else { "would be written" };
             steps.push(Step { what: path.display().to_string(), outcome });
         } else {
             let cloud = OpenStack::new(Arc::default()).connect(operator.site(), &account)?;
@@ -67,7 +76,7 @@ impl Init {
             let inventory = inventory.context("mend this, and run the same command again")?;
             let proposals = proposal::propose(&inventory.flavors);
             let region = templates::region(&name, operator.site(), &proposals, &keys);
-            Draft::new(&path, Some("it is kept"))?.write(&region, PUBLIC)?;
+            Draft::new(&path, Some(TAKEN))?.write(&region, PUBLIC)?;
             steps.push(Step { what: path.display().to_string(), outcome: "written" });
             let open =
                 proposals.into_iter().filter(|it| !matches!(it.verdict, Verdict::Gpu { .. }));
@@ -98,14 +107,22 @@ impl Init {
         &self,
         operator: &Operator,
         name: &str,
+        folder: Option<&Folder>,
     ) -> anyhow::Result<(Account, Vec<Step>)> {
-        let path = self.config.join(format!("{name}.secret.yaml"));
-        let known = path.exists().then(|| Folder::open(&self.config)?.account(name)).transpose()?;
+        let existing = folder.and_then(|folder| folder.file_of_secret(name));
+        let known = folder.filter(|_| existing.is_some()).map(|it| it.account(name)).transpose()?;
+        let (path, is_alone) =
+            existing.unwrap_or((self.config.join(format!("{name}.secret.yaml")), true));
+        let shared = format!(
+            "{} holds more than this Secret, so it is not rewritten; move the Secret to a file of its own",
+            path.display()
+        );
+        ensure!(is_alone || !self.reset_password, shared);
         let draft = (!self.dry_run).then(|| {
             let created =
                 std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.config);
             created.with_context(|| format!("cannot create {}", self.config.display()))?;
-            Draft::new(&path, None)
+            Draft::new(&path, known.is_none().then_some(TAKEN))
         });
         let draft = draft.transpose()?;
         let mut bootstrap = Bootstrap {
@@ -128,6 +145,7 @@ impl Init {
             "{} is another user's; give another --name or --config",
             path.display()
         );
+        ensure!(is_alone || is_same, shared);
         let outcome = match draft {
             _ if is_same => "exists, and is kept",
             None => "would be written",
@@ -141,6 +159,29 @@ impl Init {
         bootstrap.steps.push(Step { what: path.display().to_string(), outcome });
         Ok((account, bootstrap.steps))
     }
+}
+
+/// What is in the folder is kept, so it must be readable, and must already trust the given keys.
+fn check_existing(folder: &Folder, name: &str, keys: &[String]) -> anyhow::Result<()> {
+    if let Some(error) = folder.errors().next() {
+        bail!("{error}; mend that first, since it may define this region");
+    }
+    let Some(region) = folder.declarations().into_iter().find(|it| it.meta.id == name) else {
+        return Ok(());
+    };
+    for pem in keys {
+        let id = PublicKey::parse(pem)?.id().to_owned();
+        ensure!(
+            region.settings.as_ref().is_ok_and(|it| it
+                .images
+                .keys
+                .iter()
+                .any(|key| key.id() == id)),
+            "the Region {name} exists and does not list that key; add it under image.signingKeys, \
+             with requiredSignature: content, or delete the Region's file to have it written again"
+        );
+    }
+    Ok(())
 }
 
 fn region_id(text: &str) -> Result<String, &'static str> {

@@ -27,9 +27,17 @@ impl Output {
         value: &impl Serialize,
         for_people: impl FnOnce() -> String,
     ) -> anyhow::Result<Outcome> {
+        print(&self.render(value, for_people)?)
+    }
+
+    pub fn render(
+        self,
+        value: &impl Serialize,
+        for_people: impl FnOnce() -> String,
+    ) -> anyhow::Result<String> {
         // JSON allows the upper control characters as they are, and some terminals act on them.
         let json = || anyhow::Ok(escape_unprintable(&serde_json::to_string_pretty(value)?) + "\n");
-        print(&match self {
+        Ok(match self {
             Self::Table => for_people(),
             Self::Json => json()?,
             Self::Yaml => match serde_saphyr::to_string(value)? {

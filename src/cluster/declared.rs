@@ -11,7 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::{Api, Resource, ResourceExt};
 
-use super::secret::OwnedSecret;
+use super::secret::{OwnedSecret, site_version};
 use super::{Cluster, objects};
 use crate::api::identity::IdentityRequest;
 use crate::catalog::Catalog;
@@ -23,6 +23,8 @@ use crate::identity::{Declared, Error, Identities, Order, parse_ttl, schedule};
 use crate::ports::StoreError;
 
 const PERIOD: Duration = Duration::from_millis(500);
+/// Each rotation ends the cluster's tokens.
+const SHORTEST_INTERVAL: Duration = Duration::from_hours(1);
 
 /// An Identity's name, and its circumstances. When those change, a failure is retried at once.
 type Need = (String, String);
@@ -34,7 +36,7 @@ impl Cluster {
         identities: &Arc<Identities>,
     ) -> Infallible {
         let due = || async { self.needs(catalog) };
-        schedule::run(PERIOD, due, |(name, _)| self.uphold(name, identities)).await
+        schedule::run(PERIOD, due, |(name, _)| self.uphold(name, catalog, identities)).await
     }
 
     fn needs(&self, catalog: &Catalog) -> Option<BTreeSet<Need>> {
@@ -42,50 +44,57 @@ impl Cluster {
         let all = self.store.mirror.objects().ok().filter(|_| catalog.is_loaded())?;
         let need = |object: &Identity| {
             let record = objects::record(object);
-            let is_the_apis = object.spec.secret_name.is_none() && record.is_some();
-            if is_the_apis || object.metadata.deletion_timestamp.is_some() {
+            let is_settled = objects::problem(object).is_none();
+            if is_settled && is_the_apis(object) || object.metadata.deletion_timestamp.is_some() {
                 return None;
             }
+            let region = catalog.get(&object.spec.region);
             let secret = object.spec.secret_name.as_ref().and_then(|name| secrets.get(name));
             let own = secret.filter(|secret| secret.controller == object.uid());
-            let delivered = own.and_then(|secret| secret.credential.as_deref());
+            let delivered =
+                own.and_then(|secret| secret.credential(&site_version(region.as_deref())));
             let is_due = rotation(&object.spec.rotation).map_or(true, |rotation| {
                 upkeep::next(record.as_ref(), delivered, rotation, Timestamp::now()).is_some()
             });
-            let region = catalog.get(&object.spec.region).map(|it| (it.generation, it.health().0));
+            let region = region.map(|it| (it.generation, it.health().0));
             let asked = (object.uid(), &object.spec.secret_name, &object.spec.rotation);
             let circumstances = format!("{asked:?} {region:?} {}", secret.is_some());
-            (is_due || objects::problem(object).is_some())
+            (is_due || !is_settled || !objects::is_delivered(object))
                 .then(|| (object.name_any(), fingerprint([circumstances])))
         };
         Some(all.values().filter_map(|object| need(object.as_ref().as_ref().ok()?)).collect())
     }
 
     /// Takes one step, and says in the resource how it went.
-    async fn uphold(&self, name: String, identities: &Arc<Identities>) -> bool {
+    async fn uphold(&self, name: String, catalog: &Catalog, identities: &Arc<Identities>) -> bool {
         let all = self.store.mirror.objects().unwrap_or_default();
         let Some(Ok(object)) = all.get(&name).map(Arc::as_ref) else { return true };
-        let outcome = async { identities.uphold(self.declared(object)?).await }.await;
+        let outcome = match is_the_apis(object) {
+            true => Ok(()),
+            false => async { identities.uphold(self.declared(object, catalog)?).await }.await,
+        };
         let problem = outcome.as_ref().err().map(Error::to_string);
-        if problem.as_ref() != objects::problem(object) {
+        if problem.as_ref() != objects::problem(object)
+            || outcome.is_ok() && !objects::is_delivered(object)
+        {
             let report = |latest: &mut Identity| {
                 let is_same = latest.uid() == object.uid();
                 is_same
-                    .then(|| objects::set_problem(latest, problem.clone()))
+                    .then(|| objects::set_outcome(latest, problem.clone()))
                     .ok_or(StoreError::Conflict)
             };
-            match (self.store.edit(&name, report).await, &problem) {
-                (Ok(_), Some(cause)) => {
-                    self.announce("Identity", &name, object.uid(), "Errored", cause).await
-                }
-                (Ok(_) | Err(StoreError::Conflict), _) => {}
-                (Err(error), _) => tracing::warn!(identity = name, %error, "Identity not updated"),
+            let (reason, note) =
+                problem.as_deref().map_or(("Provisioned", ""), |it| ("Errored", it));
+            match self.store.edit(&name, report).await {
+                Ok(_) => self.announce("Identity", &name, object.uid(), reason, note).await,
+                Err(StoreError::Conflict) => {}
+                Err(error) => tracing::warn!(identity = name, %error, "Identity not updated"),
             }
         }
         outcome.is_ok()
     }
 
-    fn declared(&self, object: &Identity) -> Result<Declared, Error> {
+    fn declared(&self, object: &Identity, catalog: &Catalog) -> Result<Declared, Error> {
         let spec = object.spec.clone();
         let (Some(name), Some(owner)) = (spec.secret_name, object.controller_owner_ref(&())) else {
             let mend = "set spec.secretName to the Secret that should get the credential";
@@ -101,14 +110,22 @@ impl Cluster {
             quotas: spec.quotas,
         };
         let api = Api::namespaced(self.client.clone(), &self.namespace);
+        let credentials = objects::record(object).into_iter().flat_map(|record| record.credentials);
+        let recorded = credentials.map(|credential| credential.id).collect();
+        let site = site_version(catalog.get(&spec.region).as_deref());
         Ok(Declared {
             id: object.name_any(),
             region: spec.region,
             order: Order::new(request, None)?,
             rotation: rotation(&spec.rotation)?,
-            delivery: Box::new(OwnedSecret { api, name, owner }),
+            delivery: Box::new(OwnedSecret { api, name, owner, recorded, site }),
         })
     }
+}
+
+/// Whether the API made it, and nobody has asked for more.
+fn is_the_apis(object: &Identity) -> bool {
+    object.spec.secret_name.is_none() && objects::record(object).is_some_and(|it| !it.declared)
 }
 
 fn rotation(spec: &Option<RotationSpec>) -> Result<Option<Rotation>, Error> {
@@ -117,6 +134,9 @@ fn rotation(spec: &Option<RotationSpec>) -> Result<Option<Rotation>, Error> {
     let grace = spec.as_ref().and_then(|spec| spec.grace_period.as_deref());
     match (interval, parse_ttl("spec.rotation.gracePeriod", grace)?) {
         (None, _) => Ok(None),
+        (Some(interval), _) if interval < SHORTEST_INTERVAL => Err(Error::InvalidRequest(
+            "spec.rotation.interval is under an hour; write a month as 30d".to_owned(),
+        )),
         (Some(interval), Some(grace)) if grace > interval => Err(Error::InvalidRequest(
             "spec.rotation.gracePeriod is longer than the interval; shorten it".to_owned(),
         )),

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client};
 
-use super::call;
+use super::{call, dynamic};
+use crate::crd::identity::Identity;
 use crate::ports::StoreError;
 
 const NAME: &str = "regiond-installation";
@@ -19,7 +20,7 @@ pub async fn claim(
     given: Option<&str>,
 ) -> anyhow::Result<String> {
     let context = || format!("the ConfigMap {namespace}/{NAME} cannot be used");
-    let stored = read_or_create(&Api::namespaced(client.clone(), namespace), given).await;
+    let stored = read_or_create(client, namespace, given).await;
     let mut data = stored.with_context(context)?.data.unwrap_or_default();
     let mut check = || {
         let format = data.remove("format").context("it names no format; restore it")?;
@@ -36,20 +37,30 @@ pub async fn claim(
 }
 
 async fn read_or_create(
-    api: &Api<ConfigMap>,
+    client: &Client,
+    namespace: &str,
     given: Option<&str>,
-) -> Result<ConfigMap, StoreError> {
+) -> anyhow::Result<ConfigMap> {
+    let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
     if let Some(stored) = call(api.get_opt(NAME)).await? {
         return Ok(stored);
     }
+    let identities =
+        call(dynamic::<Identity>(client, namespace).list(&ListParams::default())).await;
+    let identities = identities.context("Identities cannot be listed; are the CRDs installed?")?;
+    ensure!(
+        given.is_some() || identities.iter().all(|it| it.data["status"]["record"].is_null()),
+        "it is missing, though there are Identities; restore it, or give --installation-id with \
+         the ID in the regiond:installation tag of their projects"
+    );
     let id = given.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
     let new = ConfigMap {
         metadata: ObjectMeta { name: Some(NAME.to_owned()), ..ObjectMeta::default() },
         data: Some([("id".to_owned(), id), ("format".to_owned(), FORMAT.to_owned())].into()),
         ..ConfigMap::default()
     };
-    match call(api.create(&PostParams::default(), &new)).await {
-        Err(StoreError::Conflict) => call(api.get(NAME)).await,
-        created => created,
-    }
+    Ok(match call(api.create(&PostParams::default(), &new)).await {
+        Err(StoreError::Conflict) => call(api.get(NAME)).await?,
+        created => created?,
+    })
 }

@@ -69,8 +69,15 @@ pub fn problem(object: &Identity) -> Option<&String> {
     object.status.as_ref()?.problem.as_ref()
 }
 
-pub fn set_problem(object: &mut Identity, problem: Option<String>) {
-    object.status.get_or_insert_default().problem = problem;
+pub fn is_delivered(object: &Identity) -> bool {
+    object.status.as_ref().is_some_and(|status| status.delivered)
+}
+
+/// Records how the last step for a declared identity went.
+pub fn set_outcome(object: &mut Identity, problem: Option<String>) {
+    let status = object.status.get_or_insert_default();
+    status.delivered |= problem.is_none();
+    status.problem = problem;
     set_condition(object);
 }
 
@@ -78,8 +85,8 @@ fn set_condition(object: &mut Identity) {
     let state = match (record(object), problem(object)) {
         (Some(record), _) if record.phase == Phase::Deprovisioning => describe(&record, true),
         (_, Some(problem)) => (ProvisioningStatus::Error, Some(problem.clone())),
-        (Some(record), None) => describe(&record, true),
-        (None, None) => (ProvisioningStatus::Provisioning, None),
+        (Some(record), None) if !record.declared || is_delivered(object) => describe(&record, true),
+        (_, None) => (ProvisioningStatus::Provisioning, None),
     };
     let status = object.status.get_or_insert_default();
     status.conditions = vec![available(state, None, &status.conditions)];

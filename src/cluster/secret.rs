@@ -10,19 +10,25 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::call;
+use crate::catalog::Region;
 use crate::crd::SecretData;
+use crate::domain::region::Site;
+use crate::domain::text::fingerprint;
 use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
 
 /// Names the credential in a Secret, so that nothing has to read the credential itself.
 const CREDENTIAL_ANNOTATION: &str = "region.unikorn-cloud.org/credential-id";
+
+/// Tells when a Region's edit has made a Secret out of date.
+const SITE_ANNOTATION: &str = "region.unikorn-cloud.org/site";
 
 /// What the mirror keeps of a Secret.
 pub struct SecretView {
     pub account: SecretData,
     /// The UID of the object that controls it.
     pub controller: Option<String>,
-    /// The ID of the credential that it holds.
-    pub credential: Option<String>,
+    credential: Option<String>,
+    site: Option<String>,
 }
 
 impl SecretView {
@@ -36,8 +42,23 @@ impl SecretView {
             controller: owners.find(|it| it["controller"] == true).and_then(|it| text(&it["uid"])),
             credential: text(&secret["metadata"]["annotations"][CREDENTIAL_ANNOTATION])
                 .filter(|_| is_whole),
+            site: text(&secret["metadata"]["annotations"][SITE_ANNOTATION]),
         }
     }
+
+    /// The ID of the credential that it holds, if its files still lead to `site`.
+    pub fn credential(&self, site: &Option<String>) -> Option<&str> {
+        self.credential.as_deref().filter(|_| site.is_none() || *site == self.site)
+    }
+}
+
+/// Covers what issued files say of a region. `None` while the region has no settings.
+pub fn site_version(region: Option<&Region>) -> Option<String> {
+    let Site { endpoint, region_name, workload_interface, ca_bundle, .. } =
+        &region?.cloud().ok()?.1.site;
+    let [region_name, ca_bundle] =
+        [region_name, ca_bundle].map(|it| it.as_deref().unwrap_or_default());
+    Some(fingerprint([endpoint.as_str(), region_name, workload_interface, ca_bundle]))
 }
 
 /// The Secret that an Identity names.
@@ -45,21 +66,36 @@ pub struct OwnedSecret {
     pub api: Api<Secret>,
     pub name: String,
     pub owner: OwnerReference,
+    /// The IDs of the credentials in the Identity's record.
+    pub recorded: Vec<String>,
+    /// See [`site_version`].
+    pub site: Option<String>,
 }
 
 impl OwnedSecret {
     async fn read(&self) -> Result<Option<(Secret, SecretView)>, DeliveryError> {
         let found = call(self.api.get_opt(&self.name)).await.map_err(|it| self.failure(it))?;
-        let Some(secret) = found else { return Ok(None) };
+        let Some(mut secret) = found else { return Ok(None) };
         let view = SecretView::new(json!(secret));
-        if view.controller.as_ref() != Some(&self.owner.uid) {
+        if view.controller.as_ref() == Some(&self.owner.uid) {
+            return Ok(Some((secret, view)));
+        }
+        // A restore gives the Identity a new UID. Its name and its own credential still prove it.
+        let holds_ours = view.credential.as_ref().is_some_and(|id| self.recorded.contains(id));
+        let names_us =
+            |it: &&mut OwnerReference| it.kind == self.owner.kind && it.name == self.owner.name;
+        let Some(earlier) =
+            secret.owner_references_mut().iter_mut().find(names_us).filter(|_| holds_ours)
+        else {
             return Err(DeliveryError(format!(
                 "the Secret {} exists and is not owned by this Identity, so it is left alone; \
                  delete it, or name another in spec.secretName",
                 self.name
             )));
-        }
-        Ok(Some((secret, view)))
+        };
+        *earlier = self.owner.clone();
+        let adopted = call(self.api.replace(&self.name, &PostParams::default(), &secret)).await;
+        Ok(Some((adopted.map_err(|error| self.failure(error))?, view)))
     }
 
     fn failure(&self, error: StoreError) -> DeliveryError {
@@ -77,7 +113,7 @@ impl OwnedSecret {
 #[async_trait]
 impl Delivery for OwnedSecret {
     async fn current(&self) -> Result<Option<String>, DeliveryError> {
-        Ok(self.read().await?.and_then(|(_, view)| view.credential))
+        Ok(self.read().await?.and_then(|(_, view)| view.credential(&self.site).map(str::to_owned)))
     }
 
     /// A create, or a replace of the version that was checked, so no race overwrites another's.
@@ -87,6 +123,9 @@ impl Delivery for OwnedSecret {
         secret.metadata.name = Some(self.name.clone());
         secret.metadata.owner_references.get_or_insert_with(|| vec![self.owner.clone()]);
         secret.annotations_mut().insert(CREDENTIAL_ANNOTATION.to_owned(), issued.id.clone());
+        secret
+            .annotations_mut()
+            .extend(self.site.clone().map(|it| (SITE_ANNOTATION.to_owned(), it)));
 
         let data = secret.data.get_or_insert_default();
         for (key, text) in [

@@ -33,6 +33,11 @@ const REGION_RULES: &[Rule] = &[
 
 const IDENTITY_RULES: &[Rule] = &[
     NAME_RULE,
+    (
+        "",
+        "!has(oldSelf.status) || !has(oldSelf.status.record) || has(self.status)",
+        "this would erase the record of the identity's project; use apply rather than replace",
+    ),
     ("spec.region", "self == oldSelf", "an identity cannot move to another region"),
     ("spec", "!has(self.rotation) || has(self.secretName)", "rotation needs a secretName"),
     ("spec", "has(self.ttl) == has(oldSelf.ttl) && has(self.quotas) == has(oldSelf.quotas)", FIXED),

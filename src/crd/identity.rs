@@ -63,7 +63,7 @@ pub struct IdentitySpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RotationSpec {
-    /// How long each credential is the current one, such as 30d.
+    /// How long each credential is the current one, such as 30d. At least 1h.
     pub interval: String,
     /// How long the one before keeps working, such as 24h. Defaults to half the interval.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +87,9 @@ pub struct OpenStackParts {
 pub struct IdentityStatus {
     /// Available, with the reason Provisioning, Provisioned, Deprovisioning or Errored.
     pub conditions: Vec<Condition>,
+    /// Whether the Secret has been written.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub delivered: bool,
     /// Why the Secret could not be brought up to date.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,

@@ -16,7 +16,7 @@ use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
 use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
 use crate::domain::signature::PublicKey;
-use crate::domain::text::{is_loopback, unwrap_pem};
+use crate::domain::text::{is_loopback, is_uuid, unwrap_pem};
 use crate::domain::units::parse_bytes;
 
 /// Errors name the field by its full path.
@@ -168,6 +168,10 @@ fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy,
 
     if keys.is_empty() && rules.required_signature == Coverage::Content {
         return Err("requiredSignature needs a key to check it with; add signingKeys".into());
+    }
+
+    if let Some(index) = rules.denied_ids.iter().position(|id| !is_uuid(id.trim())) {
+        return Err(format!("deniedIds[{index}] is not a UUID; give the image's ID, not its name"));
     }
 
     let visibilities = match rules.visibilities.as_slice() {

@@ -64,11 +64,20 @@ fn no_slip_switches_verification_off() {
         ("image: {signingKey: null}", "signingKey is empty"),
         ("image: {signingKey: ''}", "signingKey is neither PEM"),
         ("image: {requiredSignature: content}", "needs a key"),
+        ("image: {deniedIds: [my-node]}", "not its name"),
         ("image: {signingKeys: []}", "signingKeys is empty"),
     ] {
         let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
         assert!(error.contains(expected), "{yaml}: {error}");
     }
+}
+
+#[test]
+fn a_section_that_has_lost_its_only_field_does_not_pass_in_silence() {
+    let mut manifest = manifest("image: {}");
+    assert!(declared(&manifest, &secret()).warnings[0].contains("image is empty"));
+    manifest["spec"]["security"] = json!({});
+    assert_eq!(declared(&manifest, &secret()).meta.audience, Audience::ADMINS);
 }
 
 #[test]

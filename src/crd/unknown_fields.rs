@@ -83,6 +83,10 @@ impl Findings {
         if value.is_null() && GUARDED_FIELDS.contains(&name) {
             self.errors.push(format!("{path} is empty; give it a value, or remove it"));
         }
+        // `kubectl apply` drops a field with no value, which can leave just its section behind.
+        if value.as_object().is_some_and(Map::is_empty) && ["image", "security"].contains(&name) {
+            self.report(format!("{path} is empty; fill it in, or remove it"), name == "security");
+        }
         self.walk(value, schema, path, guarded || GUARDED_SECTIONS.contains(&name));
     }
 }

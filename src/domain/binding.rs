@@ -36,8 +36,10 @@ fn scalar(value: &Value) -> Option<String> {
 
 /// The operator's bindings. They only ever add to what a caller has.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Bindings {
+    /// Whether the groups `regiond:ROLE` have their roles. They do unless this says otherwise.
+    default_groups: Option<bool>,
     bindings: Vec<Binding>,
 }
 
@@ -81,7 +83,8 @@ impl Bindings {
 
     /// The highest role and all the organizations that a principal is given.
     pub fn resolve(&self, principal: &Principal) -> Caller {
-        let named = principal.groups.iter().filter_map(|group| group.strip_prefix("regiond:"));
+        let groups = principal.groups.iter().filter(|_| self.default_groups != Some(false));
+        let named = groups.filter_map(|group| group.strip_prefix("regiond:"));
         let mut role =
             named.filter_map(|name| Role::iter().find(|it| it.to_string() == name)).max();
         let mut organizations = BTreeSet::new();
@@ -128,6 +131,13 @@ mod tests {
         );
         assert_eq!(resolve("bob", &["ann"], json!({"team": "ml", "orgs": "x"})), (None, "".into()));
         assert_eq!(resolve("bob", &["regiond:viewer"], json!({})), (Some(Role::Viewer), "".into()));
+    }
+
+    #[test]
+    fn the_default_groups_can_be_switched_off() {
+        let principal = Principal { groups: vec!["regiond:admin".into()], ..Principal::default() };
+        let strict = bindings("{defaultGroups: false, bindings: []}").unwrap();
+        assert_eq!(strict.resolve(&principal).role, None);
     }
 
     #[test]

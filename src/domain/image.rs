@@ -27,6 +27,8 @@ pub struct RawImage {
     pub visibility: String,
     pub owner: Option<String>,
     pub hidden: bool,
+    pub disk_format: String,
+    pub container_format: String,
     /// The algorithm and value of Glance's own hash of the bytes.
     pub hash: Option<(String, String)>,
     /// Bytes stored.

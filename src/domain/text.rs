@@ -102,6 +102,11 @@ pub fn is_plain_name(name: &str) -> bool {
     fits && name.starts_with(plain) && name.ends_with(plain)
 }
 
+/// Whether `text` has the form of an image's ID.
+pub fn is_uuid(text: &str) -> bool {
+    text.parse::<uuid::fmt::Hyphenated>().is_ok()
+}
+
 /// Whether a URL's host is this machine, so that plain HTTP to it is private.
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();

@@ -79,6 +79,7 @@ impl From<identity::Error> for Error {
             KeyReused
             | Unfinished
             | BeingDeleted
+            | Declared
             | TooManyCredentials
             | Gone(_)
             | Disabled(_)

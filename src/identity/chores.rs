@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::job::note_failure;
 use super::{Actor, Change, Error, Identities, schedule};
-use crate::domain::identity::{Chore, Identity};
+use crate::api::ProvisioningStatus;
+use crate::domain::identity::{Chore, Identity, Phase};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
@@ -24,18 +26,24 @@ impl Identities {
         schedule::run(period, || self.due(&removed_regions), chore).await
     }
 
-    /// The identities that have a chore and a cloud to do it in.
+    /// The identities that have a chore. While a region is starting, its chores wait.
     async fn due(&self, removed_regions: &Mutex<BTreeSet<String>>) -> Option<BTreeSet<String>> {
         let records = self.store.overview().await.ok().filter(|_| self.catalog.is_loaded())?;
         let (mut due, mut removed) = (BTreeSet::new(), BTreeSet::new());
         for record in records {
-            match self.catalog.get(&record.region) {
-                None => removed.insert(record.region),
-                Some(region) if region.cloud().is_ok() && self.chore(&record).is_some() => {
-                    due.insert(record.id)
-                }
-                Some(_) => continue,
+            let region = self.catalog.get(&record.region);
+            let can_tell = match region.as_ref().map(|it| (it.cloud().is_ok(), it.health().0)) {
+                Some((true, _)) => true,
+                Some((false, ProvisioningStatus::Provisioning)) => false,
+                // With no cloud nothing can be done, but a deletion should say what it waits for.
+                _ => record.phase == Phase::Deprovisioning,
             };
+            if can_tell && self.chore(&record).is_some() {
+                due.insert(record.id);
+            }
+            if region.is_none() {
+                removed.insert(record.region);
+            }
         }
         let mut reported = removed_regions.lock().unwrap_or_else(PoisonError::into_inner);
         for region in removed.difference(&reported) {
@@ -56,11 +64,17 @@ impl Identities {
 
     /// The record is read again, as a request may have done the work while this waited its turn.
     async fn do_chore_if_due(&self, id: &str) -> Result<(), Error> {
-        let Some(record) = self.store.get(id).await? else { return Ok(()) };
+        let Some(mut record) = self.store.get(id).await? else { return Ok(()) };
         let Some(chore) = self.chore(&record) else { return Ok(()) };
         let change = Change::new(chore.into(), &record.region, Some(id));
         let work = async {
-            let mut job = self.job(record).await?;
+            let mut job = match self.job(record.clone()).await {
+                Err(error) if chore == Chore::FinishDeletion => {
+                    note_failure(&*self.store, &mut record, &error).await;
+                    return Err(error);
+                }
+                job => job?,
+            };
             match chore {
                 Chore::RollBack => job.roll_back().await,
                 Chore::Expire => job.delete(true).await,

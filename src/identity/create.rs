@@ -7,7 +7,7 @@ use governor::clock::Clock;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::job::Job;
+use super::job::{Job, note_failure};
 use super::{Actor, Change, Error, Identities, Order};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
@@ -148,7 +148,7 @@ impl Job {
                     tracing::warn!(identity = self.record.id, %error, "rollback will be retried");
                 }
             }
-            Err(error) => self.note_failure(error).await,
+            Err(error) => note_failure(&*self.store, &mut self.record, error).await,
         }
         outcome
     }

@@ -81,6 +81,7 @@ impl Job {
     fn check_in_use(&self) -> Result<(), Error> {
         match self.record.phase {
             Phase::Provisioning => Err(Error::Unfinished),
+            Phase::Provisioned if self.record.declared => Err(Error::Declared),
             Phase::Provisioned => Ok(()),
             Phase::Deprovisioning => Err(Error::BeingDeleted),
         }

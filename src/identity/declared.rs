@@ -31,6 +31,11 @@ impl Identities {
         // First, so that nothing is made for a Secret that we may not write.
         let delivered = declared.delivery.current().await?;
         let record = self.store.get(&declared.id).await?;
+        if record.as_ref().is_some_and(|record| !record.declared) {
+            let mend =
+                "this identity was made through the API, and has no Secret; remove spec.secretName";
+            return Err(Error::InvalidRequest(mend.to_owned()));
+        }
         let step = upkeep::next(
             record.as_ref(),
             delivered.as_deref(),
@@ -74,7 +79,8 @@ impl Job {
     /// Credentials that never arrive must not pile up, or they would push out the one in use.
     async fn deliver(&mut self, delivery: &dyn Delivery, issued: &Issued) -> Result<(), Error> {
         let Err(error) = delivery.deliver(issued).await else { return Ok(()) };
-        if delivery.current().await.ok().flatten().as_ref() == Some(&issued.id) {
+        // If this cannot be told either, the credential may be in use, and must stay.
+        if delivery.current().await?.as_ref() == Some(&issued.id) {
             return Ok(());
         }
         self.revoke(vec![issued.id.clone()]).await?;

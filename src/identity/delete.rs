@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::job::Job;
+use super::job::{Job, note_failure};
 use super::{Actor, Change, Error, Identities};
 use crate::domain::identity::{Part, Phase};
 use crate::domain::region::WantedRole;
@@ -41,7 +41,7 @@ impl Job {
         }
         let outcome = self.tear_down().await;
         if let (Err(error), Phase::Deprovisioning) = (&outcome, self.record.phase) {
-            self.note_failure(error).await;
+            note_failure(&*self.store, &mut self.record, error).await;
         }
         outcome
     }

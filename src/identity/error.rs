@@ -25,6 +25,8 @@ pub enum Error {
     Unfinished,
     #[error("the identity is being deleted; create another")]
     BeingDeleted,
+    #[error("this identity's credential goes to its Secret; delete the Secret to have a new one")]
+    Declared,
     #[error("the identity already has {MAX_CREDENTIALS} credentials; revoke one first")]
     TooManyCredentials,
     #[error("the identity's {0} is gone from the cloud; delete the identity and create another")]

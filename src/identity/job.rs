@@ -71,16 +71,16 @@ impl Job {
         }
         Ok(())
     }
+}
 
-    /// Puts an error into the identity's status. The error matters more than a failure to do so.
-    pub async fn note_failure(&mut self, error: &Error) {
-        let failure = Some(error.to_string());
-        // After a store error, the copy in hand may be ahead of the stored one.
-        if self.record.failure != failure && !matches!(error, Error::Store(_)) {
-            self.record.failure = failure;
-            if let Err(error) = self.save().await {
-                tracing::warn!(identity = self.record.id, %error, "failure not recorded");
-            }
+/// Puts an error into a stored identity's status. The error matters more than a failure to do so.
+pub async fn note_failure(store: &dyn Store, record: &mut Identity, error: &Error) {
+    let failure = Some(error.to_string());
+    // After a store error, the copy in hand may be ahead of the stored one.
+    if record.failure != failure && !matches!(error, Error::Store(_)) {
+        record.failure = failure;
+        if let Err(error) = store.update(record).await {
+            tracing::warn!(identity = record.id, %error, "failure not recorded");
         }
     }
 }

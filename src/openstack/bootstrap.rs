@@ -39,6 +39,9 @@ pub struct Step {
 impl Bootstrap<'_> {
     /// Makes the domain, the project and the manager. In a dry run, IDs that do not exist are empty.
     pub async fn ensure_account(&mut self) -> anyhow::Result<Account> {
+        let is_an_id =
+            self.domain.len() == 32 && self.domain.bytes().all(|it| it.is_ascii_hexdigit());
+        ensure!(!is_an_id, "with --bootstrap, give the domain's name rather than its ID");
         if let Some(known) = &self.known {
             // Checked first, since the new password could not be written anywhere.
             let domain_id = self.find("domain", self.domain, None).await?;

@@ -160,6 +160,8 @@ pub fn image(record: &Value) -> Decoded<RawImage> {
         visibility: text(record, "visibility")?,
         owner: text(record, "owner").ok(),
         hidden: flag(&record["os_hidden"], false),
+        disk_format: text(record, "disk_format").unwrap_or_default(),
+        container_format: text(record, "container_format").unwrap_or_default(),
         hash: text(record, "os_hash_algo").ok().zip(text(record, "os_hash_value").ok()),
         size: number(record, "size").ok(),
         virtual_size: number(record, "virtual_size").ok(),

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
 use secrecy::SecretString;
-use serde::Deserialize;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::domain::region::Site;
@@ -26,37 +27,65 @@ struct File {
     clouds: BTreeMap<String, Option<Entry>>,
 }
 
-/// Values are read as the text that was typed, so that a password such as `0123` stays whole.
-#[derive(Default, Deserialize)]
-struct Entry {
-    auth: Option<BTreeMap<String, Option<String>>>,
-    #[serde(alias = "auth-type")]
-    auth_type: Option<String>,
-    #[serde(alias = "region-name")]
-    region_name: Option<String>,
-    #[serde(alias = "endpoint_type", alias = "endpoint-type")]
-    interface: Option<String>,
-    cacert: Option<String>,
-    #[serde(alias = "cloud")]
-    profile: Option<String>,
+/// The settings of one cloud that we use, from its top level and from its `auth`.
+#[derive(Default)]
+struct Entry(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
 }
 
-impl Entry {
-    fn settings(self) -> impl Iterator<Item = (String, String)> {
-        let Self { auth, auth_type, region_name, interface, cacert, profile } = self;
-        let own = [
-            ("auth_type", auth_type),
-            ("region_name", region_name),
-            ("interface", interface),
-            ("cacert", cacert),
-            ("profile", profile),
+/// Values are read as the text that was typed, so that a password such as `0123` stays whole.
+/// Settings that we do not use may have any shape.
+impl<'de> Visitor<'de> for Entry {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a cloud's settings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        const PREFIXES: [&str; 7] = [
+            "application_credential_",
+            "default_domain",
+            "domain_",
+            "project_",
+            "tenant_",
+            "user_",
+            "system_scope",
         ];
-        let auth = auth
-            .into_iter()
-            .flatten()
-            .map(|(key, value)| (key.to_lowercase().replace('-', "_"), value));
-        auth.chain(own.map(|(key, value)| (key.to_owned(), value)))
-            .filter_map(|(key, value)| Some((key, value?)))
+        const NAMES: [&str; 11] = [
+            "auth_type",
+            "auth_url",
+            "cacert",
+            "cloud",
+            "endpoint_type",
+            "interface",
+            "password",
+            "profile",
+            "region_name",
+            "token",
+            "username",
+        ];
+        while let Some(key) = map.next_key::<String>()? {
+            let key = key.to_lowercase().replace('-', "_");
+            if NAMES.contains(&key.as_str()) || PREFIXES.iter().any(|it| key.starts_with(it)) {
+                self.0.extend(map.next_value::<Option<String>>()?.map(|value| (key, value)));
+            } else if key == "auth" {
+                self.0.extend(map.next_value::<Option<Self>>()?.unwrap_or_default().0);
+            } else if key == "regions" {
+                // As in the client, the first is the default.
+                let first = map.next_value::<Value>()?.get(0).cloned().unwrap_or_default();
+                if let Some(name) = first.as_str().or(first["name"].as_str()) {
+                    self.0.entry("region_name".to_owned()).or_insert(name.to_owned());
+                }
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
     }
 }
 
@@ -89,15 +118,16 @@ impl OsCloud {
                 enumerate(&Vec::from_iter(clouds.keys()))
             )
         })?;
-        let mut settings: BTreeMap<_, _> = entry.unwrap_or_default().settings().collect();
-        settings.extend(entry_of(read("secure", "OS_CLIENT_SECURE_FILE")?, name).settings());
-        if let Some(profile) = settings.remove("profile") {
+        let mut settings = entry.unwrap_or_default().0;
+        settings.extend(entry_of(read("secure", "OS_CLIENT_SECURE_FILE")?, name).0);
+        if let Some(profile) = settings.remove("profile").or(settings.remove("cloud")) {
             let shared = entry_of(read("clouds-public", "OS_CLIENT_VENDOR_FILE")?, &profile);
-            settings = shared.settings().chain(settings).collect();
+            settings = shared.0.into_iter().chain(settings).collect();
         }
         if let Some(password) = variables.remove("password") {
             settings.entry("password".to_owned()).or_insert(password);
         }
+        settings.extend(variables.remove_entry("region_name"));
         Ok(Self { name: Some(name.to_owned()), settings })
     }
 

@@ -139,6 +139,19 @@ impl Folder {
         account.map_err(anyhow::Error::msg)
     }
 
+    /// The file that defines a Region.
+    pub fn file_of_region(&self, name: &str) -> Option<PathBuf> {
+        let defines = |file: &File| file.last_good.regions.iter().any(|it| it.name == name);
+        self.files.iter().find(|(_, file)| defines(file)).map(|(name, _)| self.path.join(name))
+    }
+
+    /// The file that defines a Secret, and whether it holds nothing else.
+    pub fn file_of_secret(&self, name: &str) -> Option<(PathBuf, bool)> {
+        let defines = |file: &File| file.last_good.secrets.iter().any(|it| it.name == name);
+        let (name, file) = self.files.iter().find(|(_, file)| defines(file))?;
+        Some((self.path.join(name), file.last_good.objects == 1))
+    }
+
     pub fn has_secrets(&self) -> bool {
         self.files.values().any(|file| !file.last_good.secrets.is_empty())
     }

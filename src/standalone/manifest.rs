@@ -13,6 +13,8 @@ use crate::yaml;
 pub struct Manifests {
     pub regions: Vec<RegionManifest>,
     pub secrets: Vec<SecretManifest>,
+    /// How many objects it has, of any kind.
+    pub objects: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +49,7 @@ impl Manifests {
         let name = name.ok_or("metadata.name is missing or not a string; give it, in quotes");
         let is_ours =
             api_version.as_ref().is_none_or(|it| distance(it, API_VERSION) <= GROUP.len() / 3);
+        self.objects += usize::from(kind.is_some());
         match kind.as_deref() {
             None if document.is_null() => {}
             None => return Err("the document has no kind; add one, or move the file away".into()),

@@ -90,6 +90,7 @@ async fn the_plain_manifests_are_current_and_the_api_server_takes_them() {
     let kube = Kube::shared();
     output(Command::new(repository("deploy/render")).arg("--check")).await;
     output(kube.tool("helm").args(["lint", "--strict"]).arg(repository("deploy/chart"))).await;
+    kube.api.post("/api/v1/namespaces", json!({"metadata": {"name": "regiond"}})).await;
     output(kube.tool("kubectl").args(["apply", "-f"]).arg(repository("deploy/manifests.yaml")))
         .await;
     let explained =

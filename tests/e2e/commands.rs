@@ -104,6 +104,8 @@ async fn an_identity_is_managed_by_name_and_its_credential_is_never_lost() {
         .regiond("identity create --clouds-yaml no/folder.yaml")
         .await
         .exits(1, "cannot be written");
+    shell.regiond("identity create --clouds-yaml folder/").await.exits(1, "name a file");
+    shell.regiond("identity create --overwrite").await.exits(2, "--clouds-yaml");
     shell.regiond("identity create --ttl soon").await.exits(2, "like 90s");
     assert_eq!((rig.domain.census().await, shell.read("taken.yaml")), ((0, 0), "mine".into()));
 

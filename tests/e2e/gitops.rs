@@ -32,8 +32,9 @@ async fn an_applied_identity_gets_a_secret_of_its_own_and_goes_with_kubectl_dele
     daemon.write("identity.yaml", example.replace("uk-north", "demo"));
     let apply_example = format!("apply -f {}", daemon.path("identity.yaml").display());
     site.kubectl(&apply_example).await;
-    let clouds_yaml = delivered(&site, "training-cloud", "").await;
     let object = reaches(&site.identities, "training", "Provisioned", "").await;
+    let clouds_yaml =
+        decode(&site.secrets.get("/training-cloud").await.ok()["data"]["clouds.yaml"]);
     let token = log_in_with(&clouds_yaml).await.ok();
     assert_eq!(token["token"]["project"]["id"], object["spec"]["openstack"]["projectID"]);
 
@@ -53,7 +54,27 @@ async fn an_applied_identity_gets_a_secret_of_its_own_and_goes_with_kubectl_dele
     let again = delivered(&site, "training-cloud", "").await;
     assert!(again != clouds_yaml && log_in_with(&again).await.is_ok());
 
-    site.kubectl("delete identity training").await;
+    merge(&site.regions, "/demo", json!({"spec": {"openstack": {"caBundle": null}}})).await.ok();
+    delivered(&site, "training-cloud", &again).await;
+    assert_eq!(site.secrets.get("/training-cloud").await.ok()["data"].get("cacert"), None);
+    site::region(&daemon)
+        .post("/identities/training/credentials", json!({}))
+        .await
+        .fails(409, "its Secret");
+    let mut bare = site.identities.get("/training").await.ok();
+    bare.as_object_mut().unwrap().remove("status");
+    assert_contains(
+        &site.identities.put("/training", bare).await.text(),
+        "use apply rather than replace",
+    );
+
+    site.secrets.delete("/demo").await.ok();
+    reaches(&site.regions, "demo", "Errored", "does not exist").await;
+    site.kubectl("delete identity training --wait=false").await;
+    reaches(&site.identities, "training", "Deprovisioning", "does not exist; create it").await;
+    site.secrets.post("", site.domain.secret("demo")).await.ok();
+    eventually("it is gone", || async { site.identities.get("/training").await.status == 404 })
+        .await;
     assert_eq!(site.domain.census().await, (0, 0));
     daemon.assert_keeps_none_of(site.proxy.secrets()).await;
 }
@@ -65,12 +86,17 @@ async fn scheduled_rotation_keeps_the_old_credential_for_the_grace_period() {
     let schedule = |interval, grace| json!({"spec": {"rotation": {"interval": interval, "gracePeriod": grace}}});
     apply(&site, "a", json!({"region": "demo", "secretName": "out"})).await;
     let old = delivered(&site, "out", "").await;
-    merge(&site.identities, "/a", schedule("10s", "1h")).await.ok();
+    merge(&site.identities, "/a", schedule("1m", "1s")).await.ok();
+    reaches(&site.identities, "a", "Errored", "under an hour").await;
+    merge(&site.identities, "/a", schedule("1h", "2h")).await.ok();
     reaches(&site.identities, "a", "Errored", "longer than the interval").await;
-
-    merge(&site.identities, "/a", schedule("10s", "10s")).await.ok();
-    let new = delivered(&site, "out", &old).await;
     merge(&site.identities, "/a", schedule("1d", "1h")).await.ok();
+    reaches(&site.identities, "a", "Provisioned", "").await;
+
+    let yesterday = jiff::Timestamp::now() - std::time::Duration::from_hours(24);
+    let age = json!([{"op": "replace", "path": "/status/record/credentials/0/created", "value": yesterday}]);
+    site.identities.with("content-type", "application/json-patch+json").patch("/a", age).await.ok();
+    let new = delivered(&site, "out", &old).await;
     assert!(log_in_with(&old).await.is_ok() && log_in_with(&new).await.is_ok());
     merge(&site.identities, "/a", schedule("1d", "1s")).await.ok();
     eventually("the old one is revoked", || async { !log_in_with(&old).await.is_ok() }).await;
@@ -105,4 +131,37 @@ async fn what_stands_in_the_way_is_named_and_a_foreign_secret_is_never_overwritt
     site.proxy.pass_all();
     assert!(log_in_with(&delivered(&site, "own", "").await).await.is_ok());
     assert_eq!(site.domain.census().await, (1, 1));
+}
+
+#[tokio::test]
+async fn a_restored_identity_needs_its_installation_and_takes_back_its_secret() {
+    let site = Site::install(Kube::shared(), json!({})).await;
+    let mut daemon = site.replica().await;
+    apply(&site, "a", json!({"region": "demo", "secretName": "out"})).await;
+    let mut backup = reaches(&site.identities, "a", "Provisioned", "").await;
+    let clouds_yaml = delivered(&site, "out", "").await;
+    daemon.stop().await;
+
+    merge(&site.identities, "/a", json!({"metadata": {"finalizers": null}})).await.ok();
+    site.kubectl("delete identity/a configmap/regiond-installation").await;
+    backup["metadata"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| key != "uid" && key != "resourceVersion");
+    let restored = site.identities.post("", backup).await.ok();
+    assert_contains(&daemon.refusal().await, "give --installation-id");
+
+    let installation = text(&daemon.events("listening")[0]["installation"]);
+    daemon.args.push(format!("--installation-id={installation}"));
+    site.serves(&mut daemon).await;
+    let owner = async || {
+        site.secrets.get("/out").await.ok()["metadata"]["ownerReferences"][0]["uid"].take()
+    };
+    eventually("it owns the Secret again", || async {
+        owner().await == restored["metadata"]["uid"]
+    })
+    .await;
+    assert_eq!(delivered(&site, "out", "").await, clouds_yaml);
+    site.kubectl("delete identity a").await;
+    assert_eq!(site.domain.census().await, (0, 0));
 }

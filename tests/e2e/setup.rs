@@ -30,7 +30,7 @@ pub fn admin_shell() -> Shell {
 
 #[tokio::test]
 async fn init_proposes_descriptors_that_give_the_true_counts_and_marks_what_it_cannot_tell() {
-    let (domain, shell) = (Domain::new().await, Shell::new());
+    let (mut domain, shell) = (Domain::new().await, Shell::new());
     shell.write("clouds.yaml", clouds_yaml(&domain));
     let report = shell.regiond("init --os-cloud Lab_1 -o json").await.json();
     assert_eq!(shell.mode("regions/lab-1.secret.yaml"), 0o600);
@@ -57,9 +57,23 @@ async fn init_proposes_descriptors_that_give_the_true_counts_and_marks_what_it_c
         "1 -, 1 -, 1 RTX4090, 1 A100, 2 -, 2 A100, 4 A100, 8 H100, 8 MI300X"
     );
 
-    shell.write("regions/lab-1.yaml", "# edited");
+    // Both are found again by name, wherever they have moved, and neither is harmed.
+    let both = format!("{region}---\n{}", shell.read("regions/lab-1.secret.yaml"));
+    std::fs::remove_dir_all(shell.path("regions")).unwrap();
+    shell.write("regions/all.yaml", &both);
     shell.regiond("init --os-cloud Lab_1").await.exits(0, "is kept");
-    assert_eq!(shell.read("regions/lab-1.yaml"), "# edited");
+    shell.regiond("image keygen key").await.ok();
+    shell
+        .regiond("init --os-cloud Lab_1 --signing-key key.pub")
+        .await
+        .exits(1, "does not list that key");
+    domain.change_password().await;
+    shell.write("clouds.yaml", clouds_yaml(&domain));
+    shell.regiond("init --os-cloud Lab_1").await.exits(1, "holds more than");
+    assert_eq!(
+        (shell.read("regions/all.yaml"), shell.path("regions").read_dir().unwrap().count()),
+        (both, 1)
+    );
 }
 
 #[tokio::test]
@@ -75,6 +89,10 @@ async fn a_login_is_found_however_it_was_saved_or_the_cause_is_named() {
         .replace("auth_url", "auth-url")
         .replace("/v3", "/")
         .replace("\"public\"", "publicURL");
+    let others =
+        "    endpoint_type: public\n  other: {auth: {auth_methods: [v3password, v3totp]}}\n";
+    let loose =
+        loose.replace("region_name: \"RegionOne\"", "regions: [{name: RegionOne}]") + others;
     let cases: [&[(&str, &[u8])]; 6] = [
         &[("clouds.yaml", clean.as_bytes())],
         &[(
@@ -115,6 +133,11 @@ async fn a_login_is_found_however_it_was_saved_or_the_cause_is_named() {
     for (content, cause) in [
         (clean.replace("Lab_1", "lab_1"), "it has: lab_1"),
         (without_password, "has no auth.password"),
+        (
+            clean.replace("region_name: \"RegionOne\"", "regions: [Two]"),
+            "the catalog has no region \"Two\"",
+        ),
+        (clean.replace("password: ", "password:\u{a0}"), "line 6 has a no-break space"),
         (clean.replace("password: ", "password: *"), "clouds.yaml: line 6"),
         (clean.replace("password: ", "password: x"), "check the user, the password"),
     ] {

@@ -82,7 +82,7 @@ async fn an_edited_or_recreated_image_is_hidden_where_its_content_must_be_signed
     // The message is put together here from docs/signatures.md alone.
     let signed = glance.get(&path).await.ok();
     let message = format!(
-        "regiond image signature v1\n36:{id},6:sha512,128:{},37:{},1:0,1:0,3:k8s,7:v1.33.1,",
+        "regiond image signature v1\n36:{id},6:sha512,128:{},37:{},3:raw,4:bare,1:0,1:0,3:k8s,7:v1.33.1,",
         text(&signed["os_hash_value"]),
         text(&signed["name"])
     );

@@ -652,7 +652,7 @@ spec:
                     - message: write a duration like 90s, 12h or 30d
                       rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
                   interval:
-                    description: How long each credential is the current one, such as 30d.
+                    description: How long each credential is the current one, such as 30d. At least 1h.
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration like 90s, 12h or 30d
@@ -752,6 +752,9 @@ spec:
                   - type
                   type: object
                 type: array
+              delivered:
+                description: Whether the Secret has been written.
+                type: boolean
               problem:
                 description: Why the Secret could not be brought up to date.
                 nullable: true
@@ -945,6 +948,10 @@ spec:
         x-kubernetes-validations:
         - message: the name must have at most 63 characters
           rule: self.metadata.name.size() <= 63
+        - message: >-
+            this would erase the record of the identity's project; use apply rather than
+            replace
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.record) || has(self.status)"
     served: true
     storage: true
     subresources: {}

@@ -57,7 +57,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
   "oidc-ca-file" (and $oidc.ca.configMapName "/etc/regiond/oidc/ca.crt")
   "oidc-username-claim" $oidc.usernameClaim
   "oidc-groups-claim" $oidc.groupsClaim
-  "bindings" (and $v.auth.bindings "/etc/regiond/bindings/bindings.yaml")
+  "bindings" (and (or $v.auth.bindings (not $v.auth.defaultGroups)) "/etc/regiond/bindings/bindings.yaml")
   "tls-cert" (and $v.tls.secretName "/etc/regiond/tls/tls.crt")
   "tls-key" (and $v.tls.secretName "/etc/regiond/tls/tls.key")
   "cors-origins" (join "," $v.cors.origins)
@@ -81,7 +81,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{/* Each is mounted whole at /etc/regiond/NAME: with subPath, a file would never be updated. */}}
 {{- define "regiond.volumes" -}}
 {{- $auth := .Values.auth }}
-{{- if $auth.bindings }}
+{{- if or $auth.bindings (not $auth.defaultGroups) }}
 - name: bindings
   configMap: {name: regiond-bindings}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.auth.bindings }}
+{{- if or .Values.auth.bindings (not .Values.auth.defaultGroups) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,5 +7,5 @@ metadata:
   labels: {{- include "regiond.labels" . | nindent 4 }}
 data:
   bindings.yaml: |
-    {{- dict "bindings" .Values.auth.bindings | toYaml | nindent 4 }}
+    {{- dict "defaultGroups" .Values.auth.defaultGroups "bindings" .Values.auth.bindings | toYaml | nindent 4 }}
 {{- end }}

@@ -1,5 +1,6 @@
 //! Where a new credential goes. It is shown only once, so the place is secured before it is asked for.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -10,7 +11,7 @@ use super::identity_table;
 use crate::api::identity::Identity;
 use crate::cli::Outcome;
 use crate::cli::files::{Draft, PRIVATE, PUBLIC};
-use crate::cli::output::{Output, print, say};
+use crate::cli::output::{Output, say};
 use crate::domain::text::decode_base64;
 
 #[derive(Debug, clap::Args)]
@@ -21,8 +22,8 @@ pub struct Destination {
     /// Print a Secret manifest of this name instead, for `kubectl apply -f -`
     #[arg(long, value_name = "NAME", conflicts_with = "clouds_yaml")]
     secret: Option<String>,
-    /// Replace the file if it exists
-    #[arg(long, conflicts_with = "secret")]
+    /// Replace the file named by --clouds-yaml, whole, if it exists
+    #[arg(long, requires = "clouds_yaml")]
     overwrite: bool,
 }
 
@@ -35,8 +36,8 @@ pub enum Ready {
 
 impl Destination {
     pub fn prepare(self, output: Output) -> anyhow::Result<Ready> {
-        let if_exists =
-            (!self.overwrite).then_some("name another with --clouds-yaml, or give --overwrite");
+        let if_exists = (!self.overwrite)
+            .then_some("name another with --clouds-yaml, or name this one and give --overwrite");
         Ok(match (self.clouds_yaml, self.secret, output) {
             (_, Some(name), _) => Ready::Secret(name),
             (Some(path), ..) => Ready::File(Draft::new(&path, if_exists)?),
@@ -53,7 +54,7 @@ impl Ready {
         let openstack = &mut identity.spec.openstack;
         let config = openstack.cloud_config.clone().context("the daemon sent no credential")?;
         match self {
-            Self::Output => {}
+            Self::Output => return print_credential(&output.render(&identity, String::new)?),
             Self::Secret(name) => {
                 let mut data = json!({"clouds.yaml": config.expose_secret()});
                 if let Some(ca_bundle) = &openstack.ca_bundle {
@@ -63,10 +64,11 @@ impl Ready {
                     json!({"region.unikorn-cloud.org/identity": identity.metadata.id});
                 let metadata = json!({"name": name, "annotations": annotations});
                 let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
-                return match output {
-                    Output::Json => output.show(&secret, String::new),
-                    _ => print(&serde_saphyr::to_string(&secret)?),
+                let text = match output {
+                    Output::Json => format!("{secret:#}\n"),
+                    _ => serde_saphyr::to_string(&secret)?,
                 };
+                return print_credential(&text);
             }
             Self::File(draft) => {
                 let (mut yaml, path) = (decode(config.expose_secret())?, draft.path.clone());
@@ -86,6 +88,13 @@ impl Ready {
         }
         output.show(&identity, || identity_table(std::slice::from_ref(&identity)))
     }
+}
+
+/// Unlike any other result, this one is lost if its reader has gone.
+fn print_credential(text: &str) -> anyhow::Result<Outcome> {
+    let mut out = std::io::stdout();
+    let printed = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    printed.map(|()| Outcome::Fine).context("the credential was issued, but nothing read it")
 }
 
 fn decode(base64: &str) -> anyhow::Result<String> {

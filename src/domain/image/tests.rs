@@ -140,6 +140,16 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
     for edited in [
         RawImage { hash: Some(("sha512".into(), "cd".into())), ..raw.clone() },
         RawImage { hash: None, ..raw.clone() },
+        RawImage { disk_format: "qcow2".into(), ..raw.clone() },
+        RawImage {
+            properties: raw
+                .properties
+                .clone()
+                .into_iter()
+                .chain([("kernel_id".into(), "k".into())])
+                .collect(),
+            ..raw.clone()
+        },
         RawImage { name: "other".into(), ..raw.clone() },
         RawImage { min_disk_gib: 1, ..raw.clone() },
     ] {

@@ -100,8 +100,8 @@ const RULES: [Rule<FlavorPolicy, RawFlavor>; 7] = [
         reason: Reason::ExcludedExtraSpec,
         holds: |policy, raw| policy.excluded_spec(raw).is_none(),
         facts: |policy, raw| {
-            let key = policy.excluded_spec(raw).unwrap_or("none of its extra specs");
-            format!("{key} is in compute.flavorExtraSpecsExclude")
+            let key = policy.excluded_spec(raw).unwrap_or("none");
+            format!("of compute.flavorExtraSpecsExclude, it has {key}")
         },
     },
     Rule {

@@ -43,7 +43,7 @@ where
     }
 }
 
-/// A JSON object in the body. No body at all stands for `{}`.
+/// A JSON object in the body. No body at all, or `null`, stands for `{}`.
 pub struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned + Default, S: Send + Sync> FromRequest<S> for JsonBody<T> {
@@ -74,8 +74,10 @@ impl<T: DeserializeOwned + Default, S: Send + Sync> FromRequest<S> for JsonBody<
             |cause: String| Error::invalid(format!("the body is not valid: {}", excerpt(&cause)));
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         // Serde would also fill a struct from an array, by position.
-        let object = serde_json::from_slice(json).map_err(|error| invalid(error.to_string()))?;
-        let body = serde_path_to_error::deserialize(serde_json::Value::Object(object));
+        let object: Option<_> =
+            serde_json::from_slice(json).map_err(|error| invalid(error.to_string()))?;
+        let body =
+            serde_path_to_error::deserialize(serde_json::Value::Object(object.unwrap_or_default()));
         body.map(Self).map_err(|error| invalid(error.to_string()))
     }
 }

@@ -14,6 +14,7 @@ use crate::telemetry::metrics::Gauges;
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {
         let records = self.store.overview().await;
+        let records = records.inspect_err(|error| tracing::warn!(%error, "identities not counted"));
         gauges.family("store_up", "1 if the store can be read").add(&[], records.is_ok().into());
         let Ok(records) = records else { return };
 

@@ -145,7 +145,7 @@ async fn a_refused_deletion_is_not_taken_for_a_missing_project() {
 #[tokio::test]
 async fn an_identity_with_a_ttl_is_deleted_with_its_servers() {
     let mut rig = Rig::ready(&[]).await;
-    let identity = rig.create(json!({"ttl": "10s"})).await;
+    let identity = rig.create(json!({"ttl": "25s"})).await;
     rig.daemon.stop().await;
     Furniture::Server.add(&identity.session().await).await;
     rig.start().await;

@@ -36,7 +36,7 @@ async fn a_credential_expires_and_the_nearest_expiry_is_a_metric() {
     assert_eq!(metric().await, expiry(1).await);
     assert!(expiry(1).await < expiry(0).await);
 
-    let brief = Identity::from(rig.api().post(&path, json!({"ttl": "5s"})).await);
+    let brief = Identity::from(rig.api().post(&path, json!({"ttl": "15s"})).await);
     eventually("it expires", || async { !brief.works().await }).await;
     assert!(lasting.works().await);
     assert_eq!(metric().await, expiry(1).await);

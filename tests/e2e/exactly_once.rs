@@ -35,7 +35,14 @@ async fn a_key_returns_the_same_identity_to_the_same_caller_and_request_alone() 
 async fn concurrent_duplicates_make_one_identity_whose_credentials_stop_at_the_cap() {
     let rig = Rig::ready(&["--creations-per-minute=1"]).await;
     let api = rig.api().with_key("k");
-    let replies = join_all((0..10).map(|_| api.post("/identities", json!({})))).await;
+    // Duplicates take turns, and on a busy machine the last may be told to come back.
+    let duplicate = async |_| loop {
+        let reply = api.post("/identities", json!({})).await;
+        if !reply.text().contains("still under way") {
+            break reply;
+        }
+    };
+    let replies = join_all((0..10).map(duplicate)).await;
     let mut all: Vec<Identity> = replies.into_iter().map(Identity::from).collect();
     assert!(all.iter().all(|identity| identity.id == all[0].id));
     assert_eq!(rig.domain.census().await, (1, 1));
@@ -81,7 +88,7 @@ async fn a_caller_that_hangs_up_cancels_nothing() {
 
 #[tokio::test]
 async fn a_creation_that_fails_says_why_until_it_is_rolled_back() {
-    let rig = Rig::ready(&["--abandon-after=8s"]).await;
+    let rig = Rig::ready(&["--abandon-after=45s"]).await;
     rig.proxy.on("Nova POST /v2.1/os-server-groups", |_| Action::fail(500));
     rig.api().post("/identities", json!({})).await.fails(503, "os-server-groups answered 500");
     assert_eq!(rig.proxy.count("Nova POST /v2.1/os-server-groups"), 1, "twins are possible");

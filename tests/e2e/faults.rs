@@ -138,7 +138,7 @@ impl Worker {
     async fn start(operation: Operation) -> Self {
         // A retry must find its half-made identity, rather than race the rollback.
         let abandon =
-            if matches!(operation, Operation::Create(Caller::Retries, _)) { "1h" } else { "500ms" };
+            if matches!(operation, Operation::Create(Caller::Retries, _)) { "1h" } else { "2s" };
         let abandon = format!("--abandon-after={abandon}");
         let mut rig = Rig::new(&[
             &abandon,

@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use crate::domain::region::Account;
-use crate::domain::text::decode_base64;
+use crate::domain::text::decode_base64_text;
 
 const ACCOUNT_KEYS: [&str; 4] = ["domain-id", "user-id", "password", "project-id"];
 
@@ -19,13 +19,12 @@ impl SecretData {
     pub fn from_manifest(manifest: &Value) -> Self {
         const NOT_TEXT: &str = "is not a string; put it in quotes";
         const NOT_BASE64: &str = "is not base64 of text; encode it, or move it to stringData";
-        let decode = |text| String::from_utf8(decode_base64(text)?).ok();
         let mut keys = BTreeMap::new();
         for section in ["data", "stringData"] {
             for key in ACCOUNT_KEYS {
                 let Some(value) = manifest[section].get(key) else { continue };
                 let text = value.as_str().ok_or(NOT_TEXT).and_then(|text| match section {
-                    "data" => decode(text).ok_or(NOT_BASE64),
+                    "data" => decode_base64_text(text).ok_or(NOT_BASE64),
                     _ => Ok(text.to_owned()),
                 });
                 keys.insert(key, text.map(SecretString::from));

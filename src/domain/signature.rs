@@ -7,7 +7,7 @@ use p256::ecdsa::signature::Verifier as _;
 use p256::pkcs8::{ObjectIdentifier, SubjectPublicKeyInfoRef};
 use sha2::{Digest, Sha256};
 
-use super::text::{decode_base64, fingerprint, unwrap_pem};
+use super::text::{decode_base64, fingerprint, hex, unwrap_pem};
 
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
@@ -82,7 +82,7 @@ impl PublicKey {
             _ if info.algorithm.oid == RSA => return Err(KeyError::Rsa),
             _ => return Err(KeyError::Unsupported),
         };
-        let hash: String = Sha256::digest(der).iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = hex(&Sha256::digest(der));
         Ok(Self { point: point.ok_or(KeyError::Damaged)?, id: format!("sha256:{hash}") })
     }
 

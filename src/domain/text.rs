@@ -24,13 +24,23 @@ pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
     STANDARD_PAD_INDIFFERENT.decode(compact).ok()
 }
 
+/// Decodes base64 that should hold text.
+pub fn decode_base64_text(text: &str) -> Option<String> {
+    String::from_utf8(decode_base64(text)?).ok()
+}
+
+/// Bytes in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Accepts PEM as it is or wrapped in base64, as Kubernetes resources carry it.
 pub fn unwrap_pem(text: &str) -> Option<String> {
     let is_pem = |text: &str| text.contains("-----BEGIN ");
     if is_pem(text) {
         return Some(text.to_owned());
     }
-    String::from_utf8(decode_base64(text)?).ok().filter(|text| is_pem(text))
+    decode_base64_text(text).filter(|text| is_pem(text))
 }
 
 /// 128 bits of SHA-256 in hex. Parts are framed by length, so `ab, c` differs from `a, bc`.
@@ -40,7 +50,7 @@ pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String
         hash.update((part.as_ref().len() as u64).to_be_bytes());
         hash.update(part);
     }
-    hash.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    hex(&hash.finalize()[..16])
 }
 
 /// The candidate that `word` is most likely a misspelling of.

@@ -26,7 +26,7 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let rotate = async {
-                let mut job = this.job(this.get(&actor.caller, &region, &id).await?).await?;
+                let mut job = this.job_for(&actor, &region, &id).await?;
                 job.check_in_use()?;
                 if job.record.live_credentials(Timestamp::now()).count() >= MAX_CREDENTIALS {
                     return Err(Error::TooManyCredentials);
@@ -53,7 +53,7 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let revoke = async {
-                let mut job = this.job(this.get(&actor.caller, &region, &id).await?).await?;
+                let mut job = this.job_for(&actor, &region, &id).await?;
                 if !job.record.credentials.iter().any(|it| it.id == credential) {
                     return Err(Error::UnknownCredential);
                 }

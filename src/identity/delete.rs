@@ -22,9 +22,7 @@ impl Identities {
     ) -> Result<(), Error> {
         let this = self.clone();
         self.detach(async move {
-            let delete = async {
-                this.job(this.get(&actor.caller, &region, &id).await?).await?.delete(force).await
-            };
+            let delete = async { this.job_for(&actor, &region, &id).await?.delete(force).await };
             let outcome = this.exclusively(&id, delete).await;
             let action = if force { "force_delete" } else { "delete" };
             this.audit(&actor, Change::new(action, &region, Some(&id)), outcome)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::locks::LONGEST_WAIT;
-use super::{Error, Identities};
+use super::{Actor, Error, Identities};
 use crate::domain::identity::{Identity, Mark};
 use crate::domain::region::IdentityPolicy;
 use crate::ports::{Store, Tenancy};
@@ -35,6 +35,16 @@ impl Identities {
         };
         lock.release().await;
         outcome
+    }
+
+    /// The job of an identity that `actor` manages.
+    pub(super) async fn job_for(
+        &self,
+        actor: &Actor,
+        region: &str,
+        id: &str,
+    ) -> Result<Job, Error> {
+        self.job(self.get(&actor.caller, region, id).await?).await
     }
 
     /// Pairs a record with its cloud, provided that the Region still manages that cloud.

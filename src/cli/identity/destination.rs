@@ -12,7 +12,7 @@ use crate::api::identity::Identity;
 use crate::cli::Outcome;
 use crate::cli::files::{Draft, PRIVATE, PUBLIC};
 use crate::cli::output::{Output, say};
-use crate::domain::text::decode_base64;
+use crate::domain::text::decode_base64_text;
 
 #[derive(Debug, clap::Args)]
 pub struct Destination {
@@ -98,7 +98,5 @@ fn print_credential(text: &str) -> anyhow::Result<Outcome> {
 }
 
 fn decode(base64: &str) -> anyhow::Result<String> {
-    decode_base64(base64)
-        .and_then(|it| String::from_utf8(it).ok())
-        .context("the daemon sent bad base64")
+    decode_base64_text(base64).context("the daemon sent bad base64")
 }

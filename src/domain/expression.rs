@@ -8,6 +8,8 @@ use regex::{Regex, RegexBuilder};
 
 const LONGEST: usize = 1024;
 const COMPILED_SIZE_LIMIT: usize = 1 << 20;
+/// Folding the case of a wide class takes about 10 ms, which the size limit does not count.
+const MOST_FOLDED_CLASSES: usize = 20;
 
 /// A regular expression with exactly one capture group.
 #[derive(Clone, Debug)]
@@ -19,6 +21,12 @@ pub enum Error {
     /// It is too long.
     #[error("is longer than {LONGEST} bytes; split it over several descriptors")]
     TooLong,
+    /// It would take too long to compile.
+    #[error(
+        "ignores case and has over {MOST_FOLDED_CLASSES} character classes; split it over \
+         several descriptors"
+    )]
+    TooManyClasses,
     /// It does not compile.
     #[error("is not a valid regular expression: {0}")]
     Syntax(String),
@@ -36,7 +44,12 @@ impl Expression {
         if source.len() > LONGEST {
             return Err(Error::TooLong);
         }
-        let regex = RegexBuilder::new(&translate(source))
+        let pattern = translate(source);
+        let classes = ["[", r"\p", r"\P"].into_iter().flat_map(|start| source.matches(start));
+        if may_ignore_case(&pattern) && classes.count() > MOST_FOLDED_CLASSES {
+            return Err(Error::TooManyClasses);
+        }
+        let regex = RegexBuilder::new(&pattern)
             .octal(true)
             .size_limit(COMPILED_SIZE_LIMIT)
             .build()
@@ -56,6 +69,11 @@ impl Expression {
     pub fn capture<'a>(&self, value: &'a str) -> Option<&'a str> {
         Some(self.0.captures(value)?.get(1).map_or("", |group| group.as_str()))
     }
+}
+
+fn may_ignore_case(pattern: &str) -> bool {
+    let mut flags = pattern.split('?').skip(1);
+    flags.any(|flags| flags.trim_start_matches(['m', 's', 'u', 'x', 'R', 'U']).starts_with('i'))
 }
 
 fn translate(mut rest: &str) -> String {
@@ -111,7 +129,9 @@ impl Atom {
 }
 
 fn take_class_atom(rest: &mut &str) -> Option<Atom> {
-    if let Some((name, after)) = rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+    if let Some((name, after)) = rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]"))
+        && name.chars().all(|c| c == '^' || c.is_ascii_lowercase())
+    {
         *rest = after;
         return Some(Atom::Set(format!("[:{name}:]")));
     }
@@ -222,5 +242,23 @@ mod tests {
             assert!(matches!(Expression::parse(source), Err(Error::Syntax(_))), "{source}");
         }
         assert_eq!(Expression::parse(&"a".repeat(2000)).unwrap_err(), Error::TooLong);
+    }
+
+    #[test]
+    fn expressions_that_take_seconds_to_fold_are_refused() {
+        for (flags, class, times) in
+            [("(?i)", r"\p{Any}", 145), ("(?i)", r"[a\D]", 200), ("(?si)", "[ -\u{10ffff}]", 100)]
+        {
+            let classes = class.repeat(times);
+            let refusal = Expression::parse(&format!("(a){flags}{classes}")).unwrap_err();
+            assert_eq!(refusal, Error::TooManyClasses, "{class}");
+            assert!(Expression::parse(&format!("(a){classes}")).is_ok(), "{class}");
+        }
+    }
+
+    #[test]
+    fn slow_set_operators_cannot_hide_in_a_class_name() {
+        let source = format!("(a)(?i)[[:{}a:]]", r"a\S&&".repeat(190));
+        assert!(!translate(&source).contains("&&"));
     }
 }

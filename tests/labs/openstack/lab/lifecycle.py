@@ -26,8 +26,9 @@ def started_at(pid):
         return None if (state, threads) == ("Z", "1") else start
 
 
-def running():
-    records = (path.read_text().split() for path in RUN.glob("*.pid"))
+def running(names=SERVICES):
+    paths = (RUN / f"{name}.pid" for name in names)
+    records = (path.read_text().split() for path in paths if path.exists())
     return [int(pid) for pid, start in records if started_at(pid) == start]
 
 
@@ -44,29 +45,42 @@ def wait_for(name, process, deadline):
     fail(RUN, name, f"{name} did not start")
 
 
-def check_ports():
-    for port in PORTS.values():
+def check_ports(names=SERVICES):
+    for port in map(PORTS.get, names):
         try:
             socket.create_server(("127.0.0.1", port)).close()
         except OSError as error:
             sys.exit(f"cannot listen on port {port}, set LAB_PORT: {os.strerror(error.errno)}")
 
 
-def start():
-    shutil.rmtree(RUN, ignore_errors=True)
-    with locked("install"):
-        shutil.copytree(BLANK, RUN, ignore=shutil.ignore_patterns("*.log"))
-    password = (RUN / "admin-password").read_text()
-    configure(RUN, password, hardened=True)
-    progress(f"starting {', '.join(SERVICES)}")
+def launch(names):
+    progress(f"starting {', '.join(names)}")
     processes = {}
-    for name, (_, _, module) in SERVICES.items():
+    for name in names:
+        _, _, module = SERVICES[name]
         args = ["serve", module, str(PORTS[name])]
         process = processes[name] = spawn(RUN, name, args, detach=True)
         (RUN / f"{name}.pid").write_text(f"{process.pid} {started_at(process.pid)}")
     deadline = time.monotonic() + 180
     for name, process in processes.items():
         wait_for(name, process, deadline)
+
+
+def kill(names):
+    for pid in running(names):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)  # SQLite keeps whatever was committed.
+    while running(names):
+        time.sleep(0.05)
+
+
+def start_afresh():
+    shutil.rmtree(RUN, ignore_errors=True)
+    with locked("install"):
+        shutil.copytree(BLANK, RUN, ignore=shutil.ignore_patterns("*.log"))
+    password = (RUN / "admin-password").read_text()
+    configure(RUN, password, hardened=True)
+    launch(SERVICES)
     progress("loading the GPU cloud")
     values = seed(password) | {"OPENSTACK": str(VENV / "bin/openstack"), "RUN_DIR": str(RUN)}
     (RUN / "env").write_text(
@@ -75,13 +89,9 @@ def start():
     progress(f"ready at {URL['keystone']}; logs are in {RUN}")
 
 
-def stop():
+def discard():
     (RUN / "env").unlink(missing_ok=True)
-    for pid in running():
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)  # `up` discards the state, so nothing needs flushing.
-    while running():
-        time.sleep(0.05)
+    kill(SERVICES)
 
 
 def up():
@@ -89,18 +99,38 @@ def up():
         if healthy():
             return
         install()
-        stop()
+        discard()
         check_ports()
         try:
-            start()
+            start_afresh()
         except BaseException:
-            stop()
+            discard()
             raise
 
 
 def down():
     with locked(RUN.name):
-        stop()
+        discard()
+
+
+def chosen(names):
+    if unknown := [name for name in names if name not in SERVICES]:
+        sys.exit(f"there is no service {unknown[0]}; choose from {', '.join(SERVICES)}")
+    return [name for name in SERVICES if name in names or not names]
+
+
+def stop(*names):
+    with locked(RUN.name):
+        kill(chosen(names))
+
+
+def start(*names):
+    with locked(RUN.name):
+        if not (RUN / "env").exists():
+            sys.exit("the lab has no data to start with: run `openstack-lab up`")
+        if stopped := [name for name in chosen(names) if not running([name])]:
+            check_ports(stopped)
+            launch(stopped)
 
 
 def env():

@@ -1,0 +1,1 @@
+"""The benchmarks and the soak test. docs/performance.md gives their method."""

@@ -1,0 +1,116 @@
+"""Time and memory with ten times the identities."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+from urllib.parse import urljoin
+
+from ..harness import manifests
+from ..harness.bench import Bench
+from ..harness.checks import require, require_equal
+from ..harness.client import Client, Reply
+from ..harness.daemon import Home, home, launch
+from ..harness.recording import create_identity
+from ..harness.report import Row, Unit, at_most, compared, duration, mebibytes
+from ..harness.rounds import alternate, medians
+
+CREATORS = 4
+PAGE_SIZE = 100
+FIRST_PAGE = f"/identities?limit={PAGE_SIZE}"
+
+
+@dataclass(frozen=True)
+class Population:
+    home: Home
+    ids: list[str]
+    creation_seconds: float
+
+
+def populate(bench: Bench, place: Home, count: int) -> Population:
+    with launch(bench.program, *place.flags(), "--creations-per-minute", "1000000") as daemon:
+        daemon.wait_until_serving()
+
+        def create_share(_: int) -> list[str]:
+            api = daemon.client()
+            return [create_identity(api) for _ in range(count // CREATORS)]
+
+        start = time.perf_counter()
+        pool = ThreadPoolExecutor(CREATORS)
+        shares = pool.map(create_share, range(CREATORS))
+        pool.shutdown(wait=False)  # An interrupt must not wait for thousands of creations.
+        ids = sorted(identity for share in shares for identity in share)
+        seconds = time.perf_counter() - start
+    require_equal("identities created", len(set(ids)), count)
+    return Population(place, ids, seconds)
+
+
+def ids_in(pages: list[Reply]) -> list[str]:
+    return sorted(identity["metadata"]["id"] for page in pages for identity in page.json())
+
+
+def restart(bench: Bench, population: Population) -> tuple[float, float]:
+    """The time to the first listings, and the peak memory once the records have been audited."""
+    with launch(bench.program, *population.home.flags()) as daemon:
+        seconds = daemon.wait_until_serving()
+        drift = daemon.client().get("/drift").json()
+        require(not drift["damaged"] and not drift["orphans"], f"there is drift: {drift!s:.300}")
+        require_equal("identities", daemon.metric("identities"), len(population.ids))
+        return seconds, daemon.peak_mib()
+
+
+def time_page(api: Client) -> float:
+    start = time.perf_counter()
+    page = api.get(FIRST_PAGE)
+    seconds = time.perf_counter() - start
+    require_equal("identities on a page", len(page.json()), PAGE_SIZE)
+    return seconds
+
+
+def time_walk(api: Client, population: Population) -> float:
+    start = time.perf_counter()
+    target, pages = FIRST_PAGE, [api.get(FIRST_PAGE)]
+    while link := re.search(r'<([^>]*)>; *rel="next"', pages[-1].headers.get("link", "")):
+        require(len(pages) <= len(population.ids), "the pages have no end")
+        target = urljoin(api.url + target, link[1]).removeprefix(api.url)
+        pages.append(api.get(target))
+    seconds = time.perf_counter() - start
+    require(ids_in(pages) == population.ids, "the pages do not hold each identity once")
+    return seconds
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    count = bench.pick(1000, quick=100)
+
+    def row(what: str, figures: list[float], unit: Unit = duration) -> Row:
+        work = f"{count * 10:,} identities against {count:,}: {what}"
+        return compared(work, figures[0], figures[1], unit, at_most(10))
+
+    with ExitStack() as stack:
+        server = stack.enter_context(bench.replay())
+        both = []
+        for size in (count * 10, count):
+            region = manifests.region(server.add_cloud(bench.recording.flavors(100)).endpoint)
+            place = stack.enter_context(home(region, manifests.secret(bench.lab)))
+            both.append(populate(bench, place, size))
+        yield row("creating them", [it.creation_seconds for it in both])
+
+        starts = alternate(bench.pick(3, quick=1), *(partial(restart, bench, it) for it in both))
+        yield row("start", [median(seconds for seconds, _ in own) for own in starts])
+        yield row("peak memory", [median(peak for _, peak in own) for own in starts], mebibytes)
+
+        pagers: list[Callable[[], float]] = []
+        walkers: list[Callable[[], float]] = []
+        for population in both:
+            daemon = stack.enter_context(launch(bench.program, *population.home.flags()))
+            daemon.wait_until_serving()
+            api = daemon.client()
+            api.get("/drift")  # So that the audit at start is over before the clock runs.
+            pagers.append(partial(time_page, api))
+            walkers.append(partial(time_walk, api, population))
+        yield row(f"a page of {PAGE_SIZE}", medians(bench.pick(21, quick=3), *pagers))
+        yield row("all pages", medians(bench.pick(5, quick=1), *walkers))

@@ -1,0 +1,1 @@
+"""Listings, creations and deletions against a cloud that keeps breaking."""

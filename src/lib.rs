@@ -26,6 +26,8 @@ mod identity;
 
 // Contracts
 mod api;
+mod background;
+mod bounded;
 mod crd;
 mod ports;
 mod reload;

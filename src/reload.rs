@@ -1,5 +1,6 @@
 //! Values that follow their files: tokens, bindings and certificates.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -63,7 +64,9 @@ impl<T, const N: usize> Source<T, N> {
             let Some(value) = value.upgrade() else { return };
             let before = std::mem::replace(&mut seen, self.read());
             if seen == before && seen != applied {
-                match self.parse(&seen) {
+                // A panic would end this thread unseen, and with it every later withdrawal.
+                let parsed = catch_unwind(AssertUnwindSafe(|| self.parse(&seen)));
+                match parsed.unwrap_or_else(|_| Err(format!("{}: its reader failed", self.flag))) {
                     Ok(parsed) => value.store(Arc::new(parsed)),
                     Err(error) => tracing::error!(error, "bad file; its last good content stays"),
                 }

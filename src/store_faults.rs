@@ -56,7 +56,7 @@ impl Store for Intercepted {
         self.store.list(region).await
     }
 
-    async fn overview(&self) -> Result<Vec<Identity>, StoreError> {
+    async fn overview(&self) -> Result<Vec<Arc<Identity>>, StoreError> {
         self.store.overview().await
     }
 

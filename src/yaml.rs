@@ -19,7 +19,11 @@ pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
 /// Only the scanner's own fixed phrases are passed on; other errors can quote a value.
 fn describe(error: serde_saphyr::Error) -> String {
     use serde_saphyr::Error;
-    let cause = match &error {
+    let mut innermost = &error;
+    while let Error::AliasError { error, .. } = innermost {
+        innermost = error;
+    }
+    let cause = match innermost {
         Error::DuplicateMappingKey { .. } => "a key is repeated; remove one".to_owned(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
             "it is nested too deeply, or expands too far through aliases".to_owned()

@@ -1,5 +1,7 @@
 //! Identities, credentials and drift on the wire.
 
+use std::num::NonZeroU32;
+
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
@@ -187,6 +189,18 @@ impl From<identity::Credential> for Credential {
     fn from(identity::Credential { id, created, expires }: identity::Credential) -> Self {
         Self { id, creation_time: whole_seconds(created), expiry_time: expires }
     }
+}
+
+/// Which part of a list is wanted. By default, all of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// At most this many.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    pub limit: Option<NonZeroU32>,
+    /// Where to go on from, as the `Link` header of the page before gives it.
+    pub after: Option<String>,
 }
 
 /// How far a deletion may go.

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::{Flags, Issuer};
+use crate::bounded;
 use crate::domain::binding::Principal;
 use crate::domain::text::{is_loopback, root_cause};
 use crate::ports::AuthError;
@@ -174,11 +175,7 @@ impl Oidc {
     async fn fetch(&self, url: &str) -> anyhow::Result<Value> {
         let mut reply = self.client.get(secure_url(url)?).send().await?;
         ensure!(reply.status().is_success(), "{url} answered {}", reply.status());
-        let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await? {
-            body.extend(chunk);
-            ensure!(body.len() <= LARGEST_DOCUMENT, "{url} is over 1 MiB");
-        }
+        let body = bounded::body(&mut reply, LARGEST_DOCUMENT).await?;
         Ok(serde_json::from_slice(&body)?)
     }
 }

@@ -2,7 +2,9 @@
 
 use super::{Region, Unusable};
 use crate::api::catalog::Explanation;
+use crate::background;
 use crate::domain::exclusion::Kind;
+use crate::domain::region::{RawInventory, Settings};
 use crate::domain::rule::Ruling;
 
 /// Anyone can publish images under one name, and each costs signature checks.
@@ -10,27 +12,35 @@ const MAX_NAMESAKES: usize = 20;
 
 impl Region {
     /// Explains each item with this name or ID.
-    pub fn explain(&self, kind: Kind, wanted: &str) -> Result<Vec<Explanation>, Unusable> {
-        let (inventory, settings) =
-            self.inventory.as_ref().zip(self.settings.as_ref()).ok_or_else(|| self.unusable())?;
+    pub async fn explain(&self, kind: Kind, wanted: String) -> Result<Vec<Explanation>, Unusable> {
         self.snapshot()?;
-        let explain = |id: &str, name: &str, rules: &dyn Fn() -> Vec<Ruling>| {
-            let rules = (id == wanted || name == wanted).then(rules)?;
-            let advertised = rules.iter().all(|ruling| ruling.passed);
-            Some(Explanation { id: id.to_owned(), name: name.to_owned(), advertised, rules })
-        };
-        let flavors = inventory.flavors.iter().filter(|_| kind == Kind::Flavor);
-        let flavors =
-            flavors.filter_map(|it| explain(&it.id, &it.name, &|| settings.flavors.explain(it)));
-        let images = inventory.images.iter().filter(|_| kind == Kind::Image);
-        let images =
-            images.filter_map(|it| explain(&it.id, &it.name, &|| settings.images.explain(it)));
-        let unreadable =
-            inventory.unreadable.iter().filter(|it| it.kind == kind).filter_map(|it| {
-                explain(&it.id, &it.name, &|| {
-                    vec![Ruling::new("readable", Err(it.reason.because(&it.message)))]
-                })
-            });
-        Ok(flavors.chain(images).chain(unreadable).take(MAX_NAMESAKES).collect())
+        let (inventory, settings) =
+            self.inventory.clone().zip(self.settings.clone()).ok_or_else(|| self.unusable())?;
+        Ok(background::compute(move || explain(&inventory.unpack(), &settings, kind, &wanted))
+            .await)
     }
+}
+
+fn explain(
+    inventory: &RawInventory,
+    settings: &Settings,
+    kind: Kind,
+    wanted: &str,
+) -> Vec<Explanation> {
+    let explain = |id: &str, name: &str, rules: &dyn Fn() -> Vec<Ruling>| {
+        let rules = (id == wanted || name == wanted).then(rules)?;
+        let advertised = rules.iter().all(|ruling| ruling.passed);
+        Some(Explanation { id: id.to_owned(), name: name.to_owned(), advertised, rules })
+    };
+    let flavors = inventory.flavors.iter().filter(|_| kind == Kind::Flavor);
+    let flavors =
+        flavors.filter_map(|it| explain(&it.id, &it.name, &|| settings.flavors.explain(it)));
+    let images = inventory.images.iter().filter(|_| kind == Kind::Image);
+    let images = images.filter_map(|it| explain(&it.id, &it.name, &|| settings.images.explain(it)));
+    let unreadable = inventory.unreadable.iter().filter(|it| it.kind == kind).filter_map(|it| {
+        explain(&it.id, &it.name, &|| {
+            vec![Ruling::new("readable", Err(it.reason.because(&it.message)))]
+        })
+    });
+    flavors.chain(images).chain(unreadable).take(MAX_NAMESAKES).collect()
 }

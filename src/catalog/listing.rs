@@ -1,7 +1,9 @@
 //! Lists that are serialized once, when they change, rather than on each request.
 
+use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use flate2::Compression;
@@ -10,24 +12,51 @@ use serde::Serialize;
 
 use crate::domain::text::fingerprint;
 
+/// How many filtered bodies of one listing are kept compressed. Callers choose the filters.
+const KEPT_FILTERS: usize = 8;
+
 /// A JSON reply.
 #[derive(Clone, Debug)]
 pub struct Body {
     pub json: Bytes,
     /// Equal for equal content, on every replica and after a restart.
     pub version: String,
-    gzip: Option<Bytes>,
+    gzip: Gzip,
 }
+
+/// Where a body's compressed form comes from.
+#[derive(Clone, Debug)]
+enum Gzip {
+    Ready(Bytes),
+    Recent(Arc<Recent>),
+    Afresh,
+}
+
+/// Compressed bodies with their versions, newest first.
+type Recent = Mutex<VecDeque<(String, Bytes)>>;
 
 impl Body {
     pub fn of(value: &impl Serialize) -> Self {
         let mut json = Vec::new();
         append_json(&mut json, value);
-        Self { version: fingerprint([&json]), json: json.into(), gzip: None }
+        Self { version: fingerprint([&json]), json: json.into(), gzip: Gzip::Afresh }
     }
 
     pub fn gzip(&self) -> Bytes {
-        self.gzip.clone().unwrap_or_else(|| compress(&self.json, Compression::fast()))
+        let afresh = || compress(&self.json, Compression::fast());
+        let recent = match &self.gzip {
+            Gzip::Ready(bytes) => return bytes.clone(),
+            Gzip::Afresh => return afresh(),
+            Gzip::Recent(recent) => || recent.lock().unwrap_or_else(PoisonError::into_inner),
+        };
+        if let Some((_, bytes)) = recent().iter().find(|(version, _)| *version == self.version) {
+            return bytes.clone();
+        }
+        let bytes = afresh();
+        let mut recent = recent();
+        recent.push_front((self.version.clone(), bytes.clone()));
+        recent.truncate(KEPT_FILTERS);
+        bytes
     }
 }
 
@@ -38,18 +67,21 @@ pub struct Listing<T> {
     /// Where each item is in the body.
     spans: Vec<Range<usize>>,
     body: Body,
+    recent: Arc<Recent>,
 }
 
 impl<T> Listing<T> {
-    pub(super) fn new<Wire: Serialize>(items: Vec<T>, to_wire: impl Fn(&T) -> Wire) -> Self {
+    pub(super) fn new<Wire: Serialize>(mut items: Vec<T>, to_wire: impl Fn(&T) -> Wire) -> Self {
+        items.shrink_to_fit();
         let mut spans = Vec::with_capacity(items.len());
-        let json = array(&items, |json, item| {
+        let json = array(&items, 0, |json, item| {
             let start = json.len();
             append_json(json, &to_wire(item));
             spans.push(start..json.len());
         });
-        let gzip = Some(compress(&json, Compression::default()));
-        Self { items, spans, body: Body { version: fingerprint([&json]), json, gzip } }
+        let gzip = Gzip::Ready(compress(&json, Compression::default()));
+        let body = Body { version: fingerprint([&json]), json, gzip };
+        Self { items, spans, body, recent: Arc::default() }
     }
 
     pub fn items(&self) -> &[T] {
@@ -67,14 +99,24 @@ impl<T> Listing<T> {
         if !chosen.contains(&0) {
             return self.body();
         }
-        let spans = self.spans.iter().zip(&chosen).filter(|(_, chosen)| **chosen == 1);
-        let json = array(spans, |json, (span, _)| json.extend(&self.body.json[span.clone()]));
-        Body { json, version: fingerprint([self.body.version.as_bytes(), &chosen]), gzip: None }
+        let spans = self.spans.iter().zip(&chosen).filter(|it| *it.1 == 1).map(|it| it.0.clone());
+        let length = spans.clone().map(|span| span.len() + 1).sum();
+        Body {
+            json: array(spans, length, |json, span| json.extend(&self.body.json[span])),
+            version: fingerprint([self.body.version.as_bytes(), &chosen]),
+            gzip: Gzip::Recent(self.recent.clone()),
+        }
     }
 }
 
-fn array<I: IntoIterator>(items: I, mut append: impl FnMut(&mut Vec<u8>, I::Item)) -> Bytes {
-    let mut json = vec![b'['];
+/// `expected` is the length of the items, with a comma for each.
+fn array<I: IntoIterator>(
+    items: I,
+    expected: usize,
+    mut append: impl FnMut(&mut Vec<u8>, I::Item),
+) -> Bytes {
+    let mut json = Vec::with_capacity(expected + 1);
+    json.push(b'[');
     for item in items {
         if json.len() > 1 {
             json.push(b',');
@@ -82,7 +124,7 @@ fn array<I: IntoIterator>(items: I, mut append: impl FnMut(&mut Vec<u8>, I::Item
         append(&mut json, item);
     }
     json.push(b']');
-    json.into()
+    json.into_boxed_slice().into()
 }
 
 fn append_json(json: &mut Vec<u8>, value: &impl Serialize) {
@@ -91,7 +133,8 @@ fn append_json(json: &mut Vec<u8>, value: &impl Serialize) {
 
 fn compress(json: &[u8], level: Compression) -> Bytes {
     let mut encoder = GzEncoder::new(Vec::new(), level);
-    encoder.write_all(json).and_then(|()| encoder.finish()).expect("memory takes any write").into()
+    let bytes = encoder.write_all(json).and_then(|()| encoder.finish());
+    bytes.expect("memory takes any write").into_boxed_slice().into()
 }
 
 #[cfg(test)]
@@ -106,5 +149,15 @@ mod tests {
         assert_eq!(listing.filtered(|_| false).json, "[]");
         assert_ne!(odd.version, listing.body().version);
         assert_eq!(listing.filtered(|_| true).version, listing.body().version);
+    }
+
+    #[test]
+    fn only_the_latest_filters_stay_compressed() {
+        let listing = Listing::new((0..100).collect(), |number| *number);
+        let only = |wanted| listing.filtered(|number| *number == wanted).gzip();
+        let all: Vec<Bytes> = (0..100).map(only).collect();
+        assert_eq!(listing.recent.lock().unwrap().len(), KEPT_FILTERS);
+        assert_eq!(only(99).as_ptr(), all[99].as_ptr());
+        assert!(only(0) == all[0] && only(0) != all[99]);
     }
 }

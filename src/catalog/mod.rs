@@ -6,6 +6,8 @@
 mod explain;
 mod gauges;
 mod listing;
+mod pacer;
+mod packed;
 mod refresher;
 mod region;
 mod snapshot;
@@ -19,6 +21,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 pub use self::listing::{Body, Listing};
+use self::pacer::Pacer;
 use self::refresher::Refresher;
 pub use self::region::{Region, Unusable};
 pub use self::snapshot::Snapshot;
@@ -37,9 +40,15 @@ pub struct Timing {
 pub struct Catalog {
     /// Empty until the source of Regions has been read once.
     slots: ArcSwapOption<BTreeMap<String, Arc<ArcSwap<Region>>>>,
+    shared: Arc<Shared>,
+}
+
+/// What the regions' tasks have in common.
+struct Shared {
     connector: Arc<dyn Connector>,
     metrics: Arc<Metrics>,
     timing: Timing,
+    pacer: Pacer,
 }
 
 /// A region's running task.
@@ -51,7 +60,8 @@ struct Worker {
 
 impl Catalog {
     pub fn new(connector: Arc<dyn Connector>, metrics: Arc<Metrics>, timing: Timing) -> Self {
-        Self { slots: ArcSwapOption::empty(), connector, metrics, timing }
+        let shared = Arc::new(Shared { connector, metrics, timing, pacer: Pacer::default() });
+        Self { slots: ArcSwapOption::empty(), shared }
     }
 
     /// Whether the set of regions is known. It says nothing of their health.
@@ -114,9 +124,43 @@ impl Catalog {
 
     fn start(&self, declaration: &Declaration, tasks: &mut JoinSet<()>) -> Worker {
         let (sender, receiver) = watch::channel(declaration.clone());
-        let (connector, metrics) = (self.connector.clone(), self.metrics.clone());
-        let refresher = Refresher::new(declaration, connector, metrics, self.timing);
+        let refresher = Refresher::new(declaration, self.shared.clone());
         let slot = refresher.slot();
         Worker { declaration: sender, slot, task: tasks.spawn(refresher.run(receiver)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::crd::{SecretData, declare};
+    use crate::domain::region::{Account, Site};
+    use crate::ports::{Cloud, CloudError};
+
+    struct Faulty;
+
+    impl Connector for Faulty {
+        fn connect(&self, _: &Site, _: &Account) -> Result<Cloud, CloudError> {
+            panic!("a fault")
+        }
+    }
+
+    #[tokio::test]
+    async fn a_regions_task_that_dies_ends_the_catalog() {
+        let openstack = json!({"endpoint": "https://a", "serviceAccountSecret": {"name": "a"}});
+        let spec = json!({"provider": "openstack", "openstack": openstack});
+        let secret = json!({"stringData": {"domain-id": "d", "user-id": "u", "password": "p"}});
+        let region = json!({"metadata": {"name": "a"}, "spec": spec});
+        let region =
+            declare(&region, Default::default(), |_| Ok(SecretData::from_manifest(&secret)));
+
+        let (source, declared) = mpsc::channel(1);
+        source.send(vec![region]).await.unwrap();
+        let hour = Duration::from_hours(1);
+        let timing = Timing { refresh_interval: hour, max_stale: hour };
+        let catalog = Catalog::new(Arc::new(Faulty), Arc::default(), timing);
+        tokio::time::timeout(Duration::from_mins(1), catalog.follow(declared)).await.unwrap();
     }
 }

@@ -14,16 +14,17 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::{Instrument, info, warn};
 
-use super::{Region, Snapshot, Timing};
+use super::packed::Packed;
+use super::{Region, Shared, Snapshot};
+use crate::background;
 use crate::domain::region::{Account, Declaration, RawInventory, Settings, Site};
 use crate::domain::signature::Verdicts;
-use crate::ports::{CloudError, Connector};
-use crate::telemetry::metrics::Metrics;
+use crate::ports::CloudError;
 use crate::telemetry::traces::TRACE;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 
-type Fetched = Result<RawInventory, CloudError>;
+type Fetched = Result<Packed<RawInventory>, CloudError>;
 
 pub struct Refresher {
     /// The next state to publish.
@@ -35,19 +36,12 @@ pub struct Refresher {
     opened: Option<(Site, Account)>,
     verdicts: Verdicts,
     retry_delay: Duration,
-    connector: Arc<dyn Connector>,
-    metrics: Arc<Metrics>,
-    refresh_interval: Duration,
+    shared: Arc<Shared>,
 }
 
 impl Refresher {
-    pub fn new(
-        declaration: &Declaration,
-        connector: Arc<dyn Connector>,
-        metrics: Arc<Metrics>,
-        timing: Timing,
-    ) -> Self {
-        let region = Region::starting(declaration.meta.clone(), timing.max_stale);
+    pub fn new(declaration: &Declaration, shared: Arc<Shared>) -> Self {
+        let region = Region::starting(declaration.meta.clone(), shared.timing.max_stale);
         Self {
             slot: Arc::new(ArcSwap::from_pointee(region.clone())),
             region,
@@ -55,9 +49,7 @@ impl Refresher {
             opened: None,
             verdicts: Verdicts::default(),
             retry_delay: FIRST_RETRY,
-            connector,
-            metrics,
-            refresh_interval: timing.refresh_interval,
+            shared,
         }
     }
 
@@ -88,11 +80,12 @@ impl Refresher {
 
     fn fetch_after(&self, delay: Duration) -> BoxFuture<'static, Fetched> {
         let Some(cloud) = self.region.cloud.clone() else { return std::future::pending().boxed() };
-        let region = self.region.meta.id.clone();
+        let (region, shared) = (self.region.meta.id.clone(), self.shared.clone());
         Box::pin(async move {
             tokio::time::sleep(delay).await;
             let trace = tracing::info_span!(target: TRACE, parent: None, "refresh", region);
-            cloud.inventory.fetch().instrument(trace).await
+            let inventory = shared.pacer.pace(cloud.inventory.fetch().instrument(trace)).await?;
+            Ok(background::compute(move || Packed::new(&inventory)).await)
         })
     }
 
@@ -161,7 +154,8 @@ impl Refresher {
             }
         }
         let account = account?;
-        let cloud = self.connector.connect(site, &account).map_err(|error| error.to_string())?;
+        let cloud =
+            self.shared.connector.connect(site, &account).map_err(|error| error.to_string())?;
         self.region.cloud = Some(cloud);
         self.opened = Some((site.clone(), account));
         self.retry_delay = FIRST_RETRY;
@@ -176,12 +170,12 @@ impl Refresher {
                     info!("region is available");
                 }
                 self.region.observed = Some((Timestamp::now(), Instant::now()));
-                if self.region.inventory.as_deref() != Some(&inventory) {
-                    self.region.inventory = Some(Arc::new(inventory));
+                if self.region.inventory.as_ref() != Some(&inventory) {
+                    self.region.inventory = Some(inventory);
                     self.rebuild().await;
                 }
                 self.retry_delay = FIRST_RETRY;
-                self.refresh_interval
+                self.shared.timing.refresh_interval
             }
             Err(error) => {
                 let error = error.to_string();
@@ -189,7 +183,7 @@ impl Refresher {
                     warn!(error, "refresh failed");
                 }
                 self.region.refresh_error = Some(error);
-                let delay = self.retry_delay.min(self.refresh_interval);
+                let delay = self.retry_delay.min(self.shared.timing.refresh_interval);
                 self.retry_delay = delay * 2;
                 delay
             }
@@ -204,15 +198,11 @@ impl Refresher {
         else {
             return;
         };
-        let mut verdicts = std::mem::take(&mut self.verdicts);
-        let build = move || (Snapshot::build(&inventory, &settings, &mut verdicts), verdicts);
-        let (snapshot, verdicts) = match tokio::task::spawn_blocking(build).await {
-            Ok(built) => built,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            Err(_shutting_down) => return,
-        };
+        let verdicts = std::mem::take(&mut self.verdicts);
+        let build = move || (Snapshot::build(&inventory.unpack(), &settings, &verdicts), verdicts);
+        let (snapshot, verdicts) = background::compute(build).await;
         self.verdicts = verdicts;
-        self.metrics.signatures_checked(self.verdicts.end_pass());
+        self.shared.metrics.signatures_checked(self.verdicts.end_pass());
         for warning in &snapshot.warnings {
             if before.as_ref().is_none_or(|before| !before.warnings.contains(warning)) {
                 warn!(warning, "flavor has a doubtful GPU count");

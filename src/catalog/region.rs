@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Snapshot;
+use super::packed::Packed;
 use crate::api::{self, ProvisioningStatus};
 use crate::domain::region::{Meta, RawInventory, Settings};
 use crate::ports::Cloud;
@@ -20,7 +21,7 @@ pub struct Region {
     pub(super) settings: Option<Arc<Settings>>,
     pub(super) cloud: Option<Cloud>,
     /// What the snapshot was built from.
-    pub(super) inventory: Option<Arc<RawInventory>>,
+    pub(super) inventory: Option<Packed<RawInventory>>,
     pub(super) snapshot: Option<Arc<Snapshot>>,
     /// When the snapshot's inventory was read, by the wall clock and by a clock that cannot jump.
     pub(super) observed: Option<(Timestamp, Instant)>,

@@ -2,6 +2,7 @@
 
 use super::Listing;
 use crate::api::catalog as wire;
+use crate::background;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::Image;
@@ -24,7 +25,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// The same inventory and settings always give the same snapshot.
-    pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &mut Verdicts) -> Self {
+    pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &Verdicts) -> Self {
         let mut exclusions = inventory.unreadable.clone();
         let mut warnings = Vec::new();
 
@@ -36,8 +37,9 @@ impl Snapshot {
             }
         }
         let mut images = Vec::new();
-        for raw in &inventory.images {
-            match settings.images.judge(raw, verdicts) {
+        let judged = background::map(&inventory.images, |raw| settings.images.judge(raw, verdicts));
+        for (raw, judged) in inventory.images.iter().zip(judged) {
+            match judged {
                 Ok(image) => images.push(image),
                 Err(rejection) => exclusions.push(rejection.of(Kind::Image, &raw.id, &raw.name)),
             }

@@ -108,11 +108,7 @@ impl Check {
             return findings;
         };
         findings.extend(review(&inventory, settings));
-        findings.extend(summarize(&Snapshot::build(
-            &inventory,
-            settings,
-            &mut Verdicts::default(),
-        )));
+        findings.extend(summarize(&Snapshot::build(&inventory, settings, &Verdicts::default())));
         if settings.images.keys.is_empty() {
             findings
                 .push(Severity::Ok.of("keys", "none is configured, so no signature is checked"));

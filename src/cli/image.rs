@@ -197,7 +197,7 @@ impl Verify {
         let fetch = async { self.login.log_in().await?.image(&self.image).await };
         let image = with_progress("Reading", fetch).await?;
 
-        let verdicts = &mut Verdicts::default();
+        let verdicts = &Verdicts::default();
         let checks = [
             (Coverage::Id, policy.check_id(&image, verdicts)),
             (Coverage::Content, policy.check_content(&image, verdicts)),

@@ -41,7 +41,7 @@ impl Cluster {
         };
         let mut counts = BTreeMap::new();
         for record in records {
-            *counts.entry(record.region).or_insert(0) += 1;
+            *counts.entry(record.region.clone()).or_insert(0) += 1;
         }
         let mut errors = Vec::new();
         for (name, object) in objects {

@@ -1,5 +1,6 @@
 //! [`Store`] on Identity resources.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,6 +19,7 @@ use crate::ports::{Lock, Store, StoreError};
 
 /// People and other controllers edit labels and specs, which is no conflict over the record.
 const EDIT_TRIES: usize = 5;
+const PAGE_SIZE: u32 = 500;
 
 pub struct ClusterStore {
     installation: String,
@@ -108,21 +110,31 @@ impl Store for ClusterStore {
         if !is_plain_name(region) {
             return Ok(Vec::new());
         }
-        let selector = ListParams::default().labels(&format!("{}={region}", objects::REGION_LABEL));
-        let listed = call(self.mirror.api().list(&selector)).await?.into_iter();
-        let records =
-            listed.filter_map(|it| objects::record(&objects::parse(serde_json::json!(it)).ok()?));
-        Ok(records.filter(|record| record.region == region).collect())
+        let selector = format!("{}={region}", objects::REGION_LABEL);
+        let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
+        let mut records = Vec::new();
+        loop {
+            let listed = call(self.mirror.api().list(&page)).await?;
+            let parsed =
+                listed.items.iter().filter_map(|it| objects::parse(serde_json::json!(it)).ok());
+            records.extend(
+                parsed.filter_map(|it| objects::record(&it)).filter(|it| it.region == region),
+            );
+            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(records);
+            }
+        }
     }
 
-    async fn overview(&self) -> Result<Vec<Record>, StoreError> {
+    async fn overview(&self) -> Result<Vec<Arc<Record>>, StoreError> {
         let all = self.mirror.objects().map_err(StoreError::Unavailable)?;
         if self.mirror.is_behind() {
             return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
         }
         Ok(all
             .values()
-            .filter_map(|object| objects::record(object.as_ref().as_ref().ok()?))
+            .filter_map(|object| objects::record(object.as_ref().as_ref().ok()?).map(Arc::new))
             .collect())
     }
 

@@ -19,6 +19,9 @@ use crate::domain::signature::PublicKey;
 use crate::domain::text::{is_loopback, is_uuid, unwrap_pem};
 use crate::domain::units::parse_bytes;
 
+/// Each compiled expression may take a megabyte.
+const MAX_DESCRIPTORS: usize = 128;
+
 /// Errors name the field by its full path.
 pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, String> {
     let mut settings = || {
@@ -90,6 +93,11 @@ fn identities(spec: &OpenStack) -> Result<IdentityPolicy, String> {
 }
 
 fn flavors(compute: &Compute) -> Result<FlavorPolicy, String> {
+    if compute.gpu_descriptors.len() > MAX_DESCRIPTORS {
+        return Err(format!(
+            "gpuDescriptors can have at most {MAX_DESCRIPTORS} entries; merge some"
+        ));
+    }
     let descriptors = compute.gpu_descriptors.iter().enumerate().map(|(index, spec)| {
         descriptor(spec).map_err(|error| format!("gpuDescriptors[{index}].{error}"))
     });

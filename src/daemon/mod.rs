@@ -29,6 +29,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 
 /// Runs until a signal, or until a part that it cannot do without stops.
 pub async fn run(config: Serve) -> anyhow::Result<()> {
+    process::allow_more_files();
     let needs_cluster = config.kubernetes || config.auth.token_review_audience.is_some();
     let cluster = if needs_cluster { Some(crate::cluster::client().await?) } else { None };
     let authenticator = Sources::open(&config.auth, cluster.clone())?;
@@ -62,12 +63,13 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
         http::serve(admin_listener, None, http::admin(app.clone()), CancellationToken::new());
     tasks.spawn("the admin server", probes);
     let routes = http::api(app.clone(), &config.cors_origins);
-    let api = tokio::spawn(http::serve(api_listener, tls, routes, app.draining.clone()));
+    let mut api = tokio::spawn(http::serve(api_listener, tls, routes, app.draining.clone()));
 
     let outcome = tokio::select! {
         () = signals.next() => Ok(()),
         error = tasks.failure() => Err(error),
         _ = &mut background => bail!("the background work stopped"),
+        _ = &mut api => bail!("the API's server stopped"),
     };
     info!("draining");
     app.draining.cancel();

@@ -1,8 +1,17 @@
 //! What keeps the process running, and what ends it.
 
 use anyhow::anyhow;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
+
+/// With the usual 1,024, connections would use up the files long before they met their own limit.
+pub fn allow_more_files() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "the limit on open files stays as it is");
+    }
+}
 
 /// Tasks that must run for as long as the process does.
 #[derive(Default)]
@@ -39,5 +48,22 @@ impl Signals {
             _ = self.0.recv() => {}
             _ = self.1.recv() => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_ends_or_panics_is_a_failure() {
+        let mut tasks = Tasks::default();
+        tasks.spawn("the lasting one", pending::<()>());
+        tasks.spawn("the brief one", async {});
+        assert_eq!(tasks.failure().await.to_string(), "the brief one stopped");
+        tasks.spawn("the faulty one", async { panic!("a fault") });
+        assert!(tasks.failure().await.to_string().contains("a fault"));
     }
 }

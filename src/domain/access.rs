@@ -14,7 +14,7 @@ use serde::Deserialize;
     PartialOrd,
     Ord,
     strum::Display,
-    strum::EnumIter,
+    strum::EnumString,
     strum::FromRepr,
     Deserialize,
 )]

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use strum::IntoEnumIterator;
 
 use super::access::{Caller, Role};
 
@@ -85,8 +84,7 @@ impl Bindings {
     pub fn resolve(&self, principal: &Principal) -> Caller {
         let groups = principal.groups.iter().filter(|_| self.default_groups != Some(false));
         let named = groups.filter_map(|group| group.strip_prefix("regiond:"));
-        let mut role =
-            named.filter_map(|name| Role::iter().find(|it| it.to_string() == name)).max();
+        let mut role = named.filter_map(|name| name.parse().ok()).max();
         let mut organizations = BTreeSet::new();
         for binding in self.bindings.iter().filter(|binding| binding.applies_to(principal)) {
             role = role.max(binding.role);

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::exclusion::{Reason, Rejection};
 use super::gpu::{self, Descriptor, Gpus, Tally};
 use super::rule::{self, Rule, Ruling, membership};
 use super::units::MIB;
 
 /// A flavor as the cloud lists it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawFlavor {
     pub id: String,
     pub name: String,

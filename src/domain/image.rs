@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 pub use self::policy::{Coverage, ImagePolicy, Verified};
 use super::flavor::{Flavor, is_wanted};
@@ -18,7 +19,7 @@ pub const VERSION_PROPERTIES: [&str; 4] =
     ["k8s", "unikorn:package:kubernetes", "unikorn:kubernetes_version", "kube_version"];
 
 /// An image as the cloud lists it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawImage {
     pub id: String,
     pub name: String,

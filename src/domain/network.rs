@@ -1,7 +1,9 @@
 //! Which external networks clusters may use.
 
+use serde::{Deserialize, Serialize};
+
 /// An external network as the cloud lists it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Network {
     pub id: String,
     pub name: String,

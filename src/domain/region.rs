@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::access::Audience;
@@ -113,7 +114,7 @@ impl Account {
 }
 
 /// All that a cloud lists, before any rule is applied.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawInventory {
     pub flavors: Vec<RawFlavor>,
     pub images: Vec<RawImage>,

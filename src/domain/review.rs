@@ -57,7 +57,7 @@ pub fn review(inventory: &RawInventory, settings: &Settings) -> Vec<Finding> {
     }
     for key in &settings.images.keys {
         let alone = ImagePolicy { keys: vec![key.clone()], ..settings.images.clone() };
-        let verifies = |image| alone.check_signature(image, &mut Verdicts::default()).is_ok();
+        let verifies = |image| alone.check_signature(image, &Verdicts::default()).is_ok();
         findings.push(match inventory.images.iter().filter(|image| verifies(image)).count() {
             0 => Severity::Warning.of(
                 "keys",

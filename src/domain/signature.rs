@@ -1,13 +1,14 @@
 //! Image signatures: ECDSA over SHA-256, on P-256, P-384 or P-521.
 
 use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 
 use aws_lc_rs::signature::{ECDSA_P384_SHA256_ASN1, ECDSA_P521_SHA256_ASN1, ParsedPublicKey};
 use p256::ecdsa::signature::Verifier as _;
 use p256::pkcs8::{ObjectIdentifier, SubjectPublicKeyInfoRef};
 use sha2::{Digest, Sha256};
 
-use super::text::{decode_base64, fingerprint, hex, unwrap_pem};
+use super::text::{decode_base64, digest, hex, unwrap_pem};
 
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
@@ -113,34 +114,33 @@ pub(super) fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
 /// Remembers verdicts from one pass over the images to the next, since checks are slow.
 #[derive(Debug, Default)]
 pub struct Verdicts {
-    earlier: HashMap<String, bool>,
-    current: HashMap<String, bool>,
-    checks: u64,
+    earlier: HashMap<[u8; 16], bool>,
+    current: Mutex<HashMap<[u8; 16], bool>>,
 }
 
 impl Verdicts {
     /// The first of `keys` that made `signature` over `message`.
     pub fn signer<'a>(
-        &mut self,
+        &self,
         keys: &'a [PublicKey],
         message: &[u8],
         signature: &str,
     ) -> Option<&'a PublicKey> {
         keys.iter().find(|key| {
-            let question = fingerprint([key.id.as_bytes(), message, signature.as_bytes()]);
-            let verdict = self.earlier.get(&question).copied().unwrap_or_else(|| {
-                self.checks += 1;
-                key.verifies(message, signature)
-            });
-            self.current.insert(question, verdict);
+            let question = digest([key.id.as_bytes(), message, signature.as_bytes()]);
+            let earlier = self.earlier.get(&question).copied();
+            let verdict = earlier.unwrap_or_else(|| key.verifies(message, signature));
+            self.current.lock().unwrap_or_else(PoisonError::into_inner).insert(question, verdict);
             verdict
         })
     }
 
     /// Forgets what this pass did not ask about, and returns how many checks it had to make.
     pub fn end_pass(&mut self) -> u64 {
-        self.earlier = std::mem::take(&mut self.current);
-        std::mem::take(&mut self.checks)
+        let current = std::mem::take(&mut self.current).into_inner().unwrap_or_default();
+        let checks = current.keys().filter(|it| !self.earlier.contains_key(*it)).count();
+        self.earlier = current;
+        checks as u64
     }
 }
 

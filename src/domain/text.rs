@@ -31,7 +31,12 @@ pub fn decode_base64_text(text: &str) -> Option<String> {
 
 /// Bytes in lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let mut text = String::with_capacity(2 * bytes.len());
+    for byte in bytes {
+        text.extend([byte >> 4, byte & 15].map(|digit| char::from(DIGITS[usize::from(digit)])));
+    }
+    text
 }
 
 /// Accepts PEM as it is or wrapped in base64, as Kubernetes resources carry it.
@@ -43,14 +48,20 @@ pub fn unwrap_pem(text: &str) -> Option<String> {
     decode_base64_text(text).filter(|text| is_pem(text))
 }
 
-/// 128 bits of SHA-256 in hex. Parts are framed by length, so `ab, c` differs from `a, bc`.
-pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+/// 128 bits of SHA-256. Parts are framed by length, so `ab, c` differs from `a, bc`.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> [u8; 16] {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.as_ref().len() as u64).to_be_bytes());
         hash.update(part);
     }
-    hex(&hash.finalize()[..16])
+    let whole = hash.finalize();
+    std::array::from_fn(|index| whole[index])
+}
+
+/// A [`digest`] in hexadecimal.
+pub fn fingerprint<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    hex(&digest(parts))
 }
 
 /// The candidate that `word` is most likely a misspelling of.

@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use secrecy::SecretString;
 
-use super::observe::RequestId;
+use super::observe::{CallerName, RequestId};
 use super::{App, Error};
 use crate::catalog::Region;
 use crate::domain::access::{Caller, Role};
@@ -58,6 +58,7 @@ pub async fn authenticate(
         Some(authenticator) => authenticator.authenticate(&bearer(request.headers())?).await?,
     };
     tracing::Span::current().record("caller", &caller.name);
+    let name = CallerName(caller.name.clone());
     request.extensions_mut().insert(caller);
     if !app.catalog.is_loaded() {
         return Err(Error::new(
@@ -65,7 +66,11 @@ pub async fn authenticate(
             "the Regions are still being read",
         ));
     }
-    Ok(next.run(request).await)
+    let mut response = next.run(request).await;
+    if !response.status().is_success() {
+        response.extensions_mut().insert(name);
+    }
+    Ok(response)
 }
 
 fn bearer(headers: &HeaderMap) -> Result<SecretString, AuthError> {

@@ -172,5 +172,5 @@ async fn explain(
     Holding(actor): Admin,
     Target(id, query): Target<String, ExplanationQuery>,
 ) -> Result<Json<Vec<Explanation>>, Error> {
-    Ok(Json(app.region(&actor.caller, &id)?.explain(query.kind, &query.name)?))
+    Ok(Json(app.region(&actor.caller, &id)?.explain(query.kind, query.name).await?))
 }

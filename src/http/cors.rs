@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::header::{
-    AGE, AUTHORIZATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LOCATION, RETRY_AFTER,
+    AGE, AUTHORIZATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LINK, LOCATION, RETRY_AFTER,
 };
 use axum::http::{HeaderName, HeaderValue, Method};
 use tower_http::cors::CorsLayer;
@@ -24,6 +24,6 @@ pub fn layer(origins: &[HeaderValue]) -> CorsLayer {
         .allow_origin(origins.to_vec())
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers([AUTHORIZATION, CONTENT_TYPE, IF_NONE_MATCH, REQUEST_ID, idempotency_key])
-        .expose_headers([AGE, ETAG, LOCATION, RETRY_AFTER, REQUEST_ID])
+        .expose_headers([AGE, ETAG, LINK, LOCATION, RETRY_AFTER, REQUEST_ID])
         .max_age(Duration::from_mins(10))
 }

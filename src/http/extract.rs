@@ -2,18 +2,25 @@
 
 use std::time::Duration;
 
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
+use http_body_util::LengthLimitError;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 
 use super::Error;
 use crate::domain::text::excerpt;
 
 const LARGEST_BODY: usize = 512 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Usual bodies need no turn, so large ones that arrive slowly cannot keep them out.
+const SMALL_BODY: u64 = 16 << 10;
+
+static LARGE_BODIES: Semaphore = Semaphore::const_new(64);
 
 /// A route's path segments and its query. They come as one, so that no route ignores its query.
 pub struct Target<P, Q = NoQuery>(pub P, pub Q);
@@ -51,15 +58,7 @@ impl<T: DeserializeOwned + Default, S: Send + Sync> FromRequest<S> for JsonBody<
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
         let (parts, body) = request.into_parts();
-        let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY));
-        let bytes = read.await.map_err(|_| Error::invalid("the body took over 10 s to arrive"))?;
-        let bytes = bytes.map_err(|error| {
-            if !error.into_inner().is::<http_body_util::LengthLimitError>() {
-                return Error::invalid("the body broke off; send the request again");
-            }
-            let message = format!("the body must be at most {} KiB", LARGEST_BODY >> 10);
-            Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
-        })?;
+        let bytes = read(body).await?;
         if bytes.is_empty() {
             return Ok(Self(T::default()));
         }
@@ -80,4 +79,21 @@ impl<T: DeserializeOwned + Default, S: Send + Sync> FromRequest<S> for JsonBody<
             serde_path_to_error::deserialize(serde_json::Value::Object(object.unwrap_or_default()));
         body.map(Self).map_err(|error| invalid(error.to_string()))
     }
+}
+
+async fn read(body: Body) -> Result<Bytes, Error> {
+    let is_small = body.size_hint().upper().is_some_and(|length| length <= SMALL_BODY);
+    let _turn = (!is_small).then(|| LARGE_BODIES.try_acquire()).transpose().map_err(|_| {
+        let message = "too many large bodies are arriving at once; try again shortly";
+        Error::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    })?;
+    let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY));
+    let bytes = read.await.map_err(|_| Error::invalid("the body took over 10 s to arrive"))?;
+    bytes.map_err(|error| {
+        if !error.into_inner().is::<LengthLimitError>() {
+            return Error::invalid("the body broke off; send the request again");
+        }
+        let message = format!("the body must be at most {} KiB", LARGEST_BODY >> 10);
+        Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    })
 }

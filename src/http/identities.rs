@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header::LOCATION;
+use axum::http::header::{LINK, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
@@ -18,10 +18,12 @@ use super::access::{Holding, Provisioner};
 use super::extract::{JsonBody, Target};
 use super::listing::respond;
 use super::{App, Error};
-use crate::api::identity::{Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest};
+use crate::api::identity::{
+    Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest, PageQuery,
+};
 use crate::catalog::Body;
 use crate::domain::identity::Identity as Record;
-use crate::identity::{Order, parse_ttl};
+use crate::identity::{Order, Page, parse_ttl};
 use crate::ports::Issued;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
@@ -60,8 +62,10 @@ async fn create_identity(
 }
 
 /// Lists the caller's identities, or everyone's for an admin, oldest first.
+///
+/// With `limit`, a reply that is not the last has a `Link` header whose `next` leads on.
 #[utoipa::path(get, path = "/regions/{region}/identities", tag = "identities",
-    params(("region" = String, Path)),
+    params(("region" = String, Path), PageQuery),
     responses(
         (status = 200, description = "The identities.", body = [Identity]),
         (status = 304, description = "Unchanged."),
@@ -70,13 +74,16 @@ async fn create_identity(
 async fn list_identities(
     State(app): State<Arc<App>>,
     Holding(actor): Provisioner,
-    Target(region, _): Target<String>,
+    Target(region, query): Target<String, PageQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
     let has_region = app.region_or_remains(&actor.caller, &region).await?;
-    let records = app.identities.list(&actor.caller, &region).await?.into_iter();
-    let identities: Vec<_> = records.map(|record| Identity::new(record, has_region)).collect();
-    Ok(respond(&headers, Body::of(&identities), None))
+    let Page { items, next } = app.identities.page(&actor.caller, &region, &query).await?;
+    let identities: Vec<_> = items.into_iter().map(|it| Identity::new(it, has_region)).collect();
+    let link = next
+        .zip(query.limit)
+        .map(|(after, limit)| [(LINK, format!("<?limit={limit}&after={after}>; rel=\"next\""))]);
+    Ok((link, respond(&headers, Body::of(&identities), None)).into_response())
 }
 
 /// Reads one identity.

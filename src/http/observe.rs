@@ -8,9 +8,10 @@ use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderName, HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::Response;
-use tracing::{Instrument, debug, field, info, warn};
+use tracing::{Instrument, Level, Span, debug, field, info, warn};
 
 use super::App;
+use crate::domain::text::hex;
 use crate::telemetry::traces::{self, TRACE};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -19,22 +20,30 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 #[derive(Clone)]
 pub struct RequestId(pub String);
 
+/// On a failed reply: who it was for.
+#[derive(Clone)]
+pub struct CallerName(pub String);
+
 pub async fn observe(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Response {
     let started = Instant::now();
     let id = request_id(&request);
     // Only the route's pattern is recorded: a path or a query can hold whatever a caller pasted.
     let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("unmatched", MatchedPath::as_str);
-    let method = match *request.method() {
-        Method::GET => "GET",
-        Method::HEAD => "HEAD",
-        Method::POST => "POST",
-        Method::DELETE => "DELETE",
-        _ => "other",
+    let (method, is_read) = match *request.method() {
+        Method::GET => ("GET", true),
+        Method::HEAD => ("HEAD", true),
+        Method::POST => ("POST", false),
+        Method::DELETE => ("DELETE", false),
+        _ => ("other", false),
     };
     // At this level the span is there for warnings and errors too, whatever the log level.
-    let span =
-        tracing::error_span!("request", request_id = id, method, route, caller = field::Empty);
+    let open_span = |caller: Option<&str>| {
+        tracing::error_span!("request", request_id = id, method, route, caller)
+    };
+    // A span costs more than the rest of a listing, so a read gets one only if it is logged.
+    let is_logged = !is_read || tracing::enabled!(Level::DEBUG);
+    let mut span = if is_logged { open_span(None) } else { Span::none() };
     let trace = tracing::info_span!(
         target: TRACE,
         "request",
@@ -47,13 +56,17 @@ pub async fn observe(State(app): State<Arc<App>>, mut request: Request, next: Ne
     request.extensions_mut().insert(RequestId(id.clone()));
 
     let mut response = next.run(request).instrument(span.clone()).instrument(trace.clone()).await;
+
     let (status, took) = (response.status().as_u16(), started.elapsed());
     trace.record("http.response.status_code", i64::from(status));
     app.metrics.api_request(method, route, status, took);
+    if !is_logged && status >= 400 {
+        span = open_span(response.extensions().get().map(|CallerName(name)| name.as_str()));
+    }
     let seconds = took.as_secs_f64();
-    span.in_scope(|| match (method, status) {
-        (_, 500..) => warn!(status, seconds, "request"),
-        ("GET" | "HEAD", ..400) => debug!(status, seconds, "request"),
+    span.in_scope(|| match status {
+        500.. => warn!(status, seconds, "request"),
+        ..400 if is_read => debug!(status, seconds, "request"),
         _ => info!(status, seconds, "request"),
     });
 
@@ -71,6 +84,6 @@ fn request_id(request: &Request) -> String {
     let given = request.headers().get(REQUEST_ID).and_then(|value| value.to_str().ok());
     match given.filter(|id| (1..=64).contains(&id.len()) && id.bytes().all(is_plain)) {
         Some(id) => id.to_owned(),
-        None => format!("{:032x}", fastrand::u128(..)),
+        None => hex(&fastrand::u128(..).to_ne_bytes()),
     }
 }

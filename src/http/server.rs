@@ -4,24 +4,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::StatusCode;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
+use super::Error;
 use crate::reload::Reloaded;
 
 const MAX_CONNECTIONS: usize = 4096;
+/// This many more are told that the server is full. Any beyond are just closed.
+const MAX_REFUSALS: usize = 256;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_HEAD: usize = 64 << 10;
 /// It also ends idle connections, so it outlasts the minute for which proxies keep theirs.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// How long a client may take none of a reply.
+#[cfg(target_os = "linux")]
+const STALL_TIMEOUT_MS: u32 = 60_000;
 
 /// Serves until `stop`, then finishes the requests under way.
 pub async fn serve(
@@ -30,12 +38,13 @@ pub async fn serve(
     router: Router,
     stop: CancellationToken,
 ) {
-    let (connections, slots) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(LARGEST_HEAD);
+    let connections = GracefulShutdown::new();
+    let serving = Lane::new(MAX_CONNECTIONS, router, HEAD_TIMEOUT);
+    let mut refusing = Lane::new(MAX_REFUSALS, Router::new().fallback(refuse), REFUSAL_TIMEOUT);
+    refusing.http.keep_alive(false);
+    let lanes = [serving, refusing].map(Arc::new);
 
-    let accept = async || (slots.clone().acquire_owned().await, listener.accept().await);
-    while let Some((slot, accepted)) = stop.run_until_cancelled(accept()).await {
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let stream = match accepted {
             Ok((stream, _)) => stream,
             Err(error) => {
@@ -45,23 +54,10 @@ pub async fn serve(
                 continue;
             }
         };
-        let _ = stream.set_nodelay(true);
-        let service = TowerToHyperService::new(router.clone());
-        let (tls, http, watcher) =
-            (tls.as_ref().map(Reloaded::get), http.clone(), connections.watcher());
+        let Some((lane, slot)) = lanes.iter().find_map(Lane::enter) else { continue };
+        let (tls, watcher) = (tls.as_ref().map(Reloaded::get), connections.watcher());
         tokio::spawn(async move {
-            let served = async {
-                let stream = match tls {
-                    Some(tls) => {
-                        Either::Left(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??)
-                    }
-                    None => Either::Right(stream),
-                };
-                anyhow::Ok(
-                    watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await?,
-                )
-            };
-            if let Err(error) = served.await {
+            if let Err(error) = lane.serve(stream, tls, watcher).await {
                 tracing::debug!(%error, "connection ended");
             }
             drop(slot);
@@ -69,4 +65,46 @@ pub async fn serve(
     }
     drop(listener);
     connections.shutdown().await;
+}
+
+async fn refuse() -> Error {
+    let message = format!("the server has {MAX_CONNECTIONS} connections open; try again shortly");
+    Error::new(StatusCode::SERVICE_UNAVAILABLE, message)
+}
+
+/// One way of treating connections, for a limited number of them.
+struct Lane {
+    slots: Arc<Semaphore>,
+    http: http1::Builder,
+    router: Router,
+}
+
+impl Lane {
+    fn new(slots: usize, router: Router, head_timeout: Duration) -> Self {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(head_timeout).max_buf_size(LARGEST_HEAD);
+        Self { slots: Arc::new(Semaphore::new(slots)), http, router }
+    }
+
+    fn enter(self: &Arc<Self>) -> Option<(Arc<Self>, OwnedSemaphorePermit)> {
+        Some((self.clone(), self.slots.clone().try_acquire_owned().ok()?))
+    }
+
+    async fn serve(
+        &self,
+        stream: TcpStream,
+        tls: Option<Arc<TlsAcceptor>>,
+        watcher: Watcher,
+    ) -> anyhow::Result<()> {
+        stream.set_nodelay(true)?;
+        // Some sandboxes lack the option, which is no reason to turn a client away.
+        #[cfg(target_os = "linux")]
+        let _best_effort = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_TIMEOUT_MS);
+        let stream = match tls {
+            Some(tls) => Either::Left(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??),
+            None => Either::Right(stream),
+        };
+        let service = TowerToHyperService::new(self.router.clone());
+        Ok(watcher.watch(self.http.serve_connection(TokioIo::new(stream), service)).await?)
+    }
 }

@@ -39,10 +39,10 @@ impl Identities {
                 _ => record.phase == Phase::Deprovisioning,
             };
             if can_tell && self.chore(&record).is_some() {
-                due.insert(record.id);
+                due.insert(record.id.clone());
             }
             if region.is_none() {
-                removed.insert(record.region);
+                removed.insert(record.region.clone());
             }
         }
         let mut reported = removed_regions.lock().unwrap_or_else(PoisonError::into_inner);

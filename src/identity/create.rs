@@ -186,7 +186,11 @@ impl Job {
         }
         let tenant = tenancy.sign_in(login, &project_id);
         let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
-        self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
-        self.issue(&*tenant, plan, credential_ttl).await
+        let (group, minted) = tokio::join!(
+            tenant.ensure_server_group(&name, policy),
+            plan.carry_out(&*tenant, credential_ttl)
+        );
+        self.record.server_group_id = Some(group?);
+        self.record_issue(&plan, minted?).await
     }
 }

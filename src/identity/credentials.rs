@@ -77,6 +77,26 @@ pub struct Plan {
     doomed: Vec<String>,
 }
 
+/// A credential that the cloud has made, and that is not yet recorded.
+type Minted = (Credential, Issued);
+
+impl Plan {
+    pub async fn carry_out(
+        &self,
+        tenant: &dyn Tenant,
+        ttl: Option<Duration>,
+    ) -> Result<Minted, Error> {
+        if !self.doomed.is_empty() {
+            tenant.delete_credentials(&self.doomed).await?;
+        }
+        let created = Timestamp::now();
+        let whole_seconds = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
+        let expires = ttl.map(|ttl| later(created, ttl).round(whole_seconds).unwrap_or(created));
+        let issued = tenant.issue_credential(&self.name, expires).await?;
+        Ok((Credential { id: issued.id.clone(), created, expires }, issued))
+    }
+}
+
 impl Job {
     fn check_in_use(&self) -> Result<(), Error> {
         match self.record.phase {
@@ -93,7 +113,7 @@ impl Job {
         let plan = self.plan_credential();
         self.record.attempted = Some(Timestamp::now());
         self.save().await?;
-        self.issue(&*tenant, plan, ttl).await
+        self.record_issue(&plan, plan.carry_out(&*tenant, ttl).await?).await
     }
 
     /// Names the next credential in the record, which must be stored before it is issued.
@@ -111,21 +131,12 @@ impl Job {
     }
 
     /// The last step of a creation or a rotation. A credential is recorded before anyone gets it.
-    pub async fn issue(
+    pub async fn record_issue(
         &mut self,
-        tenant: &dyn Tenant,
-        plan: Plan,
-        ttl: Option<Duration>,
+        plan: &Plan,
+        (credential, issued): Minted,
     ) -> Result<Issued, Error> {
-        if !plan.doomed.is_empty() {
-            tenant.delete_credentials(&plan.doomed).await?;
-        }
-        let created = Timestamp::now();
-        let whole_seconds = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
-        let expires = ttl.map(|ttl| later(created, ttl).round(whole_seconds).unwrap_or(created));
-        let issued = tenant.issue_credential(&plan.name, expires).await?;
-
-        self.record.credentials.push(Credential { id: issued.id.clone(), created, expires });
+        self.record.credentials.push(credential);
         self.record.phase = Phase::Provisioned;
         self.settle(&plan.doomed).await.map(|()| issued)
     }

@@ -16,6 +16,7 @@ mod gauges;
 mod job;
 mod locks;
 mod order;
+mod read;
 pub mod schedule;
 
 use std::collections::BTreeMap;
@@ -30,10 +31,10 @@ pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
 pub use self::order::{Order, parse_ttl};
+pub use self::read::Page;
 use crate::api::identity::Drift;
 use crate::catalog::Catalog;
 use crate::domain::access::Caller;
-use crate::domain::identity::Identity;
 use crate::ports::Store;
 use crate::telemetry::logs::AUDIT;
 use crate::telemetry::metrics::Metrics;
@@ -110,21 +111,6 @@ impl Identities {
             changes: TaskTracker::new(),
             audits: Mutex::default(),
         }
-    }
-
-    /// Another caller's identity is reported as unknown.
-    pub async fn get(&self, caller: &Caller, region: &str, id: &str) -> Result<Identity, Error> {
-        let record = self.store.get(id).await?;
-        let visible = record.filter(|it| it.region == region && caller.manages(&it.owner));
-        visible.ok_or(Error::UnknownIdentity)
-    }
-
-    /// The identities that `caller` manages in a region, oldest first.
-    pub async fn list(&self, caller: &Caller, region: &str) -> Result<Vec<Identity>, Error> {
-        let mut records = self.store.list(region).await?;
-        records.retain(|record| caller.manages(&record.owner));
-        records.sort_by(|a, b| (a.created, &a.id).cmp(&(b.created, &b.id)));
-        Ok(records)
     }
 
     /// Waits for the changes under way, those whose caller has gone included.

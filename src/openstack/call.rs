@@ -8,11 +8,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+use crate::bounded::json_weight;
 use crate::domain::text::excerpt;
 use crate::ports::CloudError;
 
+/// The memory that one reply may take once parsed.
+const HEAVIEST_REPLY: usize = 128 << 20;
+
 /// The services that we call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumIter)]
 #[strum(serialize_all = "lowercase")]
 pub enum Service {
     Keystone,
@@ -97,7 +101,7 @@ impl Call {
 
     /// The failure that `reply` stands for, with the service's own words.
     pub fn failure(&self, reply: &Reply, token: Option<&SecretString>) -> Error {
-        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        let body = self.json(reply).unwrap_or_default();
         // Glance puts `message` at the top; the others nest it under a key that varies.
         let nested = body.as_object().into_iter().flat_map(|fields| fields.values());
         let mut places = std::iter::once(&body).chain(nested);
@@ -137,6 +141,9 @@ impl Call {
     }
 
     pub fn json(&self, reply: &Reply) -> Result<Value, Error> {
+        if json_weight(&reply.body) > HEAVIEST_REPLY {
+            return Err(self.unavailable("gave a reply with too many parts; check the endpoint"));
+        }
         serde_json::from_slice(&reply.body)
             .map_err(|_| self.unavailable("gave a reply that is not JSON; check the endpoint"))
     }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::call::{Error, Service};
-use super::paging::PAGE_SIZE;
+use super::paging::{Decoder, PAGE_SIZE};
 use super::session::Session;
 use crate::domain::exclusion::{Exclusion, Kind, Reason};
 use crate::domain::flavor::RawFlavor;
@@ -61,7 +61,9 @@ impl Inventory for Reader {
 impl Reader {
     async fn flavors(&self) -> Result<Records<RawFlavor>, Error> {
         let call = Service::Nova.get(&["flavors", "detail"]).query("limit", PAGE_SIZE);
-        let decode = |record: Value| match record.is_object() && record["extra_specs"].is_null() {
+        let decode: Decoder<_> = |_, record, _| match record.is_object()
+            && record["extra_specs"].is_null()
+        {
             true => Err(Error::from(CloudError::Refused(
                 "Nova left extra_specs out of its flavors, so GPUs cannot be counted; it needs a \
                  project-scoped token that the policy os_compute_api:os-flavor-extra-specs:index \
@@ -84,7 +86,8 @@ impl Reader {
             return Ok(Vec::new());
         }
         let call = Service::Neutron.get(&["networks"]).query("router:external", "true");
-        let networks = self.0.list_with(&call, "networks", |record| Ok(network(&record))).await?;
+        let networks =
+            self.0.list_with(&call, "networks", |_, record, _| Ok(network(&record))).await?;
         Ok(networks.into_iter().flatten().collect())
     }
 }
@@ -99,8 +102,8 @@ pub async fn all_images(
         call = call.query("owner", owner);
     }
     let call = call.query("limit", PAGE_SIZE);
-    let decode =
-        |record: Value| Ok((read(Kind::Image, &record, image), flag(&record["protected"], false)));
+    let decode: Decoder<_> =
+        |_, record, _| Ok((read(Kind::Image, &record, image), flag(&record["protected"], false)));
     let mut images = session.list_with(&call, "images", decode).await?;
     let hidden = session.list_with(&call.query("os_hidden", "true"), "images", decode).await?;
 

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
 use secrecy::SecretString;
 use serde_json::{Value, json};
 
@@ -157,10 +158,14 @@ impl Keystone {
         user: &str,
         roles: &[CloudRole],
     ) -> Result<Vec<CloudRole>, Error> {
+        let put = |role: &CloudRole| {
+            let call = Service::Keystone
+                .put(&["projects", project, "users", user, "roles", &role.id], None);
+            async move { self.session.send(&call).await }
+        };
         let mut granted = Vec::new();
-        for role in roles {
-            let path = ["projects", project, "users", user, "roles", &role.id];
-            match self.session.send(&Service::Keystone.put(&path, None)).await {
+        for (role, outcome) in roles.iter().zip(join_all(roles.iter().map(put)).await) {
+            match outcome {
                 Ok(_) => granted.push(role.clone()),
                 Err(error) if error.is(403) && role.wanted.optional => {}
                 Err(error) => {

@@ -19,6 +19,7 @@ mod paging;
 mod session;
 mod tenancy;
 mod tenant;
+mod throttle;
 mod transport;
 mod visit;
 

@@ -8,30 +8,49 @@ use std::collections::HashSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::call::{Call, Error};
+use super::call::{Call, Error, Reply};
 use super::session::Session;
+use crate::background;
+use crate::bounded::json_weight;
 
 /// Asked for wherever a service takes a limit. Services may give fewer.
 pub const PAGE_SIZE: &str = "1000";
 const MAX_PAGES: usize = 1000;
 const MAX_ITEMS: usize = 100_000;
+/// The memory that all the pages of a list may take once parsed.
+const HEAVIEST_LIST: usize = 256 << 20;
 const MAX_RESTARTS: usize = 3;
+/// Parsing a longer page where requests are served would delay them.
+const SHORT_PAGE: usize = 64 << 10;
+
+/// Reads one item of the list under a key.
+pub type Decoder<T> = fn(&Call, Value, &str) -> Result<T, Error>;
+
+struct Page<T> {
+    /// Each with its ID, if it has one.
+    items: Vec<(Option<String>, T)>,
+    next: Option<String>,
+    weight: usize,
+}
 
 impl Session {
     /// Every item under `key`, all of which must be readable.
-    pub async fn list<T: DeserializeOwned>(&self, call: &Call, key: &str) -> Result<Vec<T>, Error> {
-        self.list_with(call, key, |item| call.decode_value(item, key)).await
+    pub async fn list<T>(&self, call: &Call, key: &str) -> Result<Vec<T>, Error>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        self.list_with(call, key, Call::decode_value).await
     }
 
     /// Every item under `key`, decoded page by page so that only one page is held as JSON.
-    pub async fn list_with<T>(
+    pub async fn list_with<T: Send + 'static>(
         &self,
         call: &Call,
         key: &str,
-        decode: impl Fn(Value) -> Result<T, Error>,
+        decode: Decoder<T>,
     ) -> Result<Vec<T>, Error> {
         for _ in 0..=MAX_RESTARTS {
-            if let Some(items) = self.read_pages(call, key, &decode).await? {
+            if let Some(items) = self.read_pages(call, key, decode).await? {
                 return Ok(items);
             }
         }
@@ -39,35 +58,59 @@ impl Session {
     }
 
     /// `None` if a marker's item was deleted between two pages.
-    async fn read_pages<T>(
+    async fn read_pages<T: Send + 'static>(
         &self,
         first: &Call,
         key: &str,
-        decode: &impl Fn(Value) -> Result<T, Error>,
+        decode: Decoder<T>,
     ) -> Result<Option<Vec<T>>, Error> {
         let (mut items, mut ids, mut markers) = (Vec::new(), HashSet::new(), HashSet::new());
-        let mut call = first.clone();
-        while markers.len() < MAX_PAGES && items.len() <= MAX_ITEMS {
-            let mut page = match self.send(&call).await {
+        let (mut call, mut weight) = (first.clone(), 0);
+        while markers.len() < MAX_PAGES {
+            let reply = match self.send(&call).await {
                 Err(error) if !markers.is_empty() && (error.is(400) || error.is(404)) => {
                     return Ok(None);
                 }
-                reply => call.json(&reply?)?,
+                reply => reply?,
             };
-            let next = next_marker(&page, key).map_err(|fault| call.unavailable(fault))?;
-            let records = page.get_mut(key).map(Value::take).unwrap_or_default();
-            for record in call.decode_value::<Vec<Value>>(records, key)? {
-                if record["id"].as_str().is_none_or(|id| ids.insert(id.to_owned())) {
-                    items.push(decode(record)?);
-                }
+            let (is_short, key) = (reply.body.len() <= SHORT_PAGE, key.to_owned());
+            let parse = move || Page::parse(&call, &reply, &key, decode);
+            let page = if is_short { parse() } else { background::compute(parse).await }?;
+
+            for (id, item) in page.items {
+                items.extend(id.is_none_or(|id| ids.insert(id)).then_some(item));
             }
-            let Some(marker) = next else { return Ok(Some(items)) };
+            weight += page.weight;
+            if items.len() > MAX_ITEMS || weight > HEAVIEST_LIST {
+                let size = HEAVIEST_LIST >> 20;
+                return Err(
+                    first.unavailable(&format!("lists over {MAX_ITEMS} items or {size} MiB"))
+                );
+            }
+            let Some(marker) = page.next else { return Ok(Some(items)) };
             call = first.clone().query("marker", &marker);
             if !markers.insert(marker) {
                 return Err(call.unavailable("ignores the paging marker, so its list has no end"));
             }
         }
-        Err(call.unavailable(&format!("lists over {MAX_ITEMS} items or {MAX_PAGES} pages")))
+        Err(first.unavailable(&format!("lists over {MAX_PAGES} pages")))
+    }
+}
+
+impl<T> Page<T> {
+    fn parse(call: &Call, reply: &Reply, key: &str, decode: Decoder<T>) -> Result<Self, Error> {
+        let mut page = call.json(reply)?;
+        let next = next_marker(&page, key).map_err(|fault| call.unavailable(fault))?;
+        let Some(Value::Array(records)) = page.get_mut(key).map(Value::take) else {
+            return Err(
+                call.unavailable(&format!("gave a reply with no usable {key}; check the endpoint"))
+            );
+        };
+        let item = |record: Value| {
+            Ok((record["id"].as_str().map(str::to_owned), decode(call, record, key)?))
+        };
+        let items = records.into_iter().map(item).collect::<Result<_, Error>>()?;
+        Ok(Self { items, next, weight: json_weight(&reply.body) })
     }
 }
 

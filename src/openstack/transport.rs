@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use bytes::BytesMut;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
@@ -14,6 +13,8 @@ use tracing::field;
 use url::Url;
 
 use super::call::{Call, Error, Reply, Service};
+use super::throttle::Throttle;
+use crate::bounded::{self, ReadError};
 use crate::domain::region::Site;
 use crate::domain::text::root_cause;
 use crate::ports::CloudError;
@@ -35,13 +36,8 @@ pub struct Transport {
     pub site: Site,
     client: Client,
     permits: Semaphore,
+    throttle: Throttle,
     metrics: Arc<Metrics>,
-}
-
-/// An attempt that brought no whole reply.
-enum Broken {
-    Http(reqwest::Error),
-    TooLarge,
 }
 
 impl Transport {
@@ -65,7 +61,8 @@ impl Transport {
         let client = client.map_err(|error| {
             CloudError::Refused(format!("TLS cannot be set up: {}", root_cause(&error)))
         })?;
-        Ok(Self { site, client, permits: Semaphore::new(CONCURRENT_CALLS), metrics })
+        let (permits, throttle) = (Semaphore::new(CONCURRENT_CALLS), Throttle::default());
+        Ok(Self { site, client, permits, throttle, metrics })
     }
 
     /// Sends a call, trying again where that is safe. Only a 2xx reply is a success.
@@ -79,17 +76,35 @@ impl Transport {
         let backoff = ExponentialBuilder::new().with_min_delay(first_delay).with_jitter();
         let mut delays = backoff.with_max_times(RETRIES).build();
         loop {
+            let turn = self.turn(call).await?;
             let outcome = self.attempt(call, self.request(call, endpoint, token)?).await;
-            match delays.next().zip(wait_before_retry(call, &outcome)) {
-                Some((delay, asked)) => tokio::time::sleep(delay.max(asked)).await,
-                None => {
-                    return match outcome {
-                        Ok(reply) if reply.status.is_success() => Ok(reply),
-                        Ok(reply) => Err(call.failure(&reply, token)),
-                        Err(broken) => Err(call.unavailable(&broken.describe(endpoint))),
-                    };
-                }
+            drop(turn);
+            match (delays.next().filter(|_| may_retry(call, &outcome)), outcome) {
+                (Some(delay), _) => tokio::time::sleep(delay).await,
+                (None, Ok(reply)) if reply.status.is_success() => return Ok(reply),
+                (None, Ok(reply)) => return Err(call.failure(&reply, token)),
+                (None, Err(broken)) => return Err(call.unavailable(&describe(&broken, endpoint))),
             }
+        }
+    }
+
+    /// Waits until the cloud has room for a call, and the service is no longer pausing.
+    async fn turn(&self, call: &Call) -> Result<impl Send + use<'_>, Error> {
+        let deadline = Instant::now() + LONGEST_WAIT;
+        loop {
+            let permit = self.permits.acquire().await;
+            let pause = self.throttle.remaining(call.service);
+            if pause.is_zero() {
+                return Ok(permit);
+            }
+            drop(permit);
+            if Instant::now() + pause > deadline {
+                let seconds = pause.as_secs_f64().ceil();
+                return Err(
+                    call.unavailable(&format!("must wait {seconds} s, as Retry-After asked"))
+                );
+            }
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -120,8 +135,7 @@ impl Transport {
         })
     }
 
-    async fn attempt(&self, call: &Call, request: RequestBuilder) -> Result<Reply, Broken> {
-        let _permit = self.permits.acquire().await;
+    async fn attempt(&self, call: &Call, request: RequestBuilder) -> Result<Reply, ReadError> {
         let started = Instant::now();
         let span = tracing::info_span!(
             target: TRACE,
@@ -133,11 +147,12 @@ impl Transport {
             http.response.status_code = field::Empty,
         );
         let outcome = read(request.headers(traces::headers_of(&span))).await;
+        outcome.iter().for_each(|reply| self.throttle.note(call.service, reply));
         let label = match &outcome {
             Ok(reply) if reply.status.is_success() => "success",
             Ok(reply) if reply.is_transient() => "server_error",
             Ok(_) => "refused",
-            Err(Broken::Http(error)) if error.is_timeout() => "timeout",
+            Err(ReadError::Http(error)) if error.is_timeout() => "timeout",
             Err(_) => "connection_error",
         };
         let took = started.elapsed();
@@ -150,47 +165,33 @@ impl Transport {
     }
 }
 
-async fn read(request: RequestBuilder) -> Result<Reply, Broken> {
-    let mut response = request.send().await.map_err(Broken::Http)?;
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await.map_err(Broken::Http)? {
-        if body.len() + chunk.len() > LARGEST_REPLY {
-            return Err(Broken::TooLarge);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    let headers = std::mem::take(response.headers_mut());
-    Ok(Reply { status: response.status(), headers, body: body.freeze() })
+async fn read(request: RequestBuilder) -> Result<Reply, ReadError> {
+    let mut response = request.send().await?;
+    let body = bounded::body(&mut response, LARGEST_REPLY).await?;
+    Ok(Reply { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
 }
 
-/// The least wait before another attempt, or `None` if there should be none.
-fn wait_before_retry(call: &Call, outcome: &Result<Reply, Broken>) -> Option<Duration> {
+/// A call that never connected, or was throttled, had no effect.
+fn may_retry(call: &Call, outcome: &Result<Reply, ReadError>) -> bool {
     match outcome {
-        // A call that never connected, or was throttled, had no effect.
-        Err(Broken::Http(error)) if error.is_connect() || call.repeatable => Some(Duration::ZERO),
-        Ok(reply) if reply.status == 429 || reply.is_transient() && call.repeatable => {
-            let header = reply.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-            let asked = header.and_then(|seconds| seconds.parse().ok()).unwrap_or(0);
-            Some(Duration::from_secs(asked)).filter(|asked| *asked <= LONGEST_WAIT)
-        }
-        _ => None,
+        Ok(reply) => reply.status == 429 || reply.is_transient() && call.repeatable,
+        Err(ReadError::Http(error)) => error.is_connect() || call.repeatable,
+        Err(ReadError::TooLarge(_)) => false,
     }
 }
 
-impl Broken {
-    fn describe(&self, endpoint: &Url) -> String {
-        let origin = endpoint.origin().ascii_serialization();
-        match self {
-            Self::TooLarge => format!("gave a reply of over {} MiB", LARGEST_REPLY >> 20),
-            Self::Http(error) if error.is_timeout() => format!("timed out at {origin}"),
-            Self::Http(error) => {
-                let cause = root_cause(error);
-                let mend = match cause.contains("certificate") {
-                    true => "; if the cloud has a private CA, give it as spec.openstack.caBundle",
-                    false => "",
-                };
-                format!("failed at {origin}: {cause}{mend}")
-            }
+fn describe(broken: &ReadError, endpoint: &Url) -> String {
+    let origin = endpoint.origin().ascii_serialization();
+    match broken {
+        ReadError::TooLarge(_) => broken.to_string(),
+        ReadError::Http(error) if error.is_timeout() => format!("timed out at {origin}"),
+        ReadError::Http(error) => {
+            let cause = root_cause(error);
+            let mend = match cause.contains("certificate") {
+                true => "; if the cloud has a private CA, give it as spec.openstack.caBundle",
+                false => "",
+            };
+            format!("failed at {origin}: {cause}{mend}")
         }
     }
 }

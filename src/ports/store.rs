@@ -1,5 +1,7 @@
 //! Where identities' records are kept.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 use crate::domain::identity::Identity;
@@ -13,7 +15,7 @@ pub trait Store: Send + Sync {
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError>;
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError>;
     /// Every record, cheaply. It may lag a moment behind the writes.
-    async fn overview(&self) -> Result<Vec<Identity>, StoreError>;
+    async fn overview(&self) -> Result<Vec<Arc<Identity>>, StoreError>;
     /// The identity that an idempotency key still names.
     async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError>;
     /// Adds a record, unless its key already names one. Returns whichever record stands.

@@ -1,33 +1,40 @@
 //! [`Store`] on an embedded database.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use redb::{Database, ReadableDatabase, ReadableTable};
+use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
 
 use super::store_file::{IDENTITIES, KEYS, StoreFile, decode};
-use crate::domain::identity::Identity;
+use crate::domain::identity::{Identity, Phase};
 use crate::ports::{Lock, Store, StoreError};
 
 pub struct EmbeddedStore(Arc<Shared>);
 
 struct Shared {
     /// Closed after a failure, since the database then refuses all work until it is reopened.
-    database: RwLock<Option<Database>>,
+    open: RwLock<Option<Open>>,
     file: StoreFile,
+}
+
+/// The database, and its records already decoded, for the work that reads them all.
+struct Open {
+    database: Database,
+    records: Mutex<BTreeMap<String, Arc<Identity>>>,
 }
 
 impl EmbeddedStore {
     pub fn open(folder: &Path, installation: Option<&str>) -> anyhow::Result<Self> {
         let file = StoreFile::claim(folder, installation)?;
-        Ok(Self(Arc::new(Shared { database: RwLock::new(Some(file.open()?)), file })))
+        Ok(Self(Arc::new(Shared { open: RwLock::new(Some(Open::new(&file)?)), file })))
     }
 
     async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Database) -> anyhow::Result<T> + Send + 'static,
+        work: impl FnOnce(&Open) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let shared = self.0.clone();
         let outcome = tokio::task::spawn_blocking(move || shared.run(work)).await;
@@ -38,21 +45,58 @@ impl EmbeddedStore {
 }
 
 impl Shared {
-    fn run<T>(&self, work: impl FnOnce(&Database) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let exclusive = || self.database.write().unwrap_or_else(PoisonError::into_inner);
+    fn run<T>(&self, work: impl FnOnce(&Open) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let exclusive = || self.open.write().unwrap_or_else(PoisonError::into_inner);
         let outcome = loop {
-            if let Some(database) = &*self.database.read().unwrap_or_else(PoisonError::into_inner) {
-                break work(database);
+            if let Some(open) = &*self.open.read().unwrap_or_else(PoisonError::into_inner) {
+                break work(open);
             }
-            let mut database = exclusive();
-            if database.is_none() {
-                *database = Some(self.file.open()?);
+            let mut open = exclusive();
+            if open.is_none() {
+                *open = Some(Open::new(&self.file)?);
             }
         };
         if outcome.as_ref().is_err_and(|error| !error.is::<StoreError>()) {
             *exclusive() = None;
         }
         outcome
+    }
+}
+
+impl Open {
+    fn new(file: &StoreFile) -> anyhow::Result<Self> {
+        let (database, mut records) = (file.open()?, BTreeMap::new());
+        for entry in database.begin_read()?.open_table(IDENTITIES)?.iter()? {
+            let record = decode(entry?.1.value())?;
+            records.insert(record.id.clone(), Arc::new(record));
+        }
+        Ok(Self { database, records: Mutex::new(records) })
+    }
+
+    fn records(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Identity>>> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn get(&self, id: &str) -> anyhow::Result<Option<Identity>> {
+        read(&self.database.begin_read()?.open_table(IDENTITIES)?, id)
+    }
+
+    /// Commits a change to the record `id`.
+    fn write<T>(
+        &self,
+        id: &str,
+        change: impl FnOnce(&WriteTransaction) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let transaction = self.database.begin_write()?;
+        let outcome = change(&transaction)?;
+        transaction.commit()?;
+        // Read back under the lock, so that of two writers the later one has the last word.
+        let mut records = self.records();
+        match self.get(id)? {
+            Some(record) => records.insert(id.to_owned(), Arc::new(record)),
+            None => records.remove(id),
+        };
+        Ok(outcome)
     }
 }
 
@@ -64,86 +108,83 @@ impl Store for EmbeddedStore {
 
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError> {
         let id = id.to_owned();
-        self.run(move |database| read(&database.begin_read()?.open_table(IDENTITIES)?, &id)).await
+        self.run(move |open| open.get(&id)).await
     }
 
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError> {
-        Ok(self.overview().await?.into_iter().filter(|record| record.region == region).collect())
+        let records = self.overview().await?.into_iter().filter(|record| record.region == region);
+        Ok(records.map(Arc::unwrap_or_clone).collect())
     }
 
-    async fn overview(&self) -> Result<Vec<Identity>, StoreError> {
-        self.run(|database| {
-            let identities = database.begin_read()?.open_table(IDENTITIES)?;
-            identities.iter()?.map(|entry| decode(entry?.1.value())).collect()
-        })
-        .await
+    async fn overview(&self) -> Result<Vec<Arc<Identity>>, StoreError> {
+        self.run(|open| Ok(open.records().values().cloned().collect())).await
     }
 
     async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError> {
         let key = key.to_owned();
-        self.run(move |database| {
-            let transaction = database.begin_read()?;
+        self.run(move |open| {
+            let transaction = open.database.begin_read()?;
             holder(&transaction.open_table(KEYS)?, &transaction.open_table(IDENTITIES)?, &key)
         })
         .await
     }
 
     async fn insert(&self, identity: Identity) -> Result<Identity, StoreError> {
-        self.run(move |database| {
-            let transaction = database.begin_write()?;
-            let mut identities = transaction.open_table(IDENTITIES)?;
-            anyhow::ensure!(read(&identities, &identity.id)?.is_none(), StoreError::Conflict);
-            if let Some(idempotency) = &identity.idempotency {
-                let mut keys = transaction.open_table(KEYS)?;
-                if let Some(earlier) = holder(&keys, &identities, &idempotency.key)? {
-                    return Ok(earlier);
-                }
-                keys.insert(idempotency.key.as_str(), identity.id.as_str())?;
-            }
-            identities.insert(identity.id.as_str(), (1, &*serde_json::to_string(&identity)?))?;
-            drop(identities);
-            transaction.commit()?;
-            Ok(Identity { version: "1".to_owned(), ..identity })
-        })
-        .await
+        // An orphan gets a record only in order to be deleted.
+        if identity.phase == Phase::Provisioning {
+            self.0.file.check_room().map_err(StoreError::Unavailable)?;
+        }
+        self.run(move |open| open.write(&identity.id, |it| insert(it, &identity))).await
     }
 
     async fn update(&self, identity: &mut Identity) -> Result<(), StoreError> {
         let record = identity.clone();
-        let write = self.run(move |database| {
-            let transaction = database.begin_write()?;
-            let mut identities = transaction.open_table(IDENTITIES)?;
-            let version = unchanged_version(&identities, &record)? + 1;
-            identities.insert(record.id.as_str(), (version, &*serde_json::to_string(&record)?))?;
-            drop(identities);
-            transaction.commit()?;
-            Ok(version)
-        });
+        let write = self.run(move |open| open.write(&record.id, |it| update(it, &record)));
         identity.version = write.await?.to_string();
         Ok(())
     }
 
     async fn remove(&self, identity: &Identity) -> Result<(), StoreError> {
         let record = identity.clone();
-        self.run(move |database| {
-            let transaction = database.begin_write()?;
-            let mut identities = transaction.open_table(IDENTITIES)?;
-            unchanged_version(&identities, &record)?;
-            identities.remove(record.id.as_str())?;
-            if let Some(idempotency) = &record.idempotency {
-                // After a day the key may have passed to a newer identity.
-                let key = idempotency.key.as_str();
-                transaction.open_table(KEYS)?.retain_in(key..=key, |_, id| id != record.id)?;
-            }
-            drop(identities);
-            Ok(transaction.commit()?)
-        })
-        .await
+        self.run(move |open| open.write(&record.id, |it| remove(it, &record))).await
     }
 
     async fn lock(&self, _: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {
         Ok(None)
     }
+}
+
+fn insert(transaction: &WriteTransaction, record: &Identity) -> anyhow::Result<Identity> {
+    let mut identities = transaction.open_table(IDENTITIES)?;
+    anyhow::ensure!(read(&identities, &record.id)?.is_none(), StoreError::Conflict);
+    if let Some(idempotency) = &record.idempotency {
+        let mut keys = transaction.open_table(KEYS)?;
+        if let Some(earlier) = holder(&keys, &identities, &idempotency.key)? {
+            return Ok(earlier);
+        }
+        keys.insert(idempotency.key.as_str(), record.id.as_str())?;
+    }
+    identities.insert(record.id.as_str(), (1, &*serde_json::to_string(record)?))?;
+    Ok(Identity { version: "1".to_owned(), ..record.clone() })
+}
+
+fn update(transaction: &WriteTransaction, record: &Identity) -> anyhow::Result<u64> {
+    let mut identities = transaction.open_table(IDENTITIES)?;
+    let version = unchanged_version(&identities, record)? + 1;
+    identities.insert(record.id.as_str(), (version, &*serde_json::to_string(record)?))?;
+    Ok(version)
+}
+
+fn remove(transaction: &WriteTransaction, record: &Identity) -> anyhow::Result<()> {
+    let mut identities = transaction.open_table(IDENTITIES)?;
+    unchanged_version(&identities, record)?;
+    identities.remove(record.id.as_str())?;
+    if let Some(idempotency) = &record.idempotency {
+        // After a day the key may have passed to a newer identity.
+        let key = idempotency.key.as_str();
+        transaction.open_table(KEYS)?.retain_in(key..=key, |_, id| id != record.id)?;
+    }
+    Ok(())
 }
 
 trait Records: ReadableTable<&'static str, (u64, &'static str)> {}

@@ -18,6 +18,8 @@ use crate::domain::identity::Identity;
 const FORMAT: u32 = 1;
 const FILE_NAME: &str = "regiond.redb";
 const CACHE_SIZE: usize = 4 << 20;
+/// Left for the later writes of creations under way, and for deletions.
+const RESERVE: u64 = 4 << 20;
 
 /// Holds `format` and `installation`. Every future format keeps this table as it is.
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
@@ -30,7 +32,8 @@ pub const KEYS: TableDefinition<&str, &str> = TableDefinition::new("keys");
 pub struct StoreFile {
     path: PathBuf,
     pub installation: String,
-    _lock: File,
+    /// Locked for as long as it is open.
+    folder: File,
 }
 
 impl StoreFile {
@@ -57,7 +60,20 @@ impl StoreFile {
             "{} belongs to the installation {stored}; remove --installation-id",
             path.display()
         );
-        Ok(Self { path, installation: stored, _lock: lock })
+        Ok(Self { path, installation: stored, folder: lock })
+    }
+
+    /// On a full disk the first write of a creation may still fit, and a later one not.
+    pub fn check_room(&self) -> Result<(), String> {
+        // Some network file systems report no size at all.
+        let disk = rustix::fs::fstatvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
+        match disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)) {
+            Some(..RESERVE) => Err(format!(
+                "the disk of --state has under {} MiB free; make room on it",
+                RESERVE >> 20
+            )),
+            _ => Ok(()),
+        }
     }
 
     pub fn open(&self) -> Result<Database, redb::Error> {

@@ -216,3 +216,22 @@ async fn bad_requests_are_refused_before_the_cloud_is_touched() {
     assert!(rig.proxy.take_calls().is_empty());
     assert_eq!(Reply::to(post()).await.status, 201, "no body at all is fine");
 }
+
+#[tokio::test]
+async fn a_list_can_be_paged_even_while_it_changes() {
+    let rig = Rig::ready(&[]).await;
+    let (api, mut made) = (rig.api(), Vec::new());
+    for name in ["a", "b", "c"] {
+        made.push(rig.create(json!({"name": name})).await);
+    }
+    let first = api.get("/identities?limit=2").await;
+    assert_eq!(names(&first.json), ["a", "b"]);
+    api.delete(&made[1].path).await.ok();
+    let next =
+        first.header("link").strip_suffix(">; rel=\"next\"").unwrap().trim_start_matches('<');
+    let last = api.get(&format!("/identities{next}")).await;
+    assert_eq!((names(&last.json), last.headers.get("link")), (vec!["c".to_owned()], None));
+    assert_eq!(api.get("/identities?limit=2").await.headers.get("link"), None);
+    api.get("/identities?limit=0").await.fails(400, "limit");
+    api.get("/identities?after=b").await.fails(400, "take it from the Link header");
+}

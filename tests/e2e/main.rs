@@ -20,6 +20,7 @@ mod exactly_once;
 mod faults;
 mod gitops;
 mod identities;
+mod limits;
 mod manifests;
 mod monitoring;
 mod operations;

@@ -143,3 +143,16 @@ async fn a_start_that_cannot_work_says_why() {
         "--config folder none",
     );
 }
+
+#[tokio::test]
+async fn at_the_usual_level_only_failed_reads_are_logged_and_they_name_their_caller() {
+    let mut daemon = Daemon::standalone(&["--log-level=info"]);
+    daemon.start().await;
+    daemon.says("/regions", "[]").await;
+    let failed = daemon.api.get("/regions/none").await;
+    let lines = daemon.events("request");
+    assert!(lines.iter().all(|line| line["status"] != 200));
+    let span = &lines.last().unwrap()["span"];
+    assert_eq!(span["request_id"], failed.header("x-request-id"));
+    assert_eq!(span["caller"], "system:local");
+}

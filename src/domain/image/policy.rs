@@ -117,7 +117,7 @@ const RULES: [Rule<ImagePolicy, RawImage>; 6] = [
 
 impl ImagePolicy {
     /// Decides on one image. The signature comes last, as it costs the most.
-    pub fn judge(&self, raw: &RawImage, verdicts: &mut Verdicts) -> Result<Image, Rejection> {
+    pub fn judge(&self, raw: &RawImage, verdicts: &Verdicts) -> Result<Image, Rejection> {
         rule::enforce(&RULES, self, raw)?;
         Ok(raw.describe(&self.version_properties, self.check_signature(raw, verdicts)?))
     }
@@ -125,7 +125,7 @@ impl ImagePolicy {
     /// Every step of [`ImagePolicy::judge`].
     pub fn explain(&self, raw: &RawImage) -> Vec<Ruling> {
         let signature =
-            self.check_signature(raw, &mut Verdicts::default()).map(|verified| match verified {
+            self.check_signature(raw, &Verdicts::default()).map(|verified| match verified {
                 Some(Verified { key, covers }) => format!("its {covers} is signed by {key}"),
                 None => "the Region has no signing key, so none is checked".to_owned(),
             });
@@ -136,7 +136,7 @@ impl ImagePolicy {
     pub fn check_signature(
         &self,
         raw: &RawImage,
-        verdicts: &mut Verdicts,
+        verdicts: &Verdicts,
     ) -> Result<Option<Verified>, Rejection> {
         if self.keys.is_empty() {
             return Ok(None);
@@ -148,7 +148,7 @@ impl ImagePolicy {
         .map(Some)
     }
 
-    pub fn check_id(&self, raw: &RawImage, verdicts: &mut Verdicts) -> Result<Verified, Rejection> {
+    pub fn check_id(&self, raw: &RawImage, verdicts: &Verdicts) -> Result<Verified, Rejection> {
         let signature = raw.first_property(&self.digest_properties);
         let signature = signature.ok_or_else(|| unsigned(&self.digest_properties.join(" or ")))?;
         let key = verdicts.signer(&self.keys, raw.id.as_bytes(), signature).ok_or_else(|| {
@@ -163,7 +163,7 @@ impl ImagePolicy {
     pub fn check_content(
         &self,
         raw: &RawImage,
-        verdicts: &mut Verdicts,
+        verdicts: &Verdicts,
     ) -> Result<Verified, Rejection> {
         let signature = raw.first_property(&[content::SIGNATURE_PROPERTY]);
         let signature = signature.ok_or_else(|| unsigned(content::SIGNATURE_PROPERTY))?;

@@ -19,7 +19,7 @@ fn image(properties: &[(&str, &str)]) -> RawImage {
 }
 
 fn judge(policy: &ImagePolicy, raw: &RawImage) -> Result<Image, Reason> {
-    policy.judge(raw, &mut Verdicts::default()).map_err(|rejection| rejection.reason)
+    policy.judge(raw, &Verdicts::default()).map_err(|rejection| rejection.reason)
 }
 
 #[test]

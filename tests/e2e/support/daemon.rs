@@ -100,8 +100,12 @@ impl Daemon {
         self.child.take().unwrap().kill().await.unwrap();
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().unwrap().id().unwrap()
+    }
+
     pub async fn signal(&self, signal: &str) {
-        let pid = self.child.as_ref().unwrap().id().unwrap();
+        let pid = self.pid();
         let kill = Command::new("sh").arg("-c").arg(format!("kill -{signal} {pid}")).status().await;
         assert!(kill.unwrap().success());
     }
@@ -129,6 +133,13 @@ impl Daemon {
 
     pub async fn logs(&self, part: &str) {
         eventually(&format!("the log has {part:?}"), || async { self.log().contains(part) }).await;
+    }
+
+    /// Waits until the reply to a `GET` has `part`, and returns it.
+    pub async fn says(&self, path: &str, part: &str) -> Value {
+        let has_it = || async { self.api.get(path).await.text().contains(part) };
+        eventually(&format!("{path} says {part:?}"), has_it).await;
+        self.api.get(path).await.json
     }
 
     /// The value of one series, written as Prometheus writes it but without the prefix.

@@ -54,6 +54,8 @@ pub enum Action {
     /// The cloud never sees it.
     Answer(u16, Value),
     Redirect(String),
+    /// 429, with this many seconds in `Retry-After`.
+    Throttle(u32),
     /// The cloud does it, and its reply is edited.
     Alter(Box<dyn FnOnce(&mut Value) + Send>),
     /// The cloud does it, and the connection breaks.
@@ -209,6 +211,10 @@ impl Proxy {
             Action::Redirect(to) => {
                 let location = [(hyper::header::LOCATION, to.parse().unwrap())];
                 return Ok(response(307, location.into_iter().collect(), &Value::Null));
+            }
+            Action::Throttle(seconds) => {
+                let pause = [(hyper::header::RETRY_AFTER, seconds.into())];
+                return Ok(response(429, pause.into_iter().collect(), &Value::Null));
             }
             Action::Pass => self.forward(&call).await,
             Action::Alter(edit) => {

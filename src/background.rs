@@ -1,0 +1,71 @@
+//! Work that no request waits for, on threads that give way to those that serve requests.
+
+use std::num::NonZeroUsize;
+use std::panic::resume_unwind;
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Runtime};
+
+/// More than one, so that one large region cannot hold up the others.
+const FEWEST_THREADS: usize = 4;
+/// Below this many items, starting threads costs more than it saves.
+const SMALLEST_SHARE: usize = 32;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .thread_name("background")
+        .on_thread_start(give_way)
+        .worker_threads(1)
+        .max_blocking_threads(FEWEST_THREADS.max(*CORES))
+        .enable_all()
+        .build()
+        .expect("the process can start a thread")
+});
+
+/// Only on Linux is this a thread's own setting, which the threads that it starts inherit.
+fn give_way() {
+    if cfg!(target_os = "linux") {
+        let _best_effort = rustix::process::setpriority_process(None, 19);
+    }
+}
+
+/// Runs a long computation. They start in order, and a panic passes on to the caller.
+pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let outcome = RUNTIME.spawn_blocking(work).await;
+    outcome.unwrap_or_else(|error| resume_unwind(error.into_panic()))
+}
+
+/// Maps `items` on every core, in order. It blocks, so it belongs inside [`compute`].
+pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let mut shares = items.chunks(items.len().div_ceil(*CORES).max(SMALLEST_SHARE));
+    let work_on = |share: &[T]| share.iter().map(&work).collect::<Vec<U>>();
+    std::thread::scope(|scope| {
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || work_on(share))).collect();
+        let mut results = work_on(own);
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+        results
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::getpriority_process;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn shared_work_keeps_its_order_and_lowers_only_its_own_priority() {
+        let own = getpriority_process(None).unwrap();
+        let items: Vec<u32> = (0..1000).collect();
+        let expected: Vec<_> = items.iter().map(|&item| (item, 19)).collect();
+        let mapped = compute(move || map(&items, |&it| (it, getpriority_process(None).unwrap())));
+        assert_eq!(mapped.await, expected);
+        assert_eq!(getpriority_process(None).unwrap(), own);
+    }
+}

@@ -1,0 +1,37 @@
+//! Keeps many regions from being read all at once, as at a start, when their replies would fill
+//! the memory faster than they can be worked through.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::background;
+
+const TURNS: usize = 4;
+/// A slow cloud carries on without its turn, so it delays no other for longer than this.
+const LONGEST_TURN: Duration = Duration::from_millis(250);
+
+pub struct Pacer(Semaphore);
+
+impl Default for Pacer {
+    fn default() -> Self {
+        Self(Semaphore::new(TURNS))
+    }
+}
+
+impl Pacer {
+    /// Starts `fetch` once it has a turn, and the computations ahead of it have started.
+    pub async fn pace<T>(&self, fetch: impl Future<Output = T>) -> T {
+        let turn = self.0.acquire().await;
+        background::compute(|| ()).await;
+        let mut fetch = pin!(fetch);
+        let in_time = timeout(LONGEST_TURN, &mut fetch).await;
+        drop(turn);
+        match in_time {
+            Ok(fetched) => fetched,
+            Err(_) => fetch.await,
+        }
+    }
+}

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
 use std::sync::LazyLock;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, EnterGuard, Runtime};
 
 /// More than one, so that one large region cannot hold up the others.
 const FEWEST_THREADS: usize = 4;
@@ -30,6 +30,11 @@ fn give_way() {
     if cfg!(target_os = "linux") {
         let _best_effort = rustix::process::setpriority_process(None, 19);
     }
+}
+
+/// Until the guard is dropped, the tasks that this thread spawns run in the background.
+pub fn enter() -> EnterGuard<'static> {
+    RUNTIME.enter()
 }
 
 /// Runs a long computation. They start in order, and a panic passes on to the caller.

@@ -65,6 +65,11 @@ pub struct Serve {
     #[arg(default_value = "1h", value_parser = parse_duration)]
     pub max_stale: Duration,
 
+    /// How long a change in a region's health must hold before it is published
+    #[arg(long, env = "REGIOND_HEALTH_THRESHOLD", value_name = "DURATION")]
+    #[arg(default_value = "30s", value_parser = parse_duration)]
+    pub health_threshold: Duration,
+
     /// When a half-made identity that nobody retries is rolled back
     #[arg(long, env = "REGIOND_ABANDON_AFTER", value_name = "DURATION")]
     #[arg(default_value = "10m", value_parser = parse_duration)]

@@ -15,6 +15,7 @@ mod daemon;
 mod auth;
 mod cluster;
 mod http;
+mod kubernetes;
 mod openstack;
 mod standalone;
 #[cfg(feature = "store-faults")]

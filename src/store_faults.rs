@@ -8,7 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::domain::identity::Identity;
-use crate::ports::{Lock, Store, StoreError};
+use crate::ports::{Lock, Overview, Store, StoreError};
 
 /// Wraps `store` if a driver's URL is in the environment.
 pub fn intercept(store: Arc<dyn Store>) -> Arc<dyn Store> {
@@ -56,7 +56,7 @@ impl Store for Intercepted {
         self.store.list(region).await
     }
 
-    async fn overview(&self) -> Result<Vec<Arc<Identity>>, StoreError> {
+    async fn overview(&self) -> Result<Overview, StoreError> {
         self.store.overview().await
     }
 

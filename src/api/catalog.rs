@@ -4,10 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Metadata, ProviderType};
+use super::Metadata;
+use crate::domain::capacity::ClusterFacts;
 use crate::domain::exclusion::Kind;
+use crate::domain::health::Health;
 use crate::domain::image::Verified;
+use crate::domain::region::Provider;
 use crate::domain::rule::Ruling;
+use crate::domain::taint::Taint;
 use crate::domain::units::GIB;
 use crate::domain::{flavor, image, network};
 
@@ -22,7 +26,7 @@ pub struct Region {
 /// What a region is.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RegionSpec {
-    pub r#type: ProviderType,
+    pub r#type: Provider,
 }
 
 /// What was last seen of a region.
@@ -44,6 +48,14 @@ pub struct RegionStatus {
     /// The number of flavors and images hidden.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded: Option<usize>,
+    /// It follows the probes only once a change has held for a while.
+    #[serde(default)]
+    pub health: Health,
+    /// The Region's own, and the one that it has while it is not ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterFacts>,
     /// Doubts that do not stop the region.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -261,6 +273,16 @@ impl From<&network::Network> for ExternalNetwork {
     fn from(network: &network::Network) -> Self {
         Self { id: network.id.clone(), name: network.name.clone() }
     }
+}
+
+/// How much of the capacity is wanted.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct CapacityQuery {
+    /// Also lists what is free on each of a cluster's nodes.
+    #[param(required = false)]
+    pub pools: bool,
 }
 
 /// Names what is to be explained.

@@ -7,9 +7,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Metadata, ProviderType, ProvisioningStatus, whole_seconds};
+use super::{Metadata, ProvisioningStatus};
 use crate::domain::identity::{self, Part, Phase, Tag};
 use crate::domain::quota::Quotas;
+use crate::domain::region::Provider;
+use crate::domain::taint::Toleration;
+use crate::domain::units::whole_seconds;
 
 /// Asks for an identity. Every field is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -34,6 +37,10 @@ pub struct IdentityRequest {
     /// Within the Region's ceiling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quotas: Option<Quotas>,
+    /// Needed for each taint that the Region declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 64)]
+    pub tolerations: Option<Vec<Toleration>>,
 }
 
 /// Asks for another credential.
@@ -58,7 +65,7 @@ pub struct Identity {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IdentitySpec {
-    pub r#type: ProviderType,
+    pub r#type: Provider,
     pub region_id: String,
     /// The caller that created it.
     pub owner: String,
@@ -151,7 +158,7 @@ impl Identity {
                 ..Metadata::new(&record.id, &record.name, record.created)
             },
             spec: IdentitySpec {
-                r#type: ProviderType::OpenStack,
+                r#type: Provider::OpenStack,
                 region_id: record.region,
                 owner: record.owner,
                 tags: record.tags,

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::domain::units::whole_seconds;
+
 /// What every resource has.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -33,11 +35,6 @@ impl Metadata {
     }
 }
 
-/// A time as the API gives it. Many clients cannot read nine decimal places.
-pub fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
-}
-
 /// The state of a region or an identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -49,13 +46,6 @@ pub enum ProvisioningStatus {
     Provisioned,
     Deprovisioning,
     Error,
-}
-
-/// The kind of cloud.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ProviderType {
-    OpenStack,
 }
 
 /// The body of every failure.

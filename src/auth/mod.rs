@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
 use self::cache::Cache;
@@ -96,8 +95,8 @@ impl Sources {
 
 #[async_trait]
 impl Authenticator for Sources {
-    async fn authenticate(&self, token: &SecretString) -> Result<Caller, AuthError> {
-        let principal = self.principal(token.expose_secret()).await?;
+    async fn authenticate(&self, token: &str) -> Result<Caller, AuthError> {
+        let principal = self.principal(token).await?;
         Ok(match &self.bindings {
             Some(bindings) => bindings.get().resolve(&principal),
             None => Bindings::default().resolve(&principal),

@@ -1,10 +1,11 @@
 //! Why one flavor or image is advertised, or is not.
 
+use super::link::Reading;
 use super::{Region, Unusable};
 use crate::api::catalog::Explanation;
 use crate::background;
 use crate::domain::exclusion::Kind;
-use crate::domain::region::{RawInventory, Settings};
+use crate::domain::region::{RawInventory, Rules, Settings};
 use crate::domain::rule::Ruling;
 
 /// Anyone can publish images under one name, and each costs signature checks.
@@ -13,9 +14,13 @@ const MAX_NAMESAKES: usize = 20;
 impl Region {
     /// Explains each item with this name or ID.
     pub async fn explain(&self, kind: Kind, wanted: String) -> Result<Vec<Explanation>, Unusable> {
+        self.require_cloud("rules that hide flavors or images")?;
         self.snapshot()?;
-        let (inventory, settings) =
-            self.inventory.clone().zip(self.settings.clone()).ok_or_else(|| self.unusable())?;
+        let (Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) =
+            (self.reading.clone(), self.rules.clone())
+        else {
+            return Err(self.unusable());
+        };
         Ok(background::compute(move || explain(&inventory.unpack(), &settings, kind, &wanted))
             .await)
     }

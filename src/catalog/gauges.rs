@@ -1,12 +1,61 @@
 //! The catalog's state, as metrics.
 
+use strum::IntoEnumIterator;
+
 use super::Catalog;
 use crate::api::ProvisioningStatus;
 use crate::domain::exclusion::Kind;
+use crate::domain::health::State;
 use crate::telemetry::metrics::Gauges;
 
 impl Catalog {
     pub fn observe(&self, gauges: &mut Gauges) {
+        self.observe_listings(gauges);
+        self.observe_capacity(gauges);
+    }
+
+    fn observe_capacity(&self, gauges: &mut Gauges) {
+        let health = gauges.family("region_health", "1 for the published state of health");
+        let taints = gauges.family("region_taints", "Taints that the Region declares");
+        let free =
+            gauges.family("flavor_free", "Servers that fit, or idle nodes, where that is known");
+        let nodes = gauges.family("cluster_nodes", "A cluster's nodes, by readiness");
+        let resources =
+            gauges.family("cluster_resources", "A cluster's totals, in cores, bytes or pieces");
+        for region in self.all() {
+            let id = ("region", region.meta.id.as_str());
+            for state in State::iter() {
+                health.add(&[id, ("state", state.into())], (state == region.health.state).into());
+            }
+            taints.add(&[id], region.meta.taints.len() as f64);
+            let Ok(capacity) = region.capacity() else { continue };
+            for room in &capacity.flavors {
+                room.free
+                    .iter()
+                    .for_each(|count| free.add(&[id, ("flavor", &room.id)], *count as f64));
+            }
+            if let Some(totals) = capacity.nodes {
+                nodes.add(&[id, ("ready", "true")], totals.ready as f64);
+                nodes.add(
+                    &[id, ("ready", "false")],
+                    totals.total.saturating_sub(totals.ready) as f64,
+                );
+            }
+            let Some(all) = &capacity.resources else { continue };
+            let states = [
+                ("allocatable", &all.allocatable),
+                ("allocated", &all.allocated),
+                ("allocating", &all.allocating),
+            ];
+            for (state, amounts) in states {
+                for (name, amount) in amounts {
+                    resources.add(&[id, ("resource", name), ("state", state)], *amount);
+                }
+            }
+        }
+    }
+
+    fn observe_listings(&self, gauges: &mut Gauges) {
         let available = gauges.family("region_available", "1 if the last refresh succeeded");
         let serving = gauges.family("region_serving", "1 if listings are being served");
         let age = gauges.family("snapshot_age_seconds", "Time since the cloud was last read");
@@ -16,14 +65,16 @@ impl Catalog {
         let hidden_images = gauges.family("images_excluded", "Images hidden, by reason");
         for region in self.all() {
             let id = ("region", region.meta.id.as_str());
-            available.add(&[id], (region.health().0 == ProvisioningStatus::Provisioned).into());
+            available.add(&[id], (region.status().0 == ProvisioningStatus::Provisioned).into());
             serving.add(&[id], region.snapshot().is_ok().into());
             if let Some(elapsed) = region.age() {
                 age.add(&[id], elapsed.as_secs_f64());
             }
             let Ok(snapshot) = region.snapshot() else { continue };
             flavors.add(&[id], snapshot.flavors.items().len() as f64);
-            images.add(&[id], snapshot.images.items().len() as f64);
+            if region.require_cloud("images").is_ok() {
+                images.add(&[id], snapshot.images.items().len() as f64);
+            }
             for exclusion in snapshot.exclusions.items() {
                 let hidden = match exclusion.kind {
                     Kind::Flavor => &hidden_flavors,

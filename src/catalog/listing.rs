@@ -84,6 +84,12 @@ impl<T> Listing<T> {
         Self { items, spans, body, recent: Arc::default() }
     }
 
+    /// The same JSON, with less kept of each item.
+    pub(super) fn map<U>(self, reduce: impl FnMut(&T) -> U) -> Listing<U> {
+        let Self { items, spans, body, recent } = self;
+        Listing { items: items.iter().map(reduce).collect(), spans, body, recent }
+    }
+
     pub fn items(&self) -> &[T] {
         &self.items
     }

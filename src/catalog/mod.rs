@@ -3,9 +3,13 @@
 //! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
 //! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
 
+mod backoff;
+mod builder;
 mod explain;
 mod gauges;
+mod link;
 mod listing;
+mod measurement;
 mod pacer;
 mod packed;
 mod refresher;
@@ -20,13 +24,14 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
+pub use self::backoff::Backoff;
+pub use self::link::Connectors;
 pub use self::listing::{Body, Listing};
 use self::pacer::Pacer;
 use self::refresher::Refresher;
 pub use self::region::{Region, Unusable};
 pub use self::snapshot::Snapshot;
-use crate::domain::region::Declaration;
-use crate::ports::Connector;
+use crate::domain::region::{Declaration, Provider};
 use crate::telemetry::metrics::Metrics;
 
 /// How often regions are read, and how long a reading stays good.
@@ -34,6 +39,8 @@ use crate::telemetry::metrics::Metrics;
 pub struct Timing {
     pub refresh_interval: Duration,
     pub max_stale: Duration,
+    /// How long a change of health must hold.
+    pub health_threshold: Duration,
 }
 
 /// Every region, as last published.
@@ -45,7 +52,7 @@ pub struct Catalog {
 
 /// What the regions' tasks have in common.
 struct Shared {
-    connector: Arc<dyn Connector>,
+    connectors: Connectors,
     metrics: Arc<Metrics>,
     timing: Timing,
     pacer: Pacer,
@@ -59,8 +66,8 @@ struct Worker {
 }
 
 impl Catalog {
-    pub fn new(connector: Arc<dyn Connector>, metrics: Arc<Metrics>, timing: Timing) -> Self {
-        let shared = Arc::new(Shared { connector, metrics, timing, pacer: Pacer::default() });
+    pub fn new(connectors: Connectors, metrics: Arc<Metrics>, timing: Timing) -> Self {
+        let shared = Arc::new(Shared { connectors, metrics, timing, pacer: Pacer::default() });
         Self { slots: ArcSwapOption::empty(), shared }
     }
 
@@ -76,6 +83,14 @@ impl Catalog {
     /// In order of ID.
     pub fn all(&self) -> Vec<Arc<Region>> {
         self.slots.load().iter().flat_map(|all| all.values()).map(|it| it.load_full()).collect()
+    }
+
+    /// Those in which identities are made.
+    pub fn clouds(&self) -> Vec<Arc<Region>> {
+        self.all()
+            .into_iter()
+            .filter(|region| region.meta.provider == Provider::OpenStack)
+            .collect()
     }
 
     /// Follows a source that sends its whole set of Regions whenever that may have changed.
@@ -137,7 +152,8 @@ mod tests {
     use super::*;
     use crate::crd::{SecretData, declare};
     use crate::domain::region::{Account, Site};
-    use crate::ports::{Cloud, CloudError};
+    use crate::kubernetes::Kubernetes;
+    use crate::ports::{Cloud, CloudError, Connector};
 
     struct Faulty;
 
@@ -159,8 +175,12 @@ mod tests {
         let (source, declared) = mpsc::channel(1);
         source.send(vec![region]).await.unwrap();
         let hour = Duration::from_hours(1);
-        let timing = Timing { refresh_interval: hour, max_stale: hour };
-        let catalog = Catalog::new(Arc::new(Faulty), Arc::default(), timing);
+        let timing = Timing { refresh_interval: hour, max_stale: hour, health_threshold: hour };
+        let catalog = Catalog::new(
+            Connectors { clouds: Arc::new(Faulty), clusters: Arc::new(Kubernetes) },
+            Arc::default(),
+            timing,
+        );
         tokio::time::timeout(Duration::from_mins(1), catalog.follow(declared)).await.unwrap();
     }
 }

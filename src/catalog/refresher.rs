@@ -1,8 +1,9 @@
-//! The task that keeps one region's snapshot fresh.
+//! The task that keeps one region's snapshot, capacity and health fresh.
 //!
 //! It keeps the raw inventory, so an edited Region takes effect at once even while the cloud is
 //! down or a fetch hangs: a withdrawn key cannot outlive an outage.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,20 +12,23 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, info, warn};
 
-use super::packed::Packed;
-use super::{Region, Shared, Snapshot};
-use crate::background;
-use crate::domain::region::{Account, Declaration, RawInventory, Settings, Site};
-use crate::domain::signature::Verdicts;
+use super::builder::Builder;
+use super::link::{Address, Link, Reading};
+use super::measurement::Measurement;
+use super::{Backoff, Region, Shared};
+use crate::domain::health::{Monitor, State};
+use crate::domain::region::{Credentials, Declaration, Rules};
+use crate::domain::stock::Provider;
 use crate::ports::CloudError;
 use crate::telemetry::traces::TRACE;
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// How long the first listings wait for the first capacity, so that both usually appear at once.
+const CAPACITY_GRACE: Duration = Duration::from_secs(1);
 
-type Fetched = Result<Packed<RawInventory>, CloudError>;
+type Pending<T> = BoxFuture<'static, Result<T, CloudError>>;
 
 pub struct Refresher {
     /// The next state to publish.
@@ -32,10 +36,11 @@ pub struct Refresher {
     slot: Arc<ArcSwap<Region>>,
     /// The trust rules of the settings in force.
     trust_revision: String,
-    /// What `region.cloud` was opened with, and so what its inventory was read from.
-    opened: Option<(Site, Account)>,
-    verdicts: Verdicts,
-    retry_delay: Duration,
+    address: Address,
+    builder: Builder,
+    monitor: Monitor,
+    backoff: Backoff,
+    measure_backoff: Backoff,
     shared: Arc<Shared>,
 }
 
@@ -46,9 +51,11 @@ impl Refresher {
             slot: Arc::new(ArcSwap::from_pointee(region.clone())),
             region,
             trust_revision: String::new(),
-            opened: None,
-            verdicts: Verdicts::default(),
-            retry_delay: FIRST_RETRY,
+            address: Address::default(),
+            builder: Builder::new(shared.metrics.clone()),
+            monitor: Monitor::default(),
+            backoff: Backoff::default(),
+            measure_backoff: Backoff::default(),
             shared,
         }
     }
@@ -61,36 +68,49 @@ impl Refresher {
     #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.region.meta.id))]
     pub async fn run(mut self, mut declarations: watch::Receiver<Declaration>) {
         declarations.mark_changed();
-        let mut fetch = self.fetch_after(Duration::ZERO);
+        let (mut read, mut measure) = (pending().boxed(), pending().boxed());
         loop {
-            let delay = tokio::select! {
+            tokio::select! {
                 biased;
                 changed = declarations.changed() => {
                     let Ok(()) = changed else { return };
                     let declaration = declarations.borrow_and_update().clone();
-                    self.apply(declaration).await;
-                    Duration::ZERO
+                    self.apply(declaration);
+                    self.builder.rebuild(&mut self.region).await;
+                    (read, measure) = (self.read_after(Duration::ZERO), self.measure_after(Duration::ZERO));
                 }
-                fetched = &mut fetch => self.absorb(fetched).await,
-            };
+                reading = &mut read => {
+                    let is_first = matches!(reading, Ok(Reading::Cloud(_))) && self.builder.measurement.is_none();
+                    if is_first && let Ok(providers) = timeout(CAPACITY_GRACE, &mut measure).await {
+                        measure = self.absorb_providers(providers).await;
+                    }
+                    read = self.absorb(reading).await;
+                }
+                providers = &mut measure => measure = self.absorb_providers(providers).await,
+            }
+            self.region.health = self.monitor.health.clone();
             self.slot.store(Arc::new(self.region.clone()));
-            fetch = self.fetch_after(delay);
         }
     }
 
-    fn fetch_after(&self, delay: Duration) -> BoxFuture<'static, Fetched> {
-        let Some(cloud) = self.region.cloud.clone() else { return std::future::pending().boxed() };
-        let (region, shared) = (self.region.meta.id.clone(), self.shared.clone());
+    fn read_after(&self, delay: Duration) -> Pending<Reading> {
+        let Some(link) = self.region.link.clone() else { return pending().boxed() };
+        let (id, shared) = (self.region.meta.id.clone(), self.shared.clone());
+        async move { link.read(delay, &shared.pacer, &id).await }.boxed()
+    }
+
+    fn measure_after(&self, delay: Duration) -> Pending<Vec<Provider>> {
+        let Some(Link::Cloud(cloud)) = self.region.link.clone() else { return pending().boxed() };
+        let region = self.region.meta.id.clone();
         Box::pin(async move {
-            tokio::time::sleep(delay).await;
-            let trace = tracing::info_span!(target: TRACE, parent: None, "refresh", region);
-            let inventory = shared.pacer.pace(cloud.inventory.fetch().instrument(trace)).await?;
-            Ok(background::compute(move || Packed::new(&inventory)).await)
+            sleep(delay).await;
+            let trace = tracing::info_span!(target: TRACE, parent: None, "measure", region);
+            cloud.inventory.providers().instrument(trace).await
         })
     }
 
-    async fn apply(&mut self, declaration: Declaration) {
-        let Declaration { meta, settings, account, warnings, trust_revision, generation, .. } =
+    fn apply(&mut self, declaration: Declaration) {
+        let Declaration { meta, rules, credentials, warnings, trust_revision, generation, .. } =
             declaration;
         self.region.generation = generation;
         self.region.meta.deleting = meta.deleting;
@@ -98,29 +118,25 @@ impl Refresher {
             warn!(warning, "region has a doubtful setting");
         }
         self.region.declaration_warnings = warnings;
-        let kept = self.region.settings.clone().filter(|_| trust_revision == self.trust_revision);
-        self.region.declaration_error = match (settings, kept) {
-            (Ok(settings), _) => {
-                let error = self.open(&settings, account).err();
-                self.region.meta = meta;
-                self.region.settings = Some(settings);
+
+        let kept = self.region.rules.clone().filter(|_| trust_revision == self.trust_revision);
+        self.region.declaration_error = match (rules, kept) {
+            (Ok(rules), _) => {
+                let error = self.open(&rules, credentials).err();
+                (self.region.meta, self.region.rules) = (meta, Some(rules));
                 self.trust_revision = trust_revision;
                 error
             }
             // A slip need not take a region down, unless the edit may have withdrawn some trust.
             (Err(error), Some(kept)) => {
-                let slip = format!("{error}; the last valid settings stay in force");
-                Some(
-                    self.open(&kept, account)
-                        .err()
-                        .into_iter()
-                        .fold(slip, |all, it| all + "; " + &it),
-                )
+                let also = self.open(&kept, credentials).err().map(|it| format!("; {it}"));
+                Some(format!(
+                    "{error}; the last valid settings stay in force{}",
+                    also.unwrap_or_default()
+                ))
             }
             (Err(error), None) => {
-                self.region.meta = meta;
-                self.region.settings = None;
-                self.region.cloud = None;
+                (self.region.meta, self.region.rules, self.region.link) = (meta, None, None);
                 Some(error)
             }
         };
@@ -128,86 +144,71 @@ impl Refresher {
             Some(error) => warn!(error, "region is misconfigured"),
             None => info!("region configured"),
         }
-        self.rebuild().await;
+        if self.region.link.is_none() {
+            self.monitor = Monitor::default();
+            self.monitor.health.message.clone_from(&self.region.declaration_error);
+        }
     }
 
-    /// Connects anew if the site or the account changed.
+    /// Connects anew if the address changed.
     fn open(
         &mut self,
-        settings: &Settings,
-        account: Result<Account, String>,
+        rules: &Rules,
+        credentials: Result<Credentials, String>,
     ) -> Result<(), String> {
-        let (site, current) = (&settings.site, self.region.cloud.take());
-        if let Some((old_site, old_account)) = &self.opened {
-            let new_account = account.as_ref().ok();
-            let same_login =
-                new_account.map(Account::fingerprint) == Some(old_account.fingerprint());
-            if current.is_some() && same_login && old_site == site {
-                self.region.cloud = current;
-                return Ok(());
-            }
-            // Another cloud's flavors and images would be wrong, not merely old.
-            if (&old_site.endpoint, &old_site.region_name) != (&site.endpoint, &site.region_name) {
-                self.region.inventory = None;
-                self.region.observed = None;
-                self.region.refresh_error = None;
-            }
+        let address = Address::of(rules, credentials.as_ref().ok());
+        if self.region.link.is_some() && address == self.address {
+            return Ok(());
         }
-        let account = account?;
-        let cloud =
-            self.shared.connector.connect(site, &account).map_err(|error| error.to_string())?;
-        self.region.cloud = Some(cloud);
-        self.opened = Some((site.clone(), account));
-        self.retry_delay = FIRST_RETRY;
+        if address.place != self.address.place {
+            (self.region.reading, self.region.observed, self.region.refresh_error) =
+                (None, None, None);
+            (self.builder.measurement, self.monitor) = (None, Monitor::default());
+        }
+        (self.address, self.backoff, self.region.link) = (address, Backoff::default(), None);
+        self.region.link = Some(self.shared.connectors.open(rules, &credentials?)?);
         Ok(())
     }
 
-    /// Takes in the result of a fetch, and returns how long to wait before the next.
-    async fn absorb(&mut self, fetched: Fetched) -> Duration {
-        let delay = match fetched {
-            Ok(inventory) => {
-                if self.region.refresh_error.take().is_some() || self.region.inventory.is_none() {
-                    info!("region is available");
-                }
-                self.region.observed = Some((Timestamp::now(), Instant::now()));
-                if self.region.inventory.as_ref() != Some(&inventory) {
-                    self.region.inventory = Some(inventory);
-                    self.rebuild().await;
-                }
-                self.retry_delay = FIRST_RETRY;
-                self.shared.timing.refresh_interval
+    /// Takes in a reading, and returns the next.
+    async fn absorb(&mut self, reading: Result<Reading, CloudError>) -> Pending<Reading> {
+        let state = reading.as_ref().map_or_else(CloudError::health, |_| State::Ready);
+        let error = reading.as_ref().err().map(CloudError::to_string);
+        match &error {
+            Some(error) if self.region.refresh_error.as_ref() != Some(error) => {
+                warn!(error, "refresh failed")
             }
-            Err(error) => {
-                let error = error.to_string();
-                if self.region.refresh_error.as_ref() != Some(&error) {
-                    warn!(error, "refresh failed");
-                }
-                self.region.refresh_error = Some(error);
-                let delay = self.retry_delay.min(self.shared.timing.refresh_interval);
-                self.retry_delay = delay * 2;
-                delay
+            None if self.region.refresh_error.is_some() || self.region.reading.is_none() => {
+                info!("region is available");
             }
-        };
-        delay.mul_f64(0.9 + 0.2 * fastrand::f64())
-    }
-
-    async fn rebuild(&mut self) {
-        let before = self.region.snapshot.take();
-        let Some((inventory, settings)) =
-            self.region.inventory.clone().zip(self.region.settings.clone())
-        else {
-            return;
-        };
-        let verdicts = std::mem::take(&mut self.verdicts);
-        let build = move || (Snapshot::build(&inventory.unpack(), &settings, &verdicts), verdicts);
-        let (snapshot, verdicts) = background::compute(build).await;
-        self.verdicts = verdicts;
-        self.shared.metrics.signatures_checked(self.verdicts.end_pass());
-        for warning in &snapshot.warnings {
-            if before.as_ref().is_none_or(|before| !before.warnings.contains(warning)) {
-                warn!(warning, "flavor has a doubtful GPU count");
+            _ => {}
+        }
+        if let Ok(reading) = reading {
+            self.region.observed = Some((Timestamp::now(), Instant::now()));
+            let before = self.region.reading.replace(reading.clone());
+            if !matches!((before, reading), (Some(Reading::Cloud(a)), Reading::Cloud(b)) if a == b)
+            {
+                self.builder.rebuild(&mut self.region).await;
             }
         }
-        self.region.snapshot = Some(Arc::new(snapshot));
+        let (timing, now) = (self.shared.timing, Timestamp::now());
+        let delay = self.backoff.next(error.is_none(), timing.refresh_interval);
+        self.monitor.note(state, error.clone(), now, timing.health_threshold);
+        self.region.refresh_error = error;
+        self.read_after(self.monitor.due_in(now).map_or(delay, |due| due.min(delay)))
+    }
+
+    /// Takes in what Placement said, and returns the next measurement.
+    async fn absorb_providers(
+        &mut self,
+        providers: Result<Vec<Provider>, CloudError>,
+    ) -> Pending<Vec<Provider>> {
+        let timing = self.shared.timing;
+        let is_settled = providers.as_ref().err().is_none_or(CloudError::is_refusal);
+        let measurement = self.builder.measurement.get_or_insert_with(Measurement::pending);
+        measurement.update(providers, timing.max_stale);
+        self.builder.recount(&mut self.region).await;
+        let delay = self.measure_backoff.next(is_settled, timing.refresh_interval);
+        self.measure_after(delay)
     }
 }

@@ -7,9 +7,13 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Snapshot;
-use super::packed::Packed;
+use super::link::{Link, Reading};
 use crate::api::{self, ProvisioningStatus};
-use crate::domain::region::{Meta, RawInventory, Settings};
+use crate::domain::capacity::Capacity;
+use crate::domain::health::Health;
+use crate::domain::placement::{Candidate, Supply};
+use crate::domain::region::{Meta, Provider, Rules, Settings};
+use crate::domain::units::whole_seconds;
 use crate::ports::Cloud;
 
 /// A region at one moment.
@@ -18,11 +22,14 @@ pub struct Region {
     pub meta: Meta,
     /// The generation of the resource that was last applied, in a cluster.
     pub generation: Option<i64>,
-    pub(super) settings: Option<Arc<Settings>>,
-    pub(super) cloud: Option<Cloud>,
+    pub health: Health,
+    pub(super) rules: Option<Rules>,
+    pub(super) link: Option<Link>,
     /// What the snapshot was built from.
-    pub(super) inventory: Option<Packed<RawInventory>>,
+    pub(super) reading: Option<Reading>,
     pub(super) snapshot: Option<Arc<Snapshot>>,
+    /// It goes with the snapshot, and means nothing without one.
+    pub(super) capacity: Arc<Capacity>,
     /// When the snapshot's inventory was read, by the wall clock and by a clock that cannot jump.
     pub(super) observed: Option<(Timestamp, Instant)>,
     pub(super) max_stale: Duration,
@@ -33,12 +40,13 @@ pub struct Region {
     pub(super) declaration_warnings: Vec<String>,
 }
 
-/// A region cannot do what was asked at present.
+/// A region cannot do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("region {id} is unavailable: {cause}")]
-pub struct Unusable {
-    id: String,
-    cause: String,
+pub enum Unusable {
+    #[error("region {id} is unavailable: {cause}")]
+    Unavailable { id: String, cause: String },
+    #[error("region {id} is a Kubernetes cluster, and that provider has no {what}")]
+    NotACloud { id: String, what: &'static str },
 }
 
 impl Region {
@@ -46,10 +54,12 @@ impl Region {
         Self {
             meta,
             generation: None,
-            settings: None,
-            cloud: None,
-            inventory: None,
+            health: Health::default(),
+            rules: None,
+            link: None,
+            reading: None,
             snapshot: None,
+            capacity: Arc::default(),
             observed: None,
             max_stale,
             declaration_error: None,
@@ -66,9 +76,40 @@ impl Region {
         }
     }
 
+    pub fn capacity(&self) -> Result<&Capacity, Unusable> {
+        self.snapshot().map(|_| &*self.capacity)
+    }
+
     /// The cloud and the rules for it. They do not depend on the last refresh.
     pub fn cloud(&self) -> Result<(&Cloud, &Settings), Unusable> {
-        self.cloud.as_ref().zip(self.settings.as_deref()).ok_or_else(|| self.unusable())
+        self.require_cloud("identities")?;
+        match (&self.link, &self.rules) {
+            (Some(Link::Cloud(cloud)), Some(Rules::OpenStack(settings))) => Ok((cloud, settings)),
+            _ => Err(self.unusable()),
+        }
+    }
+
+    /// Fails for a provider that is no cloud, and so has no `what`.
+    pub fn require_cloud(&self, what: &'static str) -> Result<(), Unusable> {
+        match self.meta.provider {
+            Provider::OpenStack => Ok(()),
+            Provider::Kubernetes => Err(Unusable::NotACloud { id: self.meta.id.clone(), what }),
+        }
+    }
+
+    /// The region, as a plan sees it.
+    pub fn candidate(&self) -> Candidate<'_> {
+        let supply = match (self.snapshot(), self.meta.provider) {
+            _ if self.meta.deleting => Err("it is being deleted".to_owned()),
+            (Err(error), _) => Err(error.to_string()),
+            (Ok(_), Provider::Kubernetes) => Ok(Supply::Cluster(&self.capacity)),
+            (Ok(snapshot), Provider::OpenStack) => Ok(Supply::Cloud {
+                flavors: snapshot.flavors.items(),
+                images: &snapshot.newest_images,
+                capacity: &self.capacity,
+            }),
+        };
+        Candidate { id: &self.meta.id, taints: &self.meta.taints, health: &self.health, supply }
     }
 
     /// The time since the inventory was read.
@@ -77,7 +118,7 @@ impl Region {
     }
 
     /// The state, with the cause if it is an error. A region in error may still have listings.
-    pub fn health(&self) -> (ProvisioningStatus, Option<String>) {
+    pub fn status(&self) -> (ProvisioningStatus, Option<String>) {
         let errors = [&self.declaration_error, &self.refresh_error].into_iter().flatten().cloned();
         match (errors.reduce(|first, second| format!("{first}; also, {second}")), self.age()) {
             (Some(error), _) => (ProvisioningStatus::Error, Some(error)),
@@ -96,14 +137,14 @@ impl Region {
     }
 
     pub(super) fn unusable(&self) -> Unusable {
-        let cause = self.health().1.unwrap_or_else(|| "its first refresh has not finished".into());
-        Unusable { id: self.meta.id.clone(), cause }
+        let cause = self.status().1.unwrap_or_else(|| "its first refresh has not finished".into());
+        Unusable::Unavailable { id: self.meta.id.clone(), cause }
     }
 }
 
 impl From<&Region> for api::catalog::Region {
     fn from(region: &Region) -> Self {
-        let (status, message) = region.health();
+        let (status, message) = region.status();
         let snapshot = region.snapshot().ok();
         Self {
             metadata: api::Metadata {
@@ -111,13 +152,18 @@ impl From<&Region> for api::catalog::Region {
                 provisioning_status: Some(status),
                 ..api::Metadata::new(&region.meta.id, &region.meta.name, region.meta.created)
             },
-            spec: api::catalog::RegionSpec { r#type: api::ProviderType::OpenStack },
+            spec: api::catalog::RegionSpec { r#type: region.meta.provider },
             status: api::catalog::RegionStatus {
                 message,
-                observed_time: region.observed.map(|(time, _)| api::whole_seconds(time)),
+                observed_time: region.observed.map(|(time, _)| whole_seconds(time)),
                 flavors: snapshot.map(|snapshot| snapshot.flavors.items().len()),
-                images: snapshot.map(|snapshot| snapshot.images.items().len()),
+                images: snapshot
+                    .filter(|_| region.meta.provider == Provider::OpenStack)
+                    .map(|snapshot| snapshot.images.items().len()),
                 excluded: snapshot.map(|snapshot| snapshot.exclusions.items().len()),
+                health: region.health.clone(),
+                taints: region.meta.taints.iter().cloned().chain(region.health.taint()).collect(),
+                cluster: snapshot.and_then(|_| region.capacity.cluster.clone()),
                 warnings: region.warnings(),
             },
         }

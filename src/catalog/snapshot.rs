@@ -1,12 +1,16 @@
 //! A region's rules applied to its inventory.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use super::Listing;
 use crate::api::catalog as wire;
 use crate::background;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
-use crate::domain::image::Image;
+use crate::domain::image::{Image, Profile};
 use crate::domain::network::Network;
+use crate::domain::placement::Newest;
 use crate::domain::region::{RawInventory, Settings};
 use crate::domain::signature::Verdicts;
 
@@ -17,9 +21,12 @@ const MAX_WARNINGS: usize = 20;
 #[derive(Debug)]
 pub struct Snapshot {
     pub flavors: Listing<Flavor>,
-    pub images: Listing<Image>,
+    pub images: Listing<Arc<Profile>>,
     pub networks: Listing<Network>,
     pub exclusions: Listing<Exclusion>,
+    /// The images that a plan chooses from.
+    pub newest_images: Vec<Newest>,
+    pub zones: Option<Vec<String>>,
     pub warnings: Vec<String>,
 }
 
@@ -44,9 +51,6 @@ impl Snapshot {
                 Err(rejection) => exclusions.push(rejection.of(Kind::Image, &raw.id, &raw.name)),
             }
         }
-        flavors.sort_by(|a, b| a.order().cmp(&b.order()));
-        images.sort_by(|a, b| a.order().cmp(&b.order()));
-        exclusions.sort();
         warnings.sort();
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.split_off(MAX_WARNINGS).len();
@@ -54,12 +58,36 @@ impl Snapshot {
         }
 
         let networks = settings.networks.select(&inventory.networks);
+        let zones = inventory.zones.clone();
+        Self { zones, warnings, ..Self::of(flavors, images, networks, exclusions) }
+    }
+
+    /// Lists what has been judged already. Only the networks need be in order.
+    pub fn of(
+        mut flavors: Vec<Flavor>,
+        mut images: Vec<Image>,
+        networks: Vec<Network>,
+        mut exclusions: Vec<Exclusion>,
+    ) -> Self {
+        flavors.sort_by(|a, b| a.order().cmp(&b.order()));
+        images.sort_by(|a, b| a.order().cmp(&b.order()));
+        exclusions.sort();
+        let (mut profiles, mut newest_images) = (HashSet::new(), Vec::new());
+        let images = Listing::new(images, |image| wire::Image::from(image)).map(|image| {
+            let profile = Arc::new(image.profile());
+            if profiles.insert(profile.clone()) {
+                newest_images.push(Newest { id: image.id.clone(), profile: profile.clone() });
+            }
+            profiles.get(&profile).cloned().unwrap_or(profile)
+        });
         Self {
+            newest_images,
             flavors: Listing::new(flavors, |flavor| wire::Flavor::from(flavor)),
-            images: Listing::new(images, |image| wire::Image::from(image)),
+            images,
             networks: Listing::new(networks, |network| wire::ExternalNetwork::from(network)),
             exclusions: Listing::new(exclusions, Exclusion::clone),
-            warnings,
+            zones: None,
+            warnings: Vec::new(),
         }
     }
 }

@@ -14,11 +14,13 @@ use crate::domain::rule::Ruling;
 use crate::domain::text::{nearest, printable};
 
 pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<Outcome> {
-    let regions: Vec<Region> = connection.client()?.get(&[], &()).await?;
+    let regions: Vec<Region> = connection.client()?.get(&["regions"], &()).await?;
     let row = |Region { metadata, status, .. }: &Region| {
         let age = status.observed_time.map(|time| Timestamp::now().duration_since(time).as_secs());
-        let notes: Vec<&str> =
-            status.message.iter().chain(&status.warnings).map(String::as_str).collect();
+        let taints = status.taints.iter().filter(|it| Some(*it) != status.health.taint().as_ref());
+        let taints = taints.map(|taint| format!("tainted {taint}"));
+        let notes: Vec<String> =
+            status.message.iter().chain(&status.warnings).cloned().chain(taints).collect();
         [
             metadata.id.clone(),
             metadata.name.clone(),
@@ -27,10 +29,12 @@ pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<
             cell(status.flavors),
             cell(status.images),
             cell(status.excluded),
+            status.health.state.to_string(),
             notes.join("; "),
         ]
     };
-    let header = ["ID", "NAME", "STATUS", "AGE", "FLAVORS", "IMAGES", "HIDDEN", "MESSAGE"];
+    let header =
+        ["ID", "NAME", "STATUS", "AGE", "FLAVORS", "IMAGES", "HIDDEN", "HEALTH", "MESSAGE"];
     output.show(&regions, || table(header, regions.iter().map(row)))
 }
 

@@ -11,11 +11,14 @@ use serde::Serialize;
 use super::Outcome;
 use super::output::{Output, table, with_progress};
 use crate::catalog::Snapshot;
+use crate::domain::cluster::{ClusterAccess, ClusterSettings};
 use crate::domain::exclusion::Kind;
-use crate::domain::region::Declaration;
+use crate::domain::region::{Credentials, Declaration, Rules};
 use crate::domain::review::{Finding, Severity, review};
 use crate::domain::signature::Verdicts;
+use crate::kubernetes::Kubernetes;
 use crate::openstack::OpenStack;
+use crate::ports::ClusterConnector;
 use crate::standalone::Folder;
 
 #[derive(Debug, clap::Args)]
@@ -91,19 +94,25 @@ impl Check {
         needs_secret: bool,
         openstack: &Arc<OpenStack>,
     ) -> Vec<Finding> {
-        let mut findings = vec![match &declaration.settings {
+        let mut findings = vec![match &declaration.rules {
             Ok(_) => Severity::Ok.of("manifest", "is valid"),
             Err(error) => Severity::Error.of("manifest", error),
         }];
         findings.extend(declaration.warnings.iter().map(|it| Severity::Warning.of("manifest", it)));
-        if let (Err(error), true) = (&declaration.account, needs_secret) {
+        if let (Err(error), true) = (&declaration.credentials, needs_secret) {
             findings.push(Severity::Error.of("Secret", error));
         }
-        let (Ok(settings), Ok(account), false) =
-            (&declaration.settings, &declaration.account, self.offline)
-        else {
-            return findings;
+        let (settings, account) = match (&declaration.rules, &declaration.credentials) {
+            _ if self.offline => return findings,
+            (Ok(Rules::OpenStack(settings)), Ok(Credentials::OpenStack(account))) => {
+                (settings, account)
+            }
+            (Ok(Rules::Kubernetes(settings)), Ok(Credentials::Kubernetes(access))) => {
+                return [findings, check_cluster(settings, access).await].concat();
+            }
+            _ => return findings,
         };
+
         let Some(inventory) = openstack.diagnose(settings, account, &mut findings).await else {
             return findings;
         };
@@ -121,6 +130,23 @@ impl Check {
         }
         findings
     }
+}
+
+async fn check_cluster(settings: &ClusterSettings, access: &ClusterAccess) -> Vec<Finding> {
+    let state = match async { Kubernetes.connect(access)?.read().await }.await {
+        Ok(state) => state,
+        Err(error) => return vec![Severity::Error.of("cluster", error)],
+    };
+    let has_nodes =
+        |id: &String| state.nodes.iter().any(|(node, _)| node.class.as_ref() == Some(id));
+    let unused = settings.declared.iter().filter(|flavor| !has_nodes(&flavor.id)).map(|flavor| {
+        Severity::Warning.of(
+            "flavors",
+            format!("no node has the class {:?}; label some, or remove it", flavor.id),
+        )
+    });
+    let found = format!("runs {} on {} nodes", state.facts.version, state.nodes.len());
+    std::iter::once(Severity::Ok.of("cluster", found)).chain(unused).collect()
 }
 
 fn summarize(snapshot: &Snapshot) -> Vec<Finding> {

@@ -93,14 +93,14 @@ impl Connection {
             _ => bail!("--url must start with http:// or https://"),
         };
         let http = http.connect_timeout(Duration::from_secs(5)).timeout(TIMEOUT).build()?;
-        Ok(Client { http, base: self.url.clone() }.under(&["api", "v1", "regions"]))
+        Ok(Client { http, base: self.url.clone() }.under(&["api", "v1"]))
     }
 }
 
 impl InRegion {
     /// The API of the region, once its first refresh has finished.
     pub async fn client(&self) -> anyhow::Result<Client> {
-        let (all, started) = (self.connection.client()?, Instant::now());
+        let (all, started) = (self.connection.client()?.under(&["regions"]), Instant::now());
         loop {
             let regions: Vec<Region> = all.get(&[], &()).await?;
             let ids: Vec<&str> = regions.iter().map(|region| region.metadata.id.as_str()).collect();

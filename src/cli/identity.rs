@@ -17,6 +17,7 @@ use crate::api::identity::{
 };
 use crate::domain::identity::Tag;
 use crate::domain::quota::Quotas;
+use crate::domain::taint::Toleration;
 use crate::domain::text::enumerate;
 use crate::domain::units::parse_duration;
 
@@ -88,6 +89,10 @@ struct Create {
     /// The quota of memory
     #[arg(long, value_name = "MIB")]
     ram: Option<u32>,
+    /// Go past a taint of the region; can be repeated
+    #[arg(long, value_name = "KEY[=VALUE][:EFFECT]")]
+    tolerate: Vec<Toleration>,
+
     /// Running again with the same key resumes or returns the same identity [default: a new one]
     #[arg(long, value_name = "KEY", value_parser = key)]
     idempotency_key: Option<String>,
@@ -124,7 +129,9 @@ impl Create {
     async fn run(self, all: &Client, output: Output) -> anyhow::Result<Outcome> {
         let Self { name, tags, ttl, credential_ttl, instances, cores, ram, .. } = self;
         let quotas = Some(Quotas { instances, cores, ram });
-        let body = IdentityRequest { name, tags: Some(tags), ttl, credential_ttl, quotas };
+        let tolerations = Some(self.tolerate).filter(|all| !all.is_empty());
+        let body =
+            IdentityRequest { name, tags: Some(tags), ttl, credential_ttl, quotas, tolerations };
         let key = self.idempotency_key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let ready = self.destination.prepare(output)?;
 

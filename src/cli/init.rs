@@ -169,14 +169,11 @@ fn check_existing(folder: &Folder, name: &str, keys: &[String]) -> anyhow::Resul
     let Some(region) = folder.declarations().into_iter().find(|it| it.meta.id == name) else {
         return Ok(());
     };
+    let settings = region.rules.as_ref().ok().and_then(|rules| rules.openstack());
     for pem in keys {
         let id = PublicKey::parse(pem)?.id().to_owned();
         ensure!(
-            region.settings.as_ref().is_ok_and(|it| it
-                .images
-                .keys
-                .iter()
-                .any(|key| key.id() == id)),
+            settings.is_some_and(|it| it.images.keys.iter().any(|key| key.id() == id)),
             "the Region {name} exists and does not list that key; add it under image.signingKeys, \
              with requiredSignature: content, or delete the Region's file to have it written again"
         );

@@ -9,6 +9,7 @@ mod identity;
 mod image;
 mod init;
 mod output;
+mod placement;
 mod templates;
 
 use std::process::ExitCode;
@@ -61,6 +62,10 @@ enum Command {
     Images(catalog::Images),
     /// Show each rule, and how it decided on a flavor or an image
     Explain(catalog::Explain),
+    /// Show how much room a region has
+    Capacity(client::InRegion),
+    /// Plan which regions would take some replicas; it reserves nothing
+    Place(placement::Place),
     /// Create, rotate and delete identities
     Identity(identity::Identity),
     /// Compare the records with the cloud, and delete orphans
@@ -130,6 +135,8 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Flavors(flavors) => block_on(flavors.run(output)),
         Command::Images(images) => block_on(images.run(output)),
         Command::Explain(explain) => block_on(explain.run(output)),
+        Command::Capacity(target) => block_on(placement::capacity(&target, output)),
+        Command::Place(place) => block_on(place.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
         Command::Audit(audit) => block_on(audit.run(output)),
         Command::Image(image) => block_on(image.run(output)),

@@ -56,8 +56,13 @@ impl Cluster {
             let is_due = rotation(&object.spec.rotation).map_or(true, |rotation| {
                 upkeep::next(record.as_ref(), delivered, rotation, Timestamp::now()).is_some()
             });
-            let region = region.map(|it| (it.generation, it.health().0));
-            let asked = (object.uid(), &object.spec.secret_name, &object.spec.rotation);
+            let region = region.map(|it| (it.generation, it.status().0));
+            let asked = (
+                object.uid(),
+                &object.spec.secret_name,
+                &object.spec.rotation,
+                &object.spec.tolerations,
+            );
             let circumstances = format!("{asked:?} {region:?} {}", secret.is_some());
             (is_due || !is_settled || !objects::is_delivered(object))
                 .then(|| (object.name_any(), fingerprint([circumstances])))
@@ -108,6 +113,7 @@ impl Cluster {
             ttl: spec.ttl,
             credential_ttl: None,
             quotas: spec.quotas,
+            tolerations: spec.tolerations,
         };
         let api = Api::namespaced(self.client.clone(), &self.namespace);
         let credentials = objects::record(object).into_iter().flat_map(|record| record.credentials);

@@ -54,7 +54,7 @@ impl Cluster {
         let secrets = mirror
             .objects()
             .map_err(|cause| format!("Secrets in {namespace} are unknown: {cause}"))?;
-        let secret = secrets.get(name).map(|secret| secret.account.clone());
+        let secret = secrets.get(name).map(|secret| secret.data.clone());
         secret.ok_or_else(|| format!("Secret {namespace}/{name} does not exist; create it"))
     }
 }

@@ -24,7 +24,7 @@ const SITE_ANNOTATION: &str = "region.unikorn-cloud.org/site";
 
 /// What the mirror keeps of a Secret.
 pub struct SecretView {
-    pub account: SecretData,
+    pub data: SecretData,
     /// The UID of the object that controls it.
     pub controller: Option<String>,
     credential: Option<String>,
@@ -38,7 +38,7 @@ impl SecretView {
         let is_whole =
             ["clouds.yaml", "cloud.conf"].iter().all(|key| secret["data"][key].is_string());
         Self {
-            account: SecretData::from_manifest(&secret),
+            data: SecretData::from_manifest(&secret),
             controller: owners.find(|it| it["controller"] == true).and_then(|it| text(&it["uid"])),
             credential: text(&secret["metadata"]["annotations"][CREDENTIAL_ANNOTATION])
                 .filter(|_| is_whole),

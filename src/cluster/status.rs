@@ -13,7 +13,7 @@ use super::{Cluster, call};
 use crate::api::ProvisioningStatus;
 use crate::catalog::{Catalog, Region};
 use crate::crd::region::RegionStatus;
-use crate::crd::{API_VERSION, available};
+use crate::crd::{API_VERSION, available, ready};
 use crate::domain::text::excerpt;
 use crate::ports::{Store, StoreError};
 
@@ -40,7 +40,7 @@ impl Cluster {
             return Vec::new();
         };
         let mut counts = BTreeMap::new();
-        for record in records {
+        for record in records.iter() {
             *counts.entry(record.region.clone()).or_insert(0) += 1;
         }
         let mut errors = Vec::new();
@@ -93,7 +93,7 @@ impl Cluster {
             serde_json::from_value(object["status"].clone()).unwrap_or_default();
         let is_current = region.generation == object["metadata"]["generation"].as_i64();
         // A leader that has only just started knows less than the status already says.
-        let is_starting = region.health().0 == ProvisioningStatus::Provisioning
+        let is_starting = region.status().0 == ProvisioningStatus::Provisioning
             && before.observed_generation == region.generation;
         let after = status(region, identities, &before);
         if !is_current || is_starting || after == before {
@@ -150,17 +150,23 @@ impl Cluster {
 
 fn status(region: &Region, identities: usize, before: &RegionStatus) -> RegionStatus {
     let seen = crate::api::catalog::Region::from(region).status;
-    let (state, mut message) = region.health();
+    let (state, mut message) = region.status();
     if region.meta.deleting && identities > 0 {
         message.get_or_insert_with(|| format!("its deletion waits for {identities} identities"));
     }
     RegionStatus {
-        conditions: vec![available((state, message), region.generation, &before.conditions)],
+        conditions: vec![
+            available((state, message), region.generation, &before.conditions),
+            ready(&region.health, region.generation, &before.conditions),
+        ],
         observed_generation: region.generation,
         flavors: seen.flavors,
         images: seen.images,
         excluded: seen.excluded,
         identities: Some(identities),
         warnings: seen.warnings,
+        taints: seen.taints,
+        cluster_id: seen.cluster.as_ref().and_then(|facts| facts.id.clone()),
+        kubernetes_version: seen.cluster.map(|facts| facts.version),
     }
 }

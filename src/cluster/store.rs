@@ -15,7 +15,7 @@ use super::{call, dynamic, gone_is_fine, objects};
 use crate::crd::identity::Identity;
 use crate::domain::identity::Identity as Record;
 use crate::domain::text::{fingerprint, is_plain_name};
-use crate::ports::{Lock, Store, StoreError};
+use crate::ports::{Lock, Overview, Store, StoreError};
 
 /// People and other controllers edit labels and specs, which is no conflict over the record.
 const EDIT_TRIES: usize = 5;
@@ -127,15 +127,16 @@ impl Store for ClusterStore {
         }
     }
 
-    async fn overview(&self) -> Result<Vec<Arc<Record>>, StoreError> {
+    async fn overview(&self) -> Result<Overview, StoreError> {
         let all = self.mirror.objects().map_err(StoreError::Unavailable)?;
         if self.mirror.is_behind() {
             return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
         }
-        Ok(all
-            .values()
-            .filter_map(|object| objects::record(object.as_ref().as_ref().ok()?).map(Arc::new))
-            .collect())
+        let records =
+            all.values().filter_map(|object| objects::record(object.as_ref().as_ref().ok()?));
+        let mut records: Vec<_> = records.map(Arc::new).collect();
+        records.sort_by(|a, b| a.order().cmp(&b.order()));
+        Ok(records.into())
     }
 
     async fn find_by_key(&self, key: &str) -> Result<Option<Record>, StoreError> {

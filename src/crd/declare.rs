@@ -8,10 +8,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::region::{RegionSpec, SecretRef};
-use super::{DESCRIPTION_ANNOTATION, NAME_LABEL, SecretData, settings, unknown_fields};
+use super::{
+    DESCRIPTION_ANNOTATION, NAME_LABEL, SecretData, cluster_settings, kubeconfig, settings,
+    unknown_fields,
+};
 use crate::domain::access::Audience;
-use crate::domain::region::{Account, Declaration, Meta};
-use crate::domain::text::{excerpt, fingerprint, is_plain_name};
+use crate::domain::region::{Credentials, Declaration, Meta, Provider, Rules};
+use crate::domain::taint::MAX_TAINTS;
+use crate::domain::text::{excerpt, fingerprint, is_loopback, is_plain_name};
 
 /// Checks a Region. `first_seen` stands in for a missing `creationTimestamp`.
 pub fn declare(
@@ -29,16 +33,19 @@ pub fn declare(
         [] => parse(raw).map_err(|error| [&[error], &warnings[..]].concat().join("; ")),
         errors => Err(errors.join("; ")),
     });
-    let openstack = spec.as_ref().map_err(String::clone).and_then(|spec| {
-        spec.openstack.as_ref().ok_or_else(|| "spec.openstack is missing; add it".to_owned())
-    });
-    let settings = openstack.and_then(|it| settings::check(it, &mut warnings));
-    // Read by itself, so that a password can still be changed while something else is wrong.
-    let secret = SecretRef::deserialize(&raw["openstack"]["serviceAccountSecret"]);
-    let account =
-        secret.map_err(|_| "serviceAccountSecret needs a name".to_owned()).and_then(|secret| {
-            find_secret(&secret)?.account().map_err(|why| format!("Secret {:?} {why}", secret.name))
-        });
+    let rules = spec.as_ref().map_err(String::clone).and_then(|spec| rules(spec, &mut warnings));
+    // Read by themselves, so that a password can still be changed while something else is wrong.
+    let provider = Provider::deserialize(&raw["provider"]).unwrap_or_default();
+    let credentials = credentials(provider, raw, find_secret);
+    if let Ok(Credentials::Kubernetes(access)) = &credentials {
+        let is_plain =
+            access.server.scheme() == "http" && !access.server.host_str().is_some_and(is_loopback);
+        if access.skip_tls_verify || is_plain {
+            warnings.push(
+                "the cluster's certificate is not verified, so its token can be stolen".into(),
+            );
+        }
+    }
 
     let meta = Meta {
         name: text(&metadata["labels"][NAME_LABEL]).unwrap_or_else(|| id.clone()),
@@ -46,6 +53,8 @@ pub fn declare(
         created: text(&metadata["creationTimestamp"])
             .and_then(|time| time.parse().ok())
             .unwrap_or(first_seen),
+        provider,
+        taints: spec.as_ref().map(|spec| spec.taints.clone()).unwrap_or_default(),
         audience: match spec.map(|spec| spec.security.organizations) {
             Ok(None) => Audience::Everyone,
             Ok(Some(all)) => Audience::Organizations(all.into_iter().map(|it| it.id).collect()),
@@ -60,15 +69,52 @@ pub fn declare(
     Declaration {
         revision: fingerprint([
             format!("{meta:?} {} {raw} {:?} {warnings:?}", metadata["generation"], unknown.errors),
-            account.as_ref().map_or_else(String::clone, Account::fingerprint),
+            credentials.as_ref().map_or_else(String::clone, Credentials::fingerprint),
         ]),
         trust_revision: fingerprint(trust.iter().chain(&unknown.errors)),
         generation: metadata["generation"].as_i64(),
         meta,
-        settings: settings.map(Arc::new),
-        account,
+        rules,
+        credentials,
         warnings,
     }
+}
+
+fn rules(spec: &RegionSpec, warnings: &mut Vec<String>) -> Result<Rules, String> {
+    if spec.taints.len() > MAX_TAINTS || spec.taints.iter().any(|taint| taint.key.is_empty()) {
+        return Err(format!(
+            "spec.taints can have up to {MAX_TAINTS} entries, and each needs a key"
+        ));
+    }
+    Ok(match spec.provider {
+        Provider::OpenStack => {
+            let section = spec.openstack.as_ref().ok_or("spec.openstack is missing; add it")?;
+            Rules::OpenStack(Arc::new(settings::check(section, warnings)?))
+        }
+        Provider::Kubernetes => {
+            let section = spec.kubernetes.as_ref().ok_or("spec.kubernetes is missing; add it")?;
+            Rules::Kubernetes(Arc::new(cluster_settings::check(section)?))
+        }
+    })
+}
+
+fn credentials(
+    provider: Provider,
+    raw: &Value,
+    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
+) -> Result<Credentials, String> {
+    let (section, field) = match provider {
+        Provider::OpenStack => (&raw["openstack"], "serviceAccountSecret"),
+        Provider::Kubernetes => (&raw["kubernetes"], "kubeConfigSecret"),
+    };
+    let named =
+        SecretRef::deserialize(&section[field]).map_err(|_| format!("{field} needs a name"))?;
+    let secret = find_secret(&named)?;
+    let credentials = match provider {
+        Provider::OpenStack => secret.account().map(Credentials::OpenStack),
+        Provider::Kubernetes => kubeconfig::access(&secret, section).map(Credentials::Kubernetes),
+    };
+    credentials.map_err(|why| format!("Secret {:?} {why}", named.name))
 }
 
 fn check_id(id: &str) -> Result<(), String> {

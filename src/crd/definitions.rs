@@ -20,6 +20,11 @@ const REGION_RULES: &[Rule] = &[
     NAME_RULE,
     ("spec", "self.provider != 'openstack' || has(self.openstack)", "spec.openstack is required"),
     (
+        "spec",
+        "self.provider != 'kubernetes' || has(self.kubernetes)",
+        "spec.kubernetes is required",
+    ),
+    (
         "spec.openstack.endpoint",
         "self.matches('^https?://[^@?#]+$')",
         "write a URL like https://keystone.example:5000, with no user or query",
@@ -38,6 +43,7 @@ const IDENTITY_RULES: &[Rule] = &[
         "!has(oldSelf.status) || !has(oldSelf.status.record) || has(self.status)",
         "this would erase the record of the identity's project; use apply rather than replace",
     ),
+    ("spec.provider", "self == 'openstack'", "only OpenStack regions have identities"),
     ("spec.region", "self == oldSelf", "an identity cannot move to another region"),
     ("spec", "!has(self.rotation) || has(self.secretName)", "rotation needs a secretName"),
     ("spec", "has(self.ttl) == has(oldSelf.ttl) && has(self.quotas) == has(oldSelf.quotas)", FIXED),

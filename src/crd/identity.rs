@@ -8,9 +8,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::region::Provider;
 use crate::domain::identity::{Identity as Record, Tag};
 use crate::domain::quota::Quotas;
+use crate::domain::region::Provider;
+use crate::domain::taint::Toleration;
 
 /// What an identity is, and where its credential goes.
 #[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +52,9 @@ pub struct IdentitySpec {
     /// Deletes the identity after this long, such as 4h, servers included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<String>,
+    /// Needed for each taint that the Region declares when the identity is created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerations: Option<Vec<Toleration>>,
     /// Lets the deletion of this resource destroy the servers that remain in its project.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub force_deletion: bool,

@@ -3,20 +3,25 @@
 //! A folder of manifests and a Kubernetes API both deliver plain JSON values here, so the two
 //! modes accept and refuse exactly the same Regions.
 
+mod cluster_settings;
 mod condition;
 mod declare;
 mod definitions;
 pub mod identity;
+mod kubeconfig;
+mod kubernetes;
 pub mod region;
 mod secret;
 mod settings;
 mod unknown_fields;
+mod urls;
 
-pub use condition::available;
+pub use condition::{available, ready};
 pub use declare::declare;
 pub use definitions::definitions;
 pub use secret::SecretData;
-pub use settings::{ca_bundle, endpoint};
+pub use settings::ca_bundle;
+pub use urls::endpoint;
 
 /// The API group of every resource.
 pub const GROUP: &str = "region.unikorn-cloud.org";

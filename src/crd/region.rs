@@ -6,6 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::kubernetes::Kubernetes;
+use crate::domain::region::Provider;
+use crate::domain::taint::Taint;
+
 /// A cloud in which clusters can be built.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -22,25 +26,23 @@ use serde::{Deserialize, Serialize};
     printcolumn = r#"{"name":"age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"flavors","type":"integer","jsonPath":".status.flavors"}"#,
     printcolumn = r#"{"name":"images","type":"integer","jsonPath":".status.images"}"#,
-    printcolumn = r#"{"name":"identities","type":"integer","jsonPath":".status.identities"}"#
+    printcolumn = r#"{"name":"identities","type":"integer","jsonPath":".status.identities"}"#,
+    printcolumn = r#"{"name":"health","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RegionSpec {
-    /// The kind of cloud.
+    /// The kind of region.
     pub provider: Provider,
     /// How to reach and filter an OpenStack cloud. Required when the provider is openstack.
     pub openstack: Option<OpenStack>,
+    /// How to reach a Kubernetes cluster. Required when the provider is kubernetes.
+    pub kubernetes: Option<Kubernetes>,
+    /// Keeps new identities and replicas away, unless they have a toleration.
+    #[serde(default)]
+    pub taints: Vec<Taint>,
     /// Who may see this region. By default, every caller with a role.
     #[serde(default)]
     pub security: Security,
-}
-
-/// The kind of cloud.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Provider {
-    #[default]
-    OpenStack,
 }
 
 /// Who may see a region.
@@ -148,6 +150,21 @@ pub struct Compute {
     pub include_private: bool,
     /// Selects and describes flavors by ID.
     pub flavors: Flavors,
+    /// What Nova's PCI aliases stand for in Placement. A flavor with any other has unknown capacity.
+    pub pci_aliases: Vec<PciAliasRule>,
+}
+
+/// One of Nova's PCI aliases.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PciAliasRule {
+    /// The alias, such as h100.
+    pub name: String,
+    /// Its devices' resource class, such as CUSTOM_PCI_10DE_2330.
+    pub resource_class: String,
+    /// Traits that they must have; or must not have, with ! in front.
+    #[serde(default)]
+    pub traits: Vec<String>,
 }
 
 /// How Nova spreads a server group over hosts.
@@ -235,6 +252,8 @@ pub struct GpuMetadata {
     pub physical_count: Option<u32>,
     /// The number of GPUs that a scheduler sees. Defaults to physicalCount.
     pub logical_count: Option<u32>,
+    /// The same as logicalCount.
+    pub count: Option<u32>,
     /// The memory of each logical GPU, such as 80Gi.
     pub memory: Option<Quantity>,
 }
@@ -318,7 +337,8 @@ pub struct NetworkSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RegionStatus {
-    /// Available, with the reason Provisioning, Provisioned or Errored.
+    /// Available, with the reason Provisioning, Provisioned or Errored; and Ready, with the reason
+    /// Ready, Unhealthy, Unreachable, CredentialsRefused or Unknown.
     pub conditions: Vec<Condition>,
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
@@ -332,4 +352,11 @@ pub struct RegionStatus {
     pub identities: Option<usize>,
     /// Doubts that do not stop the region.
     pub warnings: Vec<String>,
+    /// The taints in force, with the one that a region has while it is not ready.
+    pub taints: Vec<Taint>,
+    /// A cluster's ID, which is the UID of its namespace kube-system.
+    #[serde(rename = "clusterID")]
+    pub cluster_id: Option<String>,
+    /// A cluster's version.
+    pub kubernetes_version: Option<String>,
 }

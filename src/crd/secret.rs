@@ -8,9 +8,10 @@ use serde_json::Value;
 use crate::domain::region::Account;
 use crate::domain::text::decode_base64_text;
 
-const ACCOUNT_KEYS: [&str; 4] = ["domain-id", "user-id", "password", "project-id"];
+const KEYS: [&str; 8] =
+    ["domain-id", "user-id", "password", "project-id", "kubeconfig", "token", "caBundle", "ca.crt"];
 
-/// A Secret's account keys, each with its text or with what is wrong with it.
+/// The keys of a Secret that we read, each with its text or with what is wrong with it.
 #[derive(Clone, Debug, Default)]
 pub struct SecretData(BTreeMap<&'static str, Result<SecretString, &'static str>>);
 
@@ -21,7 +22,7 @@ impl SecretData {
         const NOT_BASE64: &str = "is not base64 of text; encode it, or move it to stringData";
         let mut keys = BTreeMap::new();
         for section in ["data", "stringData"] {
-            for key in ACCOUNT_KEYS {
+            for key in KEYS {
                 let Some(value) = manifest[section].get(key) else { continue };
                 let text = value.as_str().ok_or(NOT_TEXT).and_then(|text| match section {
                     "data" => decode_base64_text(text).ok_or(NOT_BASE64),
@@ -49,7 +50,7 @@ impl SecretData {
         })
     }
 
-    fn get(&self, key: &str) -> Result<Option<&str>, String> {
+    pub(super) fn get(&self, key: &str) -> Result<Option<&str>, String> {
         match self.0.get(key) {
             Some(Err(fault)) => Err(format!("has a {key} that {fault}")),
             Some(Ok(text)) => Ok(Some(text.expose_secret()).filter(|it| !it.trim().is_empty())),

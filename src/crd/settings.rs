@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use url::Url;
 
-use super::region::{Compute, FlavorMetadata, GpuDescriptor, ImageRules, OpenStack, Visibility};
+use super::region::{
+    Compute, FlavorMetadata, GpuDescriptor, GpuMetadata, ImageRules, OpenStack, Visibility,
+};
+use super::urls::endpoint;
 use crate::domain::expression::Expression;
 use crate::domain::flavor::{FlavorPolicy, Overrides};
 use crate::domain::gpu::{Descriptor, Gpus, Hardware};
@@ -16,6 +18,7 @@ use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
 use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
 use crate::domain::signature::PublicKey;
+use crate::domain::stock::PciAlias;
 use crate::domain::text::{is_loopback, is_uuid, unwrap_pem};
 use crate::domain::units::parse_bytes;
 
@@ -32,19 +35,10 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
             images: images(&spec.image, warnings).map_err(|error| format!("image.{error}"))?,
             networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
             identities: identities(spec)?,
+            pci_aliases: pci_aliases(&spec.compute)?,
         })
     };
     settings().map_err(|error: String| format!("spec.openstack.{error}"))
-}
-
-/// Reads Keystone's URL. It is not quoted back, since it may hold a password.
-pub fn endpoint(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text.trim())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .filter(|url| url.username().is_empty() && url.password().is_none())
-        .filter(|url| url.query().is_none() && url.fragment().is_none())
-        .ok_or("must be a URL like https://keystone.example:5000, with no user or query")
 }
 
 fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
@@ -112,7 +106,7 @@ fn flavors(compute: &Compute) -> Result<FlavorPolicy, String> {
         selected_ids: compute.flavors.selector.ids.clone(),
         excluded_extra_specs: compute.flavor_extra_specs_exclude.clone(),
         min_cpus: compute.min_cpus,
-        min_memory: memory("minMemory", &compute.min_memory)?.unwrap_or(0),
+        min_memory: memory("minMemory", compute.min_memory.as_ref())?.unwrap_or(0),
         exclude_swap: compute.exclude_swap,
         include_private: compute.include_private,
         descriptors: descriptors.collect::<Result<_, _>>()?,
@@ -125,26 +119,49 @@ fn descriptor(spec: &GpuDescriptor) -> Result<Descriptor, String> {
         property: spec.property.clone(),
         expression: Expression::parse(&spec.expression)
             .map_err(|error| format!("expression {error}"))?,
-        hardware: hardware(&spec.vendor, &spec.model, memory("memory", &spec.memory)?),
+        hardware: hardware(&spec.vendor, &spec.model, memory("memory", spec.memory.as_ref())?),
+    })
+}
+
+fn pci_aliases(compute: &Compute) -> Result<Vec<PciAlias>, String> {
+    let is_class = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    let mut aliases: Vec<PciAlias> = Vec::new();
+    for (index, rule) in compute.pci_aliases.iter().cloned().enumerate() {
+        let at = format!("compute.pciAliases[{index}]");
+        if rule.resource_class.is_empty() || !rule.resource_class.chars().all(is_class) {
+            return Err(format!(
+                "{at}.resourceClass must be as Placement has it, like CUSTOM_H100"
+            ));
+        }
+        if aliases.iter().any(|earlier| earlier.name == rule.name) {
+            return Err(format!("{at}.name {:?} is listed twice; remove one", rule.name));
+        }
+        aliases.push(PciAlias {
+            name: rule.name,
+            resource_class: rule.resource_class,
+            traits: rule.traits,
+        });
+    }
+    Ok(aliases)
+}
+
+pub(super) fn gpus(spec: &GpuMetadata) -> Result<Gpus, String> {
+    let count = spec.logical_count.or(spec.count).or(spec.physical_count);
+    Ok(Gpus {
+        count: count.ok_or("gpu needs logicalCount or physicalCount")?,
+        physical_count: spec.physical_count,
+        hardware: hardware(&spec.vendor, &spec.model, memory("gpu.memory", spec.memory.as_ref())?),
     })
 }
 
 fn overrides(spec: &FlavorMetadata) -> Result<Overrides, String> {
-    let gpus = spec.gpu.as_ref().map(|gpu| {
-        let count = gpu.logical_count.or(gpu.physical_count);
-        Ok::<_, String>(Gpus {
-            count: count.ok_or("gpu needs logicalCount or physicalCount")?,
-            physical_count: gpu.physical_count,
-            hardware: hardware(&gpu.vendor, &gpu.model, memory("gpu.memory", &gpu.memory)?),
-        })
-    });
     Ok(Overrides {
         baremetal: spec.baremetal,
         cpus: spec.cpu.count,
         cpu_family: spec.cpu.family.clone(),
         architecture: spec.cpu.architecture.as_deref().map(canonical_architecture),
-        memory: memory("memory", &spec.memory)?,
-        gpus: gpus.transpose()?,
+        memory: memory("memory", spec.memory.as_ref())?,
+        gpus: spec.gpu.as_ref().map(gpus).transpose()?,
     })
 }
 
@@ -153,7 +170,7 @@ fn hardware(vendor: &Option<String>, model: &Option<String>, memory: Option<u64>
 }
 
 /// A few bytes of memory always mean a forgotten or mistaken unit.
-fn memory(field: &str, amount: &Option<Quantity>) -> Result<Option<u64>, String> {
+pub(super) fn memory(field: &str, amount: Option<&Quantity>) -> Result<Option<u64>, String> {
     let Some(Quantity(text)) = amount else { return Ok(None) };
     match parse_bytes(text).map_err(|error| format!("{field}: {error}"))? {
         1..1_000_000 => Err(format!("{field}: {text} is under a megabyte; add a unit, as in 80Gi")),

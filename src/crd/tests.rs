@@ -42,7 +42,7 @@ fn each_mistake_is_named_with_its_field_and_mend() {
         ("compute: {gpuDescriptors: [{property: p, expresion: a}]}", "nearest is expression"),
         ("identity: {quotas: {defaults: {ram: 2}, ceiling: {ram: 1}}}", "ceiling of 1"),
     ] {
-        let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
+        let error = declared(&manifest(yaml), &secret()).rules.unwrap_err();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{yaml}: {error}");
     }
 }
@@ -67,7 +67,7 @@ fn no_slip_switches_verification_off() {
         ("image: {deniedIds: [my-node]}", "not its name"),
         ("image: {signingKeys: []}", "signingKeys is empty"),
     ] {
-        let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
+        let error = declared(&manifest(yaml), &secret()).rules.unwrap_err();
         assert!(error.contains(expected), "{yaml}: {error}");
     }
 }
@@ -86,7 +86,7 @@ fn a_safeguard_outside_the_spec_is_an_error() {
         let mut manifest = manifest("");
         manifest.pointer_mut(parent).unwrap()[section] = json!({});
         let declaration = declared(&manifest, &secret());
-        assert!(declaration.settings.unwrap_err().contains("check its indent"));
+        assert!(declaration.rules.unwrap_err().contains("check its indent"));
         assert_eq!(declaration.meta.audience == Audience::ADMINS, section == "security");
     }
 }
@@ -94,7 +94,7 @@ fn a_safeguard_outside_the_spec_is_an_error() {
 #[test]
 fn other_unknown_fields_only_warn() {
     let declaration = declared(&manifest("compute: {gpuDescriptor: []}, network: null"), &secret());
-    assert!(declaration.settings.is_ok());
+    assert!(declaration.rules.is_ok());
     assert_eq!(
         declaration.warnings,
         [
@@ -109,7 +109,7 @@ fn an_unreadable_security_section_hides_the_region() {
         let mut manifest = manifest("");
         manifest["spec"][section] = json!({field: [{"id": "acme"}]});
         let declaration = declared(&manifest, &secret());
-        assert!(declaration.settings.is_err());
+        assert!(declaration.rules.is_err());
         assert_eq!(declaration.meta.audience, Audience::ADMINS);
     }
 }
@@ -123,7 +123,8 @@ fn the_predecessors_later_fields_are_honoured() {
          compute: {{flavors: {{metadata: [{{id: m, cpu: {{architecture: amd64}},
            gpu: {{vendor: AMD, physicalCount: 4, logicalCount: 8, memory: 64Gi}}}}]}}}}"
     );
-    let settings = declared(&manifest(&yaml), &secret()).settings.unwrap();
+    let settings = declared(&manifest(&yaml), &secret()).rules.unwrap();
+    let settings = settings.openstack().unwrap();
     assert_eq!(
         (settings.images.keys.len(), &settings.images.required_properties[0][..]),
         (1, "k8s")
@@ -142,7 +143,7 @@ fn a_secret_is_read_from_either_section_without_trailing_newlines() {
         "data": {"domain-id": "ZAo=", "user-id": "b2xk", "password": "IHB3DQo="},
         "stringData": {"user-id": "new"},
     });
-    let account = declared(&manifest(""), &secret).account.unwrap();
+    let account = SecretData::from_manifest(&secret).account().unwrap();
     assert_eq!((&account.domain_id[..], &account.user_id[..]), ("d", "new"));
     assert_eq!((account.password.expose_secret(), account.project_id), (" pw", None));
 }
@@ -156,7 +157,7 @@ fn a_bad_secret_is_described_without_its_values() {
     ] {
         let mut secret = json!({"stringData": {"domain-id": "d", "user-id": "u"}, "data": {}});
         secret[section]["password"] = password;
-        let error = declared(&manifest(""), &secret).account.unwrap_err();
+        let error = declared(&manifest(""), &secret).credentials.unwrap_err();
         assert!(error.contains(expected) && !error.contains("8675309"), "{error}");
     }
 }

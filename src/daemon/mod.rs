@@ -16,10 +16,11 @@ use tracing::info;
 use self::mode::Mode;
 use self::process::{Signals, Tasks};
 use crate::auth::Sources;
-use crate::catalog::{Catalog, Timing};
+use crate::catalog::{Catalog, Connectors, Timing};
 use crate::config::Serve;
 use crate::http::{self, App};
 use crate::identity::{Identities, Limits};
+use crate::kubernetes::Kubernetes;
 use crate::openstack::OpenStack;
 use crate::ports::{Authenticator, Store};
 use crate::telemetry::metrics::Metrics;
@@ -59,8 +60,12 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     let app = assemble(&config, store, authenticator);
     let mut tasks = Tasks::default();
     let mut background = tokio::spawn(mode.start(&app, &mut tasks));
-    let probes =
-        http::serve(admin_listener, None, http::admin(app.clone()), CancellationToken::new());
+    let probes = http::serve(
+        admin_listener,
+        None,
+        http::admin(app.clone()).into(),
+        CancellationToken::new(),
+    );
     tasks.spawn("the admin server", probes);
     let routes = http::api(app.clone(), &config.cors_origins);
     let mut api = tokio::spawn(http::serve(api_listener, tls, routes, app.draining.clone()));
@@ -89,14 +94,19 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
 
 fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources>) -> Arc<App> {
     let metrics = Arc::new(Metrics::default());
-    let timing = Timing { refresh_interval: config.refresh_interval, max_stale: config.max_stale };
+    let timing = Timing {
+        refresh_interval: config.refresh_interval,
+        max_stale: config.max_stale,
+        health_threshold: config.health_threshold,
+    };
     let limits = Limits {
         abandon_after: config.abandon_after,
         audit_interval: config.audit_interval,
         creations_per_minute: config.creations_per_minute,
     };
-    let connector = Arc::new(OpenStack::new(metrics.clone()));
-    let catalog = Arc::new(Catalog::new(connector, metrics.clone(), timing));
+    let clouds = Arc::new(OpenStack::new(metrics.clone()));
+    let connectors = Connectors { clouds, clusters: Arc::new(Kubernetes) };
+    let catalog = Arc::new(Catalog::new(connectors, metrics.clone(), timing));
     Arc::new(App {
         identities: Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits)),
         catalog,

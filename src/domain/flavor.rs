@@ -17,6 +17,7 @@ pub struct RawFlavor {
     pub cpus: u32,
     pub memory_mib: u64,
     pub disk_gb: u64,
+    pub ephemeral_gb: u64,
     pub swap_mib: u64,
     pub private: bool,
     pub disabled: bool,

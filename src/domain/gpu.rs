@@ -140,7 +140,7 @@ pub fn alias_items(value: &str) -> impl Iterator<Item = String> {
 
 impl Hardware {
     /// What remains true of a mix of two kinds of GPU.
-    fn common_with(self, other: &Self) -> Self {
+    pub(super) fn common_with(self, other: &Self) -> Self {
         Self {
             vendor: self.vendor.filter(|vendor| other.vendor.as_ref() == Some(vendor)),
             model: self.model.filter(|model| other.model.as_ref() == Some(model)),

@@ -147,6 +147,11 @@ pub enum Chore {
 }
 
 impl Identity {
+    /// Lists go from the oldest identity to the newest.
+    pub fn order(&self) -> (Timestamp, &str) {
+        (self.created, &self.id)
+    }
+
     /// What is due at `now`, if anything.
     pub fn chore(&self, now: Timestamp, abandon_after: Duration) -> Option<Chore> {
         let abandoned = self.attempted.is_some_and(|since| later(since, abandon_after) <= now);

@@ -126,8 +126,40 @@ impl Image {
         (Reverse(self.created), &self.id)
     }
 
+    pub fn profile(&self) -> Profile {
+        Profile {
+            kubernetes: self.kubernetes.clone(),
+            gpu_vendor: self.gpu_driver.as_ref().map(|driver| driver.vendor.clone()),
+            architecture: self.architecture.clone(),
+            virtualization: self.virtualization.clone(),
+            disk_gib: self.disk_gib,
+            min_memory_mib: self.min_memory_mib,
+        }
+    }
+}
+
+/// All that filters and plans read of an image. Thousands of builds have only a few between them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Profile {
+    kubernetes: Option<String>,
+    gpu_vendor: Option<String>,
+    architecture: Option<String>,
+    virtualization: Option<String>,
+    disk_gib: u64,
+    min_memory_mib: u64,
+}
+
+impl Profile {
+    /// Whether it boots, and has no driver for another vendor's GPUs. With none at all it suits
+    /// any, as a cluster can install one.
+    pub fn suits(&self, flavor: &Flavor) -> bool {
+        let vendor = flavor.gpus.as_ref().and_then(|gpus| gpus.hardware.vendor.as_ref());
+        let vendors = vendor.zip(self.gpu_vendor.as_ref());
+        self.boots_on(flavor) && vendors.is_none_or(|(card, driver)| card == driver)
+    }
+
     /// Whether nothing known of the two stands in the way of booting.
-    pub fn boots_on(&self, flavor: &Flavor) -> bool {
+    fn boots_on(&self, flavor: &Flavor) -> bool {
         let unsuited = if flavor.baremetal { "virtualized" } else { "baremetal" };
         let architectures = self.architecture.as_ref().zip(flavor.architecture.as_ref());
         self.min_memory_mib <= flavor.memory_mib
@@ -147,8 +179,21 @@ pub fn canonical_architecture(name: &str) -> String {
 }
 
 /// A version without its leading `v`.
-pub fn bare_version(version: &str) -> &str {
+fn bare_version(version: &str) -> &str {
     version.trim_start_matches(['v', 'V'])
+}
+
+/// The leading parts of a version as a caller wrote them, without any `v`.
+pub fn check_version(text: &str) -> Result<String, &'static str> {
+    let version =
+        Some(bare_version(text)).filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    version.map(str::to_owned).ok_or("kubernetes must be a version, such as 1.31 or v1.31.2")
+}
+
+/// Whether `version` starts with the whole parts of `wanted`: 1.31.2 has 1.31, but not 1.3.
+pub fn has_version(version: &str, wanted: &str) -> bool {
+    let rest = bare_version(version).strip_prefix(wanted);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '+']))
 }
 
 /// What a caller wants of an image.
@@ -163,14 +208,12 @@ pub struct ImageFilter<'a> {
 
 impl ImageFilter<'_> {
     /// Whether `image` meets every condition.
-    pub fn matches(&self, image: &Image) -> bool {
-        let has_version = |wanted: &String| {
-            let version = image.kubernetes.as_deref().map(bare_version);
-            let rest = version.and_then(|version| version.strip_prefix(wanted.as_str()));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '+']))
-        };
-        self.kubernetes.as_ref().is_none_or(has_version)
-            && is_wanted(&self.gpu_vendor, image.gpu_driver.as_ref().map(|gpu| &*gpu.vendor))
+    pub fn matches(&self, image: &Profile) -> bool {
+        let version = image.kubernetes.as_deref();
+        self.kubernetes
+            .as_ref()
+            .is_none_or(|wanted| version.is_some_and(|it| has_version(it, wanted)))
+            && is_wanted(&self.gpu_vendor, image.gpu_vendor.as_deref())
             && is_wanted(&self.architecture, image.architecture.as_deref())
             && self.flavor.is_none_or(|flavor| image.boots_on(flavor))
     }

@@ -82,7 +82,8 @@ pub fn propose(flavors: &[RawFlavor]) -> Vec<Proposal> {
     proposals.into_values().collect()
 }
 
-fn judge(name: &str) -> Verdict {
+/// What the name of an alias, a resource class or a product tells.
+pub(super) fn judge(name: &str) -> Verdict {
     let words = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), " ");
     let known =
         MODELS.iter().find_map(|(vendor, models)| Some((*vendor, models.find(&words)?.as_str())));

@@ -3,24 +3,29 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use url::Url;
+use utoipa::ToSchema;
 
 use super::access::Audience;
+use super::cluster::{ClusterAccess, ClusterSettings};
 use super::exclusion::Exclusion;
 use super::flavor::{FlavorPolicy, RawFlavor};
 use super::image::{ImagePolicy, RawImage};
 use super::network::{Network, NetworkPolicy};
 use super::quota::QuotaPolicy;
+use super::stock::PciAlias;
+use super::taint::Taint;
 use super::text::fingerprint;
 
 /// A Region as its source presents it, whether valid or not.
 #[derive(Clone, Debug)]
 pub struct Declaration {
     pub meta: Meta,
-    pub settings: Result<Arc<Settings>, String>,
-    pub account: Result<Account, String>,
+    pub rules: Result<Rules, String>,
+    pub credentials: Result<Credentials, String>,
     pub warnings: Vec<String>,
     /// The resource's generation, in a cluster.
     pub generation: Option<i64>,
@@ -34,7 +39,7 @@ impl Declaration {
     /// Makes it invalid, for a cause that only its source can see.
     pub fn refuse(&mut self, error: String) {
         self.revision = fingerprint([&self.revision, &error]);
-        self.settings = Err(error);
+        self.rules = Err(error);
     }
 
     /// Adds a doubt that only its source can see.
@@ -51,12 +56,59 @@ pub struct Meta {
     pub name: String,
     pub description: Option<String>,
     pub created: Timestamp,
+    pub provider: Provider,
     pub audience: Audience,
+    pub taints: Vec<Taint>,
     /// Its deletion waits for its identities, and it takes no new ones.
     pub deleting: bool,
 }
 
-/// Everything that a valid Region says.
+/// The kind of region.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = ProviderType)]
+pub enum Provider {
+    #[default]
+    OpenStack,
+    Kubernetes,
+}
+
+/// What a valid Region says of its provider.
+#[derive(Clone, Debug)]
+pub enum Rules {
+    OpenStack(Arc<Settings>),
+    Kubernetes(Arc<ClusterSettings>),
+}
+
+impl Rules {
+    pub fn openstack(&self) -> Option<&Arc<Settings>> {
+        match self {
+            Self::OpenStack(settings) => Some(settings),
+            Self::Kubernetes(_) => None,
+        }
+    }
+}
+
+/// What its Secret says.
+#[derive(Clone, Debug)]
+pub enum Credentials {
+    OpenStack(Account),
+    Kubernetes(ClusterAccess),
+}
+
+impl Credentials {
+    /// Tells them apart in memory. It covers the secrets, so it is never shown or stored.
+    pub fn fingerprint(&self) -> String {
+        match self {
+            Self::OpenStack(account) => account.fingerprint(),
+            Self::Kubernetes(access) => access.fingerprint(),
+        }
+    }
+}
+
+/// Everything that a valid Region says of its OpenStack cloud.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub site: Site,
@@ -64,6 +116,7 @@ pub struct Settings {
     pub images: ImagePolicy,
     pub networks: NetworkPolicy,
     pub identities: IdentityPolicy,
+    pub pci_aliases: Vec<PciAlias>,
 }
 
 /// Where a cloud is, and how to reach it.
@@ -119,6 +172,8 @@ pub struct RawInventory {
     pub flavors: Vec<RawFlavor>,
     pub images: Vec<RawImage>,
     pub networks: Vec<Network>,
+    /// `None` if Nova did not tell.
+    pub zones: Option<Vec<String>>,
     /// Records that could not be decoded.
     pub unreadable: Vec<Exclusion>,
 }

@@ -2,26 +2,40 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 /// Bytes in a mebibyte.
 pub const MIB: u64 = 1 << 20;
 /// Bytes in a gibibyte.
 pub const GIB: u64 = 1 << 30;
 
-/// Reads a Kubernetes quantity such as `80Gi`, `1.5Ti` or `64e9` as bytes.
+/// Reads a Kubernetes quantity, such as `500m`, `80Gi` or `64e9`.
+pub fn parse_quantity(text: &str) -> Option<f64> {
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..);
+    let decimal = ["n", "u", "m", "k", "M", "G", "T", "P", "E"]
+        .into_iter()
+        .zip([-3, -2, -1, 1, 2, 3, 4, 5, 6]);
+    let scales = binary.map(|(suffix, power)| (suffix, 1024f64.powi(power)));
+    let mut scales = scales.chain(decimal.map(|(suffix, power)| (suffix, 1000f64.powi(power))));
+    let scaled = scales.find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)));
+    let (number, scale) = scaled.unwrap_or((text, 1.0));
+    Some(number.parse::<f64>().ok()? * scale).filter(|it| (0.0..u64::MAX as f64).contains(it))
+}
+
+/// Reads a quantity as bytes.
 pub fn parse_bytes(text: &str) -> Result<u64, String> {
-    const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    const DECIMAL: [&str; 6] = ["k", "M", "G", "T", "P", "E"];
-    let scaled = |suffixes: [&str; 6], base: f64| {
-        let mut powers = suffixes.into_iter().zip(1..);
-        powers.find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, base.powi(power))))
-    };
-    let (number, scale) = scaled(BINARY, 1024.0).or(scaled(DECIMAL, 1000.0)).unwrap_or((text, 1.0));
-    match number.parse::<f64>().map(|number| number * scale) {
-        Ok(bytes) if (0.0..u64::MAX as f64).contains(&bytes) => Ok(bytes.round() as u64),
-        _ => Err(format!("{text:?} is not an amount of memory; write it like 80Gi or 512Mi")),
-    }
+    let bytes = parse_quantity(text).map(|bytes| bytes.round() as u64);
+    bytes.ok_or_else(|| format!("{text:?} is not an amount of memory; write it like 80Gi or 512Mi"))
+}
+
+/// Rounds up as Kubernetes does, but not for the error in a product such as `1.1 * 1000`.
+pub fn round_up(amount: f64) -> u64 {
+    (amount - 1e-6).ceil() as u64
+}
+
+/// A time as the API gives it. Many clients cannot read nine decimal places.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 /// Reads a positive duration of up to ten years, such as `90s`, `1h30m` or `30d`.

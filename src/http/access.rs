@@ -9,7 +9,6 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
-use secrecy::SecretString;
 
 use super::observe::{CallerName, RequestId};
 use super::{App, Error};
@@ -34,17 +33,21 @@ impl<const ROLE: u8, S: Sync> FromRequestParts<S> for Holding<ROLE> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
         let role = Role::from_repr(ROLE).unwrap_or(Role::Admin);
-        let caller = parts.extensions.remove::<Caller>().filter(|caller| caller.holds(role));
-        match caller.zip(parts.extensions.remove()) {
-            Some((caller, RequestId(request_id))) => Ok(Self(Actor { caller, request_id })),
-            None => Err(Error::new(
-                StatusCode::FORBIDDEN,
-                format!(
-                    "this needs the {role} role, which the group regiond:{role} has by default"
-                ),
-            )),
-        }
+        let (caller, RequestId(request_id)) =
+            (parts.extensions.remove().zip(parts.extensions.remove()))
+                .ok_or_else(|| Error::new(StatusCode::FORBIDDEN, "the caller is not known"))?;
+        require(&caller, role)?;
+        Ok(Self(Actor { caller, request_id }))
     }
+}
+
+pub fn require(caller: &Caller, role: Role) -> Result<(), Error> {
+    if caller.holds(role) {
+        return Ok(());
+    }
+    let message =
+        format!("this needs the {role} role, which the group regiond:{role} has by default");
+    Err(Error::new(StatusCode::FORBIDDEN, message))
 }
 
 /// Establishes the caller of every route under `/api`.
@@ -53,30 +56,39 @@ pub async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Error> {
+    let caller = identify(&app, request.headers()).await?;
+    request.extensions_mut().insert(caller.clone());
+    Ok(name_caller(next.run(request).await, caller.name))
+}
+
+/// The caller, provided that there is anything to serve yet.
+pub async fn identify(app: &App, headers: &HeaderMap) -> Result<Caller, Error> {
     let caller = match &app.authenticator {
-        None => local_caller(request.headers())?,
-        Some(authenticator) => authenticator.authenticate(&bearer(request.headers())?).await?,
+        None => local_caller(headers)?,
+        Some(authenticator) => authenticator.authenticate(bearer(headers)?).await?,
     };
     tracing::Span::current().record("caller", &caller.name);
-    let name = CallerName(caller.name.clone());
-    request.extensions_mut().insert(caller);
     if !app.catalog.is_loaded() {
         return Err(Error::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the Regions are still being read",
         ));
     }
-    let mut response = next.run(request).await;
-    if !response.status().is_success() {
-        response.extensions_mut().insert(name);
-    }
-    Ok(response)
+    Ok(caller)
 }
 
-fn bearer(headers: &HeaderMap) -> Result<SecretString, AuthError> {
-    let value = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+/// Lets the log line of a failure say who it was for.
+pub fn name_caller(mut response: Response, name: String) -> Response {
+    if response.status().as_u16() >= 400 {
+        response.extensions_mut().insert(CallerName(name));
+    }
+    response
+}
+
+fn bearer(headers: &HeaderMap) -> Result<&str, AuthError> {
+    let value = headers.get(AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
     match value.and_then(|value| value.split_once(' ')) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim().into()),
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
         _ => Err(AuthError::Rejected("send a token, as Authorization: Bearer TOKEN".to_owned())),
     }
 }
@@ -108,6 +120,13 @@ fn local_caller(headers: &HeaderMap) -> Result<Caller, Error> {
 }
 
 impl App {
+    /// Those that the caller sees, in order of ID.
+    pub(super) fn regions(&self, caller: &Caller) -> Vec<Arc<Region>> {
+        let mut regions = self.catalog.all();
+        regions.retain(|region| caller.sees(&region.meta.audience));
+        regions
+    }
+
     /// A region that is hidden from the caller is answered exactly like one that does not exist.
     pub(super) fn region(&self, caller: &Caller, id: &str) -> Result<Arc<Region>, Error> {
         let visible = self.catalog.get(id).filter(|region| caller.sees(&region.meta.audience));
@@ -119,9 +138,11 @@ impl App {
     /// Like [`App::region`], but a removed Region lives on for callers that have identities in it.
     /// Returns whether the Region is still there.
     pub(super) async fn region_or_remains(&self, caller: &Caller, id: &str) -> Result<bool, Error> {
-        if self.catalog.get(id).is_none() && !self.identities.list(caller, id).await?.is_empty() {
+        let is_gone = self.catalog.get(id).is_none_or(|it| it.require_cloud("identities").is_err());
+        if is_gone && !self.identities.list(caller, id).await?.is_empty() {
             return Ok(false);
         }
-        self.region(caller, id).map(|_| true)
+        self.region(caller, id)?.require_cloud("identities")?;
+        Ok(true)
     }
 }

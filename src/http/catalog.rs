@@ -17,9 +17,10 @@ use crate::api::catalog::{
     Explanation, ExplanationQuery, ExternalNetwork, Flavor, FlavorQuery, Image, ImageQuery, Region,
 };
 use crate::catalog::{Body, Snapshot};
+use crate::domain::access::Caller;
 use crate::domain::exclusion::Exclusion;
 use crate::domain::flavor::FlavorFilter;
-use crate::domain::image::{ImageFilter, bare_version, canonical_architecture};
+use crate::domain::image::{ImageFilter, canonical_architecture, check_version};
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
@@ -43,9 +44,8 @@ async fn list_regions(
     _: Target<()>,
     headers: HeaderMap,
 ) -> Response {
-    let all = app.catalog.all();
-    let visible = all.iter().filter(|region| actor.caller.sees(&region.meta.audience));
-    let regions: Vec<Region> = visible.map(|region| region.as_ref().into()).collect();
+    let regions: Vec<Region> =
+        app.regions(&actor.caller).iter().map(|it| it.as_ref().into()).collect();
     respond(&headers, Body::of(&regions), None)
 }
 
@@ -81,9 +81,23 @@ async fn list_flavors(
     Target(id, query): Target<String, FlavorQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let (region, filter) = (app.region(&actor.caller, &id)?, FlavorFilter::from(query));
-    let body = region.snapshot()?.flavors.filtered(|flavor| filter.matches(flavor));
-    Ok(respond(&headers, body, region.age()))
+    flavors(&app, &actor.caller, &id, query, &headers)
+}
+
+pub fn flavors(
+    app: &App,
+    caller: &Caller,
+    id: &str,
+    query: FlavorQuery,
+    headers: &HeaderMap,
+) -> Result<Response, Error> {
+    let (region, filter) = (app.region(caller, id)?, FlavorFilter::from(query));
+    let flavors = &region.snapshot()?.flavors;
+    let body = match filter == FlavorFilter::default() {
+        true => flavors.body(),
+        false => flavors.filtered(|flavor| filter.matches(flavor)),
+    };
+    Ok(respond(headers, body, region.age()))
 }
 
 /// Lists the trusted images, newest first.
@@ -100,17 +114,30 @@ async fn list_images(
     Target(id, query): Target<String, ImageQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let region = app.region(&actor.caller, &id)?;
+    images(&app, &actor.caller, &id, query, &headers)
+}
+
+pub fn images(
+    app: &App,
+    caller: &Caller,
+    id: &str,
+    query: ImageQuery,
+    headers: &HeaderMap,
+) -> Result<Response, Error> {
+    let region = app.region(caller, id)?;
+    region.require_cloud("images")?;
     let snapshot = region.snapshot()?;
     let filter = image_filter(query, snapshot)?;
-    Ok(respond(&headers, snapshot.images.filtered(|image| filter.matches(image)), region.age()))
+    let body = match filter == ImageFilter::default() {
+        true => snapshot.images.body(),
+        false => snapshot.images.filtered(|profile| filter.matches(profile)),
+    };
+    Ok(respond(headers, body, region.age()))
 }
 
 fn image_filter(query: ImageQuery, snapshot: &Snapshot) -> Result<ImageFilter<'_>, Error> {
-    let kubernetes = query.kubernetes.as_deref().map(bare_version);
-    if kubernetes.is_some_and(|version| !version.starts_with(|c: char| c.is_ascii_digit())) {
-        return Err(Error::invalid("kubernetes must be a version, such as 1.31 or v1.31.2"));
-    }
+    let kubernetes =
+        query.kubernetes.as_deref().map(check_version).transpose().map_err(Error::invalid)?;
     let flavors = snapshot.flavors.items();
     let flavor = query.flavor.map(|wanted| {
         let by_id = flavors.iter().find(|flavor| flavor.id == wanted);
@@ -119,7 +146,7 @@ fn image_filter(query: ImageQuery, snapshot: &Snapshot) -> Result<ImageFilter<'_
         })
     });
     Ok(ImageFilter {
-        kubernetes: kubernetes.map(str::to_owned),
+        kubernetes,
         gpu_vendor: query.gpu_vendor,
         architecture: query.architecture.as_deref().map(canonical_architecture),
         flavor: flavor.transpose()?,

@@ -10,7 +10,6 @@ use axum::response::{IntoResponse, Response};
 use crate::api::{Failure, FailureCode};
 use crate::catalog::Unusable;
 use crate::identity;
-use crate::ports::CloudError;
 
 const USUAL_WAIT: Duration = Duration::from_secs(5);
 
@@ -64,7 +63,10 @@ impl IntoResponse for Error {
 
 impl From<Unusable> for Error {
     fn from(error: Unusable) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+        match error {
+            Unusable::Unavailable { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            Unusable::NotACloud { .. } => Self::new(StatusCode::NOT_FOUND, error),
+        }
     }
 }
 
@@ -85,16 +87,17 @@ impl From<identity::Error> for Error {
             | Disabled(_)
             | Occupied(_)
             | RegionDeleting
+            | Tainted(_)
             | RegionRemoved(_)
             | RegionMoved { .. } => StatusCode::CONFLICT,
             TooManyCreations { wait, .. } => {
                 return Self { wait: *wait, ..Self::new(StatusCode::TOO_MANY_REQUESTS, &error) };
             }
             Crashed | Delivery(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            NoExternalNetwork | Cloud(CloudError::Refused(_)) => StatusCode::BAD_GATEWAY,
-            Busy | Region(_) | Cloud(CloudError::Unavailable(_)) | Store(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            NoExternalNetwork => StatusCode::BAD_GATEWAY,
+            Cloud(cause) if cause.is_refusal() => StatusCode::BAD_GATEWAY,
+            Region(cause) => return cause.clone().into(),
+            Busy | Cloud(_) | Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use http_body_util::LengthLimitError;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -41,37 +41,38 @@ where
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
         let path = path.map_err(|error| Error::invalid(excerpt(&error.body_text())))?;
-        let query = axum::extract::Query::try_from_uri(&parts.uri).map_err(|error| {
-            let cause = std::error::Error::source(&error).map(ToString::to_string);
-            let cause = excerpt(&cause.unwrap_or_default()).replace("field", "parameter");
-            Error::invalid(format!("the query is not valid: {cause}"))
-        })?;
-        Ok(Self(path.0, query.0))
+        Ok(Self(path.0, query(&parts.uri)?))
     }
+}
+
+pub fn query<Q: DeserializeOwned>(uri: &Uri) -> Result<Q, Error> {
+    axum::extract::Query::try_from_uri(uri).map(|query| query.0).map_err(|error| {
+        let cause = std::error::Error::source(&error).map(ToString::to_string);
+        let cause = excerpt(&cause.unwrap_or_default()).replace("field", "parameter");
+        Error::invalid(format!("the query is not valid: {cause}"))
+    })
 }
 
 /// A JSON object in the body. No body at all, or `null`, stands for `{}`.
 pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned + Default, S: Send + Sync> FromRequest<S> for JsonBody<T> {
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Error> {
         let (parts, body) = request.into_parts();
         let bytes = read(body).await?;
-        if bytes.is_empty() {
-            return Ok(Self(T::default()));
-        }
 
         let media_type = parts.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let media_type = media_type.and_then(|value| value.split(';').next()).unwrap_or_default();
-        if !media_type.trim().eq_ignore_ascii_case("application/json") {
+        if !bytes.is_empty() && !media_type.trim().eq_ignore_ascii_case("application/json") {
             let message = "send the body with Content-Type: application/json";
             return Err(Error::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
         let invalid =
             |cause: String| Error::invalid(format!("the body is not valid: {}", excerpt(&cause)));
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let json = if json.is_empty() { b"null" } else { json };
         // Serde would also fill a struct from an array, by position.
         let object: Option<_> =
             serde_json::from_slice(json).map_err(|error| invalid(error.to_string()))?;

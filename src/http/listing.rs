@@ -5,35 +5,41 @@ use std::time::Duration;
 use axum::http::header::{
     ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY,
 };
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use crate::catalog::Body;
 
 /// A strong validator names one encoding, so the compressed one gets its own.
 const GZIP_SUFFIX: &str = "-gzip";
+/// With those that every reply gets afterwards.
+const ROOM_FOR_HEADERS: usize = 8;
 
 /// Answers `request` with `body`, which was read from the cloud `age` ago.
 pub fn respond(request: &HeaderMap, body: Body, age: Option<Duration>) -> Response {
     let gzip = accepts_gzip(request);
     let suffix = if gzip { GZIP_SUFFIX } else { "" };
-    let validators = (
-        [(CACHE_CONTROL, "private, no-cache"), (VARY, "accept-encoding")],
-        [
-            (ETAG, format!("\"{}{suffix}\"", body.version)),
-            (AGE, age.unwrap_or_default().as_secs().to_string()),
-        ],
-    );
+    let mut headers = HeaderMap::with_capacity(ROOM_FOR_HEADERS);
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
+    headers.insert(VARY, HeaderValue::from_static("accept-encoding"));
+    headers.insert(AGE, age.unwrap_or_default().as_secs().into());
+    if let Ok(tag) = ["\"", &body.version, suffix, "\""].concat().try_into() {
+        headers.insert(ETAG, tag);
+    }
     let is_current = |tag: &str| {
         let tag = tag.trim_start_matches("W/").trim_matches('"');
         tag == "*" || tag.trim_end_matches(GZIP_SUFFIX) == body.version
     };
     if items(request, IF_NONE_MATCH).any(is_current) {
-        return (StatusCode::NOT_MODIFIED, validators, ()).into_response();
+        return (StatusCode::NOT_MODIFIED, headers).into_response();
     }
-    let encoding = gzip.then_some([(CONTENT_ENCODING, "gzip")]);
-    let bytes = if gzip { body.gzip() } else { body.json };
-    (validators, encoding, [(CONTENT_TYPE, "application/json")], bytes).into_response()
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if gzip {
+        headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    let mut response = Response::new(if gzip { body.gzip() } else { body.json }.into());
+    *response.headers_mut() = headers;
+    response
 }
 
 fn accepts_gzip(request: &HeaderMap) -> bool {

@@ -12,7 +12,9 @@ mod identities;
 mod listing;
 mod observe;
 mod openapi;
+mod placement;
 mod server;
+mod shortcut;
 pub mod tls;
 
 use std::sync::Arc;
@@ -20,15 +22,15 @@ use std::sync::atomic::AtomicBool;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, StatusCode};
+use axum::middleware;
 use axum::routing::get;
-use axum::{Router, middleware};
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::admin::admin;
 pub use self::cors::parse_origin;
 use self::error::Error;
-pub use self::server::serve;
+pub use self::server::{Routes, serve};
 use crate::catalog::Catalog;
 use crate::identity::Identities;
 use crate::ports::Authenticator;
@@ -48,8 +50,11 @@ pub struct App {
 }
 
 /// The API. The routes and their description come from the same declarations.
-pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Router {
-    let routes = catalog::routes().merge(identities::routes()).merge(drift::routes());
+pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Routes {
+    let routes = catalog::routes()
+        .merge(identities::routes())
+        .merge(drift::routes())
+        .merge(placement::routes());
     let (routes, paths) = OpenApiRouter::new().nest("/api/v1", routes).split_for_parts();
     let document = ([(CONTENT_TYPE, "application/json")], openapi::document(paths));
     let router = routes
@@ -61,6 +66,8 @@ pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Router {
             Error::new(StatusCode::METHOD_NOT_ALLOWED, "use a method from the Allow header")
         })
         .layer(middleware::from_fn_with_state(app.clone(), observe::observe))
-        .with_state(app);
-    if cors_origins.is_empty() { router } else { router.layer(cors::layer(cors_origins)) }
+        .with_state(app.clone());
+    let router =
+        if cors_origins.is_empty() { router } else { router.layer(cors::layer(cors_origins)) };
+    Routes { shortcuts: Some(app), ..router.into() }
 }

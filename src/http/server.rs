@@ -1,11 +1,15 @@
 //! Accepting connections, within limits, and draining them.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::{Request, StatusCode};
+use axum::response::Response;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
@@ -16,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
-use super::Error;
+use super::{App, Error, shortcut};
 use crate::reload::Reloaded;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -31,16 +35,41 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 #[cfg(target_os = "linux")]
 const STALL_TIMEOUT_MS: u32 = 60_000;
 
+/// What one port serves.
+pub struct Routes {
+    pub(super) router: TowerToHyperService<Router>,
+    pub(super) shortcuts: Option<Arc<App>>,
+}
+
+impl From<Router> for Routes {
+    fn from(router: Router) -> Self {
+        Self { router: TowerToHyperService::new(router), shortcuts: None }
+    }
+}
+
+impl Routes {
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let (head, body) = request.into_parts();
+        if let Some(app) = &self.shortcuts
+            && let Some(response) = shortcut::answer(app, &head).await
+        {
+            return Ok(response);
+        }
+        self.router.call(Request::from_parts(head, body)).await
+    }
+}
+
 /// Serves until `stop`, then finishes the requests under way.
 pub async fn serve(
     listener: TcpListener,
     tls: Option<Reloaded<TlsAcceptor>>,
-    router: Router,
+    routes: Routes,
     stop: CancellationToken,
 ) {
     let connections = GracefulShutdown::new();
-    let serving = Lane::new(MAX_CONNECTIONS, router, HEAD_TIMEOUT);
-    let mut refusing = Lane::new(MAX_REFUSALS, Router::new().fallback(refuse), REFUSAL_TIMEOUT);
+    let serving = Lane::new(MAX_CONNECTIONS, routes, HEAD_TIMEOUT);
+    let mut refusing =
+        Lane::new(MAX_REFUSALS, Router::new().fallback(refuse).into(), REFUSAL_TIMEOUT);
     refusing.http.keep_alive(false);
     let lanes = [serving, refusing].map(Arc::new);
 
@@ -76,14 +105,14 @@ async fn refuse() -> Error {
 struct Lane {
     slots: Arc<Semaphore>,
     http: http1::Builder,
-    router: Router,
+    routes: Routes,
 }
 
 impl Lane {
-    fn new(slots: usize, router: Router, head_timeout: Duration) -> Self {
+    fn new(slots: usize, routes: Routes, head_timeout: Duration) -> Self {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(head_timeout).max_buf_size(LARGEST_HEAD);
-        Self { slots: Arc::new(Semaphore::new(slots)), http, router }
+        Self { slots: Arc::new(Semaphore::new(slots)), http, routes }
     }
 
     fn enter(self: &Arc<Self>) -> Option<(Arc<Self>, OwnedSemaphorePermit)> {
@@ -104,7 +133,7 @@ impl Lane {
             Some(tls) => Either::Left(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??),
             None => Either::Right(stream),
         };
-        let service = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(|request| self.routes.answer(request));
         Ok(watcher.watch(self.http.serve_connection(TokioIo::new(stream), service)).await?)
     }
 }

@@ -30,15 +30,15 @@ impl Identities {
     async fn due(&self, removed_regions: &Mutex<BTreeSet<String>>) -> Option<BTreeSet<String>> {
         let records = self.store.overview().await.ok().filter(|_| self.catalog.is_loaded())?;
         let (mut due, mut removed) = (BTreeSet::new(), BTreeSet::new());
-        for record in records {
+        for record in records.iter() {
             let region = self.catalog.get(&record.region);
-            let can_tell = match region.as_ref().map(|it| (it.cloud().is_ok(), it.health().0)) {
+            let can_tell = match region.as_ref().map(|it| (it.cloud().is_ok(), it.status().0)) {
                 Some((true, _)) => true,
                 Some((false, ProvisioningStatus::Provisioning)) => false,
                 // With no cloud nothing can be done, but a deletion should say what it waits for.
                 _ => record.phase == Phase::Deprovisioning,
             };
-            if can_tell && self.chore(&record).is_some() {
+            if can_tell && self.chore(record).is_some() {
                 due.insert(record.id.clone());
             }
             if region.is_none() {

@@ -12,7 +12,8 @@ use super::{Actor, Change, Error, Identities, Order};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
 use crate::domain::identity::{Identity, Phase, later};
-use crate::ports::{CloudError, CloudRole, Issued};
+use crate::domain::taint::untolerated;
+use crate::ports::{CloudRole, Issued};
 
 /// A key can name an identity that is on its way out; the next round then makes a new one.
 const MAX_ROUNDS: usize = 3;
@@ -84,6 +85,10 @@ impl Identities {
             return Err(Error::RegionDeleting);
         }
         let (cloud, settings) = region.cloud()?;
+        // Not the taint of a region that is not ready: the cloud's own answer says more than that.
+        if let Some(taint) = untolerated(&region.meta.taints, &order.tolerations) {
+            return Err(Error::Tainted(taint.clone()));
+        }
         let quotas = settings.identities.quotas.grant(order.quotas)?;
         let network = region.snapshot()?.networks.items().first();
         if network.is_none() && settings.networks.is_selective() {
@@ -143,7 +148,7 @@ impl Job {
         let outcome = self.provision(roles, credential_ttl).await;
         match &outcome {
             Ok(_) => {}
-            Err(Error::Cloud(CloudError::Refused(_))) if !self.record.declared => {
+            Err(Error::Cloud(error)) if error.is_refusal() && !self.record.declared => {
                 if let Err(error) = self.roll_back().await {
                     tracing::warn!(identity = self.record.id, %error, "rollback will be retried");
                 }

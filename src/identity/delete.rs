@@ -161,7 +161,7 @@ impl Job {
             let tenant = tenancy.sign_in(login, &project.id);
             match tenant.delete_key_pairs().await {
                 // Only on need, since every grant empties Keystone's token cache.
-                Err(CloudError::Refused(_)) => {
+                Err(error) if error.is_refusal() => {
                     tenancy.grant(&project.id, &user.id, roles).await?;
                     tenant.delete_key_pairs().await
                 }
@@ -170,8 +170,8 @@ impl Job {
         };
         match outcome.await {
             // Public keys hold no resource, and are no reason to strand the project.
-            Err(CloudError::Refused(cause)) => {
-                tracing::warn!(identity = self.record.id, cause, "key pairs left behind");
+            Err(cause) if cause.is_refusal() => {
+                tracing::warn!(identity = self.record.id, %cause, "key pairs left behind");
                 Ok(())
             }
             outcome => outcome,

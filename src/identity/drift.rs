@@ -13,9 +13,9 @@ use jiff::Timestamp;
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
 use crate::api::identity::{Damaged, Drift, Orphan};
-use crate::api::whole_seconds;
 use crate::catalog::Region;
 use crate::domain::identity::{Identity, Part, Phase};
+use crate::domain::units::whole_seconds;
 use crate::ports::{Footprint, Sighting};
 
 const CONCURRENT_AUDITS: usize = 8;
@@ -40,7 +40,7 @@ impl Identities {
                     tracing::warn!(region = region.meta.id, %error, "audit failed");
                 }
             };
-            let regions = futures::stream::iter(self.catalog.all());
+            let regions = futures::stream::iter(self.catalog.clouds());
             regions.for_each_concurrent(CONCURRENT_AUDITS, audit).await;
             tokio::time::sleep(self.limits.audit_interval).await;
         }

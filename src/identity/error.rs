@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::catalog::Unusable;
 use crate::domain::identity::{MAX_CREDENTIALS, Part, Realm};
 use crate::domain::quota::QuotaError;
+use crate::domain::taint::Taint;
 use crate::domain::text::{enumerate, excerpt};
 use crate::ports::{CloudError, DeliveryError, Occupant, OccupantKind, StoreError};
 
@@ -42,6 +43,8 @@ pub enum Error {
     UnknownRegion(String),
     #[error("the Region is being deleted, and takes no new identities; use another")]
     RegionDeleting,
+    #[error("the region has the taint {0}; use another region, or add a toleration")]
+    Tainted(Taint),
     #[error("the Region {0} was removed and its records are kept; restore it to manage them")]
     RegionRemoved(String),
     #[error(

@@ -21,7 +21,7 @@ impl Identities {
         let identities = gauges.family("identities", "Identities, by state");
         let damaged =
             gauges.family("identities_damaged", "Identities whose project or user is gone");
-        for region in self.catalog.all() {
+        for region in self.catalog.clouds() {
             let id = ("region", region.meta.id.as_str());
             damaged.add(&[id], 0.0);
             for state in ProvisioningStatus::iter() {
@@ -29,7 +29,7 @@ impl Identities {
             }
         }
         let mut nearest = BTreeMap::new();
-        for record in &records {
+        for record in records.iter() {
             let id = ("region", record.region.as_str());
             let (state, _) = describe(record, self.catalog.get(&record.region).is_some());
             identities.add(&[id, ("state", state.into())], 1.0);

@@ -6,6 +6,7 @@ use super::Error;
 use crate::api::identity::IdentityRequest;
 use crate::domain::identity::{Idempotency, Tag};
 use crate::domain::quota::Quotas;
+use crate::domain::taint::Toleration;
 use crate::domain::text::fingerprint;
 use crate::domain::units::parse_duration;
 
@@ -22,6 +23,7 @@ pub struct Order {
     pub(super) ttl: Option<Duration>,
     pub(super) credential_ttl: Option<Duration>,
     pub(super) quotas: Quotas,
+    pub(super) tolerations: Vec<Toleration>,
     pub(super) key: Option<String>,
 }
 
@@ -38,7 +40,10 @@ impl Order {
             check_length("a tag's name", name, 1, LONGEST_NAME)?;
             check_length("a tag's value", value, 0, LONGEST_TAG_VALUE)?;
         }
+        let tolerations = request.tolerations.unwrap_or_default();
+        Toleration::check_all(&tolerations).map_err(Error::InvalidRequest)?;
         Ok(Self {
+            tolerations,
             name: request.name,
             tags,
             ttl: parse_ttl("ttl", request.ttl.as_deref())?,
@@ -50,7 +55,7 @@ impl Order {
 
     /// Covers what the request means, not how its JSON was laid out.
     pub(super) fn idempotency(&self, caller: &str, region: &str) -> Option<Idempotency> {
-        let Self { name, tags, ttl, credential_ttl, quotas, key } = self;
+        let Self { name, tags, ttl, credential_ttl, quotas, key, tolerations: _ } = self;
         let meaning = serde_json::json!([region, name, tags, ttl, credential_ttl, quotas]);
         let key = fingerprint([caller, key.as_ref()?]);
         Some(Idempotency { key, request: fingerprint([meaning.to_string()]) })

@@ -35,7 +35,7 @@ impl Identities {
     pub async fn list(&self, caller: &Caller, region: &str) -> Result<Vec<Identity>, Error> {
         let mut records = self.store.list(region).await?;
         records.retain(|record| caller.manages(&record.owner));
-        records.sort_by(|a, b| order(a).cmp(&order(b)));
+        records.sort_by(|a, b| a.order().cmp(&b.order()));
         Ok(records)
     }
 
@@ -52,26 +52,13 @@ impl Identities {
         let limit = query.limit.map_or(usize::MAX, |limit| limit.get() as usize);
         let after = query.after.as_deref().map(Cursor::from_str).transpose()?;
         let after = after.as_ref().map(|cursor| (cursor.created, cursor.id.as_str()));
-        let mut records = self.store.overview().await?;
-        records.retain(|it| {
-            Some(order(it)) > after && it.region == region && caller.manages(&it.owner)
-        });
-        let has_more = records.len() > limit;
-        if has_more {
-            records.select_nth_unstable_by(limit, |a, b| order(a).cmp(&order(b)));
-            records.truncate(limit);
-        }
-        records.sort_by(|a, b| order(a).cmp(&order(b)));
-        let last = records.last().filter(|_| has_more);
-        Ok(Page {
-            next: last.map(|it| Cursor { created: it.created, id: it.id.clone() }),
-            items: records.iter().map(|record| Identity::clone(record)).collect(),
-        })
+        let all = self.store.overview().await?;
+        let rest = all[all.partition_point(|record| Some(record.order()) <= after)..].iter();
+        let mut rest = rest.filter(|it| it.region == region && caller.manages(&it.owner));
+        let items: Vec<_> = rest.by_ref().take(limit).map(|it| Identity::clone(it)).collect();
+        let last = rest.next().and(items.last());
+        Ok(Page { next: last.map(|it| Cursor { created: it.created, id: it.id.clone() }), items })
     }
-}
-
-fn order(record: &Identity) -> (Timestamp, &str) {
-    (record.created, &record.id)
 }
 
 impl fmt::Display for Cursor {

@@ -25,6 +25,7 @@ pub enum Service {
     Neutron,
     Cinder,
     Octavia,
+    Placement,
 }
 
 /// A request, apart from its endpoint and token.
@@ -120,9 +121,10 @@ impl Call {
             "" => format!("{self} answered {status}"),
             said => format!("{self} answered {status}: {said}"),
         };
-        let cause = match reply.is_transient() {
-            true => CloudError::Unavailable(message),
-            false => CloudError::Refused(message),
+        let cause = match status.as_u16() {
+            401 | 403 => CloudError::Denied(message),
+            _ if reply.is_transient() => CloudError::Unavailable(message),
+            _ => CloudError::Refused(message),
         };
         Error { status: Some(status), cause }
     }

@@ -29,7 +29,7 @@ impl OpenStack {
             .push(Severity::Ok.of("project login", format!("lists from the project {project}")));
         passed("endpoints", token.catalog.region(&settings.site), findings)?;
         findings.extend(check_endpoints(&reader, &token));
-        passed("listings", Reader(reader).fetch().await, findings)
+        passed("listings", Reader::new(reader).fetch().await, findings)
     }
 }
 

@@ -51,6 +51,7 @@ impl Service {
             Self::Neutron => &["network"],
             Self::Cinder => &["block-storage", "volumev3", "block-store", "volume"],
             Self::Octavia => &["load-balancer"],
+            Self::Placement => &["placement"],
         }
     }
 
@@ -68,6 +69,7 @@ impl Service {
             Self::Glance | Self::Octavia => ("v2", false),
             Self::Neutron => ("v2.0", false),
             Self::Cinder => ("v3", true),
+            Self::Placement => return url.clone(),
         };
         if !(may_be_inside && path.iter().any(|part| is_version(part))) {
             path.pop_if(|last| is_version(last));
@@ -80,9 +82,10 @@ impl Service {
 }
 
 impl Catalog {
-    /// The regions that have any service that we use, apart from Keystone itself.
+    /// The regions that have any service that clusters use, apart from Keystone itself.
     pub fn regions(&self) -> BTreeSet<&str> {
-        let services = Service::iter().filter(|service| *service != Service::Keystone);
+        let services = Service::iter()
+            .filter(|service| !matches!(service, Service::Keystone | Service::Placement));
         services.flat_map(|service| self.endpoints(service)).filter_map(Endpoint::region).collect()
     }
 

@@ -9,12 +9,14 @@ use serde_json::Value;
 
 use super::call::{Error, Service};
 use super::paging::{Decoder, PAGE_SIZE};
+use super::placement::Placement;
 use super::session::Session;
 use crate::domain::exclusion::{Exclusion, Kind, Reason};
 use crate::domain::flavor::RawFlavor;
 use crate::domain::image::RawImage;
 use crate::domain::network::Network;
 use crate::domain::region::RawInventory;
+use crate::domain::stock::Provider;
 use crate::ports::{CloudError, Inventory};
 
 /// Glance's own fields that hold text. Every other text field is a property.
@@ -38,7 +40,10 @@ const IMAGE_FIELDS: [&str; 16] = [
 ];
 
 /// Reads a cloud with the service account's project token.
-pub struct Reader(pub Session);
+pub struct Reader {
+    session: Session,
+    placement: Placement,
+}
 
 type Records<T> = Vec<Result<T, Exclusion>>;
 
@@ -46,19 +51,39 @@ type Records<T> = Vec<Result<T, Exclusion>>;
 impl Inventory for Reader {
     async fn fetch(&self) -> Result<RawInventory, CloudError> {
         // Not `try_join`: a cancelled login would be repeated, and could count against the account.
-        let (flavors, images, networks) =
-            tokio::join!(self.flavors(), self.images(), self.networks());
+        let (flavors, images, networks, zones) =
+            tokio::join!(self.flavors(), self.images(), self.networks(), self.zones());
         let mut unreadable = Vec::new();
         Ok(RawInventory {
             flavors: sift(flavors?, &mut unreadable),
             images: sift(images?, &mut unreadable),
             networks: networks?,
+            zones,
             unreadable,
         })
+    }
+
+    async fn providers(&self) -> Result<Vec<Provider>, CloudError> {
+        self.placement.providers(&self.session).await
     }
 }
 
 impl Reader {
+    pub fn new(session: Session) -> Self {
+        Self { session, placement: Placement::default() }
+    }
+
+    /// The listings do not depend on these, so a failure only leaves them unknown.
+    async fn zones(&self) -> Option<Vec<String>> {
+        let call = Service::Nova.get(&["os-availability-zone"]);
+        let zones: Vec<Value> = self.session.fetch(&call, "availabilityZoneInfo").await.ok()?;
+        let available = zones.iter().filter(|zone| flag(&zone["zoneState"]["available"], true));
+        let mut names: Vec<String> =
+            available.filter_map(|zone| text(zone, "zoneName").ok()).collect();
+        names.sort();
+        Some(names)
+    }
+
     async fn flavors(&self) -> Result<Records<RawFlavor>, Error> {
         let call = Service::Nova.get(&["flavors", "detail"]).query("limit", PAGE_SIZE);
         let decode: Decoder<_> = |_, record, _| match record.is_object()
@@ -72,22 +97,22 @@ impl Reader {
             ))),
             false => Ok(read(Kind::Flavor, &record, flavor)),
         };
-        self.0.list_with(&call, "flavors", decode).await
+        self.session.list_with(&call, "flavors", decode).await
     }
 
     /// Lists everything, so that a changed rule needs no new fetch and each exclusion has a reason.
     async fn images(&self) -> Result<Records<RawImage>, Error> {
-        let images = all_images(&self.0, None).await?;
+        let images = all_images(&self.session, None).await?;
         Ok(images.into_iter().map(|(image, _)| image).collect())
     }
 
     async fn networks(&self) -> Result<Vec<Network>, Error> {
-        if !self.0.has(Service::Neutron).await? {
+        if !self.session.has(Service::Neutron).await? {
             return Ok(Vec::new());
         }
         let call = Service::Neutron.get(&["networks"]).query("router:external", "true");
         let networks =
-            self.0.list_with(&call, "networks", |_, record, _| Ok(network(&record))).await?;
+            self.session.list_with(&call, "networks", |_, record, _| Ok(network(&record))).await?;
         Ok(networks.into_iter().flatten().collect())
     }
 }
@@ -142,6 +167,7 @@ fn flavor(record: &Value) -> Decoded<RawFlavor> {
         cpus: number(record, "vcpus")?.try_into().map_err(|_| "vcpus")?,
         memory_mib: number(record, "ram")?,
         disk_gb: number(record, "disk")?,
+        ephemeral_gb: number(record, "OS-FLV-EXT-DATA:ephemeral").unwrap_or(0),
         swap_mib: number(record, "swap").unwrap_or(0),
         private: !flag(&record["os-flavor-access:is_public"], true),
         disabled: flag(&record["OS-FLV-DISABLED:disabled"], false),

@@ -1,4 +1,4 @@
-//! A thin client for Keystone, Nova, Glance and Neutron.
+//! A thin client for Keystone, Nova, Glance, Neutron and Placement.
 //!
 //! Each cloud needs two tokens. Only a domain token may manage projects and users, and with one
 //! the other services refuse, or worse, answer 200 and leave things out.
@@ -16,6 +16,7 @@ mod neutron;
 mod operator;
 mod os_cloud;
 mod paging;
+mod placement;
 mod session;
 mod tenancy;
 mod tenant;
@@ -31,25 +32,27 @@ use self::lockout::Guards;
 pub use self::operator::Operator;
 pub use self::os_cloud::OsCloud;
 use self::session::{Scope, Session, User};
-use self::transport::Transport;
+use self::transport::{Clients, Transport};
 use crate::domain::region::{Account, Site};
 use crate::ports::{Cloud, CloudError, Connector};
 use crate::telemetry::metrics::Metrics;
 
 /// Opens OpenStack clouds.
 pub struct OpenStack {
+    clients: Clients,
     guards: Guards,
     metrics: Arc<Metrics>,
 }
 
 impl OpenStack {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { guards: Guards::default(), metrics }
+        Self { clients: Clients::default(), guards: Guards::default(), metrics }
     }
 
     /// The account's two sessions: in its domain, and in its project.
     fn sessions(&self, site: &Site, account: &Account) -> Result<(Keystone, Session), CloudError> {
-        let transport = Arc::new(Transport::new(site.clone(), self.metrics.clone())?);
+        let transport =
+            Arc::new(Transport::new(site.clone(), &self.clients, self.metrics.clone())?);
         let user = User {
             id: account.user_id.clone(),
             password: account.password.clone(),
@@ -66,7 +69,7 @@ impl Connector for OpenStack {
     fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError> {
         let (keystone, reader) = self.sessions(site, account)?;
         Ok(Cloud {
-            inventory: Arc::new(inventory::Reader(reader)),
+            inventory: Arc::new(inventory::Reader::new(reader)),
             tenancy: Arc::new(tenancy::Domain(keystone)),
         })
     }

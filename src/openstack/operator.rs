@@ -9,7 +9,7 @@ use super::call::{Named, Service, Tolerate};
 use super::inventory;
 use super::os_cloud::OsCloud;
 use super::session::{Scope, Session, User};
-use super::transport::Transport;
+use super::transport::{Clients, Transport};
 use crate::domain::image::RawImage;
 use crate::domain::region::{Account, Site};
 use crate::domain::text::enumerate;
@@ -23,7 +23,8 @@ pub struct Operator {
 
 impl Operator {
     pub async fn log_in(cloud: OsCloud) -> anyhow::Result<Self> {
-        let transport = Arc::new(Transport::new(cloud.site()?, Arc::default())?);
+        let transport =
+            Arc::new(Transport::new(cloud.site()?, &Clients::default(), Arc::default())?);
         let (auth, password) = cloud.auth()?;
         let user = User { id: String::new(), password, guard: None };
         let session = Session::new(transport, user, Scope::AsGiven(auth));

@@ -175,7 +175,7 @@ impl Session {
         let mut projects: Vec<marks::Resource> = self.fetch(&call, "projects").await?;
         projects.retain(|project| project.enabled);
         if let Some(id) = wanted {
-            let no_role = CloudError::Refused(format!(
+            let no_role = CloudError::Denied(format!(
                 "the user has no role on the project {id}, or that project is disabled or gone; \
                  grant it member there, or correct the Secret's project-id"
             ));
@@ -184,7 +184,7 @@ impl Session {
         }
         let standing = projects.into_iter().filter(|project| project.mark().is_none());
         standing.map(|project| project.id).min().map(|id| (id, None)).ok_or_else(|| {
-            CloudError::Refused(
+            CloudError::Denied(
                 "the user can log in to no project, and flavors and images need one; grant it \
                  member on a project, and add that project's ID to the Secret as project-id"
                     .to_owned(),

@@ -142,8 +142,8 @@ impl Tenancy for Domain {
         let call = Service::Nova.delete(&["os-quota-sets", project_id]);
         match self.as_project_manager(project_id, &call).await.map_err(CloudError::from) {
             // A few rows that hold no resource are no reason to strand the project.
-            Err(CloudError::Refused(cause)) => {
-                tracing::warn!(project_id, cause, "quotas left behind");
+            Err(cause) if cause.is_refusal() => {
+                tracing::warn!(project_id, %cause, "quotas left behind");
                 Ok(())
             }
             outcome => outcome,

@@ -1,6 +1,7 @@
 //! HTTP to one cloud, with bounds on time, size, retries and concurrency.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -31,33 +32,50 @@ const CONCURRENT_CALLS: usize = 8;
 const LARGEST_REPLY: usize = 32 << 20;
 /// The first version that lists extra specs with flavors; Nova has had it since Rocky.
 const NOVA_VERSION: &str = "compute 2.61";
+/// The first with nested providers.
+const PLACEMENT_VERSION: &str = "placement 1.14";
 
 pub struct Transport {
     pub site: Site,
-    client: Client,
+    client: Arc<Client>,
     permits: Semaphore,
     throttle: Throttle,
     metrics: Arc<Metrics>,
 }
 
-impl Transport {
-    pub fn new(site: Site, metrics: Arc<Metrics>) -> Result<Self, CloudError> {
+/// The clients in use, by the CA bundle that they trust. Each holds a copy of the system's roots,
+/// so regions share them.
+#[derive(Default)]
+pub struct Clients(Mutex<HashMap<String, Weak<Client>>>);
+
+impl Clients {
+    fn trusting(&self, bundle: &str) -> reqwest::Result<Arc<Client>> {
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        clients.retain(|_, client| client.strong_count() > 0);
+        if let Some(client) = clients.get(bundle).and_then(Weak::upgrade) {
+            return Ok(client);
+        }
         let same_origin = redirect::Policy::custom(|next| match next.previous() {
             hops @ [first, ..] if hops.len() <= 3 && first.origin() == next.url().origin() => {
                 next.follow()
             }
             _ => next.stop(),
         });
-        let bundle = site.ca_bundle.as_deref().unwrap_or_default();
-        let client = Certificate::from_pem_bundle(bundle.as_bytes()).and_then(|roots| {
-            Client::builder()
-                .user_agent(concat!("regiond/", env!("CARGO_PKG_VERSION")))
-                .tls_certs_merge(roots)
-                .redirect(same_origin)
-                .connect_timeout(CONNECT_TIMEOUT)
-                .timeout(CALL_TIMEOUT)
-                .build()
-        });
+        let client = Client::builder()
+            .user_agent(concat!("regiond/", env!("CARGO_PKG_VERSION")))
+            .tls_certs_merge(Certificate::from_pem_bundle(bundle.as_bytes())?)
+            .redirect(same_origin)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(CALL_TIMEOUT);
+        let client = Arc::new(client.build()?);
+        clients.insert(bundle.to_owned(), Arc::downgrade(&client));
+        Ok(client)
+    }
+}
+
+impl Transport {
+    pub fn new(site: Site, clients: &Clients, metrics: Arc<Metrics>) -> Result<Self, CloudError> {
+        let client = clients.trusting(site.ca_bundle.as_deref().unwrap_or_default());
         let client = client.map_err(|error| {
             CloudError::Refused(format!("TLS cannot be set up: {}", root_cause(&error)))
         })?;
@@ -83,7 +101,7 @@ impl Transport {
                 (Some(delay), _) => tokio::time::sleep(delay).await,
                 (None, Ok(reply)) if reply.status.is_success() => return Ok(reply),
                 (None, Ok(reply)) => return Err(call.failure(&reply, token)),
-                (None, Err(broken)) => return Err(call.unavailable(&describe(&broken, endpoint))),
+                (None, Err(broken)) => return Err(explain(call, &broken, endpoint)),
             }
         }
     }
@@ -124,6 +142,7 @@ impl Transport {
         }
         request = match (call.service, &call.method) {
             (Service::Nova, _) => request.header("openstack-api-version", NOVA_VERSION),
+            (Service::Placement, _) => request.header("openstack-api-version", PLACEMENT_VERSION),
             (Service::Glance, &Method::PATCH) => {
                 request.header(CONTENT_TYPE, "application/openstack-images-v2.1-json-patch")
             }
@@ -180,18 +199,15 @@ fn may_retry(call: &Call, outcome: &Result<Reply, ReadError>) -> bool {
     }
 }
 
-fn describe(broken: &ReadError, endpoint: &Url) -> String {
-    let origin = endpoint.origin().ascii_serialization();
-    match broken {
-        ReadError::TooLarge(_) => broken.to_string(),
-        ReadError::Http(error) if error.is_timeout() => format!("timed out at {origin}"),
-        ReadError::Http(error) => {
-            let cause = root_cause(error);
-            let mend = match cause.contains("certificate") {
-                true => "; if the cloud has a private CA, give it as spec.openstack.caBundle",
-                false => "",
-            };
-            format!("failed at {origin}: {cause}{mend}")
-        }
-    }
+fn explain(call: &Call, broken: &ReadError, endpoint: &Url) -> Error {
+    let ReadError::Http(error) = broken else { return call.unavailable(&broken.to_string()) };
+    let (origin, cause) = (endpoint.origin().ascii_serialization(), root_cause(error));
+    let mend = match cause.contains("certificate") {
+        true => "; if the cloud has a private CA, give it as spec.openstack.caBundle",
+        false => "",
+    };
+    Error::from(CloudError::Unreachable(match error.is_timeout() {
+        true => format!("{call} timed out at {origin}"),
+        false => format!("{call} failed at {origin}: {cause}{mend}"),
+    }))
 }

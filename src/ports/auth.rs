@@ -1,14 +1,13 @@
 //! Who vouches for callers.
 
 use async_trait::async_trait;
-use secrecy::SecretString;
 
 use crate::domain::access::Caller;
 
 /// Tells whose a bearer token is.
 #[async_trait]
 pub trait Authenticator: Send + Sync {
-    async fn authenticate(&self, token: &SecretString) -> Result<Caller, AuthError>;
+    async fn authenticate(&self, token: &str) -> Result<Caller, AuthError>;
 }
 
 /// Why a token was not accepted.

@@ -6,9 +6,11 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
+use crate::domain::health::State;
 use crate::domain::identity::{Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::{Account, RawInventory, Site, WantedRole};
+use crate::domain::stock::Provider;
 
 /// Opens clouds. It makes no call: logins happen on first use.
 pub trait Connector: Send + Sync {
@@ -28,18 +30,38 @@ pub enum CloudError {
     /// The cloud said no, and will again until someone changes something.
     #[error("{0}")]
     Refused(String),
+    /// The same, because of who asked.
+    #[error("{0}")]
+    Denied(String),
     /// There was no clear answer. The call may have taken effect, or still may.
     #[error("{0}")]
     Unavailable(String),
+    /// The same, with no answer at all.
+    #[error("{0}")]
+    Unreachable(String),
 }
 
 impl CloudError {
-    /// Adds what to do about a refusal.
-    pub fn advise(self, mend: &str) -> Self {
+    /// Whether the call is known to have had no effect, and would have none if it were repeated.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Denied(_))
+    }
+
+    /// What it says of the region, as the outcome of a probe.
+    pub fn health(&self) -> State {
         match self {
-            Self::Refused(cause) => Self::Refused(format!("{cause}; {mend}")),
-            unavailable => unavailable,
+            Self::Denied(_) => State::CredentialsRefused,
+            Self::Unreachable(_) => State::Unreachable,
+            Self::Refused(_) | Self::Unavailable(_) => State::Unhealthy,
         }
+    }
+
+    /// Adds what to do about a refusal.
+    pub fn advise(mut self, mend: &str) -> Self {
+        if let Self::Refused(cause) | Self::Denied(cause) = &mut self {
+            *cause = format!("{cause}; {mend}");
+        }
+        self
     }
 }
 
@@ -48,6 +70,9 @@ impl CloudError {
 pub trait Inventory: Send + Sync {
     /// Returns whole lists or nothing.
     async fn fetch(&self) -> Result<RawInventory, CloudError>;
+
+    /// The hosts and their parts, with what is in use on each.
+    async fn providers(&self) -> Result<Vec<Provider>, CloudError>;
 }
 
 /// Makes and removes identities' parts in a cloud.

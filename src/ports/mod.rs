@@ -2,6 +2,7 @@
 
 mod auth;
 mod cloud;
+mod cluster;
 #[cfg(test)]
 pub mod contract;
 mod delivery;
@@ -9,5 +10,6 @@ mod store;
 
 pub use auth::*;
 pub use cloud::*;
+pub use cluster::*;
 pub use delivery::*;
 pub use store::*;

@@ -6,6 +6,9 @@ use async_trait::async_trait;
 
 use crate::domain::identity::Identity;
 
+/// Records in [`Identity::order`].
+pub type Overview = Arc<[Arc<Identity>]>;
+
 /// Keeps identities' records. A write is durable when it returns.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -15,7 +18,7 @@ pub trait Store: Send + Sync {
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError>;
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError>;
     /// Every record, cheaply. It may lag a moment behind the writes.
-    async fn overview(&self) -> Result<Vec<Arc<Identity>>, StoreError>;
+    async fn overview(&self) -> Result<Overview, StoreError>;
     /// The identity that an idempotency key still names.
     async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError>;
     /// Adds a record, unless its key already names one. Returns whichever record stands.

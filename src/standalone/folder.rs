@@ -164,7 +164,7 @@ impl Folder {
                 let place = format!("{name}: line {}", region.line);
                 let first_seen = self.first_seen.get(&region.name).copied().unwrap_or_default();
                 let mut declaration = declare(&region.value, first_seen, |it| self.secret(it));
-                if let Err(error) = declaration.settings.clone() {
+                if let Err(error) = declaration.rules.clone() {
                     declaration.refuse(format!("{place}: {error}"));
                 }
                 if let Some(error) = &file.error {

@@ -10,7 +10,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
 
 use super::store_file::{IDENTITIES, KEYS, StoreFile, decode};
 use crate::domain::identity::{Identity, Phase};
-use crate::ports::{Lock, Store, StoreError};
+use crate::ports::{Lock, Overview, Store, StoreError};
 
 pub struct EmbeddedStore(Arc<Shared>);
 
@@ -23,7 +23,13 @@ struct Shared {
 /// The database, and its records already decoded, for the work that reads them all.
 struct Open {
     database: Database,
-    records: Mutex<BTreeMap<String, Arc<Identity>>>,
+    decoded: Mutex<Decoded>,
+}
+
+struct Decoded {
+    by_id: BTreeMap<String, Arc<Identity>>,
+    /// Made when it is next needed.
+    ordered: Option<Overview>,
 }
 
 impl EmbeddedStore {
@@ -70,11 +76,21 @@ impl Open {
             let record = decode(entry?.1.value())?;
             records.insert(record.id.clone(), Arc::new(record));
         }
-        Ok(Self { database, records: Mutex::new(records) })
+        Ok(Self { database, decoded: Mutex::new(Decoded { by_id: records, ordered: None }) })
     }
 
-    fn records(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Identity>>> {
-        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+    fn decoded(&self) -> MutexGuard<'_, Decoded> {
+        self.decoded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn overview(&self) -> Overview {
+        let Decoded { by_id, ordered } = &mut *self.decoded();
+        let sort = || {
+            let mut records: Vec<_> = by_id.values().cloned().collect();
+            records.sort_by(|a, b| a.order().cmp(&b.order()));
+            records.into()
+        };
+        ordered.get_or_insert_with(sort).clone()
     }
 
     fn get(&self, id: &str) -> anyhow::Result<Option<Identity>> {
@@ -91,10 +107,11 @@ impl Open {
         let outcome = change(&transaction)?;
         transaction.commit()?;
         // Read back under the lock, so that of two writers the later one has the last word.
-        let mut records = self.records();
+        let mut decoded = self.decoded();
+        decoded.ordered = None;
         match self.get(id)? {
-            Some(record) => records.insert(id.to_owned(), Arc::new(record)),
-            None => records.remove(id),
+            Some(record) => decoded.by_id.insert(id.to_owned(), Arc::new(record)),
+            None => decoded.by_id.remove(id),
         };
         Ok(outcome)
     }
@@ -112,12 +129,12 @@ impl Store for EmbeddedStore {
     }
 
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError> {
-        let records = self.overview().await?.into_iter().filter(|record| record.region == region);
-        Ok(records.map(Arc::unwrap_or_clone).collect())
+        let all = self.overview().await?;
+        Ok(all.iter().filter(|it| it.region == region).map(|it| Identity::clone(it)).collect())
     }
 
-    async fn overview(&self) -> Result<Vec<Arc<Identity>>, StoreError> {
-        self.run(|open| Ok(open.records().values().cloned().collect())).await
+    async fn overview(&self) -> Result<Overview, StoreError> {
+        self.run(|open| Ok(open.overview())).await
     }
 
     async fn find_by_key(&self, key: &str) -> Result<Option<Identity>, StoreError> {

@@ -2,11 +2,12 @@
 
 use std::io::IsTerminal;
 
+use tracing::Level;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::traces::Exporter;
+use super::traces::{Exporter, TRACE};
 
 /// The target of the lines that record changes. They are written at every log level.
 pub const AUDIT: &str = "audit";
@@ -31,8 +32,8 @@ pub fn init(level: LevelFilter, format: Format, traces: Option<&Exporter>) {
         Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
     };
-    tracing_subscriber::registry()
-        .with(lines.with_filter(filter))
-        .with(traces.map(Exporter::layer))
-        .init();
+    // Without a filter over all layers, even a span that none of them wants would be created.
+    let wanted = filter.clone().with_target(TRACE, traces.map(|_| Level::INFO));
+    let layers = lines.with_filter(filter).and_then(traces.map(Exporter::layer));
+    tracing_subscriber::registry().with(layers).with(wanted).init();
 }

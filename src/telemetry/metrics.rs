@@ -1,8 +1,9 @@
-//! Prometheus metrics. Labels come from fixed sets or from Region names, never from error text.
+//! Prometheus metrics. Labels come from fixed sets, or name regions and flavors, never from error text.
 //!
 //! Events are counted as they happen, in [`Metrics`]. State is read at each scrape, into
 //! [`Gauges`], so a removed region leaves no series behind.
 
+use std::borrow::Cow;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ const PREFIX: &str = "regiond";
 const SECONDS: [f64; 13] =
     [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 
-type Labels<const N: usize> = [(&'static str, String); N];
+type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
 type Latencies<const N: usize> = Family<Labels<N>, Histogram>;
 
 /// The process's counters and histograms.
@@ -58,21 +59,29 @@ where
 }
 
 impl Metrics {
-    pub fn api_request(&self, method: &str, route: &str, status: u16, took: Duration) {
-        let by_route = [("method", method.to_owned()), ("route", route.to_owned())];
+    pub fn api_request(
+        &self,
+        method: &'static str,
+        route: Cow<'static, str>,
+        status: u16,
+        took: Duration,
+    ) {
+        let by_route = [("method", method.into()), ("route", route)];
         self.api_latency.get_or_create(&by_route).observe(took.as_secs_f64());
         let [method, route] = by_route;
-        self.api_requests.get_or_create(&[method, route, ("code", status.to_string())]).inc();
+        self.api_requests
+            .get_or_create(&[method, route, ("code", status.to_string().into())])
+            .inc();
     }
 
     pub fn cloud_call(&self, service: &'static str, outcome: &'static str, took: Duration) {
-        let labels = [("service", service.to_owned()), ("outcome", outcome.to_owned())];
+        let labels = [("service", service.into()), ("outcome", outcome.into())];
         self.cloud_calls.get_or_create(&labels).inc();
         self.cloud_latency.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
     pub fn identity_change(&self, action: &'static str, outcome: &'static str) {
-        let labels = [("action", action.to_owned()), ("outcome", outcome.to_owned())];
+        let labels = [("action", action.into()), ("outcome", outcome.into())];
         self.identity_changes.get_or_create(&labels).inc();
     }
 

@@ -7,12 +7,14 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 16] = [
+const ROUTES: [(&str, &str, &str, u16); 18] = [
     ("GET", "/regions", "viewer", 200),
     ("GET", "/regions/{region}", "viewer", 200),
     ("GET", "/regions/{region}/flavors", "viewer", 200),
     ("GET", "/regions/{region}/images", "viewer", 200),
     ("GET", "/regions/{region}/externalnetworks", "viewer", 200),
+    ("GET", "/regions/{region}/capacity", "viewer", 200),
+    ("POST", "/placements", "viewer", 200),
     ("GET", "/regions/{region}/exclusions", "admin", 200),
     ("GET", "/regions/{region}/explanations", "admin", 200),
     ("GET", "/regions/{region}/drift", "admin", 200),
@@ -63,9 +65,12 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
             let path = path
                 .replace("{region}", "demo")
                 .replace("explanations", "explanations?kind=image&name=x");
-            Reply::to(
-                api.with_key("").request(Method::from_bytes(method.as_bytes()).unwrap(), &path),
-            )
+            let request = api.with_key("").request(method.parse::<Method>().unwrap(), &path);
+            Reply::to(if path == "/placements" {
+                request.json(&json!({"replicas": 1}))
+            } else {
+                request
+            })
             .await
         };
         let anonymous = call(rig.daemon.api.clone()).await;
@@ -80,6 +85,8 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
                 reply.fails(403, &format!("needs the {least} role"));
             } else if path == "/regions" {
                 assert_eq!(reply.json.as_array().unwrap().is_empty(), is_hidden, "{at}");
+            } else if path == "/placements" {
+                assert_eq!(reply.text().contains("demo"), !is_hidden, "{at}");
             } else if is_hidden {
                 reply.fails(404, "no such region");
             } else {

@@ -23,7 +23,10 @@ fn expressions(value: &Value) -> Vec<String> {
 
 #[tokio::test]
 async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
-    let rig = Rig::ready(&[]).await;
+    let mut rig = Rig::new(&[]).await;
+    crate::kubernetes::add_edge(&rig.daemon).await;
+    rig.start().await;
+    rig.daemon.says("/regions/edge", "provisioned").await;
     rig.create(json!({"credentialTtl": "1d"})).await;
     rig.api().get("/drift").await.ok();
     rig.daemon.write("metrics.txt", rig.daemon.admin.get("/metrics").await.text());

@@ -36,6 +36,9 @@ spec:
     - jsonPath: .status.identities
       name: identities
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: health
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -44,6 +47,121 @@ spec:
           spec:
             description: A cloud in which clusters can be built.
             properties:
+              kubernetes:
+                description: How to reach a Kubernetes cluster. Required when the provider is kubernetes.
+                nullable: true
+                properties:
+                  apiEndpoint:
+                    description: >-
+                      The API server's URL. It is needed with a token, and replaces a kubeconfig's
+                      own.
+                    nullable: true
+                    type: string
+                  grades:
+                    description: Where each resource grade from 1 up starts. By default, as in Karmada.
+                    items:
+                      description: The least that a node of one grade has free.
+                      properties:
+                        cpu:
+                          description: CPUs, such as 8.
+                          x-kubernetes-int-or-string: true
+                        memory:
+                          description: Memory, such as 64Gi.
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - cpu
+                      - memory
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                  kubeConfigSecret:
+                    description: The Secret that holds kubeconfig; or token and caBundle, for apiEndpoint.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                      namespace:
+                        description: The Secret's namespace. In a cluster it defaults to the Region's own.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodes:
+                    description: The flavors. By default they are discovered from the nodes.
+                    items:
+                      description: A shape of node.
+                      properties:
+                        cpu:
+                          description: The number of CPUs, or their count, family and architecture.
+                          x-kubernetes-preserve-unknown-fields: true
+                        disk:
+                          description: Its disk, such as 500G.
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                        gpu:
+                          description: Its GPUs.
+                          nullable: true
+                          properties:
+                            count:
+                              description: The same as logicalCount.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            logicalCount:
+                              description: The number of GPUs that a scheduler sees. Defaults to physicalCount.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            memory:
+                              description: The memory of each logical GPU, such as 80Gi.
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            model:
+                              description: The model, such as H100.
+                              nullable: true
+                              type: string
+                            physicalCount:
+                              description: The number of cards.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            vendor:
+                              description: The vendor, such as NVIDIA.
+                              nullable: true
+                              type: string
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        id:
+                          description: Its nodes have this in the label kubernetes.region.unikorn-cloud.org/node-class.
+                          type: string
+                        memory:
+                          description: Its memory, such as 1Ti.
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: A name for people. Defaults to the ID.
+                          nullable: true
+                          type: string
+                      required:
+                      - cpu
+                      - id
+                      - memory
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  proxyURL:
+                    description: An http, https or socks5 proxy. It replaces a kubeconfig's own.
+                    nullable: true
+                    type: string
+                required:
+                - kubeConfigSecret
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               openstack:
                 description: >-
                   How to reach and filter an OpenStack cloud. Required when the provider is
@@ -99,6 +217,12 @@ spec:
                                   description: Its GPUs.
                                   nullable: true
                                   properties:
+                                    count:
+                                      description: The same as logicalCount.
+                                      format: uint32
+                                      minimum: 0.0
+                                      nullable: true
+                                      type: integer
                                     logicalCount:
                                       description: The number of GPUs that a scheduler sees. Defaults to physicalCount.
                                       format: uint32
@@ -192,6 +316,30 @@ spec:
                         description: Hides flavors with less memory, such as 2Gi.
                         nullable: true
                         x-kubernetes-int-or-string: true
+                      pciAliases:
+                        description: >-
+                          What Nova's PCI aliases stand for in Placement. A flavor with any other has
+                          unknown capacity.
+                        items:
+                          description: One of Nova's PCI aliases.
+                          properties:
+                            name:
+                              description: The alias, such as h100.
+                              type: string
+                            resourceClass:
+                              description: Its devices' resource class, such as CUSTOM_PCI_10DE_2330.
+                              type: string
+                            traits:
+                              description: Traits that they must have; or must not have, with ! in front.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - name
+                          - resourceClass
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
                       serverGroupPolicy:
                         description: The policy of each identity's server group. Defaults to soft-anti-affinity.
                         enum:
@@ -416,9 +564,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               provider:
-                description: The kind of cloud.
+                description: The kind of region.
                 enum:
                 - openstack
+                - kubernetes
                 type: string
               security:
                 description: Who may see this region. By default, every caller with a role.
@@ -439,6 +588,31 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              taints:
+                description: Keeps new identities and replicas away, unless they have a toleration.
+                items:
+                  description: Keeps work away unless it is tolerated.
+                  properties:
+                    effect:
+                      description: |-
+                        NoSchedule keeps new identities and replicas away. With NoExecute, plans also move the
+                        current replicas out.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: Names the taint, such as maintenance.
+                      type: string
+                    value:
+                      description: Tells taints of one key apart.
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
             required:
             - provider
             type: object
@@ -446,12 +620,20 @@ spec:
             x-kubernetes-validations:
             - message: spec.openstack is required
               rule: self.provider != 'openstack' || has(self.openstack)
+            - message: spec.kubernetes is required
+              rule: self.provider != 'kubernetes' || has(self.kubernetes)
           status:
             description: What the daemon last saw of a region.
             nullable: true
             properties:
+              clusterID:
+                description: A cluster's ID, which is the UID of its namespace kube-system.
+                nullable: true
+                type: string
               conditions:
-                description: Available, with the reason Provisioning, Provisioned or Errored.
+                description: |-
+                  Available, with the reason Provisioning, Provisioned or Errored; and Ready, with the reason
+                  Ready, Unhealthy, Unreachable, CredentialsRefused or Unknown.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -522,11 +704,39 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              kubernetesVersion:
+                description: A cluster's version.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              taints:
+                description: The taints in force, with the one that a region has while it is not ready.
+                items:
+                  description: Keeps work away unless it is tolerated.
+                  properties:
+                    effect:
+                      description: |-
+                        NoSchedule keeps new identities and replicas away. With NoExecute, plans also move the
+                        current replicas out.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      description: Names the taint, such as maintenance.
+                      type: string
+                    value:
+                      description: Tells taints of one key apart.
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                type: array
               warnings:
                 description: Doubts that do not stop the region.
                 items:
@@ -605,7 +815,11 @@ spec:
                 description: The kind of cloud. Defaults to openstack.
                 enum:
                 - openstack
+                - kubernetes
                 type: string
+                x-kubernetes-validations:
+                - message: only OpenStack regions have identities
+                  rule: self == 'openstack'
               quotas:
                 description: Nova quotas, within the Region's ceiling.
                 nullable: true
@@ -680,6 +894,34 @@ spec:
                   required:
                   - name
                   - value
+                  type: object
+                nullable: true
+                type: array
+              tolerations:
+                description: Needed for each taint that the Region declares when the identity is created.
+                items:
+                  description: Lets work past the taints that it matches.
+                  properties:
+                    effect:
+                      description: The taint's effect. By default, either.
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      - null
+                      nullable: true
+                      type: string
+                    key:
+                      description: The taint's key. Left out, with the operator Exists, it matches every key.
+                      type: string
+                    operator:
+                      description: Equal, the default, or Exists, which matches every value.
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      description: The taint's value.
+                      type: string
                   type: object
                 nullable: true
                 type: array

@@ -11,9 +11,10 @@ use tokio::sync::mpsc;
 
 use crate::api::ProvisioningStatus;
 use crate::api::identity::IdentityRequest;
-use crate::catalog::{Catalog, Timing};
+use crate::catalog::{Catalog, Connectors, Timing};
 use crate::domain::region::Declaration;
 use crate::identity::{Actor, Identities, Limits, Order};
+use crate::kubernetes::Kubernetes;
 use crate::ports::Connector;
 use crate::standalone::EmbeddedStore;
 
@@ -22,15 +23,16 @@ const NEVER: Duration = Duration::from_hours(1);
 
 pub async fn run(
     declaration: &Declaration,
-    connector: Arc<dyn Connector>,
+    clouds: Arc<dyn Connector>,
     config: &Path,
 ) -> anyhow::Result<()> {
     // Stopping half way would strand a project, and the trial takes only seconds.
     let _ignored = signal(SignalKind::interrupt())?;
     let state = tempfile::Builder::new().prefix("regiond-check-").tempdir()?;
     let store = Arc::new(EmbeddedStore::open(state.path(), None)?);
-    let timing = Timing { refresh_interval: NEVER, max_stale: NEVER };
-    let catalog = Arc::new(Catalog::new(connector, Arc::default(), timing));
+    let timing = Timing { refresh_interval: NEVER, max_stale: NEVER, health_threshold: NEVER };
+    let connectors = Connectors { clouds, clusters: Arc::new(Kubernetes) };
+    let catalog = Arc::new(Catalog::new(connectors, Arc::default(), timing));
     let limits = Limits {
         abandon_after: NEVER,
         audit_interval: NEVER,
@@ -65,7 +67,7 @@ pub async fn run(
 async fn create(catalog: &Catalog, identities: &Arc<Identities>, id: &str) -> anyhow::Result<()> {
     let region = loop {
         match catalog.get(id) {
-            Some(region) if region.health().0 != ProvisioningStatus::Provisioning => break region,
+            Some(region) if region.status().0 != ProvisioningStatus::Provisioning => break region,
             _ => tokio::time::sleep(Duration::from_millis(50)).await,
         }
     };

@@ -75,7 +75,7 @@ fn a_version_filter_matches_whole_components() {
     for (wanted, matches) in [("1.31", true), ("1.31.20", true), ("1.3", false), ("1.31.2", false)]
     {
         let filter = ImageFilter { kubernetes: Some(wanted.into()), ..ImageFilter::default() };
-        assert_eq!(filter.matches(&image), matches, "{wanted}");
+        assert_eq!(filter.matches(&image.profile()), matches, "{wanted}");
     }
 }
 
@@ -96,7 +96,8 @@ fn a_gpu_driver_is_given_only_where_the_properties_name_one() {
 fn an_image_boots_where_it_fits() {
     let arm = Some("aarch64".to_owned());
     let flavor = Flavor { memory_mib: 2048, disk_gb: 20, architecture: arm, ..Flavor::default() };
-    let boots = |raw: RawImage, flavor: &Flavor| judge(&policy(), &raw).unwrap().boots_on(flavor);
+    let boots =
+        |raw: RawImage, flavor: &Flavor| judge(&policy(), &raw).unwrap().profile().boots_on(flavor);
     let large = || RawImage { virtual_size: Some(20 * GIB + 1), ..image(&[]) };
     assert!(boots(image(&[("architecture", "arm64")]), &flavor));
     assert!(!boots(image(&[("architecture", "x86_64")]), &flavor));

@@ -13,6 +13,7 @@ pub enum Service {
     Nova,
     Glance,
     Neutron,
+    Placement,
     /// The lab has neither this nor the next; a proxy answers for them.
     Cinder,
     Octavia,
@@ -39,6 +40,7 @@ pub struct Session {
     pub nova: Api,
     pub glance: Api,
     pub neutron: Api,
+    pub placement: Api,
 }
 
 impl Session {
@@ -50,6 +52,7 @@ impl Session {
             nova: api(Service::Nova, "/v2.1").with("openstack-api-version", "compute 2.61"),
             glance: api(Service::Glance, "/v2"),
             neutron: api(Service::Neutron, "/v2.0"),
+            placement: api(Service::Placement, "").with("openstack-api-version", "placement 1.36"),
         }
     }
 }

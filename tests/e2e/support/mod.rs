@@ -11,6 +11,7 @@ pub mod rig;
 pub mod shell;
 pub mod site;
 pub mod tls;
+pub mod tunnel;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -24,6 +25,7 @@ pub use rig::{Identity, Rig};
 pub use serde_json::{Value, json};
 pub use shell::Shell;
 pub use site::Site;
+pub use tunnel::Tunnel;
 
 /// A file of the repository.
 pub fn repository(path: &str) -> PathBuf {

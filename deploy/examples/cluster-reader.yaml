@@ -1,0 +1,40 @@
+# Apply this to a cluster that is to be a region. It is all that regiond needs there.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: regiond-reader
+  namespace: kube-system
+---
+# Kubernetes fills this in with the keys token and ca.crt.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: regiond-reader
+  namespace: kube-system
+  annotations:
+    kubernetes.io/service-account.name: regiond-reader
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: regiond-reader
+rules:
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [list, watch]
+# Its UID is the cluster's ID.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+- nonResourceURLs: [/readyz, /version, /apis]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: regiond-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: regiond-reader}
+subjects:
+- {kind: ServiceAccount, name: regiond-reader, namespace: kube-system}

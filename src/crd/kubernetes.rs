@@ -1,0 +1,64 @@
+//! The `kubernetes` section of a Region. Field comments are what `kubectl explain` prints.
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::region::{CpuMetadata, GpuMetadata, SecretRef};
+
+/// A Kubernetes cluster.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kubernetes {
+    /// The Secret that holds kubeconfig; or token and caBundle, for apiEndpoint.
+    pub kube_config_secret: SecretRef,
+    /// The API server's URL. It is needed with a token, and replaces a kubeconfig's own.
+    pub api_endpoint: Option<String>,
+    /// An http, https or socks5 proxy. It replaces a kubeconfig's own.
+    #[serde(rename = "proxyURL")]
+    pub proxy_url: Option<String>,
+    /// The flavors. By default they are discovered from the nodes.
+    #[serde(default)]
+    pub nodes: Vec<NodeClass>,
+    /// Where each resource grade from 1 up starts. By default, as in Karmada.
+    pub grades: Option<Vec<GradeStart>>,
+}
+
+/// A shape of node.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct NodeClass {
+    /// Its nodes have this in the label kubernetes.region.unikorn-cloud.org/node-class.
+    pub id: String,
+    /// A name for people. Defaults to the ID.
+    pub name: Option<String>,
+    /// The number of CPUs, or their count, family and architecture.
+    #[schemars(schema_with = "any_value")]
+    pub cpu: Cpu,
+    /// Its memory, such as 1Ti.
+    pub memory: Quantity,
+    /// Its disk, such as 500G.
+    pub disk: Option<Quantity>,
+    /// Its GPUs.
+    pub gpu: Option<GpuMetadata>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged, expecting = "write a number, or a section with count")]
+pub enum Cpu {
+    Count(u32),
+    Details(CpuMetadata),
+}
+
+/// The least that a node of one grade has free.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct GradeStart {
+    /// CPUs, such as 8.
+    pub cpu: Quantity,
+    /// Memory, such as 64Gi.
+    pub memory: Quantity,
+}
+
+/// Kubernetes has no schema for "a number or an object".
+fn any_value(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}

@@ -1,0 +1,65 @@
+//! A cluster's flavors, which are the shapes of its nodes.
+
+use std::collections::BTreeMap;
+
+use super::Node;
+use crate::domain::flavor::Flavor;
+use crate::domain::units::{GIB, MIB};
+
+/// The flavors by ID, and which nodes have them.
+pub struct Shapes {
+    pub flavors: BTreeMap<String, Flavor>,
+    is_declared: bool,
+}
+
+impl Shapes {
+    pub fn new<'a>(declared: &[Flavor], nodes: impl Iterator<Item = &'a Node>) -> Self {
+        let mut flavors: BTreeMap<_, _> =
+            declared.iter().map(|it| (it.id.clone(), it.clone())).collect();
+        let is_declared = !declared.is_empty();
+        for shape in nodes.filter(|node| !is_declared && node.capacity.milli_cpus > 0).map(shape) {
+            // Like machines differ by a little, and a flavor promises only what all of them have.
+            let flavor = flavors.entry(shape.id.clone()).or_insert_with(|| shape.clone());
+            flavor.memory_mib = flavor.memory_mib.min(shape.memory_mib);
+            flavor.disk_gb = flavor.disk_gb.min(shape.disk_gb);
+            if flavor.name != shape.name {
+                flavor.name = shape.id;
+            }
+            if let Some((ours, theirs)) = flavor.gpus.as_mut().zip(shape.gpus) {
+                ours.hardware = ours.hardware.clone().common_with(&theirs.hardware);
+            }
+        }
+        Self { flavors, is_declared }
+    }
+
+    pub fn of(&self, node: &Node) -> Option<&Flavor> {
+        match self.is_declared {
+            true => self.flavors.get(node.class.as_ref()?),
+            false => self.flavors.get(&id(node)),
+        }
+    }
+}
+
+fn shape(node: &Node) -> Flavor {
+    Flavor {
+        id: id(node),
+        name: node.instance_type.clone().unwrap_or_else(|| id(node)),
+        cpus: (node.capacity.milli_cpus / 1000).try_into().unwrap_or(u32::MAX),
+        memory_mib: node.capacity.memory / MIB,
+        disk_gb: node.capacity.storage / 1_000_000_000,
+        gpus: node.gpus.clone(),
+        architecture: node.architecture.clone(),
+        ..Flavor::default()
+    }
+}
+
+/// Such as `96c-1024g-8xnvidia-h100-80gb-hbm3`. It depends on no other node, so it never changes.
+fn id(node: &Node) -> String {
+    let size = format!("{}c-{}g", node.capacity.milli_cpus / 1000, node.capacity.memory / GIB);
+    let gpus = node.gpus.as_ref().map(|gpus| {
+        let name = node.gpu_product.as_ref().or(gpus.hardware.vendor.as_ref());
+        format!("{}x{}", gpus.count, name.map_or("", String::as_str).to_lowercase())
+    });
+    let architecture = node.architecture.clone().filter(|name| name != "x86_64");
+    [Some(size), gpus, architecture].into_iter().flatten().collect::<Vec<_>>().join("-")
+}

@@ -1,0 +1,115 @@
+//! From a cluster's nodes and their loads to its flavors and its capacity.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::shapes::Shapes;
+use super::{Amounts, ClusterSettings, ClusterState, Grade, Load, Node};
+use crate::domain::capacity::{
+    Capacity, ClusterFacts, FlavorRoom, GradeCount, NodeRoom, NodeTotals, Pool, Resources,
+};
+use crate::domain::flavor::Flavor;
+use crate::domain::units::GIB;
+
+/// The flavors in listing order, and the capacity but for its time.
+pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>, Capacity) {
+    let nodes = || state.nodes.iter().map(|(node, _)| &**node);
+    let shapes = Shapes::new(&settings.declared, nodes());
+    let mut flavors: Vec<Flavor> = shapes.flavors.values().cloned().collect();
+    flavors.sort_by(|a, b| a.order().cmp(&b.order()));
+
+    let mut pools: BTreeMap<Pool, Vec<NodeRoom>> = BTreeMap::new();
+    let mut idle: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
+    for (node, load) in state.nodes.iter().filter(|(node, _)| node.is_open()) {
+        let flavor = shapes.of(node);
+        pools.entry(pool(node, flavor)).or_default().push(room(node, load));
+        if let Some(flavor) = flavor.filter(|flavor| is_idle(node, load, flavor)) {
+            idle.entry(&flavor.id).or_default().push(node);
+        }
+    }
+    let flavor_room = |flavor: &Flavor| {
+        let nodes = idle.get(flavor.id.as_str()).map_or(&[][..], Vec::as_slice);
+        let zones = distinct(nodes.iter().map(|node| &node.zone));
+        FlavorRoom {
+            id: flavor.id.clone(),
+            free: Some(nodes.len() as u64),
+            zones: Some(zones).filter(|zones| !zones.is_empty()),
+            message: None,
+        }
+    };
+
+    let allocatable: Amounts = nodes().map(|node| node.allocatable).sum();
+    let whole = allocatable + state.allocated + state.allocating;
+    let regions = distinct(nodes().map(|node| &node.region));
+    let region = regions.first().filter(|_| regions.len() == 1).cloned();
+    let capacity = Capacity {
+        zones: Some(distinct(nodes().map(|node| &node.zone))),
+        flavors: flavors.iter().map(flavor_room).collect(),
+        cluster: Some(ClusterFacts { region, ..state.facts.clone() }),
+        nodes: Some(NodeTotals {
+            total: state.nodes.len(),
+            ready: nodes().filter(|node| node.is_ready).count(),
+        }),
+        resources: Some(Resources {
+            allocatable: allocatable.named(&whole),
+            allocated: state.allocated.named(&whole),
+            allocating: state.allocating.named(&whole),
+        }),
+        grades: count_grades(&settings.grades, pools.values().flatten()),
+        pools: pools.into_iter().map(|(pool, nodes)| Pool { nodes, ..pool }).collect(),
+        ..Capacity::default()
+    };
+    (flavors, capacity)
+}
+
+/// Daemons take a little of every node, so a whole flavor never literally fits on one.
+fn is_idle(node: &Node, load: &Load, flavor: &Flavor) -> bool {
+    let has_its_gpus = room(node, load).gpus >= flavor.gpu_count().into();
+    node.taints.is_empty() && !load.is_work && has_its_gpus
+}
+
+fn pool(node: &Node, flavor: Option<&Flavor>) -> Pool {
+    let sources = [flavor.and_then(|flavor| flavor.gpus.as_ref()), node.gpus.as_ref()];
+    let hardware = || sources.iter().flatten().map(|gpus| &gpus.hardware);
+    Pool {
+        taints: node.taints.clone(),
+        architecture: node.architecture.clone().or_else(|| flavor?.architecture.clone()),
+        gpu_vendor: hardware().find_map(|hardware| hardware.vendor.clone()),
+        gpu_models: distinct(hardware().map(|it| &it.model).chain([&node.gpu_product])),
+        nodes: Vec::new(),
+    }
+}
+
+fn room(node: &Node, load: &Load) -> NodeRoom {
+    let free = node.allocatable - load.requests;
+    NodeRoom {
+        milli_cpus: free.milli_cpus,
+        memory: free.memory,
+        gpus: node.capacity.gpu_kind().map_or(0, |(kind, _)| free.gpus[kind].into()),
+        pods: (node.allocatable.pods > 0).then_some(free.pods),
+    }
+}
+
+/// A node takes its lowest grade over its free resources.
+fn count_grades<'a>(
+    grades: &[Grade],
+    rooms: impl Iterator<Item = &'a NodeRoom>,
+) -> Vec<GradeCount> {
+    let empty = |(grade, start): (usize, &Grade)| GradeCount {
+        grade,
+        cpus: start.milli_cpus as f64 / 1000.0,
+        memory: start.memory as f64 / GIB as f64,
+        count: 0,
+    };
+    let mut counts: Vec<GradeCount> = grades.iter().enumerate().map(empty).collect();
+    for room in rooms {
+        let reaches = |it: &Grade| room.milli_cpus >= it.milli_cpus && room.memory >= it.memory;
+        if let Some(grade) = grades.iter().rposition(reaches) {
+            counts[grade].count += 1;
+        }
+    }
+    counts
+}
+
+fn distinct<'a>(values: impl Iterator<Item = &'a Option<String>>) -> Vec<String> {
+    BTreeSet::from_iter(values.flatten()).into_iter().cloned().collect()
+}

@@ -1,0 +1,137 @@
+//! What a caller wants placed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use crate::domain::image::{canonical_architecture, check_version};
+use crate::domain::taint::Toleration;
+use crate::domain::text::excerpt;
+
+const ANY_REGION: &str = "*";
+
+/// Asks for a plan. Only `replicas` is required.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schema(as = PlacementRequest, examples(json!({"replicas": 12, "needs": {"gpus": 8}})))]
+pub struct Request {
+    /// How many there should be in all, with the current ones.
+    pub replicas: u32,
+    #[serde(default, deserialize_with = "or_default")]
+    pub needs: Needs,
+    #[serde(default, deserialize_with = "or_default")]
+    pub preferences: Preferences,
+    /// How many each region runs now.
+    #[serde(default, deserialize_with = "or_default")]
+    pub current: BTreeMap<String, u32>,
+    /// For the taints of regions, and of clusters' nodes.
+    #[serde(default, deserialize_with = "or_default")]
+    pub tolerations: Vec<Toleration>,
+    /// Puts all the replicas in one region, or none anywhere.
+    #[serde(default)]
+    pub single_region: bool,
+}
+
+/// The least that one replica needs: a server in a cloud, or a pod in a cluster.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, clap::Args)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Needs {
+    /// CPUs; a pod can have a fraction.
+    #[arg(long, value_name = "N")]
+    #[schema(minimum = 0)]
+    pub cpus: Option<f64>,
+    /// GiB of memory.
+    #[arg(long, value_name = "GIB")]
+    #[schema(minimum = 0)]
+    pub memory: Option<f64>,
+    /// GPUs. With a vendor or a model, the default is 1.
+    #[arg(long, value_name = "N")]
+    pub gpus: Option<u32>,
+    /// GPUs of this vendor, in any letter case.
+    #[arg(long, value_name = "VENDOR")]
+    pub gpu_vendor: Option<String>,
+    /// GPUs of this model, in any letter case.
+    #[arg(long, value_name = "MODEL")]
+    pub gpu_model: Option<String>,
+    /// This architecture; `amd64` and `arm64` work too.
+    #[arg(long, value_name = "NAME")]
+    pub architecture: Option<String>,
+    /// The Kubernetes version of the image or the cluster, such as `1.31` or `v1.31.2`.
+    #[arg(long, value_name = "VERSION")]
+    pub kubernetes: Option<String>,
+}
+
+/// How the replicas should be shared.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preferences {
+    /// Lets current replicas move, to get nearer the weights.
+    pub rebalance: bool,
+    /// By region ID, with `*` for all others. Left out, every region has weight 1.
+    pub regions: Option<BTreeMap<String, Preference>>,
+}
+
+/// One region's part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Preference {
+    /// Given before any other replica.
+    pub min_replicas: u32,
+    pub max_replicas: Option<u32>,
+    /// Its share of what the minimums leave.
+    pub weight: u32,
+}
+
+impl Default for Preference {
+    fn default() -> Self {
+        Self { min_replicas: 0, max_replicas: None, weight: 1 }
+    }
+}
+
+/// Go's clients write an empty map or list as `null`.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+impl Request {
+    /// Refuses what cannot be meant, and puts the needs in the form that listings use.
+    pub fn checked(mut self) -> Result<Self, String> {
+        Toleration::check_all(&self.tolerations)?;
+        for (name, it) in self.preferences.regions.iter().flatten() {
+            if it.max_replicas.is_some_and(|max| it.min_replicas > max) {
+                let name = excerpt(name);
+                return Err(format!("for {name}, minReplicas is above maxReplicas; lower it"));
+            }
+        }
+        let needs = &mut self.needs;
+        if [needs.cpus, needs.memory]
+            .iter()
+            .flatten()
+            .any(|amount| !(0.0..f64::INFINITY).contains(amount))
+        {
+            return Err("needs.cpus and needs.memory must be numbers from 0 up".to_owned());
+        }
+        needs.kubernetes = needs.kubernetes.as_deref().map(check_version).transpose()?;
+        needs.architecture = needs.architecture.as_deref().map(canonical_architecture);
+        if needs.gpu_vendor.is_some() || needs.gpu_model.is_some() {
+            needs.gpus.get_or_insert(1);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn named_regions(&self) -> BTreeSet<&str> {
+        let preferred = self.preferences.regions.iter().flat_map(BTreeMap::keys);
+        let preferred = preferred.filter(|name| *name != ANY_REGION);
+        preferred.chain(self.current.keys()).map(String::as_str).collect()
+    }
+}
+
+impl Preferences {
+    pub(super) fn of(&self, region: &str) -> Option<Preference> {
+        let Some(regions) = &self.regions else { return Some(Preference::default()) };
+        regions.get(region).or_else(|| regions.get(ANY_REGION)).copied()
+    }
+}

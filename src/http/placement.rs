@@ -1,0 +1,62 @@
+//! Routes for capacity and plans. None of them waits for a cloud, and none changes anything.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::access::{Holding, Viewer};
+use super::extract::{JsonBody, Target};
+use super::listing::respond;
+use super::{App, Error};
+use crate::api::catalog::CapacityQuery;
+use crate::catalog::Body;
+use crate::domain::capacity::Capacity;
+use crate::domain::placement::{self, Plan, Request};
+
+pub fn routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new().routes(routes!(get_capacity)).routes(routes!(place))
+}
+
+/// Reads how much room a region has. What is unknown is left out.
+#[utoipa::path(get, path = "/regions/{region}/capacity", tag = "placement",
+    params(("region" = String, Path), CapacityQuery),
+    responses(
+        (status = 200, description = "The capacity.", body = Capacity),
+        (status = 304, description = "Unchanged."),
+    ),
+)]
+async fn get_capacity(
+    State(app): State<Arc<App>>,
+    Holding(actor): Viewer,
+    Target(id, query): Target<String, CapacityQuery>,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    let region = app.region(&actor.caller, &id)?;
+    let mut capacity = region.capacity()?.clone();
+    if !query.pools {
+        capacity.pools = Arc::default();
+    }
+    Ok(respond(&headers, Body::of(&capacity), region.age()))
+}
+
+/// Plans where replicas would go, over the regions that the caller sees. It reserves nothing.
+#[utoipa::path(post, path = "/placements", tag = "placement",
+    request_body = Request,
+    responses((status = 200, description = "The plan.", body = Plan)),
+)]
+async fn place(
+    State(app): State<Arc<App>>,
+    Holding(actor): Viewer,
+    _: Target<()>,
+    JsonBody(request): JsonBody<Request>,
+) -> Result<Json<Plan>, Error> {
+    let request = request.checked().map_err(Error::invalid)?;
+    let regions = app.regions(&actor.caller);
+    let candidates: Vec<_> = regions.iter().map(|region| region.candidate()).collect();
+    Ok(Json(placement::plan(&request, &candidates)))
+}

@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::domain::units::parse_duration;
 use crate::telemetry::logs;
-use crate::{auth, http};
+use crate::{auth, crd, http};
 
 /// The flags of `regiond serve`.
 #[derive(Debug, clap::Args)]
@@ -44,6 +44,10 @@ pub struct Serve {
     /// Gives a new store the ID of a lost one, so that the audit reports what that one left
     #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
     pub installation_id: Option<uuid::Uuid>,
+
+    /// This installation's name, for its peers [default: regiond- and the start of its ID]
+    #[arg(long, env = "REGIOND_INSTALLATION_NAME", value_name = "NAME", value_parser = parse_name)]
+    pub installation_name: Option<String>,
 
     /// The API's address; beyond loopback it needs an authenticator
     #[arg(long, env = "REGIOND_LISTEN", value_name = "ADDRESS")]
@@ -116,4 +120,9 @@ pub struct Serve {
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     address.ok_or_else(|| "write it like 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080".to_owned())
+}
+
+/// A name that a Peer could have.
+pub fn parse_name(text: &str) -> Result<String, &'static str> {
+    crd::check_peer_name(text).map(|()| text.to_owned())
 }

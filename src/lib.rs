@@ -17,6 +17,7 @@ mod cluster;
 mod http;
 mod kubernetes;
 mod openstack;
+mod peer;
 mod standalone;
 #[cfg(feature = "store-faults")]
 mod store_faults;
@@ -24,6 +25,7 @@ mod store_faults;
 // Services
 mod catalog;
 mod identity;
+mod peering;
 
 // Contracts
 mod api;
@@ -32,6 +34,7 @@ mod bounded;
 mod crd;
 mod ports;
 mod reload;
+mod roster;
 mod telemetry;
 mod yaml;
 

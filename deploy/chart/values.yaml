@@ -66,6 +66,8 @@ auth:
   #  role: provisioner                             # viewer, provisioner or admin
   #  organizations: [acme]
   #  organizationsClaim: orgs
+  #- users: [system:serviceaccount:regiond:hub]
+  #  peer: true                                    # a hub, which has no role
 
 tls:
   # An existing kubernetes.io/tls Secret for the API port. A renewal needs no restart.
@@ -79,6 +81,8 @@ tracing:
   # The URL of an OTLP collector.
   otlpEndpoint: ""
 
+# How hubs and sites name this installation. Defaults to regiond- and the start of its ID.
+installationName: ""
 # Only to take over from an installation whose ConfigMap regiond-installation was lost.
 installationId: ""
 
@@ -86,6 +90,8 @@ installationId: ""
 refreshInterval: 60s
 # How long the last good listings are served while a cloud is down.
 maxStale: 1h
+# How long a change in a region's health must hold before it is published.
+healthThreshold: 30s
 # When a half-made identity that nobody retries is rolled back.
 abandonAfter: 10m
 # How often the identities are compared with each cloud.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::Metadata;
+use super::peer::Origin;
 use crate::domain::capacity::ClusterFacts;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::Health;
@@ -27,6 +28,9 @@ pub struct Region {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RegionSpec {
     pub r#type: Provider,
+    /// Present for a region that a peer serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
 }
 
 /// What was last seen of a region.
@@ -187,6 +191,9 @@ pub struct ImageSpec {
     /// The smallest disk that holds it.
     #[serde(rename = "sizeGiB", skip_serializing_if = "Option::is_none")]
     pub size_gib: Option<u64>,
+    /// The least memory that it boots with.
+    #[serde(rename = "minMemoryMiB", skip_serializing_if = "Option::is_none")]
+    pub min_memory_mib: Option<u64>,
     /// The size of the stored file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_bytes: Option<u64>,
@@ -236,6 +243,7 @@ impl From<&image::Image> for Image {
             architecture: image.architecture,
             virtualization: image.virtualization,
             size_gib: Some(image.disk_gib).filter(|size| *size > 0),
+            min_memory_mib: Some(image.min_memory_mib).filter(|size| *size > 0),
             size_bytes: image.size,
             signature: image.signature,
         };

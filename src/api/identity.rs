@@ -69,6 +69,9 @@ pub struct IdentitySpec {
     pub region_id: String,
     /// The caller that created it.
     pub owner: String,
+    /// At a site, the hub that the owner came through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<Tag>,
     #[serde(default, skip_serializing_if = "Quotas::is_empty")]
@@ -161,6 +164,7 @@ impl Identity {
                 r#type: Provider::OpenStack,
                 region_id: record.region,
                 owner: record.owner,
+                peer: record.peer,
                 tags: record.tags,
                 quotas: record.quotas,
                 expiry_time: record.expires.map(whole_seconds),

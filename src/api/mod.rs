@@ -2,6 +2,8 @@
 
 pub mod catalog;
 pub mod identity;
+mod inbound;
+pub mod peer;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -14,6 +14,7 @@ const MAX_NAMESAKES: usize = 20;
 impl Region {
     /// Explains each item with this name or ID.
     pub async fn explain(&self, kind: Kind, wanted: String) -> Result<Vec<Explanation>, Unusable> {
+        self.require_own("explanations")?;
         self.require_cloud("rules that hide flavors or images")?;
         self.snapshot()?;
         let (Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) =

@@ -23,6 +23,7 @@ use crate::domain::health::{Monitor, State};
 use crate::domain::region::{Credentials, Declaration, Rules};
 use crate::domain::stock::Provider;
 use crate::ports::CloudError;
+use crate::roster::Slot;
 use crate::telemetry::traces::TRACE;
 
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
@@ -33,7 +34,7 @@ type Pending<T> = BoxFuture<'static, Result<T, CloudError>>;
 pub struct Refresher {
     /// The next state to publish.
     region: Region,
-    slot: Arc<ArcSwap<Region>>,
+    slot: Slot<Region>,
     /// The trust rules of the settings in force.
     trust_revision: String,
     address: Address,
@@ -61,13 +62,12 @@ impl Refresher {
     }
 
     /// Where the region is published.
-    pub fn slot(&self) -> Arc<ArcSwap<Region>> {
+    pub fn slot(&self) -> Slot<Region> {
         self.slot.clone()
     }
 
     #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.region.meta.id))]
     pub async fn run(mut self, mut declarations: watch::Receiver<Declaration>) {
-        declarations.mark_changed();
         let (mut read, mut measure) = (pending().boxed(), pending().boxed());
         loop {
             tokio::select! {

@@ -6,10 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::Snapshot;
 use super::link::{Link, Reading};
+use super::{Listing, Snapshot};
+use crate::api::catalog::RegionStatus;
+use crate::api::peer::Origin;
 use crate::api::{self, ProvisioningStatus};
 use crate::domain::capacity::Capacity;
+use crate::domain::exclusion::Exclusion;
 use crate::domain::health::Health;
 use crate::domain::placement::{Candidate, Supply};
 use crate::domain::region::{Meta, Provider, Rules, Settings};
@@ -23,6 +26,8 @@ pub struct Region {
     /// The generation of the resource that was last applied, in a cluster.
     pub generation: Option<i64>,
     pub health: Health,
+    /// Set for a region that a peer serves.
+    pub origin: Option<Origin>,
     pub(super) rules: Option<Rules>,
     pub(super) link: Option<Link>,
     /// What the snapshot was built from.
@@ -47,6 +52,8 @@ pub enum Unusable {
     Unavailable { id: String, cause: String },
     #[error("region {id} is a Kubernetes cluster, and that provider has no {what}")]
     NotACloud { id: String, what: &'static str },
+    #[error("region {id} comes from a peer; for {what}, go to its own site")]
+    NotHere { id: String, what: &'static str },
 }
 
 impl Region {
@@ -55,6 +62,7 @@ impl Region {
             meta,
             generation: None,
             health: Health::default(),
+            origin: None,
             rules: None,
             link: None,
             reading: None,
@@ -65,6 +73,29 @@ impl Region {
             declaration_error: None,
             refresh_error: None,
             declaration_warnings: Vec::new(),
+        }
+    }
+
+    /// A site's region. The site judges how old its listings may be, and the hub when they lapse.
+    pub fn peered(
+        meta: Meta,
+        origin: Origin,
+        status: RegionStatus,
+        contents: Option<(Arc<Snapshot>, Arc<Capacity>)>,
+    ) -> Self {
+        let time = status.observed_time.unwrap_or_else(Timestamp::now);
+        let age = Timestamp::now().duration_since(time).try_into().unwrap_or_default();
+        let observed = (time, Instant::now().checked_sub(age).unwrap_or_else(Instant::now));
+        let (snapshot, capacity) = contents.unzip();
+        Self {
+            health: status.health,
+            origin: Some(origin),
+            observed: snapshot.is_some().then_some(observed),
+            snapshot,
+            capacity: capacity.unwrap_or_default(),
+            refresh_error: status.message,
+            declaration_warnings: status.warnings,
+            ..Self::starting(meta, Duration::MAX)
         }
     }
 
@@ -82,6 +113,7 @@ impl Region {
 
     /// The cloud and the rules for it. They do not depend on the last refresh.
     pub fn cloud(&self) -> Result<(&Cloud, &Settings), Unusable> {
+        self.require_own("audits and Identity manifests")?;
         self.require_cloud("identities")?;
         match (&self.link, &self.rules) {
             (Some(Link::Cloud(cloud)), Some(Rules::OpenStack(settings))) => Ok((cloud, settings)),
@@ -95,6 +127,22 @@ impl Region {
             Provider::OpenStack => Ok(()),
             Provider::Kubernetes => Err(Unusable::NotACloud { id: self.meta.id.clone(), what }),
         }
+    }
+
+    /// Fails for a peer's region, whose site alone has `what`.
+    pub fn require_own(&self, what: &'static str) -> Result<(), Unusable> {
+        match self.origin {
+            None => Ok(()),
+            Some(_) => Err(Unusable::NotHere { id: self.meta.id.clone(), what }),
+        }
+    }
+
+    /// What is hidden, unless a site keeps that to itself.
+    pub fn exclusions(&self) -> Result<&Listing<Exclusion>, Unusable> {
+        if !self.meta.sharing.exclusions {
+            self.require_own("what it hides")?;
+        }
+        Ok(&self.snapshot()?.exclusions)
     }
 
     /// The region, as a plan sees it.
@@ -152,15 +200,18 @@ impl From<&Region> for api::catalog::Region {
                 provisioning_status: Some(status),
                 ..api::Metadata::new(&region.meta.id, &region.meta.name, region.meta.created)
             },
-            spec: api::catalog::RegionSpec { r#type: region.meta.provider },
-            status: api::catalog::RegionStatus {
+            spec: api::catalog::RegionSpec {
+                r#type: region.meta.provider,
+                origin: region.origin.clone(),
+            },
+            status: RegionStatus {
                 message,
                 observed_time: region.observed.map(|(time, _)| whole_seconds(time)),
                 flavors: snapshot.map(|snapshot| snapshot.flavors.items().len()),
                 images: snapshot
                     .filter(|_| region.meta.provider == Provider::OpenStack)
                     .map(|snapshot| snapshot.images.items().len()),
-                excluded: snapshot.map(|snapshot| snapshot.exclusions.items().len()),
+                excluded: region.exclusions().ok().map(|hidden| hidden.items().len()),
                 health: region.health.clone(),
                 taints: region.meta.taints.iter().cloned().chain(region.health.taint()).collect(),
                 cluster: snapshot.and_then(|_| region.capacity.cluster.clone()),

@@ -15,7 +15,7 @@ use crate::domain::text::{nearest, printable};
 
 pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<Outcome> {
     let regions: Vec<Region> = connection.client()?.get(&["regions"], &()).await?;
-    let row = |Region { metadata, status, .. }: &Region| {
+    let row = |Region { metadata, spec, status }: &Region| {
         let age = status.observed_time.map(|time| Timestamp::now().duration_since(time).as_secs());
         let taints = status.taints.iter().filter(|it| Some(*it) != status.health.taint().as_ref());
         let taints = taints.map(|taint| format!("tainted {taint}"));
@@ -30,11 +30,12 @@ pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<
             cell(status.images),
             cell(status.excluded),
             status.health.state.to_string(),
+            cell(spec.origin.as_ref().map(|origin| &origin.peer)),
             notes.join("; "),
         ]
     };
     let header =
-        ["ID", "NAME", "STATUS", "AGE", "FLAVORS", "IMAGES", "HIDDEN", "HEALTH", "MESSAGE"];
+        ["ID", "NAME", "STATUS", "AGE", "FLAVORS", "IMAGES", "HIDDEN", "HEALTH", "PEER", "MESSAGE"];
     output.show(&regions, || table(header, regions.iter().map(row)))
 }
 

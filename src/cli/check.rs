@@ -13,13 +13,14 @@ use super::output::{Output, table, with_progress};
 use crate::catalog::Snapshot;
 use crate::domain::cluster::{ClusterAccess, ClusterSettings};
 use crate::domain::exclusion::Kind;
+use crate::domain::peer::{PeerDeclaration, hub_id};
 use crate::domain::region::{Credentials, Declaration, Rules};
 use crate::domain::review::{Finding, Severity, review};
 use crate::domain::signature::Verdicts;
 use crate::kubernetes::Kubernetes;
 use crate::openstack::OpenStack;
 use crate::ports::ClusterConnector;
-use crate::standalone::Folder;
+use crate::standalone::{Folder, Holds};
 
 #[derive(Debug, clap::Args)]
 pub struct Check {
@@ -47,7 +48,8 @@ impl Check {
         let folder = Folder::open(&self.config)?;
         let declarations = folder.declarations();
         let mut faults: Vec<String> = folder.errors().cloned().collect();
-        if declarations.is_empty() && faults.is_empty() {
+        let (peers, _) = folder.peer_declarations(&Holds::default());
+        if declarations.is_empty() && peers.is_empty() && faults.is_empty() {
             faults.push(format!(
                 "{} defines no Region; write one with `regiond init`",
                 self.config.display()
@@ -67,7 +69,11 @@ impl Check {
             findings.into_iter().map(|finding| Row { region: declaration.meta.id.clone(), finding })
         });
 
-        let rows: Vec<Row> = about_files.chain(about_regions).collect();
+        let about_peers = peers.iter().map(|peer| Row {
+            region: hub_id(&peer.name, "*"),
+            finding: check_peer(peer, needs_secret),
+        });
+        let rows: Vec<Row> = about_files.chain(about_regions).chain(about_peers).collect();
         let open = rows.iter().filter(|row| row.finding.severity > Severity::Ok).count();
         output.show(&rows, || {
             let cells = |Row { region, finding }: &Row| {
@@ -129,6 +135,15 @@ impl Check {
             });
         }
         findings
+    }
+}
+
+/// The site is not dialed: `regiond peer list` says how that goes.
+fn check_peer(peer: &PeerDeclaration, needs_secret: bool) -> Finding {
+    match (&peer.settings, &peer.token) {
+        (Err(error), _) => Severity::Error.of("Peer", error),
+        (_, Err(error)) if needs_secret => Severity::Error.of("Secret", error),
+        _ => Severity::Ok.of("Peer", "is valid"),
     }
 }
 

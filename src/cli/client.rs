@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_mins(1);
 pub struct Connection {
     /// The daemon's address. A token is taken from REGIOND_TOKEN
     #[arg(long, global = true, env = "REGIOND_URL", default_value = "http://127.0.0.1:8080")]
-    url: Url,
+    pub url: Url,
 
     /// A file that holds the token, in place of REGIOND_TOKEN
     #[arg(long, global = true, env = "REGIOND_BEARER_FILE", value_name = "FILE")]

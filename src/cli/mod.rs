@@ -9,6 +9,7 @@ mod identity;
 mod image;
 mod init;
 mod output;
+mod peer;
 mod placement;
 mod templates;
 
@@ -70,6 +71,8 @@ enum Command {
     Identity(identity::Identity),
     /// Compare the records with the cloud, and delete orphans
     Audit(audit::Audit),
+    /// Invite a hub, and list peerings
+    Peer(peer::Peer),
     /// Make keys, and sign and verify images
     #[command(subcommand)]
     Image(image::Image),
@@ -139,6 +142,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Place(place) => block_on(place.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
         Command::Audit(audit) => block_on(audit.run(output)),
+        Command::Peer(peer) => block_on(peer.run(output)),
         Command::Image(image) => block_on(image.run(output)),
         Command::Crd => print(&crd::definitions()?),
         Command::Completions { shell } => {

@@ -1,4 +1,4 @@
-//! Kubernetes as our own control plane: Regions and Secrets come from it, Identity resources are
+//! Kubernetes as our own control plane: Regions, Peers and Secrets come from it, Identity resources are
 //! the store, and Leases order the replicas.
 //!
 //! Every replica watches and serves. Each reads the clouds for itself, so listings go on while the
@@ -12,9 +12,10 @@ mod keys;
 mod lease;
 mod mirror;
 mod objects;
+mod peers;
 mod regions;
 mod secret;
-mod status;
+mod source;
 mod store;
 
 use std::collections::BTreeMap;
@@ -23,23 +24,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures::future::{join, join_all, join3};
+use futures::future::{join_all, join4};
 use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Patch, PatchParams};
 use kube::core::{ApiResource, DynamicObject};
 use kube::{Api, Client, Resource};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::lease::Leases;
 use self::mirror::Mirror;
 use self::secret::SecretView;
 pub use self::store::ClusterStore;
 use crate::catalog::Catalog;
+use crate::crd::peer::Peer;
 use crate::crd::region::Region;
 use crate::domain::text::{excerpt, root_cause};
 use crate::identity::Identities;
+use crate::peering::Peers;
 use crate::ports::{Lock, StoreError};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const REPORT_PERIOD: Duration = Duration::from_millis(500);
 const LEADER_LEASE: &str = "regiond-leader";
 
 /// One namespace of a cluster.
@@ -49,6 +54,7 @@ pub struct Cluster {
     leases: Leases,
     store: Arc<ClusterStore>,
     regions: Mirror<Value>,
+    peers: Mirror<Value>,
     /// By namespace: our own, and those that the operator allows.
     secrets: BTreeMap<String, Mirror<SecretView>>,
 }
@@ -79,6 +85,7 @@ impl Cluster {
         Ok(Self {
             secrets: secrets.collect(),
             regions: Mirror::new(dynamic::<Region>(&client, &namespace), |object| object),
+            peers: Mirror::new(dynamic::<Peer>(&client, &namespace), |object| object),
             store: Arc::new(ClusterStore::new(&client, &namespace, installation, leases.clone())),
             leases,
             namespace,
@@ -93,7 +100,9 @@ impl Cluster {
     /// Keeps the mirrors current. Every replica does this.
     pub async fn watch(&self) -> Infallible {
         let secrets = join_all(self.secrets.values().map(Mirror::follow));
-        join3(self.regions.follow(), self.store.mirror.follow(), secrets).await.0
+        join4(self.regions.follow(), self.peers.follow(), self.store.mirror.follow(), secrets)
+            .await
+            .0
     }
 
     /// Waits until this replica is the leader.
@@ -108,11 +117,66 @@ impl Cluster {
     }
 
     /// The leader's work.
-    pub async fn lead(&self, catalog: &Catalog, identities: &Arc<Identities>) -> Infallible {
-        let resources =
-            join(self.report_regions(catalog), self.uphold_declared(catalog, identities));
-        join(resources, self.leases.collect_garbage()).await.1
+    pub async fn lead(
+        &self,
+        catalog: &Catalog,
+        identities: &Arc<Identities>,
+        peers: &Peers,
+    ) -> Infallible {
+        let regions = keep_reporting("Region", || self.report_each_region(catalog));
+        let peers = keep_reporting("Peer", || self.report_each_peer(peers));
+        join4(
+            regions,
+            peers,
+            self.uphold_declared(catalog, identities),
+            self.leases.collect_garbage(),
+        )
+        .await
+        .0
     }
+}
+
+/// Runs `round` again and again. It returns what it could not write, by name.
+async fn keep_reporting<Round>(kind: &str, round: impl Fn() -> Round) -> Infallible
+where
+    Round: Future<Output = Vec<(String, StoreError)>>,
+{
+    let mut last_errors = Vec::new();
+    loop {
+        let mut errors = round().await;
+        // The mirror is a moment behind. The next round sees what was written.
+        errors.retain(|(_, error)| *error != StoreError::Conflict);
+        for (name, error) in errors.iter().filter(|it| !last_errors.contains(*it)) {
+            tracing::warn!(name, %error, "{kind} not updated");
+        }
+        last_errors = errors;
+        tokio::time::sleep(REPORT_PERIOD).await;
+    }
+}
+
+fn has_finalizer(object: &Value, finalizer: &str) -> bool {
+    object["metadata"]["finalizers"].as_array().is_some_and(|all| all.contains(&finalizer.into()))
+}
+
+/// Adds or removes a finalizer, if the object is still as it was seen. Returns whether it wrote.
+async fn set_finalizer(
+    api: &Api<DynamicObject>,
+    object: &Value,
+    finalizer: &str,
+    wanted: bool,
+) -> Result<bool, StoreError> {
+    let metadata = &object["metadata"];
+    let mut finalizers = metadata["finalizers"].as_array().cloned().unwrap_or_default();
+    match (has_finalizer(object, finalizer), wanted) {
+        (false, true) if metadata["deletionTimestamp"].is_null() => {
+            finalizers.push(finalizer.into())
+        }
+        (true, false) => finalizers.retain(|other| other != finalizer),
+        _ => return Ok(false),
+    }
+    let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": finalizers}});
+    let name = metadata["name"].as_str().unwrap_or_default();
+    call(api.patch(name, &PatchParams::default(), &Patch::Merge(patch))).await.map(|_| true)
 }
 
 /// Objects as plain JSON, so that one that does not fit its type fails no list or watch.

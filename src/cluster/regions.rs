@@ -1,60 +1,141 @@
-//! Regions and their Secrets, as the catalog's source.
+//! Regions' status, Events and finalizer. Nothing is written unless it has changed.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use futures::FutureExt;
-use futures::future::select_all;
-use jiff::Timestamp;
-use tokio::sync::mpsc;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::events::{Event, EventType, Recorder};
+use serde_json::{Value, json};
 
-use super::Cluster;
-use crate::crd::region::SecretRef;
-use crate::crd::{SecretData, declare};
-use crate::domain::region::Declaration;
+use super::{Cluster, call, has_finalizer, set_finalizer};
+use crate::api::ProvisioningStatus;
+use crate::catalog::{Catalog, Region};
+use crate::crd::region::RegionStatus;
+use crate::crd::{API_VERSION, available, ready};
+use crate::domain::text::excerpt;
+use crate::ports::{Store, StoreError};
 
-/// Gathers a burst of changes, such as a Region and its Secret applied together, into one.
-const SETTLE: Duration = Duration::from_millis(100);
+/// Holds a Region while it has identities, and only then, so that an unused one deletes freely.
+const FINALIZER: &str = "region.unikorn-cloud.org/identities";
 
 impl Cluster {
-    /// Sends the Regions once they are known, and after each change, until nobody listens.
-    pub async fn declare_regions(&self, catalog: mpsc::Sender<Vec<Declaration>>) {
-        loop {
-            let mut regions = self.regions.changes();
-            let mut secrets: Vec<_> = self.secrets.values().map(|it| it.changes()).collect();
-            if let Some(declarations) = self.declarations()
-                && catalog.send(declarations).await.is_err()
-            {
-                return;
-            }
-            let changes = secrets.iter_mut().map(|secrets| secrets.changed().boxed());
-            let _ = select_all(changes.chain([regions.changed().boxed()])).await;
-            tokio::time::sleep(SETTLE).await;
+    pub(super) async fn report_each_region(&self, catalog: &Catalog) -> Vec<(String, StoreError)> {
+        let (Ok(objects), Ok(records)) = (self.regions.objects(), self.store.overview().await)
+        else {
+            return Vec::new();
+        };
+        let mut counts = BTreeMap::new();
+        for record in records.iter() {
+            *counts.entry(record.region.clone()).or_insert(0) += 1;
+        }
+        let mut errors = Vec::new();
+        for (name, object) in objects {
+            let identities = counts.get(&name).copied().unwrap_or(0);
+            let report = async {
+                if !self.hold(&name, &object, identities > 0).await?
+                    && let Some(region) = catalog.own(&name)
+                {
+                    self.report(&object, &region, identities).await?;
+                }
+                Ok(())
+            };
+            errors.extend(report.await.err().map(|error| (name, error)));
+        }
+        errors
+    }
+
+    /// Adds or removes the finalizer, and returns whether it wrote.
+    async fn hold(&self, name: &str, object: &Value, wanted: bool) -> Result<bool, StoreError> {
+        // Letting go cannot be undone, so the mirror's word is not enough.
+        let wanted =
+            wanted || has_finalizer(object, FINALIZER) && !self.store.list(name).await?.is_empty();
+        set_finalizer(self.regions.api(), object, FINALIZER, wanted).await
+    }
+
+    async fn report(
+        &self,
+        object: &Value,
+        region: &Region,
+        identities: usize,
+    ) -> Result<(), StoreError> {
+        let before: RegionStatus =
+            serde_json::from_value(object["status"].clone()).unwrap_or_default();
+        let is_current = region.generation == object["metadata"]["generation"].as_i64();
+        // A leader that has only just started knows less than the status already says.
+        let is_starting = region.status().0 == ProvisioningStatus::Provisioning
+            && before.observed_generation == region.generation;
+        let after = status(region, identities, &before);
+        if !is_current || is_starting || after == before {
+            return Ok(());
+        }
+        let metadata = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
+        let patch = Patch::Merge(json!({"metadata": metadata, "status": after}));
+        call(self.regions.api().patch_status(&region.meta.id, &PatchParams::default(), &patch))
+            .await?;
+
+        let verdict = |status: &RegionStatus| {
+            status.conditions.first().map(|it| (it.reason.clone(), it.message.clone()))
+        };
+        if let Some((reason, message)) =
+            verdict(&after).filter(|it| Some(it) != verdict(&before).as_ref())
+        {
+            let uid = object["metadata"]["uid"].as_str().map(str::to_owned);
+            self.announce("Region", &region.meta.id, uid, &reason, &message).await;
+        }
+        Ok(())
+    }
+
+    /// Publishes an Event. They are a courtesy, so a failure is only logged.
+    pub(super) async fn announce(
+        &self,
+        kind: &str,
+        name: &str,
+        uid: Option<String>,
+        reason: &str,
+        note: &str,
+    ) {
+        let about = ObjectReference {
+            api_version: Some(API_VERSION.to_owned()),
+            kind: Some(kind.to_owned()),
+            namespace: Some(self.namespace.clone()),
+            name: Some(name.to_owned()),
+            uid,
+            ..ObjectReference::default()
+        };
+        let event = Event {
+            type_: if reason == "Errored" { EventType::Warning } else { EventType::Normal },
+            reason: reason.to_owned(),
+            note: Some(excerpt(note)).filter(|note| !note.is_empty()),
+            action: "Reconcile".to_owned(),
+            secondary: None,
+        };
+        // A recorder that is kept would fold Events with different notes into one.
+        let recorder = Recorder::new(self.client.clone(), "regiond".into());
+        if let Err(error) = call(recorder.publish(&event, &about)).await {
+            tracing::warn!(kind, name, %error, "Event not published");
         }
     }
+}
 
-    /// Another namespace that cannot be read fails only the Regions that name it.
-    fn declarations(&self) -> Option<Vec<Declaration>> {
-        self.secrets.get(&self.namespace)?.objects().ok()?;
-        let regions = self.regions.objects().ok()?;
-        let declare = |region| declare(region, Timestamp::UNIX_EPOCH, |wanted| self.secret(wanted));
-        Some(regions.values().map(|region| declare(region)).collect())
+fn status(region: &Region, identities: usize, before: &RegionStatus) -> RegionStatus {
+    let seen = crate::api::catalog::Region::from(region).status;
+    let (state, mut message) = region.status();
+    if region.meta.deleting && identities > 0 {
+        message.get_or_insert_with(|| format!("its deletion waits for {identities} identities"));
     }
-
-    /// A Region also names the server that its Secret is sent to, so this list is all that keeps
-    /// whoever writes Regions from reading every Secret that we can.
-    fn secret(&self, SecretRef { namespace, name }: &SecretRef) -> Result<SecretData, String> {
-        let namespace = namespace.as_ref().filter(|it| !it.is_empty()).unwrap_or(&self.namespace);
-        let Some(mirror) = self.secrets.get(namespace) else {
-            return Err(format!(
-                "Regions may not read Secrets in the namespace {namespace}; move it to {}, or \
-                 list that namespace in --secret-namespaces",
-                self.namespace
-            ));
-        };
-        let secrets = mirror
-            .objects()
-            .map_err(|cause| format!("Secrets in {namespace} are unknown: {cause}"))?;
-        let secret = secrets.get(name).map(|secret| secret.data.clone());
-        secret.ok_or_else(|| format!("Secret {namespace}/{name} does not exist; create it"))
+    RegionStatus {
+        conditions: vec![
+            available((state, message), region.generation, &before.conditions),
+            ready(&region.health, region.generation, &before.conditions),
+        ],
+        observed_generation: region.generation,
+        flavors: seen.flavors,
+        images: seen.images,
+        excluded: seen.excluded,
+        identities: Some(identities),
+        warnings: seen.warnings,
+        taints: seen.taints,
+        cluster_id: seen.cluster.as_ref().and_then(|facts| facts.id.clone()),
+        kubernetes_version: seen.cluster.map(|facts| facts.version),
     }
 }

@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::region::{RegionSpec, SecretRef};
+use super::region::{Organization, RegionSpec, SecretRef, Security, SharingRules};
 use super::{
     DESCRIPTION_ANNOTATION, NAME_LABEL, SecretData, cluster_settings, kubeconfig, settings,
     unknown_fields,
 };
 use crate::domain::access::Audience;
+use crate::domain::peer::Sharing;
 use crate::domain::region::{Credentials, Declaration, Meta, Provider, Rules};
 use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::{excerpt, fingerprint, is_loopback, is_plain_name};
@@ -27,10 +29,12 @@ pub fn declare(
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let id = text(&metadata["name"]).unwrap_or_default();
 
-    let unknown = unknown_fields::find(manifest);
+    let unknown = unknown_fields::find::<RegionSpec>(manifest);
     let mut warnings = unknown.warnings;
     let spec = check_id(&id).and_then(|()| match unknown.errors.as_slice() {
-        [] => parse(raw).map_err(|error| [&[error], &warnings[..]].concat().join("; ")),
+        [] => {
+            parse::<RegionSpec>(raw).map_err(|error| [&[error], &warnings[..]].concat().join("; "))
+        }
         errors => Err(errors.join("; ")),
     });
     let rules = spec.as_ref().map_err(String::clone).and_then(|spec| rules(spec, &mut warnings));
@@ -55,16 +59,16 @@ pub fn declare(
             .unwrap_or(first_seen),
         provider,
         taints: spec.as_ref().map(|spec| spec.taints.clone()).unwrap_or_default(),
-        audience: match spec.map(|spec| spec.security.organizations) {
-            Ok(None) => Audience::Everyone,
-            Ok(Some(all)) => Audience::Organizations(all.into_iter().map(|it| it.id).collect()),
+        sharing: spec.as_ref().map(|spec| sharing(&spec.sharing)).unwrap_or_default(),
+        audience: match &spec {
+            Ok(spec) => audience(&spec.security),
             Err(error) if mentions_security(&format!("{raw} {error}")) => Audience::ADMINS,
             Err(_) => Audience::Everyone,
         },
         deleting: metadata["deletionTimestamp"].is_string(),
         id,
     };
-    let trust = ["/openstack/endpoint", "/openstack/image", "/security"];
+    let trust = ["/openstack/endpoint", "/openstack/image", "/security", "/sharing"];
     let trust = trust.map(|path| raw.pointer(path).map(Value::to_string).unwrap_or_default());
     Declaration {
         revision: fingerprint([
@@ -117,6 +121,16 @@ fn credentials(
     credentials.map_err(|why| format!("Secret {:?} {why}", named.name))
 }
 
+pub(super) fn audience(security: &Security) -> Audience {
+    let ids = |all: &Vec<Organization>| all.iter().map(|it| it.id.clone()).collect();
+    security.organizations.as_ref().map(ids).map_or(Audience::Everyone, Audience::Organizations)
+}
+
+fn sharing(rules: &SharingRules) -> Sharing {
+    let SharingRules { peers, max_identities, exclusions } = rules.clone();
+    Sharing { peers: peers.into_iter().collect(), max_identities, exclusions }
+}
+
 fn check_id(id: &str) -> Result<(), String> {
     if is_plain_name(id) {
         return Ok(());
@@ -127,7 +141,7 @@ fn check_id(id: &str) -> Result<(), String> {
     ))
 }
 
-fn parse(raw: &Value) -> Result<RegionSpec, String> {
+pub(super) fn parse<Spec: DeserializeOwned>(raw: &Value) -> Result<Spec, String> {
     if raw.is_null() {
         return Err("spec is missing; add it".to_owned());
     }

@@ -6,18 +6,21 @@
 mod cluster_settings;
 mod condition;
 mod declare;
+mod declare_peer;
 mod definitions;
 pub mod identity;
 mod kubeconfig;
 mod kubernetes;
+pub mod peer;
 pub mod region;
 mod secret;
 mod settings;
 mod unknown_fields;
 mod urls;
 
-pub use condition::{available, ready};
+pub use condition::{available, peer_conditions, ready};
 pub use declare::declare;
+pub use declare_peer::{PEER_FINALIZER, check_peer_name, declare_peer, peer_endpoint};
 pub use definitions::definitions;
 pub use secret::SecretData;
 pub use settings::ca_bundle;

@@ -43,6 +43,21 @@ pub struct RegionSpec {
     /// Who may see this region. By default, every caller with a role.
     #[serde(default)]
     pub security: Security,
+    /// Which hubs are offered this region. By default, none.
+    #[serde(default)]
+    pub sharing: SharingRules,
+}
+
+/// Which hubs are offered a region.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SharingRules {
+    /// The user names of the hubs' tokens.
+    pub peers: Vec<String>,
+    /// How many identities each of them may have here. By default, any number.
+    pub max_identities: Option<u32>,
+    /// Lets them read which flavors and images are hidden, and why.
+    pub exclusions: bool,
 }
 
 /// Who may see a region.

@@ -4,31 +4,51 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
+use super::peer::PeerSpec;
 use super::region::RegionSpec;
 use crate::domain::text::{distance, excerpt, nearest};
 
 /// Sections in which a slip would switch a safeguard off, or lift a limit.
-const GUARDED_SECTIONS: [&str; 3] = ["image", "security", "quotas"];
+const GUARDED_SECTIONS: [&str; 4] = ["image", "security", "quotas", "sharing"];
 /// Fields that must not be lost to a wrong indent, or left empty.
-const GUARDED_FIELDS: [&str; 5] =
-    ["signingKey", "signingKeys", "requiredSignature", "owners", "organizations"];
+const GUARDED_FIELDS: [&str; 6] =
+    ["signingKey", "signingKeys", "requiredSignature", "owners", "organizations", "maxIdentities"];
 const TOP_LEVEL: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+/// A `spec` that manifests are held against.
+pub trait Spec {
+    fn schema() -> &'static Value;
+}
+
+impl Spec for RegionSpec {
+    fn schema() -> &'static Value {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<RegionSpec>);
+        &SCHEMA
+    }
+}
+
+impl Spec for PeerSpec {
+    fn schema() -> &'static Value {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<PeerSpec>);
+        &SCHEMA
+    }
+}
+
+fn schema_of<T: schemars::JsonSchema>() -> Value {
     let settings = schemars::generate::SchemaSettings::openapi3();
     let generator = settings.with(|settings| settings.inline_subschemas = true).into_generator();
-    generator.into_root_schema_for::<RegionSpec>().to_value()
-});
+    generator.into_root_schema_for::<T>().to_value()
+}
 
-/// The unknown fields of one Region, as messages.
+/// The unknown fields of one manifest, as messages.
 #[derive(Debug, Default)]
 pub struct Findings {
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-/// Compares a Region with the schema.
-pub fn find(manifest: &Value) -> Findings {
+/// Compares a manifest with its schema.
+pub fn find<S: Spec>(manifest: &Value) -> Findings {
     let mut findings = Findings::default();
     for (name, value) in manifest.as_object().into_iter().flatten() {
         if !TOP_LEVEL.contains(&name.as_str()) {
@@ -42,11 +62,15 @@ pub fn find(manifest: &Value) -> Findings {
             findings.report(format!("metadata.{name} belongs under spec; check its indent"), true);
         }
     }
-    findings.walk(&manifest["spec"], &SCHEMA, "spec", false);
+    findings.walk(&manifest["spec"], S::schema(), "spec", false);
     findings
 }
 
 impl Findings {
+    pub fn into_all(self) -> impl Iterator<Item = String> {
+        self.errors.into_iter().chain(self.warnings)
+    }
+
     fn report(&mut self, message: String, is_error: bool) {
         if is_error { &mut self.errors } else { &mut self.warnings }.push(message);
     }

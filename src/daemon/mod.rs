@@ -15,6 +15,7 @@ use tracing::info;
 
 use self::mode::Mode;
 use self::process::{Signals, Tasks};
+use crate::api::peer::Installation;
 use crate::auth::Sources;
 use crate::catalog::{Catalog, Connectors, Timing};
 use crate::config::Serve;
@@ -22,6 +23,8 @@ use crate::http::{self, App};
 use crate::identity::{Identities, Limits};
 use crate::kubernetes::Kubernetes;
 use crate::openstack::OpenStack;
+use crate::peer;
+use crate::peering::{Hubs, Peers};
 use crate::ports::{Authenticator, Store};
 use crate::telemetry::metrics::Metrics;
 
@@ -107,7 +110,14 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
     let clouds = Arc::new(OpenStack::new(metrics.clone()));
     let connectors = Connectors { clouds, clusters: Arc::new(Kubernetes) };
     let catalog = Arc::new(Catalog::new(connectors, metrics.clone(), timing));
+    let id = store.installation().to_owned();
+    let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
+    let installation =
+        Installation { name: config.installation_name.clone().unwrap_or_else(unnamed), id };
+    let dialer = Box::new(peer::Http);
     Arc::new(App {
+        hubs: Hubs::new(installation.clone(), catalog.clone(), store.clone()),
+        peers: Arc::new(Peers::new(installation, dialer, catalog.clone(), metrics.clone(), timing)),
         identities: Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits)),
         catalog,
         metrics,

@@ -15,10 +15,10 @@ use crate::cluster::Cluster;
 use crate::config::Serve;
 use crate::http::App;
 use crate::ports::{Lock, Store};
-use crate::standalone::{EmbeddedStore, Folder};
+use crate::standalone::{EmbeddedStore, Folder, Holds};
 
 pub enum Mode {
-    Standalone(Folder),
+    Standalone(Folder, Holds),
     Cluster(Arc<Cluster>),
 }
 
@@ -37,29 +37,33 @@ impl Mode {
         let folders = config.config.as_ref().zip(config.state.as_ref());
         let (manifests, state) = folders.context("give --config and --state, or --kubernetes")?;
         let folder = Folder::open(manifests)?;
-        Ok((
-            Self::Standalone(folder),
-            Arc::new(EmbeddedStore::open(state, installation.as_deref())?),
-        ))
+        let store = Arc::new(EmbeddedStore::open(state, installation.as_deref())?);
+        Ok((Self::Standalone(folder, Holds::open(state)?), store))
     }
 
-    /// Starts following Regions. Returns the background work, which ends when the process drains.
+    /// Starts following Regions and Peers. Returns the background work, which ends when the
+    /// process drains.
     pub fn start(self, app: &Arc<App>, tasks: &mut Tasks) -> BoxFuture<'static, ()> {
-        let (declare, declared) = mpsc::channel(1);
-        let (catalog, app) = (app.catalog.clone(), app.clone());
-        tasks.spawn("the catalog", async move { catalog.follow(declared).await });
+        let ((to_catalog, regions), (to_peers, peers)) = (mpsc::channel(1), mpsc::channel(1));
+        tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(regions).await });
+        tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(peers).await });
+        let app = app.clone();
         match self {
-            Self::Standalone(folder) => {
-                tasks.spawn("the folder watcher", folder.watch(declare));
+            Self::Standalone(folder, holds) => {
+                tasks.spawn_on(&app, "the folder watcher", |app| async move {
+                    folder.watch(holds, &app.peers, (to_catalog, to_peers)).await;
+                });
                 app.leading.store(true, Ordering::Relaxed);
                 async move { app.draining.run_until_cancelled(look_after(&app)).map(drop).await }
                     .boxed()
             }
             Self::Cluster(cluster) => {
-                let (watched, source) = (cluster.clone(), cluster.clone());
-                tasks.spawn("the watches", async move { watched.watch().await });
-                tasks.spawn("the source of Regions", async move {
-                    source.declare_regions(declare).await
+                tasks.spawn_on(&cluster, "the watches", |it| async move { it.watch().await });
+                tasks.spawn_on(&cluster, "the source of Regions", |it| async move {
+                    it.declare_regions(to_catalog).await
+                });
+                tasks.spawn_on(&cluster, "the source of Peers", |it| async move {
+                    it.declare_peers(to_peers).await
                 });
                 async move { take_turns_leading(&cluster, &app).await }.boxed()
             }
@@ -75,7 +79,7 @@ async fn take_turns_leading(cluster: &Cluster, app: &App) {
     while let Some(lease) = app.draining.run_until_cancelled(cluster.become_leader()).await {
         info!("leading");
         app.leading.store(true, Ordering::Relaxed);
-        let work = join(look_after(app), cluster.lead(&app.catalog, &app.identities));
+        let work = join(look_after(app), cluster.lead(&app.catalog, &app.identities, &app.peers));
         tokio::select! {
             biased;
             () = lease.lost() => {}

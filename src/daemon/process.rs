@@ -1,5 +1,7 @@
 //! What keeps the process running, and what ends it.
 
+use std::sync::Arc;
+
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -23,6 +25,16 @@ impl Tasks {
             task.await;
             name
         });
+    }
+
+    /// The same, for a task that needs a share of something.
+    pub fn spawn_on<T, Task: Future + Send + 'static>(
+        &mut self,
+        shared: &Arc<T>,
+        name: &'static str,
+        task: impl FnOnce(Arc<T>) -> Task,
+    ) {
+        self.spawn(name, task(shared.clone()));
     }
 
     /// Waits for the first to end. Limping on without it would hide the fault.

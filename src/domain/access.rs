@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
+use super::identity::Identity;
+use super::region::Meta;
+
 /// Each role includes the ones before it.
 #[derive(
     Clone,
@@ -39,12 +42,40 @@ pub struct Caller {
     pub role: Option<Role>,
     /// The organizations that the caller belongs to.
     pub organizations: BTreeSet<String>,
+    /// Set for a hub, and for those that it acts for.
+    pub via: Option<Via>,
+}
+
+/// The hub that a caller comes through.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Via {
+    /// The hub's user name.
+    pub hub: String,
+    /// Whether the caller manages every identity that was made through the hub.
+    pub manages_all: bool,
 }
 
 impl Caller {
     /// An administrator that no authenticator vouches for.
     pub fn admin(name: &str) -> Self {
-        Self { name: name.to_owned(), role: Some(Role::Admin), organizations: BTreeSet::new() }
+        Self {
+            name: name.to_owned(),
+            role: Some(Role::Admin),
+            organizations: BTreeSet::new(),
+            via: None,
+        }
+    }
+
+    /// The caller `name` of a hub. Whatever it is there, here it is a provisioner in the regions
+    /// that the hub is offered.
+    pub fn through(hub: &str, name: &str, manages_all: bool) -> Self {
+        let via = Some(Via { hub: hub.to_owned(), manages_all });
+        Self { role: Some(Role::Provisioner), via, ..Self::admin(name) }
+    }
+
+    /// The user name of the hub that it comes through.
+    pub fn hub(&self) -> Option<&str> {
+        self.via.as_ref().map(|via| via.hub.as_str())
     }
 
     /// Whether the caller holds `role` or a higher one.
@@ -52,18 +83,29 @@ impl Caller {
         self.role >= Some(role)
     }
 
-    /// Whether the caller may see and change an identity of `owner`.
-    pub fn manages(&self, owner: &str) -> bool {
-        self.holds(Role::Admin) || self.holds(Role::Provisioner) && self.name == owner
+    /// Whether the caller may see and change an identity. Names from different hubs are unrelated.
+    pub fn manages(&self, identity: &Identity) -> bool {
+        let is_own =
+            self.name == identity.owner || self.via.as_ref().is_some_and(|via| via.manages_all);
+        self.holds(Role::Admin)
+            || self.holds(Role::Provisioner) && is_own && self.hub() == identity.peer.as_deref()
     }
 
-    /// Whether a region with this audience exists, as far as the caller can tell.
-    pub fn sees(&self, audience: &Audience) -> bool {
-        self.holds(Role::Admin)
-            || match audience {
-                Audience::Everyone => true,
-                Audience::Organizations(allowed) => !allowed.is_disjoint(&self.organizations),
+    /// Whether a region exists, as far as the caller can tell.
+    pub fn sees(&self, region: &Meta) -> bool {
+        self.hub().is_some_and(|hub| region.sharing.peers.contains(hub))
+            || self.belongs_to(&region.audience)
+    }
+
+    /// A hub belongs to none.
+    pub fn belongs_to(&self, audience: &Audience) -> bool {
+        match audience {
+            _ if self.via.is_some() => false,
+            Audience::Everyone => true,
+            Audience::Organizations(allowed) => {
+                self.holds(Role::Admin) || !allowed.is_disjoint(&self.organizations)
             }
+        }
     }
 }
 

@@ -52,6 +52,8 @@ struct Binding {
     role: Option<Role>,
     organizations: Vec<String>,
     organizations_claim: Option<String>,
+    /// Makes them hubs, and nothing else.
+    peer: bool,
 }
 
 impl Binding {
@@ -70,8 +72,15 @@ impl Bindings {
             if it.users.is_empty() && it.groups.is_empty() && it.claims.is_empty() {
                 return Err(format!("bindings[{index}] names nobody; add users, groups or claims"));
             }
-            if it.role.is_none() && it.organizations.is_empty() && it.organizations_claim.is_none()
-            {
+            let gives_access = it.role.is_some()
+                || !it.organizations.is_empty()
+                || it.organizations_claim.is_some();
+            if it.peer && gives_access {
+                return Err(format!(
+                    "bindings[{index}] is for hubs, which have no role or organizations"
+                ));
+            }
+            if !it.peer && !gives_access {
                 return Err(format!(
                     "bindings[{index}] gives nothing; add a role or organizations"
                 ));
@@ -84,15 +93,20 @@ impl Bindings {
     pub fn resolve(&self, principal: &Principal) -> Caller {
         let groups = principal.groups.iter().filter(|_| self.default_groups != Some(false));
         let named = groups.filter_map(|group| group.strip_prefix("regiond:"));
+        let mut is_hub = named.clone().any(|name| name == "peer");
         let mut role = named.filter_map(|name| name.parse().ok()).max();
         let mut organizations = BTreeSet::new();
         for binding in self.bindings.iter().filter(|binding| binding.applies_to(principal)) {
+            is_hub |= binding.peer;
             role = role.max(binding.role);
             organizations.extend(binding.organizations.iter().cloned());
             organizations
                 .extend(binding.organizations_claim.iter().flat_map(|it| principal.claim(it)));
         }
-        Caller { name: principal.name.clone(), role, organizations }
+        match is_hub {
+            true => Caller::through(&principal.name, &principal.name, true),
+            false => Caller { name: principal.name.clone(), role, organizations, via: None },
+        }
     }
 }
 

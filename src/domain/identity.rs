@@ -27,6 +27,9 @@ pub struct Identity {
     pub region: String,
     pub name: String,
     pub owner: String,
+    /// The user name of the hub that it was made through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer: Option<String>,
     pub created: Timestamp,
     /// When it deletes itself.
     pub expires: Option<Timestamp>,

@@ -13,6 +13,7 @@ pub mod health;
 pub mod identity;
 pub mod image;
 pub mod network;
+pub mod peer;
 pub mod placement;
 pub mod proposal;
 pub mod quota;

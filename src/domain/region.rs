@@ -15,6 +15,7 @@ use super::exclusion::Exclusion;
 use super::flavor::{FlavorPolicy, RawFlavor};
 use super::image::{ImagePolicy, RawImage};
 use super::network::{Network, NetworkPolicy};
+use super::peer::Sharing;
 use super::quota::QuotaPolicy;
 use super::stock::PciAlias;
 use super::taint::Taint;
@@ -59,6 +60,7 @@ pub struct Meta {
     pub provider: Provider,
     pub audience: Audience,
     pub taints: Vec<Taint>,
+    pub sharing: Sharing,
     /// Its deletion waits for its identities, and it takes no new ones.
     pub deleting: bool,
 }

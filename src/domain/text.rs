@@ -101,10 +101,14 @@ pub fn is_unprintable(c: char) -> bool {
 
 /// Makes outside text fit for a message: one line, no control characters, bounded.
 pub fn excerpt(text: &str) -> String {
-    const LENGTH: usize = 300;
+    excerpt_of(text, 300)
+}
+
+/// An [`excerpt`] of up to `length` characters.
+pub fn excerpt_of(text: &str, length: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || is_unprintable(c));
     let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(LENGTH) {
+    match line.char_indices().nth(length) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line,
     }

@@ -6,13 +6,13 @@ use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 
 use super::observe::{CallerName, RequestId};
 use super::{App, Error};
-use crate::catalog::Region;
+use crate::api::peer::OnBehalf;
 use crate::domain::access::{Caller, Role};
 use crate::domain::text::is_loopback;
 use crate::identity::Actor;
@@ -20,6 +20,7 @@ use crate::ports::AuthError;
 
 /// The owner of what is created while there is no authenticator.
 const LOCAL_CALLER: &str = "system:local";
+const ON_BEHALF: HeaderName = HeaderName::from_static(OnBehalf::HEADER);
 
 /// A caller that holds at least the role.
 pub struct Holding<const ROLE: u8>(pub Actor);
@@ -28,16 +29,27 @@ pub type Viewer = Holding<{ Role::Viewer as u8 }>;
 pub type Provisioner = Holding<{ Role::Provisioner as u8 }>;
 pub type Admin = Holding<{ Role::Admin as u8 }>;
 
-impl<const ROLE: u8, S: Sync> FromRequestParts<S> for Holding<ROLE> {
+/// A caller with any role or none, for a route that decides for itself.
+pub struct Anyone(pub Actor);
+
+impl<S: Sync> FromRequestParts<S> for Anyone {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Error> {
-        let role = Role::from_repr(ROLE).unwrap_or(Role::Admin);
-        let (caller, RequestId(request_id)) =
-            (parts.extensions.remove().zip(parts.extensions.remove()))
-                .ok_or_else(|| Error::new(StatusCode::FORBIDDEN, "the caller is not known"))?;
-        require(&caller, role)?;
-        Ok(Self(Actor { caller, request_id }))
+        match (parts.extensions.remove(), parts.extensions.remove()) {
+            (Some(caller), Some(RequestId(request_id))) => Ok(Self(Actor { caller, request_id })),
+            _ => Err(Error::new(StatusCode::FORBIDDEN, "the caller is not known")),
+        }
+    }
+}
+
+impl<const ROLE: u8, S: Sync> FromRequestParts<S> for Holding<ROLE> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
+        let Anyone(actor) = Anyone::from_request_parts(parts, state).await?;
+        require(&actor.caller, Role::from_repr(ROLE).unwrap_or(Role::Admin))?;
+        Ok(Self(actor))
     }
 }
 
@@ -67,6 +79,7 @@ pub async fn identify(app: &App, headers: &HeaderMap) -> Result<Caller, Error> {
         None => local_caller(headers)?,
         Some(authenticator) => authenticator.authenticate(bearer(headers)?).await?,
     };
+    let caller = delegate(caller, headers)?;
     tracing::Span::current().record("caller", &caller.name);
     if !app.catalog.is_loaded() {
         return Err(Error::new(
@@ -75,6 +88,17 @@ pub async fn identify(app: &App, headers: &HeaderMap) -> Result<Caller, Error> {
         ));
     }
     Ok(caller)
+}
+
+/// The caller that a hub acts for. From anyone else the header is refused rather than ignored, or
+/// a hub with the wrong token would lend that token's rights to all its callers.
+fn delegate(caller: Caller, headers: &HeaderMap) -> Result<Caller, Error> {
+    let Some(value) = headers.get(ON_BEHALF) else { return Ok(caller) };
+    let message = "only a token with the group regiond:peer can act for others";
+    let hub = caller.hub().ok_or_else(|| Error::new(StatusCode::FORBIDDEN, message))?;
+    let OnBehalf { name, is_admin } = OnBehalf::from_header(value.as_bytes())
+        .ok_or_else(|| Error::invalid(format!("{ON_BEHALF} needs a name of up to 1,024 bytes")))?;
+    Ok(Caller::through(hub, &name, is_admin))
 }
 
 /// Lets the log line of a failure say who it was for.
@@ -117,32 +141,4 @@ fn local_caller(headers: &HeaderMap) -> Result<Caller, Error> {
         "with no authenticator, only a loopback Host and its own Origin are served; \
          to serve others, start regiond with --token-file",
     ))
-}
-
-impl App {
-    /// Those that the caller sees, in order of ID.
-    pub(super) fn regions(&self, caller: &Caller) -> Vec<Arc<Region>> {
-        let mut regions = self.catalog.all();
-        regions.retain(|region| caller.sees(&region.meta.audience));
-        regions
-    }
-
-    /// A region that is hidden from the caller is answered exactly like one that does not exist.
-    pub(super) fn region(&self, caller: &Caller, id: &str) -> Result<Arc<Region>, Error> {
-        let visible = self.catalog.get(id).filter(|region| caller.sees(&region.meta.audience));
-        visible.ok_or_else(|| {
-            Error::new(StatusCode::NOT_FOUND, "no such region; GET /api/v1/regions lists them")
-        })
-    }
-
-    /// Like [`App::region`], but a removed Region lives on for callers that have identities in it.
-    /// Returns whether the Region is still there.
-    pub(super) async fn region_or_remains(&self, caller: &Caller, id: &str) -> Result<bool, Error> {
-        let is_gone = self.catalog.get(id).is_none_or(|it| it.require_cloud("identities").is_err());
-        if is_gone && !self.identities.list(caller, id).await?.is_empty() {
-            return Ok(false);
-        }
-        self.region(caller, id)?.require_cloud("identities")?;
-        Ok(true)
-    }
 }

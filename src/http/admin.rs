@@ -37,6 +37,8 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Statu
     let mut gauges = Gauges::default();
     app.catalog.observe(&mut gauges);
     app.identities.observe(&mut gauges).await;
+    app.peers.observe(&mut gauges);
+    app.hubs.observe(&mut gauges).await;
     let leading = app.leading.load(Ordering::Relaxed);
     gauges
         .family("leader", "1 on the replica that does the background work")

@@ -9,7 +9,7 @@ use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::access::{Admin, Holding, Viewer};
+use super::access::{Admin, Anyone, Holding, Viewer, require};
 use super::extract::Target;
 use super::listing::respond;
 use super::{App, Error};
@@ -17,10 +17,11 @@ use crate::api::catalog::{
     Explanation, ExplanationQuery, ExternalNetwork, Flavor, FlavorQuery, Image, ImageQuery, Region,
 };
 use crate::catalog::{Body, Snapshot};
-use crate::domain::access::Caller;
+use crate::domain::access::{Caller, Role};
 use crate::domain::exclusion::Exclusion;
 use crate::domain::flavor::FlavorFilter;
 use crate::domain::image::{ImageFilter, canonical_architecture, check_version};
+use crate::identity::Actor;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
@@ -181,12 +182,16 @@ async fn list_external_networks(
 )]
 async fn list_exclusions(
     State(app): State<Arc<App>>,
-    Holding(actor): Admin,
+    Anyone(Actor { caller, .. }): Anyone,
     Target(id, _): Target<String>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let region = app.region(&actor.caller, &id)?;
-    Ok(respond(&headers, region.snapshot()?.exclusions.body(), region.age()))
+    let is_shared = caller.via.is_some() && app.region(&caller, &id)?.meta.sharing.exclusions;
+    if !is_shared {
+        require(&caller, Role::Admin)?;
+    }
+    let region = app.region(&caller, &id)?;
+    Ok(respond(&headers, region.exclusions()?.body(), region.age()))
 }
 
 /// Shows how each rule decided on the flavors or images of one name or ID. Needs the admin role.

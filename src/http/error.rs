@@ -9,7 +9,8 @@ use axum::response::{IntoResponse, Response};
 
 use crate::api::{Failure, FailureCode};
 use crate::catalog::Unusable;
-use crate::identity;
+use crate::ports::StoreError;
+use crate::{identity, peering};
 
 const USUAL_WAIT: Duration = Duration::from_secs(5);
 
@@ -65,7 +66,9 @@ impl From<Unusable> for Error {
     fn from(error: Unusable) -> Self {
         match error {
             Unusable::Unavailable { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-            Unusable::NotACloud { .. } => Self::new(StatusCode::NOT_FOUND, error),
+            Unusable::NotACloud { .. } | Unusable::NotHere { .. } => {
+                Self::new(StatusCode::NOT_FOUND, error)
+            }
         }
     }
 }
@@ -88,6 +91,7 @@ impl From<identity::Error> for Error {
             | Occupied(_)
             | RegionDeleting
             | Tainted(_)
+            | CapReached(_)
             | RegionRemoved(_)
             | RegionMoved { .. } => StatusCode::CONFLICT,
             TooManyCreations { wait, .. } => {
@@ -100,5 +104,24 @@ impl From<identity::Error> for Error {
             Busy | Cloud(_) | Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        identity::Error::from(error).into()
+    }
+}
+
+impl From<peering::Error> for Error {
+    fn from(error: peering::Error) -> Self {
+        let (status, wait) = match &error {
+            peering::Error::Silent(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+            peering::Error::Garbled(_) => (StatusCode::BAD_GATEWAY, None),
+            peering::Error::Refused { status, wait, .. } => {
+                (StatusCode::from_u16(*status).unwrap_or(StatusCode::BAD_GATEWAY), *wait)
+            }
+        };
+        Self { wait: wait.unwrap_or(USUAL_WAIT), ..Self::new(status, error) }
     }
 }

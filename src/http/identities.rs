@@ -53,12 +53,17 @@ async fn create_identity(
     headers: HeaderMap,
     JsonBody(request): JsonBody<IdentityRequest>,
 ) -> Result<Response, Error> {
-    let region = app.region(&actor.caller, &region)?;
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned));
     let key = key.transpose().map_err(|_| Error::invalid("Idempotency-Key must be ASCII"))?;
-    let (record, issued) = app.identities.create(actor, region, Order::new(request, key)?).await?;
-    let location = format!("/api/v1/regions/{}/identities/{}", record.region, record.id);
-    Ok(([(LOCATION, location)], deliver(record, issued)).into_response())
+    let identity = match app.peers.relay(&actor, &region) {
+        Some(relay) => relay.create(request, key).await?,
+        None => {
+            let region = app.region(&actor.caller, &region)?;
+            deliver(app.identities.create(actor, region, Order::new(request, key)?).await?)
+        }
+    };
+    let location = format!("/api/v1/regions/{region}/identities/{}", identity.metadata.id);
+    Ok((StatusCode::CREATED, [(LOCATION, location)], Json(identity)).into_response())
 }
 
 /// Lists the caller's identities, or everyone's for an admin, oldest first.
@@ -77,9 +82,17 @@ async fn list_identities(
     Target(region, query): Target<String, PageQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let has_region = app.region_or_remains(&actor.caller, &region).await?;
-    let Page { items, next } = app.identities.page(&actor.caller, &region, &query).await?;
-    let identities: Vec<_> = items.into_iter().map(|it| Identity::new(it, has_region)).collect();
+    let Page { items: identities, next } = match app.peers.relay(&actor, &region) {
+        Some(relay) => relay.page(&query).await?,
+        None => {
+            let has_region = app.region_or_remains(&actor.caller, &region).await?;
+            let Page { items, next } = app.identities.page(&actor.caller, &region, &query).await?;
+            Page {
+                items: items.into_iter().map(|it| Identity::new(it, has_region)).collect(),
+                next,
+            }
+        }
+    };
     let link = next
         .zip(query.limit)
         .map(|(after, limit)| [(LINK, format!("<?limit={limit}&after={after}>; rel=\"next\""))]);
@@ -96,6 +109,9 @@ async fn get_identity(
     Holding(actor): Provisioner,
     Target((region, id), _): Target<(String, String)>,
 ) -> Result<Json<Identity>, Error> {
+    if let Some(relay) = app.peers.relay(&actor, &region) {
+        return Ok(Json(relay.get(&id).await?));
+    }
     let has_region = app.region_or_remains(&actor.caller, &region).await?;
     Ok(Json(Identity::new(app.identities.get(&actor.caller, &region, &id).await?, has_region)))
 }
@@ -112,6 +128,9 @@ async fn delete_identity(
     Holding(actor): Provisioner,
     Target((region, id), query): Target<(String, String), DeleteQuery>,
 ) -> Result<Json<Value>, Error> {
+    if let Some(relay) = app.peers.relay(&actor, &region) {
+        return Ok(relay.delete(&id, query.force).await.map(|()| Json(json!({})))?);
+    }
     app.region_or_remains(&actor.caller, &region).await?;
     app.identities.delete(actor, region, id, query.force).await?;
     Ok(Json(json!({})))
@@ -129,10 +148,12 @@ async fn issue_credential(
     Target((region, id), _): Target<(String, String)>,
     JsonBody(request): JsonBody<CredentialRequest>,
 ) -> Result<impl IntoResponse, Error> {
+    if let Some(relay) = app.peers.relay(&actor, &region) {
+        return Ok((StatusCode::CREATED, Json(relay.rotate(&id, request).await?)));
+    }
     app.region_or_remains(&actor.caller, &region).await?;
     let ttl = parse_ttl("ttl", request.ttl.as_deref())?;
-    let (record, issued) = app.identities.rotate(actor, region, id, ttl).await?;
-    Ok(deliver(record, issued))
+    Ok((StatusCode::CREATED, Json(deliver(app.identities.rotate(actor, region, id, ttl).await?))))
 }
 
 /// Lists an identity's credentials, oldest first.
@@ -145,6 +166,9 @@ async fn list_credentials(
     Holding(actor): Provisioner,
     Target((region, id), _): Target<(String, String)>,
 ) -> Result<Json<Vec<Credential>>, Error> {
+    if let Some(relay) = app.peers.relay(&actor, &region) {
+        return Ok(Json(relay.credentials(&id).await?));
+    }
     app.region_or_remains(&actor.caller, &region).await?;
     let record = app.identities.get(&actor.caller, &region, &id).await?;
     Ok(Json(record.credentials.into_iter().map(Credential::from).collect()))
@@ -161,16 +185,19 @@ async fn revoke_credential(
     Holding(actor): Provisioner,
     Target((region, id, credential), _): Target<(String, String, String)>,
 ) -> Result<Json<Value>, Error> {
+    if let Some(relay) = app.peers.relay(&actor, &region) {
+        return Ok(relay.revoke(&id, &credential).await.map(|()| Json(json!({})))?);
+    }
     app.region_or_remains(&actor.caller, &region).await?;
     app.identities.revoke(actor, region, id, credential).await?;
     Ok(Json(json!({})))
 }
 
-/// The one place where a credential leaves through the API.
-fn deliver(record: Record, issued: Issued) -> (StatusCode, Json<Identity>) {
+/// The one place where a credential of our own goes into a reply.
+fn deliver((record, issued): (Record, Issued)) -> Identity {
     let mut identity = Identity::new(record, true);
     let openstack = &mut identity.spec.openstack;
     openstack.cloud_config = Some(STANDARD.encode(issued.clouds_yaml.expose_secret()).into());
     openstack.ca_bundle = issued.ca_bundle.map(|pem| STANDARD.encode(pem));
-    (StatusCode::CREATED, Json(identity))
+    identity
 }

@@ -12,7 +12,9 @@ mod identities;
 mod listing;
 mod observe;
 mod openapi;
+mod peering;
 mod placement;
+mod regions;
 mod server;
 mod shortcut;
 pub mod tls;
@@ -33,6 +35,7 @@ use self::error::Error;
 pub use self::server::{Routes, serve};
 use crate::catalog::Catalog;
 use crate::identity::Identities;
+use crate::peering::{Hubs, Peers};
 use crate::ports::Authenticator;
 use crate::telemetry::metrics::Metrics;
 
@@ -40,6 +43,8 @@ use crate::telemetry::metrics::Metrics;
 pub struct App {
     pub catalog: Arc<Catalog>,
     pub identities: Arc<Identities>,
+    pub peers: Arc<Peers>,
+    pub hubs: Hubs,
     pub metrics: Arc<Metrics>,
     /// Without one, a caller on loopback is an administrator.
     pub authenticator: Option<Arc<dyn Authenticator>>,
@@ -54,7 +59,8 @@ pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Routes {
     let routes = catalog::routes()
         .merge(identities::routes())
         .merge(drift::routes())
-        .merge(placement::routes());
+        .merge(placement::routes())
+        .merge(peering::routes());
     let (routes, paths) = OpenApiRouter::new().nest("/api/v1", routes).split_for_parts();
     let document = ([(CONTENT_TYPE, "application/json")], openapi::document(paths));
     let router = routes

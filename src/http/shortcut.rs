@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use super::observe::Observation;
 use super::{App, Error, access, catalog, extract};
 use crate::domain::access::{Caller, Role};
-use crate::domain::text::is_plain_name;
 
 const FLAVORS: &str = "/api/v1/regions/{region}/flavors";
 const IMAGES: &str = "/api/v1/regions/{region}/images";
@@ -24,7 +23,11 @@ pub async fn answer(app: &App, request: &Parts) -> Option<Response> {
         (region, "images") => (region, IMAGES),
         _ => return None,
     };
-    if request.method != Method::GET || !is_plain_name(region) || head.contains_key(ORIGIN) {
+    if request.method != Method::GET
+        || region.is_empty()
+        || region.contains('%')
+        || head.contains_key(ORIGIN)
+    {
         return None;
     }
     let list = |caller: &Caller| -> Result<Response, Error> {

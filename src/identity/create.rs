@@ -43,7 +43,7 @@ impl Identities {
         order: &Order,
         change: &mut Change,
     ) -> Result<(Identity, Issued), Error> {
-        let idempotency = order.idempotency(&caller.name, &region.meta.id);
+        let idempotency = order.idempotency(caller, &region.meta.id);
         // The store alone prevents twins. Queueing here keeps duplicates off the rate limit.
         let _queue = match &idempotency {
             Some(idempotency) => Some(self.locks.acquire(&idempotency.key).await?),
@@ -59,7 +59,7 @@ impl Identities {
                 None => {
                     let (record, roles) = self.admit(caller, region, order).await?;
                     let record = Identity { idempotency: idempotency.clone(), ..record };
-                    (self.store.insert(record).await?, Some(roles))
+                    (self.insert_within_cap(region, record).await?, Some(roles))
                 }
             };
             if record.idempotency != idempotency {
@@ -72,6 +72,30 @@ impl Identities {
             }
         }
         Err(Error::Busy)
+    }
+
+    /// A hub's creations in a region take turns to count and insert, so that none slips past.
+    async fn insert_within_cap(
+        &self,
+        region: &Region,
+        record: Identity,
+    ) -> Result<Identity, Error> {
+        let Some((hub, cap)) = record.peer.clone().zip(region.meta.sharing.max_identities) else {
+            return Ok(self.store.insert(record).await?);
+        };
+        let insert = async {
+            let mut all = self.store.list(&record.region).await?;
+            // Another replica may just have stored this very request.
+            all.retain(|it| {
+                it.peer == record.peer
+                    && (it.idempotency.is_none() || it.idempotency != record.idempotency)
+            });
+            if all.len() >= cap as usize {
+                return Err(Error::CapReached(cap));
+            }
+            Ok(self.store.insert(record).await?)
+        };
+        self.exclusively(&format!("cap {} {hub}", region.meta.id), insert).await
     }
 
     /// Settles all that can be refused without changing anything.
@@ -95,7 +119,8 @@ impl Identities {
             return Err(Error::NoExternalNetwork);
         }
         self.creations.retain_recent();
-        self.creations.check_key(&caller.name).map_err(|denial| Error::TooManyCreations {
+        let who = (caller.name.clone(), caller.hub().map(str::to_owned));
+        self.creations.check_key(&who).map_err(|denial| Error::TooManyCreations {
             per_minute: self.limits.creations_per_minute.get(),
             wait: denial.wait_time_from(self.creations.clock().now()),
         })?;
@@ -107,6 +132,7 @@ impl Identities {
             id,
             region: region.meta.id.clone(),
             owner: caller.name.clone(),
+            peer: who.1,
             created: now,
             expires: order.ttl.map(|ttl| later(now, ttl)),
             tags: order.tags.clone(),

@@ -45,6 +45,10 @@ pub enum Error {
     RegionDeleting,
     #[error("the region has the taint {0}; use another region, or add a toleration")]
     Tainted(Taint),
+    #[error(
+        "this hub has reached its cap of {0} identities here; delete one, or ask the site for more"
+    )]
+    CapReached(u32),
     #[error("the Region {0} was removed and its records are kept; restore it to manage them")]
     RegionRemoved(String),
     #[error(

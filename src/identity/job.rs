@@ -50,7 +50,7 @@ impl Identities {
     /// Pairs a record with its cloud, provided that the Region still manages that cloud.
     pub(super) async fn job(&self, record: Identity) -> Result<Job, Error> {
         let removed = || Error::RegionRemoved(record.region.clone());
-        let region = self.catalog.get(&record.region).ok_or_else(removed)?;
+        let region = self.catalog.own(&record.region).ok_or_else(removed)?;
         let (cloud, settings) = region.cloud()?;
         let mark = Mark {
             installation: self.store.installation().to_owned(),

@@ -5,6 +5,7 @@
 //! attempt made or else makes it, so recovery is the same code as the first attempt, and a crash
 //! at any point leaves a record from which the work can be finished or undone.
 
+mod audit;
 mod chores;
 mod create;
 mod credentials;
@@ -27,6 +28,7 @@ use std::time::Duration;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio_util::task::TaskTracker;
 
+pub use self::audit::{Actor, Change, Verdict};
 pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
@@ -34,9 +36,7 @@ pub use self::order::{Order, parse_ttl};
 pub use self::read::Page;
 use crate::api::identity::Drift;
 use crate::catalog::Catalog;
-use crate::domain::access::Caller;
 use crate::ports::Store;
-use crate::telemetry::logs::AUDIT;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
 
@@ -48,46 +48,14 @@ pub struct Limits {
     pub creations_per_minute: NonZeroU32,
 }
 
-/// Who asked for a change, for the audit log.
-#[derive(Clone, Debug)]
-pub struct Actor {
-    pub caller: Caller,
-    pub request_id: String,
-}
-
-impl Actor {
-    /// The daemon, acting unasked.
-    pub fn daemon() -> Self {
-        Self {
-            caller: Caller::admin("system:regiond"),
-            request_id: uuid::Uuid::new_v4().to_string(),
-        }
-    }
-}
-
-/// What the audit log says of one change. The work fills in the IDs as it learns them.
-#[derive(Debug)]
-struct Change {
-    action: &'static str,
-    region: String,
-    identity: Option<String>,
-    credential: Option<String>,
-}
-
-impl Change {
-    fn new(action: &'static str, region: &str, identity: Option<&str>) -> Self {
-        let identity = identity.map(str::to_owned);
-        Self { action, region: region.to_owned(), identity, credential: None }
-    }
-}
-
 /// Creates, rotates and deletes identities.
 pub struct Identities {
     store: Arc<dyn Store>,
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
     limits: Limits,
-    creations: DefaultKeyedRateLimiter<String>,
+    /// By caller, and by the hub that it comes through.
+    creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
     locks: Locks,
     changes: TaskTracker,
     /// The last audit of each region.
@@ -136,29 +104,17 @@ impl Identities {
     ) -> Result<T, Error> {
         let error = outcome.as_ref().err();
         let verdict = match error {
-            None => "success",
+            None => Verdict::Success,
             Some(
                 Error::Cloud(_)
                 | Error::Store(_)
                 | Error::Region(_)
                 | Error::Delivery(_)
                 | Error::Crashed,
-            ) => "failure",
-            Some(_) => "refused",
+            ) => Verdict::Failure,
+            Some(_) => Verdict::Refused,
         };
-        self.metrics.identity_change(change.action, verdict);
-        tracing::info!(
-            target: AUDIT,
-            actor = actor.caller.name,
-            action = change.action,
-            region = change.region,
-            identity = change.identity,
-            credential = change.credential,
-            outcome = verdict,
-            error = error.map(Error::to_string),
-            request_id = actor.request_id,
-            "change",
-        );
+        change.record(&self.metrics, actor, verdict, error);
         outcome
     }
 }

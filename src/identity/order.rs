@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Error;
 use crate::api::identity::IdentityRequest;
+use crate::domain::access::Caller;
 use crate::domain::identity::{Idempotency, Tag};
 use crate::domain::quota::Quotas;
 use crate::domain::taint::Toleration;
@@ -54,10 +55,11 @@ impl Order {
     }
 
     /// Covers what the request means, not how its JSON was laid out.
-    pub(super) fn idempotency(&self, caller: &str, region: &str) -> Option<Idempotency> {
+    pub(super) fn idempotency(&self, caller: &Caller, region: &str) -> Option<Idempotency> {
         let Self { name, tags, ttl, credential_ttl, quotas, key, tolerations: _ } = self;
         let meaning = serde_json::json!([region, name, tags, ttl, credential_ttl, quotas]);
-        let key = fingerprint([caller, key.as_ref()?]);
+        let key =
+            fingerprint([caller.name.as_str(), key.as_ref()?].into_iter().chain(caller.hub()));
         Some(Idempotency { key, request: fingerprint([meaning.to_string()]) })
     }
 }

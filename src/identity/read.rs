@@ -9,6 +9,7 @@ use super::{Error, Identities};
 use crate::api::identity::PageQuery;
 use crate::domain::access::Caller;
 use crate::domain::identity::Identity;
+use crate::domain::text::is_plain_name;
 
 /// A place in a list. It holds even if the identity that it was taken from is deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,14 +28,14 @@ impl Identities {
     /// Another caller's identity is reported as unknown.
     pub async fn get(&self, caller: &Caller, region: &str, id: &str) -> Result<Identity, Error> {
         let record = self.store.get(id).await?;
-        let visible = record.filter(|it| it.region == region && caller.manages(&it.owner));
+        let visible = record.filter(|it| it.region == region && caller.manages(it));
         visible.ok_or(Error::UnknownIdentity)
     }
 
     /// The identities that `caller` manages in a region, oldest first.
     pub async fn list(&self, caller: &Caller, region: &str) -> Result<Vec<Identity>, Error> {
         let mut records = self.store.list(region).await?;
-        records.retain(|record| caller.manages(&record.owner));
+        records.retain(|record| caller.manages(record));
         records.sort_by(|a, b| a.order().cmp(&b.order()));
         Ok(records)
     }
@@ -54,7 +55,7 @@ impl Identities {
         let after = after.as_ref().map(|cursor| (cursor.created, cursor.id.as_str()));
         let all = self.store.overview().await?;
         let rest = all[all.partition_point(|record| Some(record.order()) <= after)..].iter();
-        let mut rest = rest.filter(|it| it.region == region && caller.manages(&it.owner));
+        let mut rest = rest.filter(|it| it.region == region && caller.manages(it));
         let items: Vec<_> = rest.by_ref().take(limit).map(|it| Identity::clone(it)).collect();
         let last = rest.next().and(items.last());
         Ok(Page { next: last.map(|it| Cursor { created: it.created, id: it.id.clone() }), items })
@@ -72,7 +73,7 @@ impl FromStr for Cursor {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let parse = || {
-            let (nanoseconds, id) = text.split_once('_')?;
+            let (nanoseconds, id) = text.split_once('_').filter(|it| is_plain_name(it.1))?;
             let created =
                 Timestamp::from_nanosecond(nanoseconds.parse::<i64>().ok()?.into()).ok()?;
             Some(Self { created, id: id.to_owned() })

@@ -41,6 +41,7 @@ async fn every_field_survives(store: &dyn Store) {
         phase: Phase::Deprovisioning,
         attempted: Some(now),
         force: true,
+        peer: text("hub"),
         project_id: text("p"),
         user_id: text("u"),
         server_group_id: text("g"),

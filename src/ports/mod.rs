@@ -6,10 +6,12 @@ mod cluster;
 #[cfg(test)]
 pub mod contract;
 mod delivery;
+mod site;
 mod store;
 
 pub use auth::*;
 pub use cloud::*;
 pub use cluster::*;
 pub use delivery::*;
+pub use site::*;
 pub use store::*;

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use tokio::sync::mpsc;
 
-use super::manifest::Manifests;
+use super::manifest::{Manifest, Manifests};
 use crate::crd::region::SecretRef;
 use crate::crd::{SecretData, declare};
 use crate::domain::access::Audience;
+use crate::domain::peer::Sharing;
 use crate::domain::region::{Account, Declaration};
 use crate::domain::text::fingerprint;
 
@@ -26,7 +26,7 @@ const STILL_POLLS: u32 = 3;
 const LARGEST_FILE: u64 = 4 << 20;
 
 /// Each manifest file's bytes, or why it cannot be read.
-type Contents = BTreeMap<String, Result<Vec<u8>, String>>;
+pub(super) type Contents = BTreeMap<String, Result<Vec<u8>, String>>;
 
 pub struct Folder {
     path: PathBuf,
@@ -53,15 +53,7 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Sends the Regions now and after each change, until nobody listens.
-    pub async fn watch(mut self, regions: mpsc::Sender<Vec<Declaration>>) {
-        while regions.send(self.declarations()).await.is_ok() {
-            let contents = self.next_change().await;
-            self.absorb(contents);
-        }
-    }
-
-    async fn next_change(&self) -> Contents {
+    pub(super) async fn next_change(&self) -> Contents {
         let (mut candidate, mut still, mut was_readable) = (String::new(), 0, true);
         loop {
             tokio::time::sleep(POLL_PERIOD).await;
@@ -86,7 +78,7 @@ impl Folder {
         }
     }
 
-    fn absorb(&mut self, contents: Contents) {
+    pub(super) fn absorb(&mut self, contents: Contents) {
         self.applied = version(&contents);
         self.files.retain(|name, _| contents.contains_key(name));
         for (name, bytes) in contents {
@@ -115,13 +107,13 @@ impl Folder {
                 first_seen.insert(region.name.clone(), known.unwrap_or_else(|| self.born(name)));
             }
         }
-        if first_seen.is_empty() {
+        if first_seen.is_empty() && self.peer_manifests().next().is_none() {
             tracing::warn!(folder = %self.path.display(), "no Region is defined");
         }
         self.first_seen = first_seen;
     }
 
-    fn born(&self, file: &str) -> Timestamp {
+    pub(super) fn born(&self, file: &str) -> Timestamp {
         let time = self.path.join(file).metadata().and_then(|it| it.created().or(it.modified()));
         time.ok().and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now)
     }
@@ -152,6 +144,13 @@ impl Folder {
         Some((self.path.join(name), file.last_good.objects == 1))
     }
 
+    /// Each with the name of its file.
+    pub(super) fn peer_manifests(&self) -> impl Iterator<Item = (&String, &Manifest)> {
+        self.files
+            .iter()
+            .flat_map(|(name, file)| file.last_good.peers.iter().map(move |it| (name, it)))
+    }
+
     pub fn has_secrets(&self) -> bool {
         self.files.values().any(|file| !file.last_good.secrets.is_empty())
     }
@@ -177,6 +176,7 @@ impl Folder {
                     if twin.trust_revision != declaration.trust_revision {
                         declaration.trust_revision += &twin.trust_revision;
                         declaration.meta.audience = Audience::ADMINS;
+                        declaration.meta.sharing = Sharing::default();
                     }
                 }
                 declared.insert(&region.name, (place, declaration));
@@ -186,7 +186,7 @@ impl Folder {
     }
 
     /// A missing namespace, on either side, matches any; an exact match wins over that.
-    fn secret(&self, wanted: &SecretRef) -> Result<SecretData, String> {
+    pub(super) fn secret(&self, wanted: &SecretRef) -> Result<SecretData, String> {
         let all = self
             .files
             .iter()

@@ -1,4 +1,4 @@
-//! Reading the Regions and Secrets out of one file. No message quotes the file, which may hold a
+//! Reading the Regions, Peers and Secrets out of one file. No message quotes the file, which may hold a
 //! password.
 
 use serde_json::Value;
@@ -11,14 +11,15 @@ use crate::yaml;
 /// What one file defines.
 #[derive(Clone, Debug, Default)]
 pub struct Manifests {
-    pub regions: Vec<RegionManifest>,
+    pub regions: Vec<Manifest>,
+    pub peers: Vec<Manifest>,
     pub secrets: Vec<SecretManifest>,
     /// How many objects it has, of any kind.
     pub objects: usize,
 }
 
 #[derive(Clone, Debug)]
-pub struct RegionManifest {
+pub struct Manifest {
     pub name: String,
     pub line: u64,
     pub value: Value,
@@ -53,14 +54,21 @@ impl Manifests {
         match kind.as_deref() {
             None if document.is_null() => {}
             None => return Err("the document has no kind; add one, or move the file away".into()),
-            Some("List" | "RegionList" | "SecretList") => match document["items"].take() {
+            Some("List" | "RegionList" | "PeerList" | "SecretList") => match document["items"]
+                .take()
+            {
                 Value::Array(items) => items.into_iter().try_for_each(|it| self.add(it, line))?,
                 _ => return Err("the list has no items".into()),
             },
             Some("Region") if api_version.as_deref() == Some(API_VERSION) => {
-                self.regions.push(RegionManifest { name: name?, line, value: document });
+                self.regions.push(Manifest { name: name?, line, value: document });
             }
-            Some("Region") if is_ours => return Err(format!("set apiVersion to {API_VERSION}")),
+            Some("Peer") if api_version.as_deref() == Some(API_VERSION) => {
+                self.peers.push(Manifest { name: name?, line, value: document });
+            }
+            Some("Region" | "Peer") if is_ours => {
+                return Err(format!("set apiVersion to {API_VERSION}"));
+            }
             Some("Secret") => self.secrets.push(SecretManifest {
                 name: name?,
                 namespace: text(&document["metadata"]["namespace"]),
@@ -68,6 +76,9 @@ impl Manifests {
             }),
             Some(other) if is_ours && distance(other, "Region") <= 2 => {
                 return Err("the kind is not known; write it as Region".into());
+            }
+            Some(other) if is_ours && distance(other, "Peer") <= 1 => {
+                return Err("the kind is not known; write it as Peer".into());
             }
             Some(other) if other.eq_ignore_ascii_case("Secret") => {
                 return Err("the kind is not known; write it as Secret".into());

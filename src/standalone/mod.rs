@@ -1,9 +1,12 @@
 //! Running without a cluster: manifests in a folder, and records in an embedded store.
 
 mod folder;
+mod holds;
 mod manifest;
+mod source;
 mod store;
 mod store_file;
 
 pub use folder::Folder;
+pub use holds::Holds;
 pub use store::EmbeddedStore;

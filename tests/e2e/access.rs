@@ -7,7 +7,12 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 18] = [
+const ROUTES: [(&str, &str, &str, u16); 22] = [
+    ("GET", "/installation", "viewer", 200),
+    ("GET", "/peers", "admin", 200),
+    ("GET", "/hubs", "admin", 200),
+    // No role will do, only a hub's token.
+    ("GET", "/offer", "none", 403),
     ("GET", "/regions", "viewer", 200),
     ("GET", "/regions/{region}", "viewer", 200),
     ("GET", "/regions/{region}/flavors", "viewer", 200),
@@ -87,7 +92,7 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
                 assert_eq!(reply.json.as_array().unwrap().is_empty(), is_hidden, "{at}");
             } else if path == "/placements" {
                 assert_eq!(reply.text().contains("demo"), !is_hidden, "{at}");
-            } else if is_hidden {
+            } else if is_hidden && path.contains("{region}") {
                 reply.fails(404, "no such region");
             } else {
                 assert!(reply.status == answer && !at.contains("no such region"), "{at}");

@@ -26,6 +26,7 @@ mod manifests;
 mod monitoring;
 mod operations;
 mod paging;
+mod peering;
 mod placement;
 mod replicas;
 mod setup;

@@ -67,7 +67,7 @@ async fn free_counts_agree_with_placements_own_candidates() {
     let total = |total: u32| json!({"total": total});
     let overcommitted = json!({
         "VCPU": {"total": 10, "reserved": 2, "allocation_ratio": 2.5, "max_unit": 8},
-        "MEMORY_MB": {"total": 65536, "reserved": 512}, "DISK_GB": total(500),
+        "MEMORY_MB": {"total": 65536, "reserved": 512}, "DISK_GB": total(2000),
     });
     let first = hosts.add(None, overcommitted.clone(), &[mark]).await;
     hosts.add(None, overcommitted.clone(), &[mark, "COMPUTE_STATUS_DISABLED"]).await;
@@ -75,7 +75,7 @@ async fn free_counts_agree_with_placements_own_candidates() {
     let diskless =
         hosts.add(None, json!({"VCPU": total(32), "MEMORY_MB": total(65536)}), &[mark]).await;
     let storage =
-        hosts.add(None, json!({"DISK_GB": total(35)}), &["MISC_SHARES_VIA_AGGREGATE"]).await;
+        hosts.add(None, json!({"DISK_GB": total(140)}), &["MISC_SHARES_VIA_AGGREGATE"]).await;
     let aggregate = uuid::Uuid::new_v4().to_string();
     for provider in [&diskless, &storage] {
         hosts.join(provider, &aggregate).await;
@@ -130,7 +130,7 @@ async fn free_counts_agree_with_placements_own_candidates() {
     for (name, cpus, specs, ..) in &cases {
         let (id, mut specs) = (id(name), specs.clone());
         specs[format!("trait:{mark}")] = "required".into();
-        let flavor = json!({"id": id, "name": id, "vcpus": cpus, "ram": 1024, "disk": 10, "os-flavor-access:is_public": false});
+        let flavor = json!({"id": id, "name": id, "vcpus": cpus, "ram": 1024, "disk": 40, "os-flavor-access:is_public": false});
         admin.nova.create("/flavors", "flavor", flavor).await;
         admin
             .nova
@@ -183,7 +183,7 @@ async fn free_counts_agree_with_placements_own_candidates() {
             api.delete(&consumer).await.ok();
         }
         consumers =
-            hosts.fill(&format!("resources=VCPU:{cpus},MEMORY_MB:1024,DISK_GB:10{rest}")).await;
+            hosts.fill(&format!("resources=VCPU:{cpus},MEMORY_MB:1024,DISK_GB:40{rest}")).await;
         assert_eq!(
             (&room(&id(name))["free"], consumers.len()),
             (&json!(expected), expected),

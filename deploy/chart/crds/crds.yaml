@@ -588,6 +588,25 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              sharing:
+                description: Which hubs are offered this region. By default, none.
+                properties:
+                  exclusions:
+                    description: Lets them read which flavors and images are hidden, and why.
+                    type: boolean
+                  maxIdentities:
+                    description: How many identities each of them may have here. By default, any number.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  peers:
+                    description: The user names of the hubs' tokens.
+                    items:
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               taints:
                 description: Keeps new identities and replicas away, unless they have a toleration.
                 items:
@@ -1086,6 +1105,10 @@ spec:
                     type: string
                   owner:
                     type: string
+                  peer:
+                    description: The user name of the hub that it was made through.
+                    nullable: true
+                    type: string
                   pendingCredential:
                     description: The name of a credential that may exist in the cloud, and that nobody was given.
                     nullable: true
@@ -1197,3 +1220,205 @@ spec:
     served: true
     storage: true
     subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: peers.region.unikorn-cloud.org
+spec:
+  group: region.unikorn-cloud.org
+  names:
+    categories:
+    - unikorn
+    kind: Peer
+    plural: peers
+    singular: peer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.endpoint
+      name: endpoint
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Authentication")].reason
+      name: authentication
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Peering")].reason
+      name: peering
+      type: string
+    - jsonPath: .status.identities
+      name: identities
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Another regiond, whose regions are served here. Their IDs start with its name
+          and a dot.
+        properties:
+          spec:
+            description: A site whose regions are served here.
+            properties:
+              caBundle:
+                description: "Certificates to trust in place of the system's: PEM, or base64 of PEM."
+                nullable: true
+                type: string
+              enabled:
+                description: False withdraws its regions. Identities made through it can still be managed.
+                nullable: true
+                type: boolean
+              endpoint:
+                description: The site's URL. Plain HTTP is only for loopback.
+                type: string
+                x-kubernetes-validations:
+                - message: write a URL like https://regiond.example, with no user or query
+                  rule: self.matches('^https?://[^@?#]+$')
+              forceDeletion:
+                description: >-
+                  Lets it be deleted while identities made through it remain. They stay at the
+                  site.
+                type: boolean
+              proxyURL:
+                description: An http, https or socks5 proxy.
+                nullable: true
+                type: string
+              security:
+                description: Who may see its regions. By default, every caller with a role.
+                properties:
+                  organizations:
+                    description: Only members of these organizations, and administrators, see the region.
+                    items:
+                      description: An organization of callers.
+                      properties:
+                        id:
+                          description: The organization's ID, as the access bindings give it.
+                          type: string
+                      required:
+                      - id
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              tokenSecret:
+                description: The Secret whose key token the site accepts.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  namespace:
+                    description: The Secret's namespace. In a cluster it defaults to the Region's own.
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              ttl:
+                description: How long its regions are served after the site last answered. Defaults to 5m.
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration like 90s, 12h or 30d
+                  rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
+            required:
+            - endpoint
+            - tokenSecret
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: How a peering stands.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  Authentication and Peering, each with the reason Pending, Established, Denied,
+                  Disconnecting or Error.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              identities:
+                description: The number of identities that were made through it.
+                format: uint32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              installationID:
+                description: The ID of the site's installation.
+                nullable: true
+                type: string
+              installationName:
+                description: The name of the site's installation.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              regions:
+                description: The regions that are served, by their IDs here.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: Peer
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - message: the name must have at most 63 characters
+          rule: self.metadata.name.size() <= 63
+        - message: a Peer's name can have no dot
+          rule: "!self.metadata.name.contains('.')"
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -62,9 +62,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
   "tls-key" (and $v.tls.secretName "/etc/regiond/tls/tls.key")
   "cors-origins" (join "," $v.cors.origins)
   "otlp-endpoint" $v.tracing.otlpEndpoint
+  "installation-name" $v.installationName
   "installation-id" $v.installationId
   "refresh-interval" $v.refreshInterval
   "max-stale" $v.maxStale
+  "health-threshold" $v.healthThreshold
   "abandon-after" $v.abandonAfter
   "audit-interval" $v.auditInterval
   "creations-per-minute" (int64 $v.creationsPerMinute)

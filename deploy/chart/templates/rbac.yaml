@@ -16,10 +16,10 @@ metadata:
   labels: {{- include "regiond.labels" . | nindent 4 }}
 rules:
 - apiGroups: [region.unikorn-cloud.org]
-  resources: [regions]
+  resources: [regions, peers]
   verbs: [get, list, watch, patch]
 - apiGroups: [region.unikorn-cloud.org]
-  resources: [regions/status]
+  resources: [regions/status, peers/status]
   verbs: [patch]
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identities]

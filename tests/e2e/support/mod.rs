@@ -4,6 +4,7 @@ pub mod api;
 pub mod browser;
 pub mod daemon;
 pub mod furnish;
+pub mod hub;
 pub mod kube;
 pub mod lab;
 pub mod proxy;

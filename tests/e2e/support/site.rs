@@ -26,7 +26,7 @@ impl Site {
         let admin = format!("system:serviceaccount:{namespace}:operator");
         values["regions"] =
             json!([{"name": "demo", "displayName": "demo-gpu-cloud", "spec": spec}]);
-        values["auth"]["bindings"] = json!([{"users": [admin], "role": "admin"}]);
+        values["auth"]["bindings"] = json!([{"users": [admin], "role": "admin"}, {"users": [admin.replace(":operator", ":hub")], "peer": true}]);
         helm_install(&kube, &namespace, &values).await;
 
         let merging = |path: String| kube.api.under(&path).with("accept", "application/json");

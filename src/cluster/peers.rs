@@ -1,0 +1,63 @@
+//! Peers' status and finalizer. Nothing is written unless it has changed.
+
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+
+use super::{Cluster, call, set_finalizer};
+use crate::api::peer::PeerState;
+use crate::crd::peer::PeerStatus;
+use crate::crd::{PEER_FINALIZER, peer_conditions};
+use crate::peering::{Peer, Peers};
+use crate::ports::StoreError;
+
+impl Cluster {
+    pub(super) async fn report_each_peer(&self, peers: &Peers) -> Vec<(String, StoreError)> {
+        let mut errors = Vec::new();
+        for (name, object) in self.peers.objects().unwrap_or_default() {
+            let Some(peer) = peers.get(&name) else { continue };
+            errors.extend(self.report_peer(&object, &peer).await.err().map(|error| (name, error)));
+        }
+        errors
+    }
+
+    async fn report_peer(&self, object: &Value, peer: &Peer) -> Result<(), StoreError> {
+        let (declaration, metadata) = (&peer.declaration, &object["metadata"]);
+        if declaration.generation != metadata["generation"].as_i64() {
+            return Ok(());
+        }
+        if set_finalizer(self.peers.api(), object, PEER_FINALIZER, peer.needs_holding()).await? {
+            return Ok(());
+        }
+        let before: PeerStatus =
+            serde_json::from_value(object["status"].clone()).unwrap_or_default();
+        // A leader that has only just started knows less than the status already says.
+        let is_starting = peer.status.peering.state == PeerState::Pending
+            && before.observed_generation == declaration.generation;
+        let installation = peer.status.installation.clone();
+        let (installation_id, installation_name) = installation.map(|it| (it.id, it.name)).unzip();
+        let after = PeerStatus {
+            conditions: peer_conditions(&peer.status, declaration.generation, &before.conditions),
+            observed_generation: declaration.generation,
+            installation_id,
+            installation_name,
+            regions: peer.status.regions.clone(),
+            identities: peer
+                .status
+                .identities
+                .as_ref()
+                .map(|all| all.values().copied().fold(0, u32::saturating_add)),
+        };
+        if is_starting || after == before {
+            return Ok(());
+        }
+        let patch =
+            json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": after});
+        call(self.peers.api().patch_status(
+            &declaration.name,
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        ))
+        .await
+        .map(drop)
+    }
+}

@@ -1,0 +1,113 @@
+//! Turns a Peer manifest and its Secret into a [`PeerDeclaration`]. This never fails either.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::declare::{audience, parse};
+use super::peer::PeerSpec;
+use super::region::SecretRef;
+use super::{SecretData, ca_bundle, unknown_fields, urls};
+use crate::domain::peer::{PeerDeclaration, PeerSettings, Route};
+use crate::domain::text::{fingerprint, is_loopback, is_plain_name};
+use crate::domain::units::parse_duration;
+
+/// Holds a Peer that was once established, until the site says that it has no identities.
+pub const PEER_FINALIZER: &str = "region.unikorn-cloud.org/peering";
+
+const USUAL_TTL: Duration = Duration::from_mins(5);
+const SHORTEST_TTL: Duration = Duration::from_secs(1);
+
+/// Checks a Peer. `first_seen` stands in for a missing `creationTimestamp`.
+pub fn declare_peer(
+    manifest: &Value,
+    first_seen: Timestamp,
+    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
+) -> PeerDeclaration {
+    let (metadata, raw) = (&manifest["metadata"], &manifest["spec"]);
+    let name = metadata["name"].as_str().unwrap_or_default().to_owned();
+    let token = token(raw, find_secret);
+    let mut declaration = PeerDeclaration {
+        settings: check_peer_name(&name)
+            .map_err(|it| format!("metadata.name {it}"))
+            .and_then(|()| settings(manifest)),
+        created: Timestamp::deserialize(&metadata["creationTimestamp"]).unwrap_or(first_seen),
+        is_held: metadata["finalizers"]
+            .as_array()
+            .is_some_and(|it| it.contains(&PEER_FINALIZER.into())),
+        is_deleting: metadata["deletionTimestamp"].is_string(),
+        is_forced: raw["forceDeletion"] == true,
+        generation: metadata["generation"].as_i64(),
+        revision: String::new(),
+        name,
+        token,
+    };
+    let secret = declaration.token.as_ref().map_or("", ExposeSecret::expose_secret);
+    declaration.revision = fingerprint([&format!("{declaration:?}"), secret]);
+    declaration
+}
+
+/// A dot would make `a.b.c` ambiguous at the hub.
+pub fn check_peer_name(name: &str) -> Result<(), &'static str> {
+    match is_plain_name(name) && !name.contains('.') {
+        true => Ok(()),
+        false => Err(
+            "must be up to 63 lower-case letters, digits and dashes, with no dash at either end",
+        ),
+    }
+}
+
+/// Reads a site's URL.
+pub fn peer_endpoint(text: &str) -> Result<url::Url, &'static str> {
+    let is_private =
+        |url: &url::Url| url.scheme() == "https" || url.host_str().is_some_and(is_loopback);
+    Some(urls::server(text)?).filter(is_private).ok_or("must be https, unless it is on loopback")
+}
+
+fn settings(manifest: &Value) -> Result<PeerSettings, String> {
+    // Every field of a Peer is a safeguard, so none may be lost to a slip.
+    if let Some(error) = unknown_fields::find::<PeerSpec>(manifest).into_all().next() {
+        return Err(error);
+    }
+    let spec: PeerSpec = parse(&manifest["spec"])?;
+    let endpoint =
+        peer_endpoint(&spec.endpoint).map_err(|error| format!("spec.endpoint {error}"))?;
+    let proxy = spec.proxy_url.as_deref().map(urls::public_proxy).transpose();
+    let proxy = proxy.map_err(|error| format!("spec.proxyURL {error}"))?;
+    if proxy.is_some() && endpoint.scheme() == "http" {
+        return Err(
+            "spec.proxyURL needs an https endpoint, or the proxy would see the token".into()
+        );
+    }
+    let roots = spec.ca_bundle.as_deref().map(ca_bundle).transpose();
+    let ttl = spec.ttl.as_deref().map_or(Ok(USUAL_TTL), parse_duration);
+    let ttl = ttl.map_err(|error| format!("spec.ttl: {error}"))?;
+    Ok(PeerSettings {
+        route: Route {
+            endpoint,
+            proxy,
+            ca_bundle: roots.map_err(|error| format!("spec.{error}"))?,
+        },
+        is_enabled: spec.enabled != Some(false),
+        ttl: Some(ttl).filter(|ttl| *ttl >= SHORTEST_TTL).ok_or("spec.ttl must be at least 1s")?,
+        audience: audience(&spec.security),
+    })
+}
+
+fn token(
+    raw: &Value,
+    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
+) -> Result<SecretString, String> {
+    let named =
+        SecretRef::deserialize(&raw["tokenSecret"]).map_err(|_| "tokenSecret needs a name")?;
+    let (secret, name) = (find_secret(&named)?, &named.name);
+    match secret.get("token").map_err(|why| format!("Secret {name:?} {why}"))?.map(str::trim) {
+        Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
+        _ => Err(format!(
+            "Secret {name:?} needs the key token, with the site's token and nothing else"
+        )),
+    }
+}

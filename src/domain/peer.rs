@@ -1,0 +1,81 @@
+//! Peering: what a site shares, and what a hub's Peer says once it has been checked.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use secrecy::SecretString;
+use url::Url;
+
+use super::access::Audience;
+
+/// To whom a site offers one region.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sharing {
+    /// The user names of the hubs.
+    pub peers: BTreeSet<String>,
+    /// For each of them.
+    pub max_identities: Option<u32>,
+    /// Whether they may know what is hidden.
+    pub exclusions: bool,
+}
+
+/// A Peer as its source presents it, whether valid or not.
+#[derive(Clone, Debug)]
+pub struct PeerDeclaration {
+    pub name: String,
+    pub created: Timestamp,
+    pub settings: Result<PeerSettings, String>,
+    pub token: Result<SecretString, String>,
+    /// It was once established, so its removal waits for its identities.
+    pub is_held: bool,
+    pub is_deleting: bool,
+    /// Its removal waits for nothing.
+    pub is_forced: bool,
+    /// The resource's generation, in a cluster.
+    pub generation: Option<i64>,
+    /// Changes whenever anything else here does.
+    pub revision: String,
+}
+
+/// Everything that a valid Peer says.
+#[derive(Clone, Debug)]
+pub struct PeerSettings {
+    pub route: Route,
+    pub is_enabled: bool,
+    /// How long an offer lasts without being renewed.
+    pub ttl: Duration,
+    pub audience: Audience,
+}
+
+/// Where a site is, and how to reach it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub endpoint: Url,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_bundle: Option<String>,
+    pub proxy: Option<Url>,
+}
+
+impl PeerDeclaration {
+    /// Makes it invalid, for a cause that only its source can see.
+    pub fn refuse(&mut self, error: String) {
+        self.revision += &error;
+        self.settings = Err(error);
+    }
+
+    /// Of two Peers for one site, the lower stands.
+    pub fn seniority(&self) -> impl Ord + '_ {
+        (!self.is_held, self.created, &self.name)
+    }
+}
+
+/// The ID that a site's region has at the hub.
+pub fn hub_id(peer: &str, region: &str) -> String {
+    format!("{peer}.{region}")
+}
+
+/// The peer and the site's own ID, which may have dots of its own.
+pub fn split_hub_id(id: &str) -> Option<(&str, &str)> {
+    id.split_once('.')
+}

@@ -1,0 +1,75 @@
+//! The audit log: one line for each change, whatever came of it.
+
+use crate::domain::access::Caller;
+use crate::telemetry::logs::AUDIT;
+use crate::telemetry::metrics::Metrics;
+
+/// Who asked for a change.
+#[derive(Clone, Debug)]
+pub struct Actor {
+    pub caller: Caller,
+    pub request_id: String,
+}
+
+impl Actor {
+    /// The daemon, acting unasked.
+    pub fn daemon() -> Self {
+        Self {
+            caller: Caller::admin("system:regiond"),
+            request_id: uuid::Uuid::new_v4().to_string(),
+        }
+    }
+}
+
+/// What the log says of one change. The work fills in the IDs as it learns them.
+#[derive(Debug)]
+pub struct Change {
+    pub action: &'static str,
+    pub region: String,
+    pub identity: Option<String>,
+    pub credential: Option<String>,
+    /// At a hub, the Peer that it was passed to.
+    pub site: Option<String>,
+}
+
+/// What came of a change.
+#[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Success,
+    /// It was not allowed, or made no sense.
+    Refused,
+    /// Something broke.
+    Failure,
+}
+
+impl Change {
+    pub fn new(action: &'static str, region: &str, identity: Option<&str>) -> Self {
+        let identity = identity.map(str::to_owned);
+        Self { action, region: region.to_owned(), identity, credential: None, site: None }
+    }
+
+    pub fn record(
+        self,
+        metrics: &Metrics,
+        actor: &Actor,
+        verdict: Verdict,
+        error: Option<&impl ToString>,
+    ) {
+        metrics.identity_change(self.action, verdict.into());
+        tracing::info!(
+            target: AUDIT,
+            actor = actor.caller.name,
+            hub = actor.caller.hub(),
+            site = self.site,
+            action = self.action,
+            region = self.region,
+            identity = self.identity,
+            credential = self.credential,
+            outcome = <&str>::from(verdict),
+            error = error.map(ToString::to_string),
+            request_id = actor.request_id,
+            "change",
+        );
+    }
+}

@@ -1,0 +1,38 @@
+//! The Peers' state, as metrics.
+
+use strum::IntoEnumIterator;
+
+use super::Peers;
+use crate::api::peer::PeerState;
+use crate::telemetry::metrics::Gauges;
+
+impl Peers {
+    pub fn observe(&self, gauges: &mut Gauges) {
+        let states = gauges.family("peer_state", "1 for the state of each of a Peer's conditions");
+        let regions = gauges.family("peer_regions", "Regions that are served from a site");
+        let identities =
+            gauges.family("peer_identities", "Identities that were made through a Peer");
+        let renewed =
+            gauges.family("peer_renewed_timestamp_seconds", "When the offer was last read");
+        for peer in self.all() {
+            let (name, status) = (("peer", peer.declaration.name.as_str()), &peer.status);
+            for (condition, actual) in
+                [("authentication", &status.authentication), ("peering", &status.peering)]
+            {
+                for state in PeerState::iter() {
+                    states.add(
+                        &[name, ("condition", condition), ("state", state.into())],
+                        (state == actual.state).into(),
+                    );
+                }
+            }
+            regions.add(&[name], status.regions.len() as f64);
+            if let Some(counts) = &status.identities {
+                identities.add(&[name], counts.values().copied().map(f64::from).sum());
+            }
+            if let Some(time) = status.renewed_time {
+                renewed.add(&[name], time.as_second() as f64);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Peering: one API for many sites, with each cloud's password staying at its site.
+//!
+//! Only the hub dials. One task per Peer pulls the site's offer and publishes its regions into the
+//! catalog, so they are listed like any other. Changes to identities are passed on as they come.
+//! The site keeps their records and their idempotency keys, so the hub has nothing to lose.
+
+mod call;
+mod gauges;
+mod hubs;
+mod offer;
+mod peer;
+mod puller;
+mod regions;
+mod relay;
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+pub use self::call::Error;
+pub use self::hubs::Hubs;
+pub use self::peer::Peer;
+use self::puller::Puller;
+use crate::api::peer::Installation;
+use crate::catalog::{Catalog, Timing};
+use crate::domain::access::Caller;
+use crate::domain::peer::{PeerDeclaration, split_hub_id};
+use crate::ports::Dialer;
+use crate::roster::{Declared, Roster};
+use crate::telemetry::metrics::Metrics;
+
+/// The sites that this installation dials.
+pub struct Peers {
+    pub installation: Installation,
+    roster: Roster<Peer>,
+    dialer: Box<dyn Dialer>,
+    catalog: Arc<Catalog>,
+    metrics: Arc<Metrics>,
+    timing: Timing,
+}
+
+impl Peers {
+    pub fn new(
+        installation: Installation,
+        dialer: Box<dyn Dialer>,
+        catalog: Arc<Catalog>,
+        metrics: Arc<Metrics>,
+        timing: Timing,
+    ) -> Self {
+        Self { installation, roster: Roster::default(), dialer, catalog, metrics, timing }
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Peer>> {
+        self.roster.get(name)
+    }
+
+    /// In order of name.
+    pub fn all(&self) -> Vec<Arc<Peer>> {
+        self.roster.all()
+    }
+
+    /// The Peer that a region's ID names, as far as `caller` can tell, and the site's ID for it.
+    /// The site need not offer that region.
+    pub fn behind<'a>(&self, caller: &Caller, id: &'a str) -> Option<(Arc<Peer>, &'a str)> {
+        let (name, region) = split_hub_id(id).filter(|_| self.catalog.own(id).is_none())?;
+        let peer = self.get(name).filter(|peer| caller.belongs_to(&peer.audience()))?;
+        Some((peer, region))
+    }
+
+    /// Follows the source of Peers. It ends only on a fault that the process cannot survive.
+    pub async fn follow(self: &Arc<Self>, source: mpsc::Receiver<Vec<PeerDeclaration>>) {
+        let start = |first: &PeerDeclaration, declarations| {
+            let puller = Puller::new(first, self.clone());
+            (puller.slot(), puller.run(declarations))
+        };
+        self.roster.follow(source, start).await;
+    }
+}
+
+impl Declared for PeerDeclaration {
+    const KIND: &'static str = "peer";
+
+    fn id(&self) -> &str {
+        &self.name
+    }
+
+    fn revision(&self) -> &str {
+        &self.revision
+    }
+}

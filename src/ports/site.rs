@@ -1,0 +1,52 @@
+//! Another regiond, as a hub dials it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use reqwest::Method;
+use reqwest::header::HeaderMap;
+use secrecy::SecretString;
+
+use crate::domain::peer::Route;
+
+/// Opens lines. It makes no call.
+pub trait Dialer: Send + Sync {
+    fn dial(&self, route: &Route, token: &SecretString) -> Result<Arc<dyn Line>, String>;
+}
+
+/// The way to one site.
+#[async_trait]
+pub trait Line: Send + Sync {
+    /// Sends a call exactly once.
+    async fn send(&self, call: SiteCall) -> Result<SiteReply, LineError>;
+}
+
+/// Why no whole reply came. Each goes on from "the site", and is safe to show.
+pub enum LineError {
+    Silent(String),
+    TooLarge(String),
+}
+
+/// A request to a site's API.
+pub struct SiteCall {
+    pub method: Method,
+    /// Under `/api/v1`. The caller has checked that no segment is `.` or `..`.
+    pub path: Vec<String>,
+    pub query: Vec<(&'static str, String)>,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Option<serde_json::Value>,
+    pub timeout: Duration,
+    /// The longest reply to accept.
+    pub limit_mib: u32,
+}
+
+/// A whole reply. It has no `Debug`, as it may hold a credential.
+pub struct SiteReply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// A failure's description, if regiond wrote it, without the hub's own token.
+    pub complaint: Option<String>,
+}

@@ -1,0 +1,102 @@
+//! The Peers that must outlast their manifests, as a finalizer would keep them in a cluster.
+//!
+//! The file holds a copy of each manifest, and no token.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::crd::PEER_FINALIZER;
+use crate::peering::Peers;
+
+const FILE_NAME: &str = "peers.json";
+/// The format that this release writes, and the newest that it reads.
+const FORMAT: u32 = 1;
+
+/// Each Peer's `spec`, by name.
+pub type Specs = BTreeMap<String, Value>;
+
+/// By default it holds none, and has no file.
+#[derive(Default)]
+pub struct Holds {
+    path: PathBuf,
+    held: Specs,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    #[serde(default)]
+    peers: Specs,
+}
+
+impl Holds {
+    /// `state` is a folder that this process has claimed.
+    pub fn open(state: &Path) -> anyhow::Result<Self> {
+        let path = state.join(FILE_NAME);
+        let read = || match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Specs::new()),
+            bytes => {
+                let stored: Stored = serde_json::from_slice(&bytes?)
+                    .context("it is corrupt; restore it, or delete it")?;
+                ensure!(
+                    stored.format == FORMAT,
+                    "it has format {}; run the newer regiond that wrote it",
+                    stored.format
+                );
+                Ok(stored.peers)
+            }
+        };
+        let held = read()
+            .with_context(|| format!("{} was refused, and left untouched", path.display()))?;
+        Ok(Self { path, held })
+    }
+
+    /// A manifest from the folder, with the finalizer if its Peer is held.
+    pub fn mark(&self, name: &str, manifest: &Value) -> Value {
+        let mut manifest = manifest.clone();
+        let finalizers = Vec::from_iter(self.held.contains_key(name).then_some(PEER_FINALIZER));
+        manifest["metadata"]["finalizers"] = json!(finalizers);
+        manifest
+    }
+
+    /// A manifest, marked as deleted, for each Peer that is held and that `is_declared` denies.
+    pub fn removed(&self, is_declared: impl Fn(&str) -> bool) -> impl Iterator<Item = Value> {
+        self.held.iter().filter(move |(name, _)| !is_declared(name)).map(|(name, spec)| {
+            json!({"metadata": {"name": name, "finalizers": [PEER_FINALIZER], "deletionTimestamp": ""}, "spec": spec})
+        })
+    }
+
+    /// What should be held now, if that differs. `valid` has the folder's usable Peers.
+    pub fn due(&self, peers: &Peers, valid: &Specs) -> Option<Specs> {
+        let mut due = self.held.clone();
+        for peer in peers.all() {
+            let name = &peer.declaration.name;
+            match (peer.needs_holding(), valid.get(name)) {
+                (true, Some(spec)) => drop(due.insert(name.clone(), spec.clone())),
+                (true, None) => {}
+                (false, _) => drop(due.remove(name)),
+            }
+        }
+        (due != self.held).then_some(due)
+    }
+
+    /// If the file cannot be written, the Peers are still held until the process ends.
+    pub fn replace(&mut self, held: Specs) {
+        let write = || -> anyhow::Result<()> {
+            let mut file =
+                tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
+            file.write_all(&serde_json::to_vec(&Stored { format: FORMAT, peers: held.clone() })?)?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(&self.path).map(drop)?)
+        };
+        if let Err(error) = write() {
+            tracing::error!(%error, file = %self.path.display(), "held Peers not stored");
+        }
+        self.held = held;
+    }
+}

@@ -1,0 +1,94 @@
+//! A hub, and sites for it to peer with.
+
+use super::*;
+
+/// Each token is its user's name.
+const HUB_TOKENS: &str =
+    "root,root,1,regiond:admin\nann,ann,2,regiond:provisioner\nbob,bob,3,regiond:provisioner\n";
+
+/// A site on a domain of its own, which offers its region to the user `hub`. Its address outlasts
+/// a restart.
+pub async fn site(name: &str, args: &[&str]) -> Rig {
+    let (listen, name) =
+        (format!("--listen={}", free_address()), format!("--installation-name={name}"));
+    let mut rig = Rig::new(&[&["--token-file=tokens.csv", &listen, &name], args].concat()).await;
+    rig.daemon.write(
+        "tokens.csv",
+        "root,root,1,regiond:admin\nann,ann,2,regiond:provisioner\nhub-token,hub,3,regiond:peer",
+    );
+    rig.region["spec"]["sharing"] = json!({"peers": ["hub"]});
+    rig.token = Some("root");
+    rig
+}
+
+/// A daemon with no region of its own, whose `api` is an admin's.
+pub struct Hub(pub Daemon);
+
+impl Hub {
+    pub async fn start() -> Self {
+        let args =
+            ["--token-file=tokens.csv", "--refresh-interval=500ms", "--health-threshold=500ms"];
+        let mut hub = Self(Daemon::standalone(&args));
+        hub.0.write("tokens.csv", format!("{HUB_TOKENS}own-token,hub,4,regiond:peer\n"));
+        hub.restart().await;
+        hub
+    }
+
+    pub async fn restart(&mut self) {
+        self.0.start().await;
+        self.0.api = self.0.api.with_token("root");
+    }
+
+    /// Writes a Peer and its Secret, in one file.
+    pub fn apply(&self, name: &str, token: &str, spec: Value) {
+        self.0.write(
+            &format!("config/{name}.json"),
+            json!({"kind": "List", "items": manifests(name, token, spec)}),
+        );
+    }
+
+    pub fn remove(&self, name: &str) {
+        std::fs::remove_file(self.0.path(format!("config/{name}.json"))).unwrap();
+    }
+
+    /// The fixtures' region at the site `name`.
+    pub fn region(&self, name: &str) -> Api {
+        self.0.api.under(&format!("/regions/{name}.demo"))
+    }
+
+    /// A Peer's status, or null.
+    pub async fn status(&self, name: &str) -> Value {
+        let all = self.0.api.get("/peers").await.json;
+        let peer = all.as_array().into_iter().flatten().find(|it| it["metadata"]["name"] == name);
+        peer.map_or(Value::Null, |peer| peer["status"].clone())
+    }
+
+    /// Waits for the states of authentication and of peering, and for `part` in the second's reason.
+    pub async fn reaches(&self, name: &str, states: [&str; 2], part: &str) {
+        eventually(&format!("{name} is {states:?} with {part:?}"), || async {
+            let status = self.status(name).await;
+            [&status["authentication"]["state"], &status["peering"]["state"]] == states
+                && text(&status["peering"]["reason"]).contains(part)
+        })
+        .await;
+    }
+
+    pub async fn serves(&self, name: &str) {
+        self.0.says(&format!("/regions/{name}.demo"), "\"provisioned\"").await;
+    }
+}
+
+/// A Peer and its Secret.
+pub fn manifests(name: &str, token: &str, mut spec: Value) -> [Value; 2] {
+    spec["tokenSecret"] = json!({"name": name});
+    let metadata = json!({"name": name});
+    [
+        json!({"apiVersion": "region.unikorn-cloud.org/v1alpha1", "kind": "Peer", "metadata": metadata, "spec": spec}),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"token": token}}),
+    ]
+}
+
+/// The `spec` of a Peer for a site that is running.
+pub fn leading_to(site: &Daemon) -> Value {
+    json!({"endpoint": site.root.base})
+}

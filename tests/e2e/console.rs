@@ -1,6 +1,7 @@
 //! The web console in headless Chromium. Nothing here uses a pointer.
 
 use crate::support::browser::{Browser, ENTER, TAB};
+use crate::support::hub::manifests;
 use crate::support::proxy::{FLAVORS, IMAGES};
 use crate::support::*;
 
@@ -31,6 +32,105 @@ async fn assert_behaved(browser: &Browser, rig: &Rig) {
         assert!(request.starts_with(&format!("GET {}/", rig.daemon.root.base)), "{request}");
         assert!(!request.contains("s3cret"), "{request}");
     }
+}
+
+/// Adds the Peer `leeds`, whose canned site has the cloud `vms`, the cloud `blind` of unknown
+/// capacity, and the cluster `pods`.
+pub async fn add_leeds(daemon: &Daemon) {
+    const TIME: &str = "2026-01-01T00:00:00Z";
+    let metadata = |id: &str, name: &str| json!({"id": id, "name": name, "creationTime": TIME});
+    let regions =
+        [("vms", "openstack"), ("blind", "openstack"), ("pods", "kubernetes")].map(|(id, kind)| {
+            let status = json!({
+                "health": {"state": "ready", "lastProbeTime": TIME, "lastTransitionTime": TIME},
+                "taints": [{"key": "repair", "value": "<b>fans</b>", "effect": "NoSchedule"}],
+            });
+            let region =
+                json!({"metadata": metadata(id, id), "spec": {"type": kind}, "status": status});
+            json!({"region": region, "version": "1", "hasExclusions": false, "isDeleting": false})
+        });
+    let installation = json!({"id": "i", "name": "north"});
+    let offer =
+        json!({"installation": installation, "peer": "hub", "regions": regions, "identities": {}});
+    let flavors = [("1", "small"), ("2", "large"), ("3", "full"), ("4", "odd")].map(|(id, name)| {
+        json!({"metadata": metadata(id, name), "spec": {"cpus": 1, "memory": 1, "memoryMiB": 1024, "disk": 1}})
+    });
+    let answer = async move |uri: axum::http::Uri| {
+        axum::Json(match uri.path().rsplit('/').take(2).collect::<Vec<_>>()[..] {
+            ["offer", _] => offer,
+            ["flavors", _] => json!(flavors),
+            ["capacity", "vms"] => json!({"observedTime": TIME, "flavors": [
+                {"id": "1", "free": 40}, {"id": "2", "free": 10}, {"id": "3", "free": 0},
+                {"id": "4", "message": "its alias is not mapped"},
+            ]}),
+            ["capacity", "blind"] => {
+                json!({"observedTime": TIME, "message": "no service role", "flavors": [{"id": "1"}]})
+            }
+            ["capacity", "pods"] => json!({
+                "observedTime": TIME, "zones": ["a", "b"], "flavors": [{"id": "2", "free": 1}],
+                "cluster": {"version": "v1.34.0", "apis": []}, "nodes": {"total": 3, "ready": 2},
+                "resources": {"allocatable": {"cpu": 8}, "allocated": {"cpu": 6}, "allocating": {"cpu": 4}},
+                "grades": [{"grade": 1, "cpus": 1, "memory": 4, "count": 2}],
+            }),
+            _ => json!([]),
+        })
+    };
+    let endpoint = serve(axum::Router::new().fallback(answer)).await;
+    let items = manifests("leeds", "token", json!({"endpoint": endpoint}));
+    daemon.write("config/leeds.json", json!({"kind": "List", "items": items}));
+}
+
+/// For each bar of a table, the percentage of its length that each part covers on the screen.
+async fn bars(browser: &Browser, table: &str) -> Value {
+    let all = format!("[...document.querySelectorAll('table[aria-label=\"{table}\"] .bar')]");
+    let share =
+        "Math.round(100 * it.getBoundingClientRect().width / bar.getBoundingClientRect().width)";
+    browser.eval(&format!("{all}.map(bar => [...bar.children].map(it => {share}))")).await
+}
+
+#[tokio::test]
+async fn capacity_is_bars_or_unknown_and_each_kind_of_region_has_its_own_tabs() {
+    let mut daemon = Daemon::standalone(&[]);
+    add_leeds(&daemon).await;
+    daemon.start().await;
+    daemon.says("/regions/leeds.pods", "provisioned").await;
+    let browser = Browser::start().await;
+    browser.open(&daemon.root.base).await;
+    for part in ["Peered", "Ready", "Kubernetes", "Probed", "repair=<b>fans</b>:NoSchedule"] {
+        browser.shows(".card", part).await;
+    }
+
+    activate(&browser, "Capacity of vms").await;
+    lists(&browser, &["small", "large", "full", "odd"]).await;
+    browser.shows(".origin", "From the peer leeds: region vms of the site north").await;
+    assert_eq!(browser.texts(".tabs a").await, ["Flavors 4", "Capacity", "Images 0", "Identities"]);
+    assert_eq!(browser.texts(".gauge strong").await, ["40", "10", "0"]);
+    assert_eq!(bars(&browser, "Free by flavor").await, json!([[100], [25], []]));
+    browser.shows("td", "Unknown\nIts alias is not mapped").await;
+
+    let view = |path| format!("{}/console/#/regions/leeds.{path}", daemon.root.base);
+    browser.open(&view("blind/capacity")).await;
+    browser.shows(".note", "Capacity is unknown: no service role").await;
+    assert_eq!(browser.texts("td.wide, .bar").await, ["Unknown"]);
+    for (path, reason) in [("vms/hidden", "its own site"), ("pods/images", "Kubernetes cluster")] {
+        browser.open(&view(path)).await;
+        browser.shows(".state", reason).await;
+        assert_eq!(browser.texts("[role=alert]").await, [] as [String; 0]);
+    }
+
+    assert_eq!(browser.texts(".tabs a").await, ["Flavors 4", "Capacity"]);
+    activate(&browser, "Flavors 4").await;
+    browser.shows(".count", "4 of 4").await;
+    assert_eq!(browser.texts("tbody a").await, [] as [String; 0]);
+    activate(&browser, "Capacity").await;
+    lists(&browser, &["CPUs", "large", "Grade 1"]).await;
+    assert_eq!(browser.texts("dd").await[..3], ["2 of 3 ready", "v1.34.0", "a, b"]);
+    let phone = json!({"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": true});
+    browser.emulate("setDeviceMetricsOverride", phone).await;
+    assert_eq!(browser.eval("document.documentElement.scrollWidth <= 360").await, true);
+    assert_eq!(bars(&browser, "Resources").await, json!([[75, 25]]));
+    browser.shows("td", "More is waiting than is left").await;
+    assert_eq!(browser.take_complaints().await, [] as [Value; 0]);
 }
 
 #[tokio::test]
@@ -88,7 +188,7 @@ async fn listings_are_reached_and_filtered_by_keyboard_in_light_dark_and_on_a_ph
     let rig = Rig::ready(&[]).await;
     let browser = Browser::start().await;
     browser.open(&rig.daemon.root.base).await;
-    browser.shows(".card", "Healthy").await;
+    browser.shows(".card", "Ready").await;
     browser.shows(".card", "Refreshed").await;
 
     browser.press(TAB).await;

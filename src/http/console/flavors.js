@@ -3,6 +3,7 @@
 import { el } from "./dom.js";
 import { choices } from "./filters.js";
 import { amount, joined, number, vendor } from "./format.js";
+import { isCluster } from "./kinds.js";
 import { link } from "./route.js";
 import { badge, detail, named } from "./widgets.js";
 
@@ -15,13 +16,13 @@ const gpus = ({ gpu }) =>
 const memory = (spec) =>
   spec.memoryMiB < 1024 ? amount(spec.memoryMiB, "MiB") : amount(spec.memory, "GiB");
 
-const machine = (spec) => [
-  spec.baremetal ? badge("Bare metal", "busy") : "Virtual",
+const machine = (spec, region) => [
+  spec.baremetal ? badge("Bare metal", "busy") : isCluster(region) ? "Node" : "Virtual",
   detail(joined([spec.cpuFamily, spec.architecture], ", ")),
 ];
 
 function imagesLink(region, { id, name }) {
-  const href = link(region, "images", { flavor: id });
+  const href = link(region.metadata.id, "images", { flavor: id });
   return el("a", { href, "aria-label": `Images that fit ${name}` }, "Images that fit");
 }
 
@@ -29,7 +30,7 @@ export const flavors = {
   title: "Flavors",
   resource: "flavors",
   noun: "flavors",
-  empty: "The cloud has none, or the Region hides them all.",
+  empty: "The cloud or cluster has none, or the Region hides them all.",
   fields: (all) => [
     { name: "gpuVendor", label: "GPU vendor", options: choices(all.map((it) => it.spec.gpu?.vendor), vendor) },
     { name: "gpuModel", label: "GPU model", options: choices(all.map((it) => it.spec.gpu?.model)) },
@@ -45,7 +46,7 @@ export const flavors = {
     { title: "CPUs", numeric: true, cell: ({ spec }) => number(spec.cpus) },
     { title: "Memory", numeric: true, cell: ({ spec }) => memory(spec) },
     { title: "Disk", numeric: true, cell: ({ spec }) => spec.disk > 0 && amount(spec.disk, "GB") },
-    { title: "Machine", cell: ({ spec }) => machine(spec) },
-    { title: "Images", cell: ({ metadata }) => imagesLink(region, metadata) },
-  ],
+    { title: "Machine", cell: ({ spec }) => machine(spec, region) },
+    !isCluster(region) && { title: "Images", cell: ({ metadata }) => imagesLink(region, metadata) },
+  ].filter(Boolean),
 };

@@ -1,7 +1,7 @@
 // A table under its filters. Filtering redraws only the table, so the focus stays in its field.
 //
-// A view has a `title`, the API's `resource`, a `noun`, `fields`, `columns` and an `empty` text.
-// The API applies the filters, unless the view has `matches`.
+// A view has a `title`, the API's `resource` or its own `items`, a `noun`, `fields`, `columns` and
+// an `empty` text. The API applies the filters, unless the view has `matches`.
 
 import { get } from "./api.js";
 import { el, fill } from "./dom.js";
@@ -13,13 +13,13 @@ import { failure, state, table } from "./widgets.js";
 // A browser takes seconds to lay out thousands of rows.
 const FIRST_ROWS = 500;
 
-export async function listing(view, route, page) {
+export async function listing(view, region, route, page) {
   const read = (resource, query) => get(["regions", route.region, resource], page.signal, query);
-  const all = await read(view.resource);
+  const all = view.items ?? await read(view.resource);
   if (!all.length) return state(`No ${view.noun}`, el("p", {}, view.empty));
 
   const fields = await view.fields(all, read);
-  const columns = view.columns(route.region);
+  const columns = view.columns(region);
   const count = el("p", { class: "count", role: "status" });
   const results = el("div", { class: "results" });
 

@@ -1,27 +1,38 @@
-// One region's page: its health, and a tab for each listing.
+// One region's page: its health, and a tab for each view that it has.
 
 import { ApiError, get } from "./api.js";
+import { capacity } from "./capacity.js";
 import { el, fill } from "./dom.js";
 import { flavors } from "./flavors.js";
 import { number } from "./format.js";
-import { freshness, healthBadge, notes } from "./health.js";
+import { badges, facts, notes } from "./health.js";
 import { hidden } from "./hidden.js";
 import { identities } from "./identities.js";
 import { images } from "./images.js";
+import { lack } from "./kinds.js";
 import { listing } from "./listing.js";
 import { link } from "./route.js";
-import { failure, loading } from "./widgets.js";
+import { failure, loading, state } from "./widgets.js";
 
-const VIEWS = new Map(Object.entries({ flavors, images, hidden, identities }));
+const VIEWS = new Map(Object.entries({ flavors, capacity, images, hidden, identities }));
 
-function tabs(route, status) {
+function tabs(route, region) {
+  const { status } = region;
   const counts = { flavors: status.flavors, images: status.images, hidden: status.excluded };
   const tab = ([name, { title }]) =>
     el("a", { href: link(route.region, name), "aria-current": name === route.view && "page" },
       title,
       counts[name] != null && [" ", el("span", {}, number(counts[name]))],
     );
-  return el("nav", { class: "tabs", "aria-label": "Listings" }, [...VIEWS].map(tab));
+  const present = [...VIEWS].filter(([name]) => !lack(region, name));
+  return el("nav", { class: "tabs", "aria-label": "Views" }, present.map(tab));
+}
+
+function content(view, region, route, page) {
+  // A link can name a view that has no tab.
+  const reason = lack(region, route.view);
+  if (reason) return state("Nothing to list here", el("p", {}, reason));
+  return view.show ? view.show(region, route, page) : listing(view, region, route, page);
 }
 
 export async function showRegion(route, page) {
@@ -32,15 +43,15 @@ export async function showRegion(route, page) {
   const panel = el("div", { class: "panel" }, loading());
   page.show(`${view.title} · ${name}`,
     el("nav", { class: "trail", "aria-label": "Breadcrumb" }, el("a", { href: "#/" }, "All regions")),
-    el("div", { class: "heading" }, el("h1", {}, name), healthBadge(region)),
+    el("div", { class: "heading" }, el("h1", {}, name), badges(region)),
     description && el("p", {}, description),
-    freshness(region),
+    facts(region),
     notes(region),
-    tabs(route, region.status),
+    tabs(route, region),
     el("section", { tabindex: -1, "data-start": true, "aria-label": view.title }, panel),
   );
   try {
-    fill(panel, await listing(view, route, page));
+    fill(panel, await content(view, region, route, page));
   } catch (error) {
     if (error.status === 401) throw error;
     fill(panel, failure(error));

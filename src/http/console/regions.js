@@ -3,26 +3,30 @@
 import { get } from "./api.js";
 import { el } from "./dom.js";
 import { number } from "./format.js";
-import { freshness, healthBadge, notes } from "./health.js";
+import { badges, facts, notes } from "./health.js";
+import { lack } from "./kinds.js";
 import { link } from "./route.js";
 import { state } from "./widgets.js";
 
 function card(region) {
   const { metadata: { id, name, description }, status } = region;
   const figure = (view, label, value) =>
-    el("a", { href: link(id, view) }, el("strong", {}, number(value) ?? "–"), " ", label);
+    !lack(region, view) && el("a", { href: link(id, view) }, el("strong", {}, number(value) ?? "–"), " ", label);
   return el("li", { class: "card" },
     el("div", { class: "heading" },
       el("h2", {}, el("a", { href: link(id, "flavors") }, name)),
-      healthBadge(region),
+      badges(region),
     ),
     description && el("p", {}, description),
-    freshness(region),
+    facts(region),
     notes(region),
     el("div", { class: "figures" },
       figure("flavors", "Flavors", status.flavors),
       figure("images", "Images", status.images),
       figure("hidden", "Hidden", status.excluded),
+      el("a", { href: link(id, "capacity"), "aria-label": `Capacity of ${name}` },
+        el("strong", {}, "→"), " Capacity",
+      ),
     ),
   );
 }

@@ -17,6 +17,9 @@ export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` },
 export const statusBadge = (status, label = words(status)) =>
   badge(label, `dot ${TONES[status] ?? ""}`);
 
+export const note = (tone, label, text) =>
+  el("p", { class: `note ${tone}` }, el("strong", {}, label), " ", text);
+
 /** A second line in a cell. */
 export const detail = (...content) => content.some(isPresent) && el("small", {}, content);
 

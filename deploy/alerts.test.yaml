@@ -256,7 +256,7 @@ tests:
       exp_annotations:
         summary: Region bad has projects or users of ours with no identity.
 
-- name: Audits that stop, unless the region is down
+- name: Audits that stop, unless the region is down, a cluster or a peer's
   interval: 1m
   input_series:
   - series: regiond_region_available{job="regiond", region="bad"}
@@ -269,6 +269,16 @@ tests:
     values: 0+60x140
   - series: regiond_region_available{job="regiond", region="down"}
     values: 0x140
+  - series: regiond_region_available{job="regiond", region="cluster"}
+    values: 1x140
+  - series: regiond_region_available{job="regiond", region="leeds.demo"}
+    values: 1x140
+  - series: regiond_identities_damaged{job="regiond", region="bad"}
+    values: 0x140
+  - series: regiond_identities_damaged{job="regiond", region="good"}
+    values: 0x140
+  - series: regiond_identities_damaged{job="regiond", region="down"}
+    values: 0x140
   alert_rule_test:
   - {eval_time: 110m, alertname: RegiondAuditStale}
   - eval_time: 130m
@@ -277,3 +287,76 @@ tests:
     - exp_labels: {severity: warning, region: bad}
       exp_annotations:
         summary: Region bad is reachable but is not being audited.
+
+- name: A site's outage is one alert, and hides no other region's
+  interval: 1m
+  input_series:
+  - series: regiond_peer_state{job="regiond", peer="leeds", condition="peering", state="error", pod="a"}
+    values: 1x30
+  - series: regiond_peer_state{job="regiond", peer="leeds", condition="peering", state="error", pod="b"}
+    values: 1x30
+  - series: regiond_peer_state{job="regiond", peer="leeds", condition="authentication", state="error", pod="a"}
+    values: 1x30
+  - series: regiond_peer_state{job="regiond", peer="york", condition="peering", state="error", pod="a"}
+    values: 0x10 1x2 0x17
+  - series: regiond_region_available{job="regiond", region="leeds.demo"}
+    values: 0x30
+  - series: regiond_region_available{job="regiond", region="leeds.eu.west"}
+    values: 0x30
+  - series: regiond_region_available{job="regiond", region="leeds"}
+    values: 0x30
+  - series: regiond_region_available{job="regiond", region="york.demo"}
+    values: 0x30
+  alert_rule_test:
+  - {eval_time: 5m, alertname: RegiondPeerFailing}
+  - eval_time: 12m
+    alertname: RegiondPeerFailing
+    exp_alerts:
+    - exp_labels: {severity: critical, peer: leeds}
+      exp_annotations:
+        summary: Peer leeds is not valid, or its site gives no usable answer.
+  - eval_time: 28m
+    alertname: RegiondRegionUnavailable
+    exp_alerts:
+    - exp_labels: {severity: warning, region: leeds}
+      exp_annotations:
+        summary: Region leeds cannot be refreshed.
+    - exp_labels: {severity: warning, region: york.demo}
+      exp_annotations:
+        summary: Region york.demo cannot be refreshed.
+
+- name: A refusal that lasts, unlike a token's rotation
+  interval: 1m
+  input_series:
+  - series: regiond_peer_state{job="regiond", peer="bad", condition="peering", state="denied"}
+    values: 1x30
+  - series: regiond_peer_state{job="regiond", peer="good", condition="peering", state="denied"}
+    values: 0x10 1x5 0x14
+  alert_rule_test:
+  - {eval_time: 5m, alertname: RegiondPeerDenied}
+  - eval_time: 15m
+    alertname: RegiondPeerDenied
+    exp_alerts:
+    - exp_labels: {severity: warning, peer: bad}
+      exp_annotations:
+        summary: Peering with bad is denied, so its regions are not served.
+
+- name: A removal that waits, unlike a Peer that is switched off
+  interval: 1m
+  input_series:
+  - series: regiond_peer_state{job="regiond", peer="held", condition="peering", state="disconnecting"}
+    values: 1x90
+  - series: regiond_peer_state{job="regiond", peer="held", condition="authentication", state="pending"}
+    values: 0x90
+  - series: regiond_peer_state{job="regiond", peer="unused", condition="peering", state="disconnecting"}
+    values: 1x90
+  - series: regiond_peer_state{job="regiond", peer="unused", condition="authentication", state="pending"}
+    values: 1x90
+  alert_rule_test:
+  - {eval_time: 50m, alertname: RegiondPeerRemovalStuck}
+  - eval_time: 70m
+    alertname: RegiondPeerRemovalStuck
+    exp_alerts:
+    - exp_labels: {severity: warning, peer: held}
+      exp_annotations:
+        summary: The removal of peer held has waited for an hour.

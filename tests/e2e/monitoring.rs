@@ -25,8 +25,12 @@ fn expressions(value: &Value) -> Vec<String> {
 async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
     let mut rig = Rig::new(&[]).await;
     crate::kubernetes::add_edge(&rig.daemon).await;
+    // The lab's cluster may have no nodes, so the capacity comes from the Peer.
+    crate::console::add_leeds(&rig.daemon).await;
+    rig.region["spec"]["sharing"] = json!({"peers": ["hub"]});
     rig.start().await;
     rig.daemon.says("/regions/edge", "provisioned").await;
+    rig.daemon.says("/regions/leeds.pods", "provisioned").await;
     rig.create(json!({"credentialTtl": "1d"})).await;
     rig.api().get("/drift").await.ok();
     rig.daemon.write("metrics.txt", rig.daemon.admin.get("/metrics").await.text());
@@ -58,7 +62,7 @@ async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
         (expressions(&read("dashboard.json")), expressions(&read("alerts.yaml")));
     assert!(panels.len() > 10 && alerts.len() > 10);
     for panel in &panels {
-        let panel = panel.replace("$region", "demo").replace("$__rate_interval", "1m");
+        let panel = panel.replace("$region", ".*").replace("$__rate_interval", "1m");
         assert!(has_series(&panel).await, "{panel}");
     }
     let name = regex::Regex::new(r"regiond_\w+").unwrap();
@@ -67,6 +71,8 @@ async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
     for name in names {
         assert!(has_series(name).await, "{name}");
     }
+    // RegiondAuditStale tells the audited regions from the others by this.
+    assert!(!has_series(r#"regiond_identities_damaged{region!="demo"}"#).await);
 }
 
 #[tokio::test]

@@ -37,8 +37,14 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: More than 20% of calls to {{ $labels.service }} fail.
+  # A peered region's ID is PEER.REGION. While its Peer fails, RegiondPeerFailing speaks for it.
   - alert: RegiondRegionUnavailable
-    expr: min by (namespace, region) (regiond_region_available{job="regiond"}) == 0
+    expr: |
+      min by (namespace, region) (regiond_region_available{job="regiond"}) == 0
+        unless on (namespace, region) (
+          label_replace(regiond_region_available{job="regiond"}, "peer", "$1", "region", "([^.]+)[.].+")
+            and on (namespace, peer) regiond_peer_state{job="regiond", condition="peering", state="error"} == 1
+        )
     for: 10m
     labels: {severity: warning}
     annotations:
@@ -97,12 +103,35 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Region {{ $labels.region }} has projects or users of ours with no identity.
-  # The second half catches a region that has never been audited.
+  # Only our own clouds are audited, and only they have a count of damaged identities. The last
+  # line also catches a region that has never been audited.
   - alert: RegiondAuditStale
     expr: |
       max by (namespace, region) (regiond_region_available{job="regiond"}) == 1
+        and on (namespace, region) regiond_identities_damaged{job="regiond"}
         unless time() - max by (namespace, region) (regiond_audit_timestamp_seconds{job="regiond"}) < 3600
     for: 1h
     labels: {severity: warning}
     annotations:
       summary: Region {{ $labels.region }} is reachable but is not being audited.
+  - alert: RegiondPeerFailing
+    expr: max by (namespace, peer) (regiond_peer_state{job="regiond", condition="peering", state="error"}) == 1
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: Peer {{ $labels.peer }} is not valid, or its site gives no usable answer.
+  - alert: RegiondPeerDenied
+    expr: max by (namespace, peer) (regiond_peer_state{job="regiond", condition="peering", state="denied"}) == 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Peering with {{ $labels.peer }} is denied, so its regions are not served.
+  # A Peer that is switched off is disconnecting too, but is not dialed: its authentication is pending.
+  - alert: RegiondPeerRemovalStuck
+    expr: |
+      max by (namespace, peer) (regiond_peer_state{job="regiond", condition="peering", state="disconnecting"}) == 1
+        unless min by (namespace, peer) (regiond_peer_state{job="regiond", condition="authentication", state="pending"}) == 1
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: The removal of peer {{ $labels.peer }} has waited for an hour.

@@ -17,6 +17,7 @@ from .manifests import REGION
 from .process import REPOSITORY, Settings, child, find_program, isolated, output_of, scratch
 
 TOKEN = secrets.token_hex(32)
+HUB, HUB_TOKEN = "hub", secrets.token_hex(32)
 # Short enough not to show in a start-up time, long enough to leave the daemon its cores.
 POLL_SECONDS = 0.005
 
@@ -49,13 +50,15 @@ class Daemon:
         """A new connection, as an admin, for targets under a region."""
         return Client(f"{self.url}/api/v1/regions/{region}", bearer())
 
-    def wait_until_serving(self, regions: Sequence[str] = (REGION,)) -> float:
-        """Returns the seconds from the launch until every region had listings."""
+    def wait_until_serving(
+        self, regions: Sequence[str] = (REGION,), target: str = "/externalnetworks"
+    ) -> float:
+        """Returns the seconds from the launch until every region answered `target`."""
         api = Client(f"{self.url}/api/v1/regions", bearer())
         waiting = list(regions)
 
         def all_serve() -> bool:
-            while waiting and api.send("GET", f"/{waiting[-1]}/externalnetworks").status == 200:
+            while waiting and api.send("GET", f"/{waiting[-1]}{target}").status == 200:
                 waiting.pop()
             return not waiting
 
@@ -107,10 +110,10 @@ def addresses(log: Path, process: subprocess.Popen[bytes]) -> list[str]:
 
 @contextmanager
 def launch(program: Path, *flags: str | Path, env: Settings | None = None) -> Iterator[Daemon]:
-    """Runs `regiond serve` on free ports, with a static admin token."""
+    """Runs `regiond serve` on free ports, with static tokens for an admin and for a hub."""
     with scratch() as folder:
         log, tokens = folder / "log", folder / "tokens.csv"
-        tokens.write_text(f'{TOKEN},bench,1,"regiond:admin"\n')
+        tokens.write_text(f'{TOKEN},bench,1,"regiond:admin"\n{HUB_TOKEN},{HUB},2,"regiond:peer"\n')
         command: list[str | Path] = [program, "serve", "--token-file", tokens, *flags]
         command += ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
         launched = time.perf_counter()

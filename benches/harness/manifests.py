@@ -1,4 +1,4 @@
-"""Regions and their Secret."""
+"""Regions, Peers and their Secrets."""
 
 from .client import Json
 from .labs import OpenStack
@@ -26,23 +26,34 @@ def region(endpoint: str, signer: Signer | None = None, name: str = REGION) -> J
         "compute": {"gpuDescriptors": descriptors},
     }
     trust = {"image": {"signingKeys": [signer.public_key]}} if signer else {}
-    return {
-        "apiVersion": "region.unikorn-cloud.org/v1alpha1",
-        "kind": "Region",
-        "metadata": {"name": name},
-        "spec": {"provider": "openstack", "openstack": openstack | trust},
-    }
+    return resource("Region", name, {"provider": "openstack", "openstack": openstack | trust})
+
+
+def cluster_region(endpoint: str) -> list[Json]:
+    section = {"apiEndpoint": endpoint, "kubeConfigSecret": {"name": REGION}}
+    spec = {"provider": "kubernetes", "kubernetes": section}
+    return [resource("Region", REGION, spec), secret_of(REGION, {"token": "unchecked"})]
+
+
+def peer(name: str, endpoint: str, token: str) -> list[Json]:
+    spec = {"endpoint": endpoint, "tokenSecret": {"name": name}}
+    return [resource("Peer", name, spec), secret_of(name, {"token": token})]
 
 
 def secret(lab: OpenStack, password: str | None = None) -> Json:
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": SECRET},
-        "stringData": {
-            "domain-id": lab["DOMAIN_ID"],
-            "project-id": lab["PROJECT_ID"],
-            "user-id": lab["USER_ID"],
-            "password": password or lab["PASSWORD"],
-        },
+    account = {
+        "domain-id": lab["DOMAIN_ID"],
+        "project-id": lab["PROJECT_ID"],
+        "user-id": lab["USER_ID"],
+        "password": password or lab["PASSWORD"],
     }
+    return secret_of(SECRET, account)
+
+
+def resource(kind: str, name: str, spec: Json) -> Json:
+    version = "region.unikorn-cloud.org/v1alpha1"
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def secret_of(name: str, data: dict[str, str]) -> Json:
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}

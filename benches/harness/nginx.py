@@ -11,7 +11,8 @@ from .checks import require, wait_until
 from .process import CORES, child, find_program, scratch
 
 # Which is faster depends on the kernel and the file's size, so both are offered.
-TARGETS = ("/sendfile", "/copy")
+WITHOUT_SENDFILE = "/copy"
+TARGETS = ("/sendfile", WITHOUT_SENDFILE)
 
 SETTINGS = """
 daemon off;

@@ -52,15 +52,26 @@ def verdict(is_met: bool) -> str:
     return "met" if is_met else "missed"
 
 
-def compared(work: str, measured: float, baseline: float, unit: Unit, target: Target) -> Row:
+def compared(
+    work: str, measured: float, baseline: float, unit: Unit, target: Target | None = None
+) -> Row:
     """The target applies to measured / baseline."""
     ratio = measured / baseline
-    result = verdict(target.accepts(ratio))
-    return Row(work, unit(measured), target.text, result, unit(baseline), f"{ratio:.3g}")
+    text, result = (target.text, verdict(target.accepts(ratio))) if target else ("", "")
+    return Row(work, unit(measured), text, result, unit(baseline), f"{ratio:.3g}")
 
 
 def bounded(work: str, measured: float, unit: Unit, most: float) -> Row:
     return Row(work, unit(measured), f"≤ {unit(most)}", verdict(measured <= most))
+
+
+def under(work: str, measured: float, unit: Unit, limit: float) -> Row:
+    return Row(work, unit(measured), f"< {unit(limit)}", verdict(measured < limit))
+
+
+def noted(work: str, measured: float, unit: Unit) -> Row:
+    """A figure with no target."""
+    return Row(work, unit(measured), "", "")
 
 
 def none_of(work: str, count: float) -> Row:

@@ -2,7 +2,7 @@
 
 import socketserver
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from io import BufferedIOBase
@@ -35,6 +35,19 @@ class Request:
         return segment, replace(self, target=f"/{rest}")
 
 
+@dataclass(frozen=True)
+class Stream:
+    """A reply of 200 whose parts are sent as they come."""
+
+    parts: Iterable[bytes]
+
+    def chunks(self) -> Iterator[bytes]:
+        yield b"HTTP/1.1 200 \r\ntransfer-encoding: chunked\r\n\r\n"
+        for part in self.parts:
+            yield b"%x\r\n%b\r\n" % (len(part), part)
+        yield b"0\r\n\r\n"
+
+
 def read_request(stream: BufferedIOBase) -> Request | None:
     if not (first_line := stream.readline()):
         return None
@@ -60,7 +73,7 @@ class Listener(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def serving(answer: Callable[[Request], Reply]) -> Iterator[str]:
+def serving(answer: Callable[[Request], Reply | Stream]) -> Iterator[str]:
     """Gives the server's URL. Each connection calls `answer` from a thread of its own."""
 
     class Connection(socketserver.StreamRequestHandler):
@@ -70,7 +83,10 @@ def serving(answer: Callable[[Request], Reply]) -> Iterator[str]:
             with suppress(ConnectionError):
                 while request := read_request(self.rfile):
                     reply = answer(request)
-                    self.wfile.write(head_of(reply) + reply.body)
+                    if isinstance(reply, Stream):
+                        self.wfile.writelines(reply.chunks())
+                    else:
+                        self.wfile.write(head_of(reply) + reply.body)
 
     with Listener(("127.0.0.1", 0), Connection) as listener:
         threading.Thread(target=listener.serve_forever, daemon=True).start()

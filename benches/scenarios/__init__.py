@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from ..harness.bench import Bench
 from ..harness.report import Row
 from . import (
+    cluster,
     command,
     creation,
     first_refresh,
@@ -13,6 +14,8 @@ from . import (
     latency,
     listing,
     memory,
+    peering,
+    placement,
     unchanged,
 )
 
@@ -26,4 +29,7 @@ SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "memory": memory.run,
     "inventory-growth": inventory_growth.run,
     "identity-growth": identity_growth.run,
+    "placement": placement.run,
+    "cluster": cluster.run,
+    "peering": peering.run,
 }

@@ -8,7 +8,7 @@ from ..harness.checks import require, require_equal
 from ..harness.client import Client
 from ..harness.daemon import bearer
 from ..harness.issuer import issuer
-from ..harness.nginx import TARGETS, nginx
+from ..harness.nginx import TARGETS, WITHOUT_SENDFILE, nginx
 from ..harness.report import Row, at_least, compared, per_second
 from ..harness.rounds import medians
 from ..harness.wrk import load_for
@@ -60,4 +60,7 @@ def run(bench: Bench) -> Iterator[Row]:
     work = f"Listing {FLAVORS} flavors ({len(body) / 1000:.0f} kB)"
     yield compared(f"{work}, static token", static, max(by_nginx), per_second, at_least(0.8))
     yield compared(f"{work}, OIDC token", by_oidc, max(by_nginx), per_second, at_least(0.8))
+    # regiond copies each reply into the socket, as nginx does then.
+    copying = by_nginx[TARGETS.index(WITHOUT_SENDFILE)]
+    yield compared(f"{work}, static token, nginx without `sendfile`", static, copying, per_second)
     yield compared(f"A filter that keeps {kept}", filtered, static, per_second, at_least(0.5))

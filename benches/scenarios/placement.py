@@ -1,0 +1,117 @@
+"""The time of a plan over many regions, and whether it grows with the replicas."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import partial
+from itertools import cycle
+from statistics import median, quantiles
+
+from ..harness.bench import Bench
+from ..harness.checks import require_equal, wait_until
+from ..harness.client import Client, Json
+from ..harness.daemon import Daemon, bearer
+from ..harness.fleet import add_regions
+from ..harness.hosts import record_host
+from ..harness.report import Row, at_most, compared, duration, noted, under
+from ..harness.round_trips import round_trips
+from ..harness.rounds import alternate
+
+FLAVORS = IMAGES = 100
+FEW, MANY = 12, 1_000_000_000
+IDLE_HOSTS = 3
+# Room for one server of h100.x8.
+HOST = {"PCPU": 224, "MEMORY_MB": 2 << 20, "DISK_GB": 3840, "CUSTOM_H100": 8, "CUSTOM_CX7": 8}
+# The A100 has no resource class here, so the capacity for its flavors is unknown.
+ALIASES = [
+    {"name": "h100", "resourceClass": "CUSTOM_H100"},
+    {"name": "cx7-ib", "resourceClass": "CUSTOM_CX7"},
+]
+KNOWN = {"cpus": 8, "memory": 64, "gpus": 8, "gpuModel": "H100", "kubernetes": "1.31"}
+UNKNOWN = KNOWN | {"gpus": 4, "gpuModel": "A100"}
+
+
+def full_request(weights: dict[str, int]) -> Json:
+    """It names every region, and asks for enough that the heaviest run out of room."""
+    regions = {
+        name: {"weight": weight, "minReplicas": int(place % 5 == 0)}
+        for place, (name, weight) in enumerate(weights.items())
+    }
+    return {
+        "replicas": len(regions) * 5 // 2,
+        "needs": KNOWN,
+        "preferences": {"regions": regions},
+        "current": dict.fromkeys(list(regions)[::3], 2),
+    }
+
+
+def weighted_request(weights: dict[str, int], replicas: int) -> Json:
+    regions = {name: {"weight": weight} for name, weight in weights.items()}
+    return {"replicas": replicas, "needs": UNKNOWN, "preferences": {"regions": regions}}
+
+
+def one_by_one(request: Json, free: int) -> dict[str, int]:
+    """The planner's rules, a replica at a time. Ties go to the lowest ID."""
+    regions, current = request["preferences"]["regions"], Counter(request.get("current", {}))
+    shares = Counter({name: it.get("minReplicas", 0) for name, it in regions.items()})
+
+    def priority(name: str) -> tuple[bool, Fraction]:
+        extra = shares[name] - regions[name].get("minReplicas", 0)
+        return shares[name] < current[name], Fraction(regions[name]["weight"], 2 * extra + 1)
+
+    while shares.total() < request["replicas"]:
+        with_room = (name for name in sorted(regions) if shares[name] < current[name] + free)
+        shares[max(with_room, key=priority)] += 1
+    return dict(+shares)
+
+
+def check_plan(api: Client, request: Json, expected: dict[str, int], flavor: str) -> None:
+    plan = api.expect(200, "POST", "/placements", request).json()
+    require_equal("replicas left over", plan["unplaced"], 0)
+    shares = {it["region"]: it["replicas"] for it in plan["allocations"]}
+    require_equal("the shares", shares, expected)
+    for it in plan["allocations"]:
+        require_equal("the flavor", it["flavor"].rpartition(".")[0], f"{it['region']}.{flavor}")
+        require_equal("capacityKnown", it["capacityKnown"], request["needs"] == KNOWN)
+
+
+def wait_for_capacity(daemon: Daemon, region: str) -> None:
+    api = daemon.client(region)
+    wait_until(f"the capacity of {region}", lambda: "message" not in api.get("/capacity").json())
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    # The weights of either count add up to a divisor of MANY.
+    count, rounds, requests = bench.pick((100, 10, 500), quick=(20, 2, 100))
+    furnish = partial(record_host(bench.lab).add_hosts, totals=HOST, idle=IDLE_HOSTS, full=1)
+    with bench.replay() as server:
+        sizes = {"regions": count, "flavors": FLAVORS, "images": IMAGES}
+        regions = add_regions(server, bench.recording, bench.p256, furnish=furnish, **sizes)
+        for region in regions.values():
+            region["spec"]["openstack"]["compute"]["pciAliases"] = ALIASES
+        with bench.daemon(regions.values(), "--refresh-interval", "1h") as daemon:
+            daemon.wait_until_serving(list(regions))
+            daemon.require_advertised(flavors=count * FLAVORS, images=count * IMAGES)
+            for name in regions:
+                wait_for_capacity(daemon, name)
+
+            api = Client(f"{daemon.url}/api/v1", bearer())
+            weights = dict(zip(regions, cycle((1, 2, 3, 4))))
+            full = full_request(weights)
+            few, many = (weighted_request(weights, replicas) for replicas in (FEW, MANY))
+            exact = {name: MANY * it // sum(weights.values()) for name, it in weights.items()}
+            check_plan(api, full, one_by_one(full, IDLE_HOSTS), "h100.x8")
+            check_plan(api, few, one_by_one(few, FEW), "a100.x4")
+            check_plan(api, many, exact, "a100.x4")
+
+            def times(request: Json) -> Callable[[], list[float]]:
+                return lambda: round_trips(api, "/placements", request, requests)
+
+            samples = alternate(rounds, times(full), times(few), times(many))
+
+    of_full, of_few, of_many = ([it for batch in own for it in batch] for own in samples)
+    work = f"A plan over {count} regions"
+    yield under(f"{work}: median", median(of_full), duration, 0.001)
+    yield noted(f"{work}: p99", quantiles(of_full, n=100)[-1], duration)
+    growth = f"{work}: {MANY:,} replicas against {FEW}"
+    yield compared(growth, median(of_many), median(of_few), duration, at_most(1.5))

@@ -344,14 +344,10 @@ tests:
 - name: A removal that waits, unlike a Peer that is switched off
   interval: 1m
   input_series:
-  - series: regiond_peer_state{job="regiond", peer="held", condition="peering", state="disconnecting"}
+  - series: regiond_peer_deleting{job="regiond", peer="held"}
     values: 1x90
-  - series: regiond_peer_state{job="regiond", peer="held", condition="authentication", state="pending"}
+  - series: regiond_peer_deleting{job="regiond", peer="unused"}
     values: 0x90
-  - series: regiond_peer_state{job="regiond", peer="unused", condition="peering", state="disconnecting"}
-    values: 1x90
-  - series: regiond_peer_state{job="regiond", peer="unused", condition="authentication", state="pending"}
-    values: 1x90
   alert_rule_test:
   - {eval_time: 50m, alertname: RegiondPeerRemovalStuck}
   - eval_time: 70m

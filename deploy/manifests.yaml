@@ -99,6 +99,21 @@ spec:
                       properties:
                         cpu:
                           description: The number of CPUs, or their count, family and architecture.
+                          properties:
+                            architecture:
+                              description: Their architecture, such as x86_64 or aarch64.
+                              nullable: true
+                              type: string
+                            count:
+                              description: The number of CPUs.
+                              format: uint32
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            family:
+                              description: Their product name.
+                              nullable: true
+                              type: string
                           x-kubernetes-preserve-unknown-fields: true
                         disk:
                           description: Its disk, such as 500G.
@@ -941,6 +956,11 @@ spec:
                       - Equal
                       - Exists
                       type: string
+                    tolerationSeconds:
+                      description: Has no effect. It lets a pod's tolerations be given as they are.
+                      format: int64
+                      nullable: true
+                      type: integer
                     value:
                       description: The taint's value.
                       type: string

@@ -30,6 +30,7 @@ mod peering;
 // Contracts
 mod api;
 mod background;
+mod backoff;
 mod bounded;
 mod crd;
 mod ports;

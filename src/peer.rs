@@ -79,7 +79,6 @@ impl Line for Connection {
 
 impl Connection {
     async fn exchange(&self, call: SiteCall) -> Result<SiteReply, ReadError> {
-        let _room = self.room.acquire_many(call.limit_mib).await;
         let mut url = self.endpoint.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(&call.path);
@@ -92,6 +91,10 @@ impl Connection {
             call.headers.into_iter().fold(request, |all, (name, value)| all.header(name, value));
         let mut response = call.body.iter().fold(request, |it, body| it.json(body)).send().await?;
 
+        // Only now, so that calls which wait for the site keep no other from being read.
+        let announced =
+            response.content_length().and_then(|it| it.div_ceil(1 << 20).try_into().ok());
+        let _room = self.room.acquire_many(announced.unwrap_or(u32::MAX).min(call.limit_mib)).await;
         let body = bounded::body(&mut response, (call.limit_mib as usize) << 20).await?;
         let failure = (!response.status().is_success())
             .then(|| serde_json::from_slice::<Failure>(&body).ok());

@@ -154,7 +154,8 @@ pub fn describe(
 impl Identity {
     /// A record as callers see it, without any credential.
     pub fn new(record: identity::Identity, has_region: bool) -> Self {
-        let (status, message) = describe(&record, has_region);
+        let ((status, message), owner) =
+            (describe(&record, has_region), record.owner_name().to_owned());
         Self {
             metadata: Metadata {
                 provisioning_status: Some(status),
@@ -163,7 +164,7 @@ impl Identity {
             spec: IdentitySpec {
                 r#type: Provider::OpenStack,
                 region_id: record.region,
-                owner: record.owner,
+                owner,
                 peer: record.peer,
                 tags: record.tags,
                 quotas: record.quotas,

@@ -1,10 +1,11 @@
 //! Tokens that were vouched for a moment ago.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::RwLock;
 use tokio::time::Instant;
 
 use super::TokenHash;
@@ -19,7 +20,7 @@ pub struct Cache(RwLock<HashMap<TokenHash, (Instant, Arc<Principal>)>>);
 
 impl Cache {
     pub fn get(&self, key: &TokenHash) -> Option<Arc<Principal>> {
-        let entries = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let entries = self.0.read();
         entries.get(key).filter(|(until, _)| Instant::now() < *until).map(|(_, it)| it.clone())
     }
 
@@ -34,7 +35,7 @@ impl Cache {
             |ends: Timestamp| ends.duration_since(Timestamp::now()).try_into().unwrap_or_default();
         let until = Instant::now() + ends.map_or(LIFETIME, left).min(LIFETIME);
         let principal = Arc::new(principal);
-        let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.write();
         if entries.len() >= CAPACITY {
             entries.clear();
         }

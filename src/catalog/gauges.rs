@@ -28,11 +28,13 @@ impl Catalog {
                 health.add(&[id, ("state", state.into())], (state == region.health.state).into());
             }
             taints.add(&[id], region.meta.taints.len() as f64);
-            let Ok(capacity) = region.capacity() else { continue };
-            for room in &capacity.flavors {
-                room.free
-                    .iter()
-                    .for_each(|count| free.add(&[id, ("flavor", &room.id)], *count as f64));
+            let (Ok(snapshot), Ok(capacity)) = (region.snapshot(), region.capacity()) else {
+                continue;
+            };
+            for (flavor, room) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
+                if let Some(count) = room.free.filter(|_| room.id == flavor.id) {
+                    free.add(&[id, ("flavor", &flavor.id), ("name", &flavor.name)], count as f64);
+                }
             }
             if let Some(totals) = capacity.nodes {
                 nodes.add(&[id, ("ready", "true")], totals.ready as f64);

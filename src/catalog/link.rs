@@ -47,7 +47,8 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn of(rules: &Rules, credentials: Option<&Credentials>) -> Self {
+    /// A cluster whose Secret cannot be read is taken to be where it was `before`.
+    pub fn of(rules: &Rules, credentials: Option<&Credentials>, before: &Self) -> Self {
         let (place, route) = match (rules, credentials) {
             (Rules::OpenStack(settings), _) => {
                 let site = &settings.site;
@@ -56,7 +57,7 @@ impl Address {
             (_, Some(Credentials::Kubernetes(access))) => {
                 (access.server.to_string(), String::new())
             }
-            _ => Default::default(),
+            _ => (before.place.clone(), String::new()),
         };
         let secrets = credentials.map(Credentials::fingerprint).unwrap_or_default();
         Self { place, login: fingerprint([route, secrets]) }

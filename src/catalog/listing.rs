@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::domain::text::fingerprint;
@@ -47,7 +48,7 @@ impl Body {
         let recent = match &self.gzip {
             Gzip::Ready(bytes) => return bytes.clone(),
             Gzip::Afresh => return afresh(),
-            Gzip::Recent(recent) => || recent.lock().unwrap_or_else(PoisonError::into_inner),
+            Gzip::Recent(recent) => || recent.lock(),
         };
         if let Some((_, bytes)) = recent().iter().find(|(version, _)| *version == self.version) {
             return bytes.clone();
@@ -162,7 +163,7 @@ mod tests {
         let listing = Listing::new((0..100).collect(), |number| *number);
         let only = |wanted| listing.filtered(|number| *number == wanted).gzip();
         let all: Vec<Bytes> = (0..100).map(only).collect();
-        assert_eq!(listing.recent.lock().unwrap().len(), KEPT_FILTERS);
+        assert_eq!(listing.recent.lock().len(), KEPT_FILTERS);
         assert_eq!(only(99).as_ptr(), all[99].as_ptr());
         assert!(only(0) == all[0] && only(0) != all[99]);
     }

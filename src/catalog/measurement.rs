@@ -8,38 +8,34 @@ use jiff::Timestamp;
 use super::Snapshot;
 use super::packed::Packed;
 use crate::domain::capacity::{Capacity, FlavorRoom};
-use crate::domain::identity::later;
 use crate::domain::region::{RawInventory, Settings};
-use crate::domain::stock::{self, Provider};
-use crate::domain::units::whole_seconds;
-use crate::ports::CloudError;
+use crate::domain::stock::{self, ResourceProvider};
+use crate::domain::units::{later, whole_seconds};
+use crate::ports::Measured;
 
-/// What Placement last said.
+/// What the cloud last said.
 #[derive(Clone)]
 pub struct Measurement {
     time: Timestamp,
-    providers: Option<Arc<[Provider]>>,
+    providers: Option<Arc<[ResourceProvider]>>,
     message: Option<String>,
+    zones: Option<Vec<String>>,
 }
 
 impl Measurement {
     pub fn pending() -> Self {
         let message = Some("it is still being measured".to_owned());
-        Self { time: Timestamp::now(), providers: None, message }
+        Self { time: Timestamp::now(), providers: None, message, zones: None }
     }
 
     /// A passing failure keeps the last counts, since unknown capacity would set no limit at all.
-    pub fn update(&mut self, outcome: Result<Vec<Provider>, CloudError>, max_stale: Duration) {
-        let time = Timestamp::now();
-        let is_usable = self.providers.is_some() && time < later(self.time, max_stale);
-        match outcome {
-            Ok(providers) => {
-                *self = Self { time, providers: Some(providers.into()), message: None }
-            }
-            Err(error) if is_usable && !error.is_refusal() => {
-                self.message = Some(error.to_string())
-            }
-            Err(error) => *self = Self { time, providers: None, message: Some(error.to_string()) },
+    pub fn update(&mut self, Measured { zones, providers }: Measured, max_stale: Duration) {
+        let now = Timestamp::now();
+        let is_passing = providers.as_ref().is_err_and(|error| !error.is_refusal());
+        self.message = providers.as_ref().err().map(ToString::to_string);
+        self.zones = zones.or(self.zones.take());
+        if !is_passing || self.providers.is_none() || later(self.time, max_stale) <= now {
+            (self.time, self.providers) = (now, providers.ok().map(Arc::from));
         }
     }
 
@@ -65,7 +61,7 @@ impl Measurement {
         Capacity {
             observed_time: whole_seconds(self.time),
             message: self.message.clone(),
-            zones: snapshot.zones.clone(),
+            zones: self.zones.clone(),
             flavors,
             ..Capacity::default()
         }

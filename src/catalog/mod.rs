@@ -3,7 +3,6 @@
 //! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
 //! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
 
-mod backoff;
 mod builder;
 mod explain;
 mod gauges;
@@ -23,7 +22,6 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
-pub use self::backoff::Backoff;
 pub use self::link::Connectors;
 pub use self::listing::{Body, Listing};
 use self::pacer::Pacer;

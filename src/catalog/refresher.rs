@@ -4,6 +4,7 @@
 //! down or a fetch hangs: a withdrawn key cannot outlive an outage.
 
 use std::future::pending;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,23 +14,25 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, info, warn};
 
 use super::builder::Builder;
 use super::link::{Address, Link, Reading};
 use super::measurement::Measurement;
-use super::{Backoff, Region, Shared};
-use crate::domain::health::{Monitor, State};
+use super::{Region, Shared};
+use crate::backoff::Backoff;
+use crate::domain::health::Monitor;
 use crate::domain::region::{Credentials, Declaration, Rules};
-use crate::domain::stock::Provider;
-use crate::ports::CloudError;
+use crate::ports::{CloudError, Measured};
 use crate::roster::Slot;
 use crate::telemetry::traces::TRACE;
 
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
 const CAPACITY_GRACE: Duration = Duration::from_secs(1);
 
-type Pending<T> = BoxFuture<'static, Result<T, CloudError>>;
+type Read = Result<Reading, CloudError>;
+type Pending<T> = BoxFuture<'static, T>;
 
 pub struct Refresher {
     /// The next state to publish.
@@ -81,31 +84,31 @@ impl Refresher {
                 }
                 reading = &mut read => {
                     let is_first = matches!(reading, Ok(Reading::Cloud(_))) && self.builder.measurement.is_none();
-                    if is_first && let Ok(providers) = timeout(CAPACITY_GRACE, &mut measure).await {
-                        measure = self.absorb_providers(providers).await;
+                    if is_first && let Ok(measured) = timeout(CAPACITY_GRACE, &mut measure).await {
+                        measure = self.absorb_measured(measured).await;
                     }
                     read = self.absorb(reading).await;
                 }
-                providers = &mut measure => measure = self.absorb_providers(providers).await,
+                measured = &mut measure => measure = self.absorb_measured(measured).await,
             }
             self.region.health = self.monitor.health.clone();
             self.slot.store(Arc::new(self.region.clone()));
         }
     }
 
-    fn read_after(&self, delay: Duration) -> Pending<Reading> {
+    fn read_after(&self, delay: Duration) -> Pending<Read> {
         let Some(link) = self.region.link.clone() else { return pending().boxed() };
         let (id, shared) = (self.region.meta.id.clone(), self.shared.clone());
-        async move { link.read(delay, &shared.pacer, &id).await }.boxed()
+        spawn(async move { link.read(delay, &shared.pacer, &id).await })
     }
 
-    fn measure_after(&self, delay: Duration) -> Pending<Vec<Provider>> {
+    fn measure_after(&self, delay: Duration) -> Pending<Measured> {
         let Some(Link::Cloud(cloud)) = self.region.link.clone() else { return pending().boxed() };
         let region = self.region.meta.id.clone();
-        Box::pin(async move {
+        spawn(async move {
             sleep(delay).await;
             let trace = tracing::info_span!(target: TRACE, parent: None, "measure", region);
-            cloud.inventory.providers().instrument(trace).await
+            cloud.inventory.measure().instrument(trace).await
         })
     }
 
@@ -156,7 +159,7 @@ impl Refresher {
         rules: &Rules,
         credentials: Result<Credentials, String>,
     ) -> Result<(), String> {
-        let address = Address::of(rules, credentials.as_ref().ok());
+        let address = Address::of(rules, credentials.as_ref().ok(), &self.address);
         if self.region.link.is_some() && address == self.address {
             return Ok(());
         }
@@ -171,9 +174,9 @@ impl Refresher {
     }
 
     /// Takes in a reading, and returns the next.
-    async fn absorb(&mut self, reading: Result<Reading, CloudError>) -> Pending<Reading> {
-        let state = reading.as_ref().map_or_else(CloudError::health, |_| State::Ready);
-        let error = reading.as_ref().err().map(CloudError::to_string);
+    async fn absorb(&mut self, reading: Read) -> Pending<Read> {
+        let fault = reading.as_ref().err().map(|error| (error.health(), error.to_string()));
+        let error = fault.clone().map(|(_, message)| message);
         match &error {
             Some(error) if self.region.refresh_error.as_ref() != Some(error) => {
                 warn!(error, "refresh failed")
@@ -193,22 +196,31 @@ impl Refresher {
         }
         let (timing, now) = (self.shared.timing, Timestamp::now());
         let delay = self.backoff.next(error.is_none(), timing.refresh_interval);
-        self.monitor.note(state, error.clone(), now, timing.health_threshold);
+        self.monitor.note(fault, now, timing.health_threshold);
         self.region.refresh_error = error;
         self.read_after(self.monitor.due_in(now).map_or(delay, |due| due.min(delay)))
     }
 
-    /// Takes in what Placement said, and returns the next measurement.
-    async fn absorb_providers(
-        &mut self,
-        providers: Result<Vec<Provider>, CloudError>,
-    ) -> Pending<Vec<Provider>> {
+    /// Takes in a measurement, and returns the next.
+    async fn absorb_measured(&mut self, measured: Measured) -> Pending<Measured> {
         let timing = self.shared.timing;
-        let is_settled = providers.as_ref().err().is_none_or(CloudError::is_refusal);
+        let is_settled = measured.providers.as_ref().err().is_none_or(CloudError::is_refusal);
         let measurement = self.builder.measurement.get_or_insert_with(Measurement::pending);
-        measurement.update(providers, timing.max_stale);
+        measurement.update(measured, timing.max_stale);
         self.builder.recount(&mut self.region).await;
         let delay = self.measure_backoff.next(is_settled, timing.refresh_interval);
         self.measure_after(delay)
     }
+}
+
+/// Lets calls go on while the refresher computes, so that they hold no turn for longer than they need.
+fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Pending<T> {
+    let task = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
+    Box::pin(async {
+        match task.await.map_err(|error| error.try_into_panic()) {
+            Ok(outcome) => outcome,
+            Err(Ok(panic)) => resume_unwind(panic),
+            Err(Err(_shutting_down)) => pending().await,
+        }
+    })
 }

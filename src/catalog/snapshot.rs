@@ -26,7 +26,6 @@ pub struct Snapshot {
     pub exclusions: Listing<Exclusion>,
     /// The images that a plan chooses from.
     pub newest_images: Vec<Newest>,
-    pub zones: Option<Vec<String>>,
     pub warnings: Vec<String>,
 }
 
@@ -58,8 +57,7 @@ impl Snapshot {
         }
 
         let networks = settings.networks.select(&inventory.networks);
-        let zones = inventory.zones.clone();
-        Self { zones, warnings, ..Self::of(flavors, images, networks, exclusions) }
+        Self { warnings, ..Self::of(flavors, images, networks, exclusions) }
     }
 
     /// Lists what has been judged already. Only the networks need be in order.
@@ -86,7 +84,6 @@ impl Snapshot {
             images,
             networks: Listing::new(networks, |network| wire::ExternalNetwork::from(network)),
             exclusions: Listing::new(exclusions, Exclusion::clone),
-            zones: None,
             warnings: Vec::new(),
         }
     }

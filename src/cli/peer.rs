@@ -16,6 +16,7 @@ use super::{Outcome, files};
 use crate::api::peer::{self as wire, Hub, Installation, PeerState};
 use crate::config::parse_name;
 use crate::crd::{self, API_VERSION};
+use crate::domain::text::is_loopback;
 
 #[derive(Debug, clap::Args)]
 pub struct Peer {
@@ -55,6 +56,10 @@ struct Invite {
     /// The daemon's token file, to add the token to [default: the line to add is printed]
     #[arg(long, env = "REGIOND_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
+
+    /// Add a token for a hub that has one already
+    #[arg(long, requires = "token_file")]
+    rotate: bool,
 }
 
 impl Peer {
@@ -71,7 +76,12 @@ impl Invite {
         let endpoint =
             crd::peer_endpoint(self.endpoint.as_deref().unwrap_or(connection.url.as_str()));
         let endpoint = endpoint.map_err(|error| anyhow!("--endpoint {error}"))?;
-        let name = match self.name {
+        if endpoint.host_str().is_some_and(is_loopback) {
+            say(
+                "Only a hub on this machine can reach that address; for any other, give --endpoint.",
+            );
+        }
+        let name = match self.name.clone() {
             Some(name) => name,
             None => {
                 let installation =
@@ -89,7 +99,7 @@ impl Invite {
         let line = format!("{token},{0},{0},regiond:peer", self.hub);
         match &self.token_file {
             Some(path) => {
-                append(path, &line)
+                self.append(path, &line)
                     .with_context(|| format!("{} cannot be added to", path.display()))?;
                 say(format!("Added a token for {} to {}.", self.hub, path.display()));
             }
@@ -108,16 +118,29 @@ impl Invite {
             documents
         })
     }
-}
 
-/// In place, so that the file keeps its owner and its mode.
-fn append(path: &Path, line: &str) -> anyhow::Result<()> {
-    let mut file = OpenOptions::new().create(true).append(true).mode(files::PRIVATE).open(path)?;
-    let earlier = std::fs::read(path)?;
-    ensure!(!earlier.contains(&0), "it is not UTF-8; save it as UTF-8");
-    let gap = if earlier.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
-    file.write_all(format!("{gap}{line}\n").as_bytes())?;
-    Ok(file.sync_all()?)
+    /// In place, so that the file keeps its owner and its mode.
+    fn append(&self, path: &Path, line: &str) -> anyhow::Result<()> {
+        let mut file =
+            OpenOptions::new().create(true).append(true).mode(files::PRIVATE).open(path)?;
+        let earlier = std::fs::read_to_string(path).ok().filter(|text| !text.contains('\0'));
+        let earlier = earlier.context("it is not UTF-8; save it as UTF-8")?;
+        let mut users = earlier
+            .lines()
+            .filter(|it| !it.trim().starts_with('#'))
+            .filter_map(|it| it.split(',').nth(1));
+        if users.any(|user| user.trim().trim_matches('"') == self.hub) {
+            ensure!(
+                self.rotate,
+                "it has a token for {}, and hubs of one name share their identities; choose another name, or give --rotate",
+                self.hub
+            );
+            say("Once the hub has the new token, remove the earlier one's line.");
+        }
+        let gap = if earlier.is_empty() || earlier.ends_with('\n') { "" } else { "\n" };
+        file.write_all(format!("{gap}{line}\n").as_bytes())?;
+        Ok(file.sync_all()?)
+    }
 }
 
 /// That a peering is denied or in error counts as a finding.

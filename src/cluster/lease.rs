@@ -16,7 +16,8 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
 use super::{call, gone_is_fine};
-use crate::domain::identity::{KEY_LIFETIME, later};
+use crate::domain::identity::KEY_LIFETIME;
+use crate::domain::units::later;
 use crate::ports::{Lock, StoreError};
 
 const DURATION: Duration = Duration::from_secs(12);

@@ -57,6 +57,12 @@ impl<T> Mirror<T> {
         self.state.subscribe()
     }
 
+    /// Waits until the first list has come, or has failed.
+    pub async fn first_try(&self) {
+        let _ =
+            self.changes().wait_for(|state| state.objects.is_some() || state.error.is_some()).await;
+    }
+
     /// Whether the last list or watch failed, with nothing heard since.
     pub fn is_behind(&self) -> bool {
         self.state.borrow().error.is_some()

@@ -6,9 +6,12 @@ use serde_json::{Value, json};
 use super::{Cluster, call, set_finalizer};
 use crate::api::peer::PeerState;
 use crate::crd::peer::PeerStatus;
-use crate::crd::{PEER_FINALIZER, peer_conditions};
+use crate::crd::{SEAT_ANNOTATION, peer_conditions};
 use crate::peering::{Peer, Peers};
 use crate::ports::StoreError;
+
+/// Holds a Peer that was once established, until it has no identities.
+const FINALIZER: &str = "region.unikorn-cloud.org/peering";
 
 impl Cluster {
     pub(super) async fn report_each_peer(&self, peers: &Peers) -> Vec<(String, StoreError)> {
@@ -25,8 +28,23 @@ impl Cluster {
         if declaration.generation != metadata["generation"].as_i64() {
             return Ok(());
         }
-        if set_finalizer(self.peers.api(), object, PEER_FINALIZER, peer.needs_holding()).await? {
+        let (api, options, seat) = (self.peers.api(), PatchParams::default(), peer.to_hold());
+        // This replica may not yet have heard of a seat that an earlier leader wrote.
+        let written = metadata["annotations"][SEAT_ANNOTATION].as_str();
+        if written.and_then(|it| serde_json::from_str(it).ok()) != declaration.held {
             return Ok(());
+        }
+        if set_finalizer(api, object, FINALIZER, seat.is_some()).await? {
+            return Ok(());
+        }
+        let version = &metadata["resourceVersion"];
+        if seat != declaration.held.as_ref() {
+            let annotations = json!({SEAT_ANNOTATION: seat.map(|seat| json!(seat).to_string())});
+            let patch =
+                json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
+            return call(api.patch(&declaration.name, &options, &Patch::Merge(patch)))
+                .await
+                .map(drop);
         }
         let before: PeerStatus =
             serde_json::from_value(object["status"].clone()).unwrap_or_default();
@@ -50,14 +68,7 @@ impl Cluster {
         if is_starting || after == before {
             return Ok(());
         }
-        let patch =
-            json!({"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": after});
-        call(self.peers.api().patch_status(
-            &declaration.name,
-            &PatchParams::default(),
-            &Patch::Merge(patch),
-        ))
-        .await
-        .map(drop)
+        let patch = json!({"metadata": {"resourceVersion": version}, "status": after});
+        call(api.patch_status(&declaration.name, &options, &Patch::Merge(patch))).await.map(drop)
     }
 }

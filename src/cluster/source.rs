@@ -21,11 +21,13 @@ const SETTLE: Duration = Duration::from_millis(100);
 impl Cluster {
     /// Sends the Regions once they are known, and after each change, until nobody listens.
     pub async fn declare_regions(&self, to_catalog: mpsc::Sender<Vec<Declaration>>) {
+        // A replica that served before it knew the Peers would say that their regions do not exist.
+        self.peers.first_try().await;
         let declare = |object: &Value| declare(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));
         self.declare_all(&self.regions, declare, to_catalog).await;
     }
 
-    /// The same for the Peers. Nothing else waits for them, so their definition need not exist.
+    /// The same for the Peers. Their definition need not be installed.
     pub async fn declare_peers(&self, to_peers: mpsc::Sender<Vec<PeerDeclaration>>) {
         let declare =
             |object: &Value| declare_peer(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));

@@ -36,13 +36,13 @@ pub fn check(spec: &Kubernetes) -> Result<ClusterSettings, String> {
 
 fn flavor(class: &NodeClass) -> Result<Flavor, String> {
     let cpu = match &class.cpu {
-        Cpu::Count(count) => CpuMetadata { count: Some(*count), ..CpuMetadata::default() },
+        Cpu::Count(count) => CpuMetadata { count: count.0.parse().ok(), ..CpuMetadata::default() },
         Cpu::Details(details) => details.clone(),
     };
     Ok(Flavor {
         id: class.id.clone(),
         name: class.name.clone().unwrap_or_else(|| class.id.clone()),
-        cpus: cpu.count.ok_or("cpu needs a count")?,
+        cpus: cpu.count.ok_or("cpu needs a whole number as its count")?,
         memory_mib: memory("memory", Some(&class.memory))?.unwrap_or(0) / MIB,
         disk_gb: memory("disk", class.disk.as_ref())?.unwrap_or(0) / 1_000_000_000,
         gpus: class.gpu.as_ref().map(gpus).transpose()?.filter(|gpus| gpus.count > 0),

@@ -15,8 +15,8 @@ use crate::domain::peer::{PeerDeclaration, PeerSettings, Route};
 use crate::domain::text::{fingerprint, is_loopback, is_plain_name};
 use crate::domain::units::parse_duration;
 
-/// Holds a Peer that was once established, until the site says that it has no identities.
-pub const PEER_FINALIZER: &str = "region.unikorn-cloud.org/peering";
+/// Holds a Peer's [`Seat`](crate::domain::peer::Seat) as JSON, from when it is established.
+pub const SEAT_ANNOTATION: &str = "region.unikorn-cloud.org/seat";
 
 const USUAL_TTL: Duration = Duration::from_mins(5);
 const SHORTEST_TTL: Duration = Duration::from_secs(1);
@@ -35,9 +35,9 @@ pub fn declare_peer(
             .map_err(|it| format!("metadata.name {it}"))
             .and_then(|()| settings(manifest)),
         created: Timestamp::deserialize(&metadata["creationTimestamp"]).unwrap_or(first_seen),
-        is_held: metadata["finalizers"]
-            .as_array()
-            .is_some_and(|it| it.contains(&PEER_FINALIZER.into())),
+        held: metadata["annotations"][SEAT_ANNOTATION]
+            .as_str()
+            .and_then(|it| serde_json::from_str(it).ok()),
         is_deleting: metadata["deletionTimestamp"].is_string(),
         is_forced: raw["forceDeletion"] == true,
         generation: metadata["generation"].as_i64(),

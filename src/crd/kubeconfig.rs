@@ -80,8 +80,9 @@ fn from_kubeconfig(text: &str, endpoint: Option<&str>) -> Result<ClusterAccess, 
         return Err("it impersonates another user; give that user's own token".to_owned());
     }
     let token = text(user, "token").map(SecretString::from);
+    let unwrapped = |name| text(user, name).map(|it| it.split_whitespace().collect::<String>());
     let client =
-        text(user, "client-certificate-data").zip(text(user, "client-key-data").map(Into::into));
+        unwrapped("client-certificate-data").zip(unwrapped("client-key-data").map(Into::into));
     if token.is_none() && client.is_none() {
         return Err("its user needs token, or client-certificate-data and client-key-data".into());
     }

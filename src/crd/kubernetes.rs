@@ -1,7 +1,7 @@
 //! The `kubernetes` section of a Region. Field comments are what `kubectl explain` prints.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use super::region::{CpuMetadata, GpuMetadata, SecretRef};
@@ -32,7 +32,7 @@ pub struct NodeClass {
     /// A name for people. Defaults to the ID.
     pub name: Option<String>,
     /// The number of CPUs, or their count, family and architecture.
-    #[schemars(schema_with = "any_value")]
+    #[schemars(schema_with = "number_or_details")]
     pub cpu: Cpu,
     /// Its memory, such as 1Ti.
     pub memory: Quantity,
@@ -45,7 +45,7 @@ pub struct NodeClass {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "write a number, or a section with count")]
 pub enum Cpu {
-    Count(u32),
+    Count(Quantity),
     Details(CpuMetadata),
 }
 
@@ -59,6 +59,8 @@ pub struct GradeStart {
 }
 
 /// Kubernetes has no schema for "a number or an object".
-fn any_value(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+fn number_or_details(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = CpuMetadata::json_schema(generator);
+    schema.remove("type");
+    schema
 }

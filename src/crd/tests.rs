@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::domain::access::Audience;
-use crate::domain::region::Declaration;
+use crate::domain::region::{Declaration, Rules};
 use crate::domain::signature::tests::signed;
 use crate::domain::units::GIB;
 
@@ -159,5 +159,18 @@ fn a_bad_secret_is_described_without_its_values() {
         secret[section]["password"] = password;
         let error = declared(&manifest(""), &secret).credentials.unwrap_err();
         assert!(error.contains(expected) && !error.contains("8675309"), "{error}");
+    }
+}
+
+#[test]
+fn a_node_class_takes_its_cpus_in_any_usual_form_and_a_slip_there_is_named() {
+    for (cpu, slips) in [(json!(96), 0), (json!("96"), 0), (json!({"count": 96, "famly": "x"}), 1)]
+    {
+        let nodes = json!([{"id": "a", "cpu": cpu, "memory": "1Ti"}]);
+        let section = json!({"kubeConfigSecret": {"name": "s"}, "nodes": nodes});
+        let spec = json!({"provider": "kubernetes", "kubernetes": section});
+        let declaration = declared(&json!({"metadata": {"name": "r"}, "spec": spec}), &secret());
+        let Ok(Rules::Kubernetes(settings)) = declaration.rules else { panic!("{cpu} is refused") };
+        assert_eq!((settings.declared[0].cpus, declaration.warnings.len()), (96, slips));
     }
 }

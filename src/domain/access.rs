@@ -78,6 +78,11 @@ impl Caller {
         self.via.as_ref().map(|via| via.hub.as_str())
     }
 
+    /// Its name in the records that it owns. A release that knows no hubs then gives them to nobody.
+    pub fn as_owner(&self) -> String {
+        self.hub().map_or_else(|| self.name.clone(), |hub| format!("peer:{hub}:{}", self.name))
+    }
+
     /// Whether the caller holds `role` or a higher one.
     pub fn holds(&self, role: Role) -> bool {
         self.role >= Some(role)
@@ -85,8 +90,8 @@ impl Caller {
 
     /// Whether the caller may see and change an identity. Names from different hubs are unrelated.
     pub fn manages(&self, identity: &Identity) -> bool {
-        let is_own =
-            self.name == identity.owner || self.via.as_ref().is_some_and(|via| via.manages_all);
+        let is_own = self.name == identity.owner_name()
+            || self.via.as_ref().is_some_and(|via| via.manages_all);
         self.holds(Role::Admin)
             || self.holds(Role::Provisioner) && is_own && self.hub() == identity.peer.as_deref()
     }

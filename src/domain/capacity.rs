@@ -47,7 +47,7 @@ pub struct FlavorRoom {
     /// The zones in which some are free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<String>>,
-    /// Why this flavor alone cannot be counted.
+    /// Why this flavor alone cannot be counted, or what its count leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }

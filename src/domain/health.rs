@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::identity::later;
 use super::taint::{Effect, Taint};
-use super::units::whole_seconds;
+use super::units::{later, whole_seconds};
 
 /// How a region answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -68,8 +67,10 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Takes in a probe. The first is published at once, as there is nothing yet to protect.
-    pub fn note(&mut self, state: State, message: Option<String>, now: Timestamp, hold: Duration) {
+    /// Takes in a probe, with its `fault` if it failed. The first is published at once, as there is
+    /// nothing yet to protect.
+    pub fn note(&mut self, fault: Option<(State, String)>, now: Timestamp, hold: Duration) {
+        let (state, message) = fault.map_or((State::Ready, None), |it| (it.0, Some(it.1)));
         let health = &mut self.health;
         health.last_probe_time = Some(whole_seconds(now));
         if state != health.state {
@@ -100,7 +101,11 @@ mod tests {
         let mut monitor = Monitor::default();
         let note = |(&state, tens): (&State, i64)| {
             let now = Timestamp::from_second(10 * tens).unwrap();
-            monitor.note(state, None, now, Duration::from_secs(20));
+            monitor.note(
+                (state != Ready).then(|| (state, String::new())),
+                now,
+                Duration::from_secs(20),
+            );
             assert_eq!(monitor.health.last_probe_time, Some(now));
             monitor.health.state
         };

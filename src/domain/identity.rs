@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::quota::Quotas;
 use super::text::fingerprint;
+use super::units::later;
 
 /// How long an `Idempotency-Key` names the identity that it created.
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
@@ -155,6 +156,12 @@ impl Identity {
         (self.created, &self.id)
     }
 
+    /// Its owner's name, at the hub if it came through one.
+    pub fn owner_name(&self) -> &str {
+        let at_hub = |hub| self.owner.strip_prefix("peer:")?.strip_prefix(hub)?.strip_prefix(':');
+        self.peer.as_deref().and_then(at_hub).unwrap_or(&self.owner)
+    }
+
     /// What is due at `now`, if anything.
     pub fn chore(&self, now: Timestamp, abandon_after: Duration) -> Option<Chore> {
         let abandoned = self.attempted.is_some_and(|since| later(since, abandon_after) <= now);
@@ -181,11 +188,6 @@ impl Identity {
     pub fn live_credentials(&self, now: Timestamp) -> impl Iterator<Item = &Credential> {
         self.credentials.iter().filter(move |it| it.expires.is_none_or(|expires| now < expires))
     }
-}
-
-/// `duration` after `time`, or the end of time.
-pub fn later(time: Timestamp, duration: Duration) -> Timestamp {
-    time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
 /// What marks a project or a user in the cloud as one identity's.

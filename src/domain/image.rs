@@ -130,6 +130,7 @@ impl Image {
         Profile {
             kubernetes: self.kubernetes.clone(),
             gpu_vendor: self.gpu_driver.as_ref().map(|driver| driver.vendor.clone()),
+            gpu_models: self.gpu_driver.iter().flat_map(|driver| driver.models.clone()).collect(),
             architecture: self.architecture.clone(),
             virtualization: self.virtualization.clone(),
             disk_gib: self.disk_gib,
@@ -143,6 +144,7 @@ impl Image {
 pub struct Profile {
     kubernetes: Option<String>,
     gpu_vendor: Option<String>,
+    gpu_models: Vec<String>,
     architecture: Option<String>,
     virtualization: Option<String>,
     disk_gib: u64,
@@ -150,12 +152,25 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Whether it boots, and has no driver for another vendor's GPUs. With none at all it suits
-    /// any, as a cluster can install one.
+    /// Whether it boots, and has no driver for other GPUs. With none at all it suits any, as a
+    /// cluster can install one.
     pub fn suits(&self, flavor: &Flavor) -> bool {
-        let vendor = flavor.gpus.as_ref().and_then(|gpus| gpus.hardware.vendor.as_ref());
-        let vendors = vendor.zip(self.gpu_vendor.as_ref());
-        self.boots_on(flavor) && vendors.is_none_or(|(card, driver)| card == driver)
+        let card = flavor.gpus.as_ref().map(|gpus| &gpus.hardware);
+        let vendors = card.and_then(|card| card.vendor.as_ref()).zip(self.gpu_vendor.as_ref());
+        // A variant or a slice, such as `A100-80GB`, takes the driver of its card.
+        let names = |whole: &str, part: &str| {
+            whole.split(['-', '_', ' ']).any(|it| it.eq_ignore_ascii_case(part))
+        };
+        let is_meant = |model: &String| {
+            self.gpu_models
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(model) || names(it, model) || names(model, it))
+        };
+        let model =
+            card.and_then(|card| card.model.as_ref()).filter(|_| !self.gpu_models.is_empty());
+        self.boots_on(flavor)
+            && vendors.is_none_or(|(ours, its)| ours == its)
+            && model.is_none_or(is_meant)
     }
 
     /// Whether nothing known of the two stands in the way of booting.

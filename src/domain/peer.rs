@@ -1,10 +1,12 @@
 //! Peering: what a site shares, and what a hub's Peer says once it has been checked.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::access::Audience;
@@ -27,8 +29,8 @@ pub struct PeerDeclaration {
     pub created: Timestamp,
     pub settings: Result<PeerSettings, String>,
     pub token: Result<SecretString, String>,
-    /// It was once established, so its removal waits for its identities.
-    pub is_held: bool,
+    /// Set once it has been established. Its removal then waits for its identities.
+    pub held: Option<Seat>,
     pub is_deleting: bool,
     /// Its removal waits for nothing.
     pub is_forced: bool,
@@ -36,6 +38,19 @@ pub struct PeerDeclaration {
     pub generation: Option<i64>,
     /// Changes whenever anything else here does.
     pub revision: String,
+}
+
+/// Where a Peer's identities are: the ID of an installation, and the hub's user name there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub installation: String,
+    pub user: String,
+}
+
+impl fmt::Display for Seat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the installation {} as {}", self.installation, self.user)
+    }
 }
 
 /// Everything that a valid Peer says.
@@ -66,7 +81,7 @@ impl PeerDeclaration {
 
     /// Of two Peers for one site, the lower stands.
     pub fn seniority(&self) -> impl Ord + '_ {
-        (!self.is_held, self.created, &self.name)
+        (self.held.is_none(), self.created, &self.name)
     }
 }
 

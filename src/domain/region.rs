@@ -174,8 +174,6 @@ pub struct RawInventory {
     pub flavors: Vec<RawFlavor>,
     pub images: Vec<RawImage>,
     pub networks: Vec<Network>,
-    /// `None` if Nova did not tell.
-    pub zones: Option<Vec<String>>,
     /// Records that could not be decoded.
     pub unreadable: Vec<Exclusion>,
 }

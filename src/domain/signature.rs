@@ -1,11 +1,11 @@
 //! Image signatures: ECDSA over SHA-256, on P-256, P-384 or P-521.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 
 use aws_lc_rs::signature::{ECDSA_P384_SHA256_ASN1, ECDSA_P521_SHA256_ASN1, ParsedPublicKey};
 use p256::ecdsa::signature::Verifier as _;
 use p256::pkcs8::{ObjectIdentifier, SubjectPublicKeyInfoRef};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::text::{decode_base64, digest, hex, unwrap_pem};
@@ -130,14 +130,14 @@ impl Verdicts {
             let question = digest([key.id.as_bytes(), message, signature.as_bytes()]);
             let earlier = self.earlier.get(&question).copied();
             let verdict = earlier.unwrap_or_else(|| key.verifies(message, signature));
-            self.current.lock().unwrap_or_else(PoisonError::into_inner).insert(question, verdict);
+            self.current.lock().insert(question, verdict);
             verdict
         })
     }
 
     /// Forgets what this pass did not ask about, and returns how many checks it had to make.
     pub fn end_pass(&mut self) -> u64 {
-        let current = std::mem::take(&mut self.current).into_inner().unwrap_or_default();
+        let current = std::mem::take(&mut self.current).into_inner();
         let checks = current.keys().filter(|it| !self.earlier.contains_key(*it)).count();
         self.earlier = current;
         checks as u64

@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 /// Keeps work away unless it is tolerated.
@@ -35,7 +36,7 @@ pub enum Effect {
 
 /// Lets work past the taints that it matches.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Toleration {
     /// The taint's key. Left out, with the operator Exists, it matches every key.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -46,8 +47,12 @@ pub struct Toleration {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub value: String,
     /// The taint's effect. By default, either.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "empty_is_none")]
+    #[schemars(with = "Option<Effect>")]
     pub effect: Option<Effect>,
+    /// Has no effect. It lets a pod's tolerations be given as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub toleration_seconds: Option<i64>,
 }
 
 /// How a toleration compares values.
@@ -59,6 +64,11 @@ pub enum Operator {
     #[default]
     Equal,
     Exists,
+}
+
+fn empty_is_none<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Effect>, D::Error> {
+    let name = Option::<String>::deserialize(from)?.filter(|name| !name.is_empty());
+    name.map(|name| Effect::deserialize(name.into_deserializer())).transpose()
 }
 
 /// The most taints on a region, and the most tolerations in a request.
@@ -116,9 +126,13 @@ impl FromStr for Toleration {
             None => (rest, Operator::Exists, ""),
         };
         match effect {
-            Ok(effect) if !key.is_empty() => {
-                Ok(Self { key: key.to_owned(), operator, value: value.to_owned(), effect })
-            }
+            Ok(effect) if !key.is_empty() => Ok(Self {
+                key: key.to_owned(),
+                operator,
+                value: value.to_owned(),
+                effect,
+                ..Self::default()
+            }),
             _ => Err("write it as KEY, KEY=VALUE or KEY=VALUE:NoSchedule"),
         }
     }

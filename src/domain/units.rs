@@ -33,6 +33,11 @@ pub fn round_up(amount: f64) -> u64 {
     (amount - 1e-6).ceil() as u64
 }
 
+/// `duration` after `time`, or the end of time.
+pub fn later(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
 /// A time as the API gives it. Many clients cannot read nine decimal places.
 pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)

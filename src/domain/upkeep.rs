@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::identity::{Identity, Phase, later};
+use super::identity::{Identity, Phase};
+use super::units::later;
 
 /// How often a credential is replaced, and for how long the old one then still works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

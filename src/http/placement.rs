@@ -16,7 +16,9 @@ use super::{App, Error};
 use crate::api::catalog::CapacityQuery;
 use crate::catalog::Body;
 use crate::domain::capacity::Capacity;
-use crate::domain::placement::{self, Plan, Request};
+use crate::domain::health::Health;
+use crate::domain::health::State::Unreachable;
+use crate::domain::placement::{self, Candidate, Plan, Request};
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new().routes(routes!(get_capacity)).routes(routes!(place))
@@ -57,6 +59,21 @@ async fn place(
 ) -> Result<Json<Plan>, Error> {
     let request = request.checked().map_err(Error::invalid)?;
     let regions = app.regions(&actor.caller);
-    let candidates: Vec<_> = regions.iter().map(|region| region.candidate()).collect();
+    let mut candidates: Vec<_> = regions.iter().map(|region| region.candidate()).collect();
+    // A site that cannot be heard has no regions here, but it may still run their replicas.
+    let health = Health { state: Unreachable, ..Health::default() };
+    for id in request.named_regions().into_iter().filter(|id| app.catalog.get(id).is_none()) {
+        if let Some(outage) =
+            app.peers.behind(&actor.caller, id).and_then(|(peer, _)| peer.outage())
+        {
+            candidates.push(Candidate {
+                id,
+                taints: &[],
+                health: &health,
+                supply: Err(outage.to_string()),
+            });
+        }
+    }
+    candidates.sort_by_key(|candidate| candidate.id);
     Ok(Json(placement::plan(&request, &candidates)))
 }

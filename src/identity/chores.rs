@@ -4,10 +4,11 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::job::note_failure;
 use super::{Actor, Change, Error, Identities, schedule};
@@ -45,7 +46,7 @@ impl Identities {
                 removed.insert(record.region.clone());
             }
         }
-        let mut reported = removed_regions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reported = removed_regions.lock();
         for region in removed.difference(&reported) {
             tracing::warn!(region, "a removed Region still has identities; their records are kept");
         }

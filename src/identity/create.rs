@@ -11,8 +11,9 @@ use super::job::{Job, note_failure};
 use super::{Actor, Change, Error, Identities, Order};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
-use crate::domain::identity::{Identity, Phase, later};
+use crate::domain::identity::{Identity, Phase};
 use crate::domain::taint::untolerated;
+use crate::domain::units::later;
 use crate::ports::{CloudRole, Issued};
 
 /// A key can name an identity that is on its way out; the next round then makes a new one.
@@ -131,7 +132,7 @@ impl Identities {
             name: order.name.clone().unwrap_or_else(|| id.clone()),
             id,
             region: region.meta.id.clone(),
-            owner: caller.name.clone(),
+            owner: caller.as_owner(),
             peer: who.1,
             created: now,
             expires: order.ttl.map(|ttl| later(now, ttl)),

@@ -11,7 +11,8 @@ use uuid::Uuid;
 
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
-use crate::domain::identity::{Credential, Identity, MAX_CREDENTIALS, Part, Phase, later};
+use crate::domain::identity::{Credential, Identity, MAX_CREDENTIALS, Part, Phase};
+use crate::domain::units::later;
 use crate::ports::{Found, Issued, Tenant};
 
 impl Identities {

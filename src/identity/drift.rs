@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -81,7 +81,7 @@ impl Identities {
             other_installations: other_installations.into_iter().collect(),
             removed_regions: removed_regions.into_iter().collect(),
         };
-        let mut audits = self.audits.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut audits = self.audits.lock();
         audits.retain(|id, _| self.catalog.get(id).is_some());
         audits.insert(region.meta.id.clone(), drift.clone());
         Ok(drift)

@@ -1,7 +1,6 @@
 //! The identities' state, as metrics.
 
 use std::collections::BTreeMap;
-use std::sync::PoisonError;
 
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
@@ -50,7 +49,7 @@ impl Identities {
     pub fn observe_audits(&self, gauges: &mut Gauges) {
         let orphans = gauges.family("orphans", "Projects or users of ours that have no record");
         let audited = gauges.family("audit_timestamp_seconds", "When the last audit finished");
-        let audits = self.audits.lock().unwrap_or_else(PoisonError::into_inner);
+        let audits = self.audits.lock();
         for (region, drift) in audits.iter().filter(|(id, _)| self.catalog.get(id).is_some()) {
             orphans.add(&[("region", region)], drift.orphans.len() as f64);
             audited.add(&[("region", region)], drift.observed_time.as_second() as f64);

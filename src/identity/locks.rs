@@ -1,7 +1,7 @@
 //! Locks by name, within this process. Waiters are served in order.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -11,7 +11,7 @@ use super::Error;
 pub const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
-pub struct Locks(std::sync::Mutex<HashMap<String, Weak<Mutex<()>>>>);
+pub struct Locks(parking_lot::Mutex<HashMap<String, Weak<Mutex<()>>>>);
 
 impl Locks {
     pub async fn acquire(&self, name: &str) -> Result<OwnedMutexGuard<()>, Error> {
@@ -20,7 +20,7 @@ impl Locks {
     }
 
     fn named(&self, name: &str) -> Arc<Mutex<()>> {
-        let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut locks = self.0.lock();
         locks.retain(|_, lock| lock.strong_count() > 0);
         locks.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
             let lock = Arc::default();

@@ -22,10 +22,11 @@ pub mod schedule;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 pub use self::audit::{Actor, Change, Verdict};

@@ -19,8 +19,6 @@ use crate::ports::CloudError;
 /// A watch that reaches it resumes in a new request.
 const LARGEST_REPLY: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer than a watch lasts, which may be silent throughout.
-const READ_TIMEOUT: Duration = Duration::from_mins(6);
 
 #[derive(Clone)]
 pub struct Client {
@@ -32,7 +30,8 @@ impl Client {
     pub fn new(access: &ClusterAccess) -> Result<Self, CloudError> {
         // The library's own message is left out, since it can quote a key or a proxy's password.
         let unusable = || {
-            let mend = "the cluster's token, certificates or URLs cannot be used; check its Secret";
+            let mend = "the cluster's Secret cannot be used: a token must be one word, and a client \
+                certificate must be X.509 version 3 and match its key";
             CloudError::Refused(mend.to_owned())
         };
         let mut config = kube::Config::new(access.server.as_str().parse().map_err(|_| unusable())?);
@@ -46,7 +45,9 @@ impl Client {
         });
         config.tls_server_name.clone_from(&access.tls_server_name);
         config.accept_invalid_certs = access.skip_tls_verify;
-        (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIMEOUT), Some(READ_TIMEOUT));
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // It would retry unseen for minutes, while the region looked ready.
+        config.default_retry = false;
         let (client_certificate_data, client_key_data) = access.client.clone().unzip();
         let token = access.token.clone();
         if token

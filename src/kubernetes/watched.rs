@@ -1,13 +1,17 @@
 //! One kind of object across a whole cluster, cut down and kept current by a watch.
+//!
+//! The library's own watcher is not used, as it pages and reconnects without any bound or pause.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::fmt::Debug;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Resource};
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -15,12 +19,20 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::client::Client;
 use super::objects::{Key, key};
+use crate::backoff::Backoff;
 use crate::ports::CloudError;
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
+const PAGE_SIZE: u32 = 500;
+const MAX_PAGES: usize = 2000;
+/// Watches are short, so that one whose connection has died is soon noticed.
+const WATCH_SECONDS: u32 = 60;
+/// For one page, or one event.
+const PATIENCE: Duration = Duration::from_secs(75);
+const WATCH_SPACING: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-const PAGE_TIMEOUT: Duration = Duration::from_mins(1);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
+/// The status of a watch that is too far behind to resume.
+const EXPIRED: u16 = 410;
 
 /// A kind of object, and the little that is kept of it.
 pub trait Reduce:
@@ -37,7 +49,7 @@ pub trait Reduce:
 
 pub struct State<T> {
     pub objects: HashMap<Key, T>,
-    /// Whether the objects are whole and current. `None` while they are being listed.
+    /// Whether the objects are whole and current. `None` until the first list ends.
     outcome: Option<Result<(), CloudError>>,
 }
 
@@ -50,7 +62,8 @@ impl<K: Reduce> Watched<K> {
     /// Watches until it is dropped, and tells `changes` of each change that matters.
     pub fn start(client: Client, changes: Arc<Notify>) -> Self {
         let (sender, state) = watch::channel(State { objects: HashMap::new(), outcome: None });
-        let follower = Follower::<K> { client, state: sender, changes };
+        let follower =
+            Follower::<K> { api: Api::all(client.kube.clone()), client, state: sender, changes };
         Self { state, _task: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
     }
 
@@ -66,7 +79,15 @@ impl<K: Reduce> Watched<K> {
     }
 }
 
+/// Why the objects can no longer be followed.
+enum Break {
+    Call(kube::Error),
+    Silence,
+    TooMany,
+}
+
 struct Follower<K: Reduce> {
+    api: Api<K>,
     client: Client,
     state: watch::Sender<State<K::Kept>>,
     changes: Arc<Notify>,
@@ -74,59 +95,96 @@ struct Follower<K: Reduce> {
 
 impl<K: Reduce> Follower<K> {
     async fn run(self) {
-        let mut delay = FIRST_RETRY;
+        let (mut backoff, kind) = (Backoff::default(), K::plural(&()));
         loop {
             let started = Instant::now();
-            let error = self.list_and_watch().await;
-            self.edit(|state| {
-                state.objects = HashMap::new();
-                state.outcome.replace(Err(error.clone())) != Some(Err(error))
-            });
-            delay = if started.elapsed() > LONGEST_RETRY { FIRST_RETRY } else { delay };
-            sleep(delay.mul_f64(0.5 + fastrand::f64())).await;
-            delay = LONGEST_RETRY.min(delay * 2);
+            let Err(cause) = self.follow().await;
+            let error = match &cause {
+                Break::Call(error) => self.client.explain(&kind, error),
+                Break::Silence => {
+                    CloudError::Unreachable(format!("the cluster stopped sending its {kind}"))
+                }
+                Break::TooMany => CloudError::Unavailable(format!(
+                    "the cluster lists over {} {kind}, or {MAX_PAGES} pages",
+                    K::MOST
+                )),
+            };
+            self.edit(|state| state.outcome.replace(Err(error.clone())) != Some(Err(error)));
+            let asked = match cause {
+                Break::Call(kube::Error::Api(status)) => {
+                    status.details.map(|it| it.retry_after_seconds)
+                }
+                _ => None,
+            };
+            if started.elapsed() > PATIENCE {
+                backoff = Backoff::default();
+            }
+            let asked = Duration::from_secs(asked.unwrap_or(0).into()).min(LONGEST_WAIT);
+            sleep(backoff.next(false, LONGEST_RETRY).max(asked)).await;
         }
     }
 
-    async fn list_and_watch(&self) -> CloudError {
-        let kind = K::plural(&());
-        let config = watcher::Config::default().fields(K::FIELDS);
-        let mut events = watcher(Api::<K>::all(self.client.kube.clone()), config).boxed();
-        // A new list is gathered aside, so that half of one is never read.
-        let mut listing: Option<HashMap<Key, K::Kept>> = None;
+    async fn follow(&self) -> Result<Infallible, Break> {
+        let mut version = self.list().await?;
         loop {
-            let patience = if listing.is_some() { PAGE_TIMEOUT } else { Duration::MAX };
-            let Ok(Some(event)) = timeout(patience, events.next()).await else {
-                return CloudError::Unavailable(format!("the cluster stopped listing its {kind}"));
-            };
-            match event {
-                Ok(Event::Init) => listing = Some(HashMap::new()),
-                Ok(Event::InitApply(object)) => {
-                    let key = key_of(&object);
-                    listing.get_or_insert_default().extend(object.reduce().map(|kept| (key, kept)));
+            let (ended, ()) = tokio::join!(self.watch(&mut version), sleep(WATCH_SPACING));
+            match ended {
+                Err(Break::Call(kube::Error::Api(status))) if status.code == EXPIRED => {
+                    version = self.list().await?
                 }
-                Ok(Event::InitDone) => self.edit(|state| {
-                    *state = State {
-                        objects: listing.take().unwrap_or_default(),
-                        outcome: Some(Ok(())),
-                    };
-                    true
-                }),
-                Ok(Event::Apply(object)) => self.set(key_of(&object), object.reduce()),
-                Ok(Event::Delete(object)) => self.set(key_of(&object), None),
-                // The watcher resumes a stream that broke, and lists again if it is too far behind.
-                Err(watcher::Error::WatchFailed(kube::Error::ReadEvents(_))) => {
-                    sleep(FIRST_RETRY).await
-                }
-                Err(watcher::Error::WatchError(status)) if status.code == 410 => {
-                    sleep(FIRST_RETRY).await
-                }
-                Err(error) => return self.explain(error),
-            }
-            if listing.as_ref().map_or(self.state.borrow().objects.len(), HashMap::len) > K::MOST {
-                return CloudError::Unavailable(format!("the cluster has over {} {kind}", K::MOST));
+                ended => ended?,
             }
         }
+    }
+
+    /// Returns the version to watch from. The list is gathered aside, so half of one is never read.
+    async fn list(&self) -> Result<String, Break> {
+        let (mut objects, mut params) =
+            (HashMap::new(), ListParams::default().fields(K::FIELDS).limit(PAGE_SIZE));
+        for _ in 0..MAX_PAGES {
+            let page = in_time(self.api.list(&params)).await?.map_err(Break::Call)?;
+            objects
+                .extend(page.items.into_iter().filter_map(|it| Some((key_of(&it), it.reduce()?))));
+            if objects.len() > K::MOST {
+                break;
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                self.edit(|state| {
+                    *state = State { objects, outcome: Some(Ok(())) };
+                    true
+                });
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+        Err(Break::TooMany)
+    }
+
+    /// Follows one watch to its end, and moves `version` along.
+    async fn watch(&self, version: &mut String) -> Result<(), Break> {
+        let params = WatchParams::default().fields(K::FIELDS).timeout(WATCH_SECONDS);
+        let mut events =
+            pin!(in_time(self.api.watch(&params, &version.clone())).await?.map_err(Break::Call)?);
+        while let Some(event) = in_time(events.next()).await? {
+            let (object, exists) = match event {
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => (object, true),
+                Ok(WatchEvent::Deleted(object)) => (object, false),
+                Ok(WatchEvent::Bookmark(mark)) => {
+                    *version = mark.metadata.resource_version;
+                    continue;
+                }
+                Ok(WatchEvent::Error(status)) => return Err(Break::Call(kube::Error::Api(status))),
+                // A stream that breaks can be resumed.
+                Err(kube::Error::ReadEvents(_)) => break,
+                Err(error) => return Err(Break::Call(error)),
+            };
+            *version = object.resource_version().unwrap_or_default();
+            self.set(key_of(&object), object.reduce().filter(|_| exists));
+            if self.state.borrow().objects.len() > K::MOST {
+                return Err(Break::TooMany);
+            }
+        }
+        Ok(())
     }
 
     fn set(&self, key: Key, kept: Option<K::Kept>) {
@@ -146,23 +204,16 @@ impl<K: Reduce> Follower<K> {
             self.changes.notify_one();
         }
     }
+}
 
-    fn explain(&self, error: watcher::Error) -> CloudError {
-        use watcher::Error::*;
-        let kind = K::plural(&());
-        match error {
-            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
-                self.client.explain(&kind, &error)
-            }
-            WatchError(status) => self.client.explain(&kind, &kube::Error::Api(status)),
-            NoResourceVersion => {
-                CloudError::Unavailable(format!("the cluster's {kind} cannot be watched"))
-            }
-        }
-    }
+async fn in_time<T>(work: impl Future<Output = T>) -> Result<T, Break> {
+    timeout(PATIENCE, work).await.map_err(|_| Break::Silence)
 }
 
 fn key_of(object: &impl Resource) -> Key {
-    let text = |name: &Option<String>| name.clone().unwrap_or_default();
-    key(&text(&object.meta().namespace), &text(&object.meta().name))
+    let metadata = object.meta();
+    key(
+        metadata.namespace.as_deref().unwrap_or_default(),
+        metadata.name.as_deref().unwrap_or_default(),
+    )
 }

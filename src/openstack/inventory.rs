@@ -16,8 +16,7 @@ use crate::domain::flavor::RawFlavor;
 use crate::domain::image::RawImage;
 use crate::domain::network::Network;
 use crate::domain::region::RawInventory;
-use crate::domain::stock::Provider;
-use crate::ports::{CloudError, Inventory};
+use crate::ports::{CloudError, Inventory, Measured};
 
 /// Glance's own fields that hold text. Every other text field is a property.
 const IMAGE_FIELDS: [&str; 16] = [
@@ -51,20 +50,21 @@ type Records<T> = Vec<Result<T, Exclusion>>;
 impl Inventory for Reader {
     async fn fetch(&self) -> Result<RawInventory, CloudError> {
         // Not `try_join`: a cancelled login would be repeated, and could count against the account.
-        let (flavors, images, networks, zones) =
-            tokio::join!(self.flavors(), self.images(), self.networks(), self.zones());
+        let (flavors, images, networks) =
+            tokio::join!(self.flavors(), self.images(), self.networks());
         let mut unreadable = Vec::new();
         Ok(RawInventory {
             flavors: sift(flavors?, &mut unreadable),
             images: sift(images?, &mut unreadable),
             networks: networks?,
-            zones,
             unreadable,
         })
     }
 
-    async fn providers(&self) -> Result<Vec<Provider>, CloudError> {
-        self.placement.providers(&self.session).await
+    async fn measure(&self) -> Measured {
+        let (zones, providers) =
+            tokio::join!(self.zones(), self.placement.providers(&self.session));
+        Measured { zones, providers }
     }
 }
 
@@ -73,7 +73,7 @@ impl Reader {
         Self { session, placement: Placement::default() }
     }
 
-    /// The listings do not depend on these, so a failure only leaves them unknown.
+    /// Nothing depends on these, so a failure only leaves them unknown.
     async fn zones(&self) -> Option<Vec<String>> {
         let call = Service::Nova.get(&["os-availability-zone"]);
         let zones: Vec<Value> = self.session.fetch(&call, "availabilityZoneInfo").await.ok()?;

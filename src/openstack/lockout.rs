@@ -5,7 +5,7 @@
 //! try, and editing a Region grants no other.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
@@ -42,11 +42,11 @@ impl Refusal {
 
 /// The guards of every password in use or on pause.
 #[derive(Default)]
-pub struct Guards(std::sync::Mutex<HashMap<String, Arc<Guard>>>);
+pub struct Guards(parking_lot::Mutex<HashMap<String, Arc<Guard>>>);
 
 impl Guards {
     pub fn of(&self, site: &Site, account: &Account) -> Arc<Guard> {
-        let mut guards = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut guards = self.0.lock();
         guards.retain(|_, guard| {
             Arc::strong_count(guard) > 1 || guard.try_lock().is_ok_and(|it| it.check().is_err())
         });

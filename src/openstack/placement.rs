@@ -4,14 +4,14 @@
 //! then. It does not change when a server is deleted, so usages are read every time.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, PoisonError};
 
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::call::{Call, Error, Service, Tolerate};
 use super::session::Session;
-use crate::domain::stock::{Provider, SHARING_TRAIT};
+use crate::domain::stock::{ResourceProvider, SHARING_TRAIT};
 use crate::ports::CloudError;
 
 /// Half of a cloud's calls, so that identities do not wait behind these.
@@ -20,7 +20,7 @@ const MAX_PROVIDERS: usize = 50_000;
 
 /// What was last read of each provider, with its generation.
 #[derive(Default)]
-pub struct Placement(Mutex<HashMap<String, (u64, Provider)>>);
+pub struct Placement(Mutex<HashMap<String, (u64, ResourceProvider)>>);
 
 #[derive(Deserialize)]
 struct Listed {
@@ -30,7 +30,7 @@ struct Listed {
 }
 
 impl Placement {
-    pub async fn providers(&self, session: &Session) -> Result<Vec<Provider>, CloudError> {
+    pub async fn providers(&self, session: &Session) -> Result<Vec<ResourceProvider>, CloudError> {
         let mend = "counting capacity needs the service role on the service account's project";
         let listed = list(session, &Service::Placement.get(&["resource_providers"])).await;
         let listed = listed.map_err(|error| error.advise(403, mend))?;
@@ -43,16 +43,20 @@ impl Placement {
         let reads =
             stream::iter(listed).map(|it| async { self.read(session, it).await.tolerate(404) });
         let read: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
-        let read: Vec<(u64, Provider)> = read.into_iter().flatten().collect();
+        let read: Vec<(u64, ResourceProvider)> = read.into_iter().flatten().collect();
         let known = read.iter().map(|it| (it.1.id.clone(), it.clone())).collect();
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = known;
+        *self.0.lock() = known;
         Ok(read.into_iter().map(|(_, provider)| provider).collect())
     }
 
-    async fn read(&self, session: &Session, listed: Listed) -> Result<(u64, Provider), Error> {
+    async fn read(
+        &self,
+        session: &Session,
+        listed: Listed,
+    ) -> Result<(u64, ResourceProvider), Error> {
         let Listed { uuid: id, generation, root_provider_uuid: root } = listed;
         let call = |part| Service::Placement.get(&["resource_providers", &id, part]);
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
+        let known = self.0.lock().get(&id).cloned();
         let (traits, inventories) = match known.filter(|it| it.0 == generation) {
             Some((_, known)) => (known.traits, known.inventories),
             None => (
@@ -67,7 +71,7 @@ impl Placement {
             }
             false => BTreeSet::new(),
         };
-        Ok((generation, Provider { id, root, traits, inventories, usages, serves }))
+        Ok((generation, ResourceProvider { id, root, traits, inventories, usages, serves }))
     }
 }
 

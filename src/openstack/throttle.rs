@@ -1,11 +1,11 @@
 //! Honouring `Retry-After`, for every call to the service that sent it.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
+use parking_lot::Mutex;
 use reqwest::header::RETRY_AFTER;
 use tokio::time::Instant;
 
@@ -22,14 +22,14 @@ impl Throttle {
     pub fn note(&self, service: Service, reply: &Reply) {
         let header = reply.headers.get(RETRY_AFTER).filter(|_| reply.is_transient());
         if let Some(pause) = header.and_then(|it| pause(it.to_str().ok()?, Timestamp::now())) {
-            let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut all = self.0.lock();
             let until = all.entry(service).or_insert_with(Instant::now);
             *until = (Instant::now() + pause).max(*until);
         }
     }
 
     pub fn remaining(&self, service: Service) -> Duration {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = self.0.lock();
         all.get(&service).map_or(Duration::ZERO, |until| *until - Instant::now())
     }
 }

@@ -1,10 +1,11 @@
 //! HTTP to one cloud, with bounds on time, size, retries and concurrency.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
@@ -50,7 +51,7 @@ pub struct Clients(Mutex<HashMap<String, Weak<Client>>>);
 
 impl Clients {
     fn trusting(&self, bundle: &str) -> reqwest::Result<Arc<Client>> {
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.0.lock();
         clients.retain(|_, client| client.strong_count() > 0);
         if let Some(client) = clients.get(bundle).and_then(Weak::upgrade) {
             return Ok(client);

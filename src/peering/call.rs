@@ -7,6 +7,7 @@ use reqwest::header::{HeaderName, RETRY_AFTER};
 use serde::de::DeserializeOwned;
 
 use crate::bounded::json_weight;
+use crate::domain::health::State;
 use crate::domain::text::excerpt_of;
 use crate::ports::{Line, LineError, SiteCall, SiteReply};
 
@@ -33,6 +34,11 @@ pub enum Error {
 impl Error {
     pub fn refused(status: u16, message: impl ToString) -> Self {
         Self::Refused { status, message: message.to_string(), wait: None }
+    }
+
+    /// What it says of the way to the site, as the outcome of a pull.
+    pub fn health(&self) -> State {
+        if matches!(self, Self::Silent(_)) { State::Unreachable } else { State::Unhealthy }
     }
 
     pub fn status(&self) -> Option<u16> {

@@ -14,6 +14,7 @@ impl Peers {
             gauges.family("peer_identities", "Identities that were made through a Peer");
         let renewed =
             gauges.family("peer_renewed_timestamp_seconds", "When the offer was last read");
+        let deleting = gauges.family("peer_deleting", "1 while a removed Peer is held");
         for peer in self.all() {
             let (name, status) = (("peer", peer.declaration.name.as_str()), &peer.status);
             for (condition, actual) in
@@ -26,6 +27,7 @@ impl Peers {
                     );
                 }
             }
+            deleting.add(&[name], peer.declaration.is_deleting.into());
             regions.add(&[name], status.regions.len() as f64);
             if let Some(counts) = &status.identities {
                 identities.add(&[name], counts.values().copied().map(f64::from).sum());

@@ -1,9 +1,10 @@
 //! The site's side: what it offers to each hub, and who has asked.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::api::peer::{Hub, Installation, Offer, OfferedRegion};
 use crate::catalog::{Catalog, Region};
@@ -60,9 +61,7 @@ impl Hubs {
         for name in self.store.overview().await?.iter().filter_map(|record| record.peer.clone()) {
             hubs.entry(name).or_default().identities += 1;
         }
-        for (name, (installation, time)) in
-            self.visits.lock().unwrap_or_else(PoisonError::into_inner).clone()
-        {
+        for (name, (installation, time)) in self.visits.lock().clone() {
             let hub = hubs.entry(name).or_default();
             (hub.installation, hub.last_seen_time) = (installation, Some(time));
         }
@@ -77,9 +76,14 @@ impl Hubs {
     }
 
     fn note_visit(&self, peer: &str, hub: Option<Installation>) {
-        let mut visits = self.visits.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut visits = self.visits.lock();
         if visits.len() >= MAX_VISITS {
             visits.clear();
+        }
+        let id =
+            |installation: &Option<Installation>| installation.as_ref().map(|it| it.id.clone());
+        if visits.get(peer).is_some_and(|(earlier, _)| id(earlier) != id(&hub)) {
+            tracing::warn!(hub = peer, "installations share one hub's name, and so its identities");
         }
         visits.insert(peer.to_owned(), (hub, whole_seconds(Timestamp::now())));
     }

@@ -4,6 +4,7 @@
 //! catalog, so they are listed like any other. Changes to identities are passed on as they come.
 //! The site keeps their records and their idempotency keys, so the hub has nothing to lose.
 
+mod bond;
 mod call;
 mod gauges;
 mod hubs;

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::call::{Error, LISTING_MIB};
-use crate::api::catalog as wire;
 use crate::api::peer::{Installation, OfferedRegion};
+use crate::api::{ProvisioningStatus, catalog as wire};
 use crate::background::compute;
 use crate::bounded::json_weight;
 use crate::catalog::Snapshot;
@@ -35,6 +35,8 @@ pub struct Offer {
     pub index: Kept<Index>,
     /// By the site's own ID. An error is one region's alone.
     pub contents: BTreeMap<String, Result<Contents, Error>>,
+    /// If not, another pull should come soon.
+    pub is_whole: bool,
 }
 
 pub struct Index {
@@ -82,16 +84,29 @@ impl Pull {
         let earlier = self.earlier.as_deref();
         let index = self.get(call, earlier.map(|it| &it.index), Index::check).await?;
 
-        let (mut contents, mut room) = (BTreeMap::new(), ROOM);
-        for (id, offered) in
-            index.value.regions.iter().filter(|it| self.wants_contents && it.1.version.is_some())
-        {
+        let (mut contents, mut room, mut is_whole) = (BTreeMap::new(), ROOM, true);
+        for (id, offered) in index.value.regions.iter().filter(|_| self.wants_contents) {
             let earlier = earlier.and_then(|it| it.contents.get(id)?.as_ref().ok());
-            let read = match self.contents(id, offered, earlier).await {
-                Err(error) if matches!(error, Error::Silent(_)) || error.status() == Some(401) => {
+            let read = match offered.version {
+                Some(_) => Some(self.contents(id, offered, earlier).await),
+                None => None,
+            };
+            is_whole &= matches!(read, Some(Ok(_)));
+            // A site that is starting or busy has withdrawn nothing.
+            let is_starting = offered.region.metadata.provisioning_status
+                == Some(ProvisioningStatus::Provisioning);
+            let read = match (read, earlier.cloned()) {
+                (Some(Err(error)), _)
+                    if matches!(error, Error::Silent(_)) || error.status() == Some(401) =>
+                {
                     return Err(error);
                 }
-                read => read,
+                (Some(Err(error)), Some(earlier)) if matches!(error.status(), Some(429 | 503)) => {
+                    Ok(earlier)
+                }
+                (Some(read), _) => read,
+                (None, Some(earlier)) if is_starting => Ok(earlier),
+                (None, _) => continue,
             };
             let within_room = |it: Contents| {
                 let left = room.checked_sub(it.snapshot.size + it.capacity.size);
@@ -102,7 +117,7 @@ impl Pull {
             };
             contents.insert(id.clone(), read.and_then(within_room));
         }
-        Ok(Offer { index, contents })
+        Ok(Offer { index, contents, is_whole })
     }
 
     async fn contents(

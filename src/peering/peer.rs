@@ -1,16 +1,17 @@
-//! One Peer, as its task last published it.
+//! One Peer, as its task last published it, and how its conditions are worded.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
-use tokio_util::task::TaskTracker;
 
 use super::Error;
+use super::bond::{Bond, Standing};
 use crate::api::Metadata;
 use crate::api::peer::{self as wire, PeerCondition, PeerState, PeerStatus};
 use crate::domain::access::Audience;
-use crate::domain::peer::PeerDeclaration;
+use crate::domain::peer::{PeerDeclaration, Seat};
+use crate::domain::text::enumerate;
 use crate::domain::units::whole_seconds;
 use crate::ports::Line;
 
@@ -19,53 +20,26 @@ use crate::ports::Line;
 pub struct Peer {
     pub declaration: PeerDeclaration,
     pub status: PeerStatus,
-    pub standing: Standing,
+    pub(super) bond: Bond,
     pub(super) line: Option<Arc<dyn Line>>,
     /// Asks for a pull soon.
     pub(super) nudge: Arc<Notify>,
-    /// The changes that are on their way to the site.
-    pub(super) changes: TaskTracker,
-}
-
-/// What a Peer's removal must wait for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    /// No offer has been read.
-    Unknown,
-    /// Identities can have been made through it.
-    Bound,
-    /// It is being removed, and the site has none left.
-    Empty,
-    /// It names this installation, or another Peer's site.
-    Refused,
 }
 
 impl Peer {
     pub(super) fn starting(declaration: PeerDeclaration) -> Self {
-        let mut status = PeerStatus::default();
+        let (mut status, mut bond) = (PeerStatus::default(), Bond::default());
         for condition in [&mut status.authentication, &mut status.peering] {
             condition.last_transition_time = whole_seconds(Timestamp::now());
-            condition.set(PeerState::Pending, "the site has not answered yet");
+            condition.set(PeerState::Pending, UNANSWERED);
         }
-        Self {
-            declaration,
-            status,
-            standing: Standing::Unknown,
-            line: None,
-            nudge: Arc::default(),
-            changes: TaskTracker::new(),
-        }
+        bond.seat.clone_from(&declaration.held);
+        Self { declaration, status, bond, line: None, nudge: Arc::default() }
     }
 
-    /// Whether its source must keep it, even once it is removed.
-    pub fn needs_holding(&self) -> bool {
-        let PeerDeclaration { is_held, is_deleting, is_forced, .. } = self.declaration;
-        match self.standing {
-            _ if is_deleting && is_forced => false,
-            Standing::Unknown => is_held,
-            Standing::Bound => true,
-            Standing::Empty | Standing::Refused => false,
-        }
+    /// The seat that its source must keep, even once it is removed.
+    pub fn to_hold(&self) -> Option<&Seat> {
+        self.bond.to_hold(&self.declaration)
     }
 
     /// Whether it is switched on, and not being removed.
@@ -80,12 +54,70 @@ impl Peer {
 
     /// Why its regions are missing, if that is because the site cannot be heard.
     pub fn outage(&self) -> Option<Error> {
-        let PeerCondition { state, reason, .. } = &self.status.peering;
-        let message = || format!("the peer {} is unavailable: {reason}", self.declaration.name);
-        matches!(state, PeerState::Pending | PeerState::Error)
-            .then(|| Error::refused(503, message()))
+        matches!(self.status.peering.state, PeerState::Pending | PeerState::Error)
+            .then(|| self.unusable(503))
+    }
+
+    /// The line, once an offer has shown that it leads to the Peer's own site. Any other server
+    /// might not keep one caller from another's identities, and its 404 would prove nothing.
+    pub(super) fn vetted_line(&self) -> Result<&dyn Line, Error> {
+        let is_refused = self.status.peering.state == PeerState::Denied;
+        let line = self.line.as_deref().filter(|_| self.bond.standing == Standing::Bound);
+        line.ok_or_else(|| self.unusable(if is_refused { 502 } else { 503 }))
+    }
+
+    fn unusable(&self, status: u16) -> Error {
+        let (name, reason) = (&self.declaration.name, &self.status.peering.reason);
+        Error::refused(status, format!("the peer {name} is unavailable: {reason}"))
+    }
+
+    /// Sets the condition `peering`. While the Peer is off or being removed, it says so instead.
+    pub(super) fn conclude(&mut self, state: PeerState, reason: impl ToString) {
+        let is_off = self.declaration.settings.as_ref().is_ok_and(|it| !it.is_enabled);
+        let (state, reason) = match (self.declaration.is_deleting, is_off) {
+            (true, _) => (PeerState::Disconnecting, self.awaited(state, &reason.to_string())),
+            (_, true) => (
+                PeerState::Disconnecting,
+                "it is switched off; its identities can still be managed".into(),
+            ),
+            _ => (state, reason.to_string()),
+        };
+        let peering = &mut self.status.peering;
+        if (peering.state, &peering.reason) != (state, &reason) {
+            match state {
+                PeerState::Denied | PeerState::Error => {
+                    tracing::warn!(%state, reason, "peering changed")
+                }
+                _ => tracing::info!(%state, reason, "peering changed"),
+            }
+        }
+        peering.set(state, reason);
+    }
+
+    /// What its removal waits for.
+    fn awaited(&self, state: PeerState, reason: &str) -> String {
+        let force = match self.declaration.generation {
+            Some(_) => "or set spec.forceDeletion to leave them there",
+            None => {
+                "or, to leave them there, put it back with spec.forceDeletion and remove it again"
+            }
+        };
+        let is_counted = self.bond.standing == Standing::Bound
+            && self.status.authentication.state == PeerState::Established
+            && state != PeerState::Error;
+        let left =
+            self.status.identities.iter().flatten().map(|(id, count)| format!("{count} in {id}"));
+        match left.collect::<Vec<_>>().as_slice() {
+            _ if self.bond.is_empty() => "no identity seems to remain".to_owned(),
+            left @ [_, ..] if is_counted => {
+                format!("identities remain: {}; delete them, {force}", enumerate(left))
+            }
+            _ => format!("identities may remain ({reason}); wait or mend that, {force}"),
+        }
     }
 }
+
+pub(super) const UNANSWERED: &str = "the site has not answered yet";
 
 impl PeerCondition {
     pub(super) fn set(&mut self, state: PeerState, reason: impl ToString) {

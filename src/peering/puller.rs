@@ -12,20 +12,22 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::bond::Standing;
 use super::offer::{Index, Offer, Pull};
-use super::peer::Standing;
+use super::peer::UNANSWERED;
 use super::{Error, Peer, Peers, regions};
-use crate::api::peer::PeerState::{self, Denied, Disconnecting, Established, Pending};
-use crate::catalog::Backoff;
-use crate::domain::health::{Monitor, State};
-use crate::domain::peer::{PeerDeclaration, Route, hub_id};
-use crate::domain::text::enumerate;
+use crate::api::peer::PeerState::{self, Denied, Established, Pending};
+use crate::backoff::Backoff;
+use crate::domain::health::Monitor;
+use crate::domain::peer::{PeerDeclaration, Route, Seat, hub_id};
 use crate::domain::units::whole_seconds;
 use crate::roster::Slot;
 
 /// Callers can ask for pulls, but for no more than one in this time.
 const SPACING: Duration = Duration::from_secs(1);
-const FORCE: &str = "or set spec.forceDeletion to leave them there";
+
+/// A pull's outcome, and the mark of the Peer's traffic from before it.
+type Pulled = (Result<Offer, Error>, Option<u64>);
 
 pub struct Puller {
     /// The next state to publish.
@@ -35,8 +37,6 @@ pub struct Puller {
     dialed: Option<(Route, SecretString)>,
     /// The last offer, and when it was renewed.
     offer: Option<(Arc<Offer>, Instant)>,
-    /// Whether the last pull found no identities, though the Peer was already being removed.
-    seemed_empty: bool,
     monitor: Monitor,
     backoff: Backoff,
     peers: Arc<Peers>,
@@ -45,16 +45,9 @@ pub struct Puller {
 impl Puller {
     pub fn new(declaration: &PeerDeclaration, peers: Arc<Peers>) -> Self {
         let peer = Peer::starting(declaration.clone());
-        Self {
-            slot: Arc::new(ArcSwap::from_pointee(peer.clone())),
-            peer,
-            dialed: None,
-            offer: None,
-            seemed_empty: false,
-            monitor: Monitor::default(),
-            backoff: Backoff::default(),
-            peers,
-        }
+        let slot = Arc::new(ArcSwap::from_pointee(peer.clone()));
+        let (monitor, backoff) = Default::default();
+        Self { peer, slot, dialed: None, offer: None, monitor, backoff, peers }
     }
 
     /// Where the Peer is published.
@@ -78,7 +71,10 @@ impl Puller {
                     let delay = self.absorb(pulled);
                     pull = self.pull_after(delay);
                 }
-                () = sleep_until(lapse.unwrap_or_else(Instant::now)), if lapse.is_some() => self.lapse(),
+                () = sleep_until(lapse.unwrap_or_else(Instant::now)), if lapse.is_some() => {
+                    self.offer = None;
+                    self.peer.conclude(PeerState::Error, "its offer has lapsed: it was not renewed within spec.ttl");
+                }
             }
             self.publish();
         }
@@ -88,56 +84,45 @@ impl Puller {
         self.peer.declaration.settings.as_ref().map_or(Duration::ZERO, |settings| settings.ttl)
     }
 
-    fn pull_after(&self, delay: Duration) -> BoxFuture<'static, Result<Offer, Error>> {
-        let is_wanted = self.peer.is_active() || self.peer.declaration.is_deleting;
-        let Some(line) = self.peer.line.clone().filter(|_| is_wanted) else {
-            return pending().boxed();
-        };
+    /// A Peer that is off is dialed only to vet the line to its identities.
+    fn pull_after(&self, delay: Duration) -> BoxFuture<'static, Pulled> {
+        let Peer { declaration, bond, line, nudge, .. } = self.peer.clone();
+        let needs_vetting = bond.seat.is_some() && bond.standing == Standing::Unknown;
+        let is_wanted = self.peer.is_active() || declaration.is_deleting || needs_vetting;
+        let Some(line) = line.filter(|_| is_wanted) else { return pending().boxed() };
         let pull = Pull {
             line,
             hub: self.peers.installation.clone(),
             earlier: self.offer.as_ref().map(|(offer, _)| offer.clone()),
             wants_contents: self.peer.is_active(),
         };
-        let nudge = self.peer.nudge.clone();
         Box::pin(async move {
             let _either =
                 timeout(delay, async { tokio::join!(sleep(SPACING), nudge.notified()) }).await;
-            pull.run().await
+            let mark = bond.traffic.mark();
+            (pull.run().await, mark)
         })
     }
 
     fn apply(&mut self, declaration: PeerDeclaration) {
-        let was_active = self.peer.is_active() && self.peer.line.is_some();
-        (self.peer.declaration, self.seemed_empty) = (declaration, false);
-        if self.peer.standing == Standing::Empty {
-            self.peer.standing = Standing::Bound;
+        let was_active = self.peer.is_active();
+        // In a cluster, the leader may have moved it.
+        if declaration.held.is_some() && declaration.held != self.peer.declaration.held {
+            self.peer.bond.seat.clone_from(&declaration.held);
         }
+        self.peer.declaration = declaration;
         let dialed = self.dial();
-        let (is_active, status) = (self.peer.is_active(), &mut self.peer.status);
-        match dialed {
-            Err(error) => {
-                (self.peer.line, self.offer) = (None, None);
-                status.authentication.set(PeerState::Error, &error);
-                self.conclude(PeerState::Error, error);
-            }
-            Ok(_) if self.peer.declaration.is_deleting => {
-                self.conclude(Pending, "the site has not answered yet")
-            }
-            Ok(_) if !is_active => {
-                self.offer = None;
-                status.authentication.set(Pending, "the site is not dialed while the Peer is off");
-                self.conclude(
-                    Disconnecting,
-                    "it is switched off; its identities can still be managed",
-                );
-            }
-            Ok(is_new) if is_new || !was_active => {
-                status.authentication.set(Pending, "the site has not answered yet");
-                self.conclude(Pending, "the site has not answered yet");
-            }
-            Ok(_) => {}
+        self.peer.line.take_if(|_| dialed.is_err());
+        self.offer.take_if(|_| dialed.is_err() || !self.peer.is_active());
+        let (state, reason) = match &dialed {
+            Ok(false) if was_active && self.peer.is_active() => return,
+            Ok(_) => (Pending, UNANSWERED),
+            Err(error) => (PeerState::Error, error.as_str()),
+        };
+        if dialed != Ok(false) {
+            self.peer.status.authentication.set(state, reason);
         }
+        self.peer.conclude(state, reason);
     }
 
     /// Opens the line, and returns whether it is a new one.
@@ -152,90 +137,81 @@ impl Puller {
         {
             return Ok(false);
         }
-        if self.dialed.as_ref().is_some_and(|(earlier, _)| earlier.endpoint != route.endpoint) {
-            (self.offer, self.peer.standing) = (None, Standing::Unknown);
-            (self.peer.status.installation, self.peer.status.identities) = (None, None);
-        }
+        self.peer.bond.standing = Standing::Unknown;
         self.peer.line = Some(self.peers.dialer.dial(&route, &token)?);
         (self.dialed, self.backoff) = (Some((route, token)), Backoff::default());
         Ok(true)
     }
 
     /// Takes in a pull, and returns how long to wait before the next.
-    fn absorb(&mut self, pulled: Result<Offer, Error>) -> Duration {
+    fn absorb(&mut self, (pulled, mark): Pulled) -> Duration {
         let (timing, now) = (self.peers.timing, Timestamp::now());
-        let health = match &pulled {
-            Ok(_) => State::Ready,
-            Err(Error::Silent(_)) => State::Unreachable,
-            Err(_) => State::Unhealthy,
-        };
         self.monitor.note(
-            health,
-            pulled.as_ref().err().map(Error::to_string),
+            pulled.as_ref().err().map(|it| (it.health(), it.to_string())),
             now,
             timing.health_threshold,
         );
-        let delay = self.backoff.next(pulled.is_ok(), timing.refresh_interval.min(self.ttl() / 3));
+        let is_whole = pulled.as_ref().is_ok_and(|offer| offer.is_whole);
+        let delay = self.backoff.next(is_whole, timing.refresh_interval.min(self.ttl() / 3));
         match pulled {
-            Ok(offer) => self.accept(offer),
+            Ok(offer) => self.accept(offer, mark),
             Err(error) => self.suffer(&error),
         }
-        let soon = self.monitor.due_in(now).into_iter().chain(self.seemed_empty.then_some(SPACING));
-        soon.fold(delay, Duration::min)
+        let confirmation = self.peer.bond.note_pull(&self.peer.declaration).then_some(SPACING);
+        self.monitor.due_in(now).into_iter().chain(confirmation).fold(delay, Duration::min)
     }
 
-    fn accept(&mut self, offer: Offer) {
+    fn accept(&mut self, offer: Offer, mark: Option<u64>) {
         let (index, name) = (offer.index.value.clone(), self.peer.declaration.name.clone());
         let Index { installation, user, regions, passed_over, identities } = &*index;
-        let status = &mut self.peer.status;
-        status.authentication.set(Established, format!("the site knows this hub as {user}"));
-        if status.installation.replace(installation.clone()).as_ref() != Some(installation) {
-            // Before looking for a rival, so that of two which start together, one sees the other.
-            self.slot.store(Arc::new(self.peer.clone()));
-            self.rivals().iter().for_each(|rival| rival.nudge.notify_one());
+        let seat = Seat { installation: installation.id.clone(), user: user.clone() };
+        self.peer
+            .status
+            .authentication
+            .set(Established, format!("the site knows this hub as {user}"));
+        if let Some((standing, objection)) = self.objection(&seat) {
+            (self.offer, self.peer.bond.standing) = (None, standing);
+            return self.peer.conclude(Denied, objection);
         }
-        if let Some(refusal) = self.refusal() {
-            (self.offer, self.peer.standing) = (None, Standing::Refused);
-            return self.conclude(Denied, refusal);
-        }
-
+        let is_new = self.peer.bond.standing != Standing::Bound;
+        self.peer.bond.bind(seat.clone(), identities.is_empty(), mark);
         self.offer = Some((Arc::new(offer), Instant::now()));
         let status = &mut self.peer.status;
+        status.installation = Some(installation.clone());
         status.identities =
             Some(identities.iter().map(|(id, count)| (hub_id(&name, id), *count)).collect());
         status.renewed_time = Some(whole_seconds(Timestamp::now()));
-        // Twice, since a creation that another replica passed on may not have been counted yet.
-        let is_empty = self.peer.declaration.is_deleting
-            && identities.is_empty()
-            && self.peer.changes.is_empty();
-        let is_confirmed = std::mem::replace(&mut self.seemed_empty, is_empty) && is_empty;
-        self.peer.standing = if is_confirmed { Standing::Empty } else { Standing::Bound };
-
-        let doubt = match passed_over {
-            0 => String::new(),
-            count => format!("; {count} more cannot be used"),
-        };
-        match regions.len() {
-            0 if doubt.is_empty() => self.conclude(
-                Denied,
-                format!(
-                    "the site offers nothing; there, add {user} to a Region's spec.sharing.peers"
-                ),
+        if is_new {
+            // Of two that start together, the junior may have got here first.
+            self.rivals(&seat).iter().for_each(|rival| rival.nudge.notify_one());
+        }
+        match (regions.len(), passed_over) {
+            (0, 0) => {
+                let mend = format!(
+                    "there, add {user} to a Region's spec.sharing.peers, or mend that Region"
+                );
+                self.peer.conclude(Denied, format!("the site offers nothing; {mend}"));
+            }
+            (count, 0) => self.peer.conclude(Established, format!("regions offered: {count}")),
+            (count, more) => self.peer.conclude(
+                Established,
+                format!("regions offered: {count}; {more} more cannot be used"),
             ),
-            count => self.conclude(Established, format!("regions offered: {count}{doubt}")),
         }
     }
 
     fn suffer(&mut self, error: &Error) {
-        self.seemed_empty = false;
         let (authentication, peering, reason) = match error.status() {
             Some(401) => (Denied, Denied, format!("the site refuses the token: {error}")),
             Some(403) => (Established, Denied, format!("the site refuses to peer: {error}")),
-            Some(404) => (
-                PeerState::Error,
-                PeerState::Error,
-                "the site has no offer; check the endpoint, or upgrade it".into(),
-            ),
+            Some(404) => {
+                self.peer.bond.standing = Standing::Unknown;
+                (
+                    PeerState::Error,
+                    PeerState::Error,
+                    "the site has no offer; check the endpoint, or upgrade it".into(),
+                )
+            }
             Some(status) => {
                 (PeerState::Error, PeerState::Error, format!("the site answered {status}: {error}"))
             }
@@ -249,72 +225,52 @@ impl Puller {
         self.offer.take_if(|_| peering == Denied);
         let has_lapsed =
             peering != Denied && self.offer.is_none() && self.peer.status.renewed_time.is_some();
-        self.conclude(
+        self.peer.conclude(
             peering,
             if has_lapsed { format!("its offer has lapsed: {reason}") } else { reason },
         );
     }
 
-    fn lapse(&mut self) {
-        self.offer = None;
-        self.conclude(PeerState::Error, "its offer has lapsed: it was not renewed within spec.ttl");
-    }
-
-    /// The other Peers that lead to the same site.
-    fn rivals(&self) -> Vec<Arc<Peer>> {
-        let site = |peer: &Peer| peer.status.installation.as_ref().map(|it| it.id.clone());
+    /// The other Peers that are bound to the same installation, and are not being removed.
+    fn rivals(&self, seat: &Seat) -> Vec<Arc<Peer>> {
         let mut all = self.peers.all();
         all.retain(|it| {
-            it.declaration.name != self.peer.declaration.name && site(it) == site(&self.peer)
+            let is_there =
+                it.to_hold().is_some_and(|theirs| theirs.installation == seat.installation);
+            is_there
+                && !it.declaration.is_deleting
+                && it.declaration.name != self.peer.declaration.name
         });
         all
     }
 
-    fn refusal(&self) -> Option<String> {
-        if self.peer.status.installation.as_ref()?.id == self.peers.installation.id {
-            return Some("its endpoint is this installation itself; remove the Peer".to_owned());
+    /// Why the Peer cannot take `seat`, if it cannot.
+    fn objection(&self, seat: &Seat) -> Option<(Standing, String)> {
+        let Peer { declaration, bond, .. } = &self.peer;
+        if let Some(own) = bond.seat.as_ref().filter(|_| !bond.admits(seat, declaration)) {
+            let mend =
+                "restore its endpoint and token, or set spec.forceDeletion to leave them there";
+            return Some((
+                Standing::Astray,
+                format!("it leads to {seat}, but may have identities at {own}; {mend}"),
+            ));
         }
-        let is_senior =
-            |it: &Arc<Peer>| it.declaration.seniority() < self.peer.declaration.seniority();
-        let senior = self.rivals().into_iter().find(is_senior)?;
-        Some(format!("the Peer {} already leads to this site; remove one", senior.declaration.name))
-    }
-
-    /// Sets the condition `peering`. While the Peer is being removed, it says what that waits for.
-    fn conclude(&mut self, state: PeerState, reason: impl ToString) {
-        let left: Vec<String> = self
-            .peer
-            .status
-            .identities
-            .iter()
-            .flatten()
-            .map(|(id, count)| format!("{count} in {id}"))
-            .collect();
-        let (state, reason) = match (
-            self.peer.declaration.is_deleting,
-            self.offer.is_some() && state != PeerState::Error,
-        ) {
-            (false, _) => (state, reason.to_string()),
-            (true, true) if left.is_empty() => {
-                (Disconnecting, "no identity seems to remain".to_owned())
+        if seat.installation == self.peers.installation.id {
+            return Some((
+                Standing::Refused,
+                "its endpoint is this installation itself; remove the Peer".into(),
+            ));
+        }
+        // One that is being removed gives way only to one that can manage its identities.
+        let stands = |it: &Arc<Peer>| match declaration.is_deleting {
+            true => it.to_hold() == Some(seat),
+            false => {
+                bond.seat.as_ref().is_some_and(|own| own.installation != seat.installation)
+                    || it.declaration.seniority() < declaration.seniority()
             }
-            (true, true) => (
-                Disconnecting,
-                format!("identities remain: {}; delete them, {FORCE}", enumerate(&left)),
-            ),
-            (true, false) => (
-                Disconnecting,
-                format!("identities may remain, and {}; mend that, {FORCE}", reason.to_string()),
-            ),
         };
-        let peering = &mut self.peer.status.peering;
-        if (peering.state, &peering.reason) != (state, &reason) {
-            match state {
-                Denied | PeerState::Error => tracing::warn!(%state, reason, "peering changed"),
-                _ => tracing::info!(%state, reason, "peering changed"),
-            }
-        }
-        peering.set(state, reason);
+        let name = self.rivals(seat).into_iter().find(stands)?.declaration.name.clone();
+        Some((Standing::Refused, format!("the Peer {name} already leads to this site; remove one")))
     }
 
     fn publish(&mut self) {

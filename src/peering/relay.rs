@@ -13,7 +13,6 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
 
 use super::call::LISTING_MIB;
-use super::peer::Standing;
 use super::{Error, Peer, Peers};
 use crate::api::identity::{Credential, CredentialRequest, Identity, IdentityRequest, PageQuery};
 use crate::api::peer::OnBehalf;
@@ -26,6 +25,7 @@ use crate::telemetry::traces;
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
+const MAX_CHANGES: usize = 256;
 
 /// One caller's way to the identities of one peered region.
 #[derive(Clone)]
@@ -54,6 +54,7 @@ impl Relay {
         let mut call =
             self.call(Method::POST, &[]).and_then(|call| self.check_offered().map(|()| call));
         if let Ok(call) = &mut call {
+            self.peer.bond.traffic.note_creation();
             call.body = Some(json!(request));
             call.headers.extend(key.map(|key| ("idempotency-key", key)));
         }
@@ -155,24 +156,11 @@ impl Relay {
     }
 
     async fn send(&self, call: SiteCall) -> Result<SiteReply, Error> {
-        let Peer { declaration, status, standing, line, nudge, .. } = &*self.peer;
-        let name = &declaration.name;
-        // Only a site that has made an offer is known to keep one caller from another's identities.
-        let is_vetted = *standing != Standing::Refused
-            && (declaration.is_held || *standing != Standing::Unknown);
-        let Some(line) = line.as_ref().filter(|_| is_vetted) else {
-            let denied = || {
-                Error::refused(
-                    502,
-                    format!("the peer {name} is not established: {}", status.peering.reason),
-                )
-            };
-            return Err(self.peer.outage().unwrap_or_else(denied));
-        };
-        call.send(&**line).await.map_err(|error| match error.status() {
+        let (line, name) = (self.peer.vetted_line()?, &self.peer.declaration.name);
+        call.send(line).await.map_err(|error| match error.status() {
             // These are about the hub, and the caller would take them to be about itself.
             Some(401 | 403) => {
-                nudge.notify_one();
+                self.peer.nudge.notify_one();
                 Error::refused(
                     502,
                     format!("the site of the peer {name} refuses this hub: {error}"),
@@ -225,7 +213,10 @@ impl Relay {
         call: Result<SiteCall, Error>,
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let changes = self.peer.changes.clone();
+        let changes = self.peer.bond.traffic.under_way.clone();
+        let busy = || Error::refused(503, "too many changes wait for this site; try again shortly");
+        let call =
+            call.and_then(|call| (changes.len() < MAX_CHANGES).then_some(call).ok_or_else(busy));
         let work = async move {
             let reply = async { self.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await };
             let outcome = reply.await.and_then(|reply| read(&self, reply, &mut change));

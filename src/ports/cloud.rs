@@ -10,7 +10,7 @@ use crate::domain::health::State;
 use crate::domain::identity::{Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::{Account, RawInventory, Site, WantedRole};
-use crate::domain::stock::Provider;
+use crate::domain::stock::ResourceProvider;
 
 /// Opens clouds. It makes no call: logins happen on first use.
 pub trait Connector: Send + Sync {
@@ -71,8 +71,14 @@ pub trait Inventory: Send + Sync {
     /// Returns whole lists or nothing.
     async fn fetch(&self) -> Result<RawInventory, CloudError>;
 
+    async fn measure(&self) -> Measured;
+}
+
+/// What a cloud says of its room.
+pub struct Measured {
+    pub zones: Option<Vec<String>>,
     /// The hosts and their parts, with what is in use on each.
-    async fn providers(&self) -> Result<Vec<Provider>, CloudError>;
+    pub providers: Result<Vec<ResourceProvider>, CloudError>,
 }
 
 /// Makes and removes identities' parts in a cloud.

@@ -10,7 +10,8 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::crd::PEER_FINALIZER;
+use crate::crd::SEAT_ANNOTATION;
+use crate::domain::peer::Seat;
 use crate::peering::Peers;
 
 const FILE_NAME: &str = "peers.json";
@@ -20,18 +21,27 @@ const FORMAT: u32 = 1;
 /// Each Peer's `spec`, by name.
 pub type Specs = BTreeMap<String, Value>;
 
+/// What is kept of one Peer.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    seat: Seat,
+    spec: Value,
+}
+
+pub type Held = BTreeMap<String, Hold>;
+
 /// By default it holds none, and has no file.
 #[derive(Default)]
 pub struct Holds {
     path: PathBuf,
-    held: Specs,
+    held: Held,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u32,
     #[serde(default)]
-    peers: Specs,
+    peers: Held,
 }
 
 impl Holds {
@@ -39,7 +49,7 @@ impl Holds {
     pub fn open(state: &Path) -> anyhow::Result<Self> {
         let path = state.join(FILE_NAME);
         let read = || match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Specs::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Held::new()),
             bytes => {
                 let stored: Stored = serde_json::from_slice(&bytes?)
                     .context("it is corrupt; restore it, or delete it")?;
@@ -56,37 +66,40 @@ impl Holds {
         Ok(Self { path, held })
     }
 
-    /// A manifest from the folder, with the finalizer if its Peer is held.
+    /// A manifest from the folder, as a cluster would have it.
     pub fn mark(&self, name: &str, manifest: &Value) -> Value {
         let mut manifest = manifest.clone();
-        let finalizers = Vec::from_iter(self.held.contains_key(name).then_some(PEER_FINALIZER));
-        manifest["metadata"]["finalizers"] = json!(finalizers);
+        let seat = self.held.get(name).map(|hold| json!(hold.seat).to_string());
+        manifest["metadata"]["annotations"] = json!({SEAT_ANNOTATION: seat});
         manifest
     }
 
     /// A manifest, marked as deleted, for each Peer that is held and that `is_declared` denies.
     pub fn removed(&self, is_declared: impl Fn(&str) -> bool) -> impl Iterator<Item = Value> {
-        self.held.iter().filter(move |(name, _)| !is_declared(name)).map(|(name, spec)| {
-            json!({"metadata": {"name": name, "finalizers": [PEER_FINALIZER], "deletionTimestamp": ""}, "spec": spec})
+        self.held.iter().filter(move |(name, _)| !is_declared(name)).map(|(name, hold)| {
+            self.mark(
+                name,
+                &json!({"metadata": {"name": name, "deletionTimestamp": ""}, "spec": hold.spec}),
+            )
         })
     }
 
     /// What should be held now, if that differs. `valid` has the folder's usable Peers.
-    pub fn due(&self, peers: &Peers, valid: &Specs) -> Option<Specs> {
+    pub fn due(&self, peers: &Peers, valid: &Specs) -> Option<Held> {
         let mut due = self.held.clone();
         for peer in peers.all() {
             let name = &peer.declaration.name;
-            match (peer.needs_holding(), valid.get(name)) {
-                (true, Some(spec)) => drop(due.insert(name.clone(), spec.clone())),
-                (true, None) => {}
-                (false, _) => drop(due.remove(name)),
+            match (peer.to_hold().cloned(), valid.get(name).cloned()) {
+                (Some(seat), Some(spec)) => drop(due.insert(name.clone(), Hold { seat, spec })),
+                (Some(_), None) => {}
+                (None, _) => drop(due.remove(name)),
             }
         }
         (due != self.held).then_some(due)
     }
 
     /// If the file cannot be written, the Peers are still held until the process ends.
-    pub fn replace(&mut self, held: Specs) {
+    pub fn replace(&mut self, held: Held) {
         let write = || -> anyhow::Result<()> {
             let mut file =
                 tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;

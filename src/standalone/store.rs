@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
 
 use super::store_file::{IDENTITIES, KEYS, StoreFile, decode};
@@ -52,9 +53,9 @@ impl EmbeddedStore {
 
 impl Shared {
     fn run<T>(&self, work: impl FnOnce(&Open) -> anyhow::Result<T>) -> anyhow::Result<T> {
-        let exclusive = || self.open.write().unwrap_or_else(PoisonError::into_inner);
+        let exclusive = || self.open.write();
         let outcome = loop {
-            if let Some(open) = &*self.open.read().unwrap_or_else(PoisonError::into_inner) {
+            if let Some(open) = &*self.open.read() {
                 break work(open);
             }
             let mut open = exclusive();
@@ -80,7 +81,7 @@ impl Open {
     }
 
     fn decoded(&self) -> MutexGuard<'_, Decoded> {
-        self.decoded.lock().unwrap_or_else(PoisonError::into_inner)
+        self.decoded.lock()
     }
 
     fn overview(&self) -> Overview {

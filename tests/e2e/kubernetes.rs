@@ -113,7 +113,8 @@ async fn what_fits_is_counted_node_by_node_and_follows_the_watches() {
         (&capacity["nodes"], &capacity["zones"]),
         (&json!({"total": 11, "ready": 10}), &json!(["a", "b"]))
     );
-    assert_eq!(capacity["flavors"], json!([{"id": id, "free": 0}]));
+    let message = "1 more are idle, with taints such as reserved:NoSchedule";
+    assert_eq!(capacity["flavors"], json!([{"id": id, "free": 0, "message": message}]));
     let totals = |name| {
         ["allocatable", "allocated", "allocating"]
             .map(|it| capacity["resources"][it][name].as_f64().unwrap())
@@ -143,7 +144,18 @@ async fn what_fits_is_counted_node_by_node_and_follows_the_watches() {
     ] {
         assert_eq!(fits(needs.clone(), json!([])).await, expected, "{needs}");
     }
-    assert_eq!(fits(whole(), json!([{"key": "reserved"}])).await, 1);
+    assert_eq!(
+        fits(whole(), json!([{"key": "reserved", "effect": "", "tolerationSeconds": 300}])).await,
+        1
+    );
+    for (needs, reason) in [
+        (whole(), "tainted"),
+        (json!({"gpuModel": "A100"}), "no_flavor"),
+        (json!({"gpus": 9}), "no_capacity"),
+    ] {
+        let plan = daemon.api.post("/placements", json!({"replicas": 1, "needs": needs})).await;
+        assert_eq!(plan.ok()["skipped"][0]["reason"], reason);
+    }
 
     merge(&pods, "/busy-0/status", json!({"status": {"phase": "Succeeded"}})).await.ok();
     pods.delete("/busy-1?gracePeriodSeconds=0").await.ok();
@@ -237,13 +249,23 @@ async fn each_state_of_health_is_told_apart() {
     tunnel.mend();
     becomes("ready", "").await;
 
+    apply(&daemon, json!({}), json!({"kubconfig": "a slip"}));
+    becomes("unknown", "needs the key kubeconfig").await;
+    daemon.api.get("/regions/edge/flavors").await.ok();
+
     // The real server fails only with its etcd, which the other tests need.
     let failing = async || {
-        (reqwest::StatusCode::INTERNAL_SERVER_ERROR, "[+]ping ok\n[-]etcd failed: the-token")
+        (reqwest::StatusCode::SERVICE_UNAVAILABLE, "[+]ping ok\n[-]etcd failed: the-token")
     };
     let server = serve(axum::Router::new().fallback(failing)).await;
     apply(&daemon, json!({"apiEndpoint": server}), json!({"token": "the-token"}));
-    becomes("unhealthy", "answered 500 for /readyz: [-]etcd failed: ***").await;
+    becomes("unhealthy", "answered 503 for /readyz: [-]etcd failed: ***").await;
+
+    let endless =
+        json!({"gitVersion": "v1", "groups": [], "items": [], "metadata": {"continue": "more"}});
+    let server = serve(axum::Router::new().fallback(async || axum::Json(endless))).await;
+    apply(&daemon, json!({"apiEndpoint": server}), json!({"token": "the-token"}));
+    becomes("unhealthy", "or 2000 pages").await;
 
     let marker = daemon.path("ran");
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/touch", "args": [marker]});

@@ -22,6 +22,7 @@ async fn two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_pas
         let (url, tokens) = (&site.daemon.root.base, site.daemon.path("tokens.csv"));
         let invite = format!("peer invite london --url {url} --token-file {}", tokens.display());
         hub.0.write(&format!("config/{name}.yaml"), shell.regiond(&invite).await.ok());
+        shell.regiond(&invite).await.exits(1, "or give --rotate");
     }
     for (name, site) in [("leeds", &leeds), ("york", &york)] {
         hub.serves(name).await;
@@ -232,6 +233,16 @@ async fn a_site_that_is_cut_off_killed_or_revoked_harms_no_other_and_nothing_dou
     hub.reaches("leeds", ["error", "error"], "lapsed").await;
     api.get("/flavors").await.fails(503, "lapsed");
     api.post("/identities", json!({})).await.fails(503, "lapsed");
+    let plan = hub
+        .0
+        .api
+        .post("/placements", json!({"replicas": 5, "current": {"leeds.demo": 4}}))
+        .await
+        .ok();
+    assert_eq!(
+        (&plan["allocations"][0]["replicas"], &plan["allocations"][1]["replicas"]),
+        (&json!(4), &json!(1))
+    );
     assert_eq!(hub.0.api.get("/regions").await.ok().as_array().unwrap().len(), 1);
     york_is_fine().await;
     tunnel.mend();
@@ -267,7 +278,7 @@ async fn either_side_can_withdraw_and_a_peer_is_held_for_its_identities() {
     let (first, second) = (Identity::from(create(&hub).await), Identity::from(create(&hub).await));
 
     hub.apply("leeds", "hub-token", off);
-    hub.reaches("leeds", ["pending", "disconnecting"], "switched off").await;
+    hub.reaches("leeds", ["established", "disconnecting"], "switched off").await;
     create(&hub).await.fails(409, "disconnecting");
     assert_eq!(hub.0.api.get("/regions").await.ok(), json!([]));
     hub.region("leeds").get(&first.path).await.ok();
@@ -335,10 +346,54 @@ async fn what_cannot_be_peered_with_is_refused_with_the_reason() {
     }
     for (name, _, _, states, reason) in cases {
         hub.reaches(name, states, reason).await;
-        assert!(!hub.region(name).get("/identities").await.is_ok(), "{name}");
+        let status = match (name, states[1]) {
+            ("a.b", _) => 404,
+            (_, "denied") => 502,
+            _ => 503,
+        };
+        assert_eq!(hub.region(name).delete("/identities/any").await.status, status, "{name}");
     }
     assert_eq!(hub.status("leeds").await["regions"], json!(["leeds.demo"]));
     assert_eq!(hub.0.api.get("/regions").await.ok().as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn no_edit_parts_a_peer_from_its_identities() {
+    let (mut leeds, mut york, mut hub) =
+        tokio::join!(site("leeds", &[]), site("york", &[]), Hub::start());
+    let tokens = std::fs::read_to_string(leeds.daemon.path("tokens.csv")).unwrap();
+    leeds.daemon.write("tokens.csv", tokens + "\nother-token,other,4,regiond:peer");
+    tokio::join!(leeds.start(), york.start());
+    let (to_leeds, to_york) = (leading_to(&leeds.daemon), leading_to(&york.daemon));
+    hub.apply("leeds", "hub-token", to_leeds.clone());
+    hub.apply("york", "hub-token", to_york.clone());
+    tokio::join!(hub.serves("leeds"), hub.serves("york"));
+    let identity = Identity::from(hub.region("leeds").post("/identities", json!({})).await);
+
+    hub.apply("leeds", "other-token", to_leeds.clone());
+    hub.reaches("leeds", ["established", "denied"], "as other, but may have identities").await;
+    hub.0.kill().await;
+    hub.apply("leeds", "hub-token", to_york);
+    hub.restart().await;
+    hub.reaches("leeds", ["established", "denied"], "as hub, but may have identities").await;
+    hub.region("leeds").delete(&identity.path).await.fails(502, "restore its endpoint");
+    hub.serves("york").await;
+
+    // One that is off still reaches them, and one that is renamed takes them along.
+    hub.apply("leeds", "hub-token", json!({"endpoint": to_leeds["endpoint"], "enabled": false}));
+    hub.reaches("leeds", ["established", "disconnecting"], "switched off").await;
+    hub.region("leeds").get(&identity.path).await.ok();
+    hub.remove("leeds");
+    hub.apply("north", "hub-token", to_leeds);
+    hub.serves("north").await;
+    // One with no identities does not wait for a site that is gone.
+    york.daemon.kill().await;
+    hub.remove("york");
+    for name in ["leeds", "york"] {
+        eventually("it is let go", || async { hub.status(name).await.is_null() }).await;
+    }
+    hub.region("north").delete(&identity.path).await.ok();
+    leeds.ends_clean().await;
 }
 
 #[tokio::test]

@@ -174,7 +174,7 @@ async fn free_counts_agree_with_placements_own_candidates() {
         json!([allocation["flavor"], allocation["capacityKnown"], plan["unplaced"]]),
         json!([id("pair"), true, 2])
     );
-    let series = format!("flavor_free{{region=\"demo\",flavor=\"{}\"}}", id("plain"));
+    let series = format!("flavor_free{{region=\"demo\",flavor=\"{0}\",name=\"{0}\"}}", id("plain"));
     assert_eq!(rig.daemon.metric(&series).await, Some(8.0));
 
     let mut consumers: Vec<String> = Vec::new();
@@ -311,4 +311,16 @@ async fn a_clouds_health_changes_only_once_the_change_has_held() {
         let series = format!("region_health{{region=\"demo\",state=\"{state}\"}}");
         assert_eq!(rig.daemon.metric(&series).await, Some(1.0));
     }
+}
+
+#[tokio::test]
+async fn listings_do_not_wait_for_the_capacity() {
+    let mut rig = Rig::new(&[]).await;
+    let gate = proxy::Gate::new();
+    let hold = gate.clone();
+    rig.proxy.on("Nova GET /v2.1/os-availability-zone", move |_| Action::HoldBefore(hold.clone()));
+    rig.start().await;
+    assert_eq!(rig.api().get("/capacity").await.ok()["message"], "it is still being measured");
+    gate.open();
+    rig.daemon.says("/regions/demo/capacity", "\"zones\":[\"nova\"]").await;
 }

@@ -128,9 +128,7 @@ groups:
       summary: Peering with {{ $labels.peer }} is denied, so its regions are not served.
   # A Peer that is switched off is disconnecting too, but is not dialed: its authentication is pending.
   - alert: RegiondPeerRemovalStuck
-    expr: |
-      max by (namespace, peer) (regiond_peer_state{job="regiond", condition="peering", state="disconnecting"}) == 1
-        unless min by (namespace, peer) (regiond_peer_state{job="regiond", condition="authentication", state="pending"}) == 1
+    expr: max by (namespace, peer) (regiond_peer_deleting{job="regiond"}) == 1
     for: 1h
     labels: {severity: warning}
     annotations:

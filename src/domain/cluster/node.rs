@@ -21,6 +21,15 @@ const PRODUCT_LABELS: [(&str, &str); 4] = [
 const HOSTED_PRODUCT_LABELS: [&str; 2] =
     ["cloud.google.com/gke-accelerator", "karpenter.k8s.aws/instance-gpu-name"];
 
+/// Set, to other than 1, where each card is offered as several GPUs.
+const SHARING_LABELS: [&str; 3] = [
+    "nvidia.com/gpu.replicas",
+    "cloud.google.com/gke-gpu-partition-size",
+    "cloud.google.com/gke-gpu-sharing-strategy",
+];
+/// NVIDIA's own mark on the name of such a GPU.
+const SHARED: &str = "-SHARED";
+
 /// What is kept of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
@@ -35,7 +44,7 @@ pub struct Node {
     pub region: Option<String>,
     pub zone: Option<String>,
     pub gpus: Option<Gpus>,
-    /// The GPUs' name exactly as it is labelled.
+    /// The GPUs' whole name.
     pub gpu_product: Option<String>,
 }
 
@@ -49,10 +58,17 @@ impl Node {
             let own = PRODUCT_LABELS.iter().filter(|it| it.0 == vendor).map(|it| it.1);
             own.chain(HOSTED_PRODUCT_LABELS).find_map(label)
         });
+        let is_shared = SHARING_LABELS.iter().any(|name| label(name).is_some_and(|it| it != "1"));
+        let gpu_product = gpu_product.map(|name| match is_shared && !name.ends_with(SHARED) {
+            true => name + SHARED,
+            false => name,
+        });
         let gpu_memory = || label("nvidia.com/gpu.memory")?.parse::<u64>().ok()?.checked_mul(MIB);
         let gpus = kind.map(|(kind, vendor)| Gpus {
             count: capacity.gpus[kind],
-            physical_count: None,
+            physical_count: label("nvidia.com/gpu.count")
+                .filter(|_| is_shared)
+                .and_then(|it| it.parse().ok()),
             hardware: Hardware {
                 vendor: Some(vendor.to_owned()),
                 model: gpu_product.as_deref().map(model),
@@ -82,7 +98,7 @@ impl Node {
 /// `H100` for `NVIDIA-H100-80GB-HBM3`, as clouds name it. A share of a card keeps its whole name.
 fn model(product: &str) -> String {
     match judge(product) {
-        Verdict::Gpu { model: Some(model), .. } if !product.ends_with("-SHARED") => model,
+        Verdict::Gpu { model: Some(model), .. } if !product.ends_with(SHARED) => model,
         _ => product.to_owned(),
     }
 }

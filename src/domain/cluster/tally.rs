@@ -27,13 +27,18 @@ pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>,
         }
     }
     let flavor_room = |flavor: &Flavor| {
-        let nodes = idle.get(flavor.id.as_str()).map_or(&[][..], Vec::as_slice);
+        let all = idle.get(flavor.id.as_str()).into_iter().flatten();
+        let (nodes, tainted): (Vec<&Node>, Vec<&Node>) =
+            all.partition(|node| node.taints.is_empty());
+        let taint = tainted.iter().filter_map(|node| node.taints.first()).min();
         let zones = distinct(nodes.iter().map(|node| &node.zone));
         FlavorRoom {
             id: flavor.id.clone(),
             free: Some(nodes.len() as u64),
             zones: Some(zones).filter(|zones| !zones.is_empty()),
-            message: None,
+            message: taint.map(|taint| {
+                format!("{} more are idle, with taints such as {taint}", tainted.len())
+            }),
         }
     };
 
@@ -64,7 +69,7 @@ pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>,
 /// Daemons take a little of every node, so a whole flavor never literally fits on one.
 fn is_idle(node: &Node, load: &Load, flavor: &Flavor) -> bool {
     let has_its_gpus = room(node, load).gpus >= flavor.gpu_count().into();
-    node.taints.is_empty() && !load.is_work && has_its_gpus
+    !load.is_work && has_its_gpus
 }
 
 fn pool(node: &Node, flavor: Option<&Flavor>) -> Pool {

@@ -90,6 +90,16 @@ fn gpus_are_named_by_their_labels_and_never_guessed() {
             "amd.com/gpu.product-name: AMD_Instinct_MI300X_OAM",
             json!(["amd", "MI300X"]),
         ),
+        (
+            "nvidia.com/gpu",
+            "nvidia.com/gpu.product: T4, nvidia.com/gpu.replicas: '8'",
+            json!(["nvidia", "T4-SHARED"]),
+        ),
+        (
+            "nvidia.com/gpu",
+            "nvidia.com/gpu.product: T4, nvidia.com/gpu.replicas: '1'",
+            json!(["nvidia", "T4"]),
+        ),
         ("amd.com/gpu", "nvidia.com/gpu.product: A10", json!(["amd", null])),
     ] {
         let hardware = node(labels, &format!("{resource}: '2'")).0.gpus.clone().unwrap().hardware;

@@ -159,3 +159,28 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
     let custom = ImagePolicy { version_properties: vec!["release".into()], ..strict.clone() };
     assert_eq!(covers(&custom, &raw), Err(Reason::InvalidSignature));
 }
+
+#[test]
+fn an_image_suits_the_gpus_that_its_driver_is_meant_for() {
+    use crate::domain::gpu::{Gpus, Hardware};
+    for (vendor, models, expected) in [
+        ("nvidia", "", true),
+        ("amd", "", false),
+        ("nvidia", "H100,a100", true),
+        ("nvidia", "H100,A10", false),
+    ] {
+        let gpu_models = models.split_terminator(',').map(str::to_owned).collect();
+        let profile = Profile { gpu_vendor: Some(vendor.into()), gpu_models, ..Profile::default() };
+        let hardware = Hardware {
+            vendor: Some("nvidia".into()),
+            model: Some("A100-80GB".into()),
+            memory: None,
+        };
+        let flavor = Flavor {
+            gpus: Some(Gpus { count: 1, physical_count: None, hardware }),
+            ..Flavor::default()
+        };
+        assert_eq!(profile.suits(&flavor), expected, "{vendor} {models}");
+        assert!(profile.suits(&Flavor::default()));
+    }
+}

@@ -51,7 +51,7 @@ impl Supply<'_> {
                 }
                 Ok(Fit {
                     server: None,
-                    free: Some(room_for_pods(&capacity.pools, needs, tolerations)),
+                    free: Some(room_for_pods(&capacity.pools, needs, tolerations)?),
                 })
             }
         }
@@ -92,13 +92,16 @@ fn smallest_server<'a>(
 }
 
 /// Node by node, since a pod cannot span two.
-fn room_for_pods(pools: &[Pool], needs: &Needs, tolerations: &[Toleration]) -> u64 {
-    let admits = |pool: &&Pool| {
+fn room_for_pods(
+    pools: &[Pool],
+    needs: &Needs,
+    tolerations: &[Toleration],
+) -> Result<u64, Obstacle> {
+    let has_hardware = |pool: &&Pool| {
         let has_model = || pool.gpu_models.iter().any(|it| is_wanted(&needs.gpu_model, Some(it)));
         (needs.gpu_model.is_none() || has_model())
             && is_wanted(&needs.gpu_vendor, pool.gpu_vendor.as_deref())
             && is_wanted(&needs.architecture, pool.architecture.as_deref())
-            && untolerated(&pool.taints, tolerations).is_none()
     };
     let (milli_cpus, memory) = (scaled(needs.cpus, 1000), scaled(needs.memory, GIB));
     let pods = |room: &NodeRoom| {
@@ -111,7 +114,23 @@ fn room_for_pods(pools: &[Pool], needs: &Needs, tolerations: &[Toleration]) -> u
         ];
         limits.into_iter().flatten().min().unwrap_or(u64::MAX)
     };
-    pools.iter().filter(admits).flat_map(|pool| &pool.nodes).map(pods).fold(0, u64::saturating_add)
+    if !pools.is_empty() && !pools.iter().any(|pool| has_hardware(&pool)) {
+        return Err((Reason::NoFlavor, "no ready node has the GPUs or architecture needed".into()));
+    }
+    let (mut free, mut in_the_way) = (0u64, None);
+    for pool in pools.iter().filter(has_hardware) {
+        let room = pool.nodes.iter().map(pods).fold(0, u64::saturating_add);
+        match untolerated(&pool.taints, tolerations) {
+            None => free = free.saturating_add(room),
+            taint => in_the_way = in_the_way.or(taint.filter(|_| room > 0)),
+        }
+    }
+    match in_the_way.filter(|_| free == 0) {
+        Some(taint) => {
+            Err((Reason::Tainted, format!("its only room is on nodes with the taint {taint}")))
+        }
+        None => Ok(free),
+    }
 }
 
 fn scaled(amount: Option<f64>, scale: u64) -> u64 {

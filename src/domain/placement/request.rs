@@ -122,7 +122,8 @@ impl Request {
         Ok(self)
     }
 
-    pub(super) fn named_regions(&self) -> BTreeSet<&str> {
+    /// Those in its preferences, and those with current replicas.
+    pub fn named_regions(&self) -> BTreeSet<&str> {
         let preferred = self.preferences.regions.iter().flat_map(BTreeMap::keys);
         let preferred = preferred.filter(|name| *name != ANY_REGION);
         preferred.chain(self.current.keys()).map(String::as_str).collect()

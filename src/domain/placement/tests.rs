@@ -84,6 +84,12 @@ fn a_tainted_region_keeps_its_replicas_and_takes_new_ones_only_if_tolerated() {
 }
 
 #[test]
+fn shrinking_takes_from_the_region_that_has_the_most() {
+    let request = json!({"replicas": 50, "current": {"a": 10, "b": 70}});
+    assert_eq!(summary(request, &[cloud("a", None), cloud("b", None)]), "a=10 b=40 +0");
+}
+
+#[test]
 fn a_single_region_takes_all_or_none() {
     let clouds = [cloud("a", Some(4)), cloud("b", Some(6)), cloud("c", Some(6))];
     let single = |replicas, current| {

@@ -9,6 +9,24 @@ use crate::domain::text::excerpt;
 /// More than any server has, so that a wrong count cannot make the work endless.
 const MAX_GROUPS: usize = 128;
 
+/// Extra specs that Nova turns into a trait: the key, the value, and the trait, with `!` if forbidden.
+const IMPLIED_TRAITS: [(&str, &str, &str); 4] = [
+    ("hw:cpu_thread_policy", "isolate", "!HW_CPU_HYPERTHREADING"),
+    ("hw:cpu_thread_policy", "require", "HW_CPU_HYPERTHREADING"),
+    ("hw:pci_numa_affinity_policy", "socket", "COMPUTE_SOCKET_PCI_NUMA_AFFINITY"),
+    ("os:secure_boot", "required", "COMPUTE_SECURITY_UEFI_SECURE_BOOT"),
+];
+/// The starts of the extra specs that rule out hosts in ways that we do not follow.
+const UNCOUNTED: [&str; 7] = [
+    "accel:",
+    "aggregate_instance_extra_specs:",
+    "capabilities:",
+    "hw:maxphysaddr_mode",
+    "hw:mem_encryption",
+    "hw:pmem",
+    "hw:tpm_version",
+];
+
 /// What Nova's configuration says of a PCI alias. No API tells.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PciAlias {
@@ -33,6 +51,16 @@ pub struct Group {
     pub resources: BTreeMap<String, u64>,
     pub required: BTreeSet<String>,
     pub forbidden: BTreeSet<String>,
+}
+
+impl Group {
+    /// With `!` in front, it is forbidden.
+    fn add_trait(&mut self, name: &str) {
+        match name.strip_prefix('!') {
+            Some(name) => self.forbidden.insert(name.to_owned()),
+            None => self.required.insert(name.to_owned()),
+        };
+    }
 }
 
 impl Demand {
@@ -85,8 +113,12 @@ fn stated_groups(flavor: &RawFlavor) -> Result<BTreeMap<&str, Group>, String> {
                 "forbidden" => group.forbidden.insert(name.to_owned()),
                 _ => return Err(unusable()),
             };
-        } else if matches!(prefix, "aggregate_instance_extra_specs" | "accel") {
-            return Err(format!("Placement does not tell which hosts meet its {}", excerpt(key)));
+        } else if let Some((.., name)) =
+            IMPLIED_TRAITS.iter().find(|it| it.0 == key && it.1 == value)
+        {
+            groups.entry("").or_default().add_trait(name);
+        } else if UNCOUNTED.iter().any(|start| key.starts_with(start)) {
+            return Err(format!("regiond cannot tell which hosts meet its {}", excerpt(key)));
         }
     }
     Ok(groups)
@@ -115,15 +147,9 @@ fn devices(flavor: &RawFlavor, aliases: &[PciAlias]) -> Result<Vec<Group>, Strin
                 excerpt(name)
             )
         })?;
-        let group = Group {
-            resources: [(alias.resource_class.clone(), 1)].into(),
-            required: alias.traits.iter().filter(|it| !it.starts_with('!')).cloned().collect(),
-            forbidden: alias
-                .traits
-                .iter()
-                .filter_map(|it| Some(it.strip_prefix('!')?.to_owned()))
-                .collect(),
-        };
+        let mut group =
+            Group { resources: [(alias.resource_class.clone(), 1)].into(), ..Group::default() };
+        alias.traits.iter().for_each(|name| group.add_trait(name));
         let room = (MAX_GROUPS + 1).saturating_sub(groups.len());
         groups.extend(std::iter::repeat_n(group, count.min(room)));
     }

@@ -1,19 +1,19 @@
 //! Filling each host with servers of one flavor, on paper.
 //!
-//! Every server counted gets providers that Placement would accept, so the count is never too
-//! high. Always taking the emptiest provider makes it exact for the usual shapes of host.
+//! Every server counted gets providers that Placement would accept, so it never counts more than
+//! Placement has. Always taking the emptiest provider makes it exact for the usual shapes of host.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::demand::{Demand, Group};
-use super::{Inventory, Provider, SHARING_TRAIT};
+use super::{ResourceProvider, SHARING_TRAIT, Stock};
 
 /// Nova sets it on the hosts that it must not schedule to.
 const DISABLED_TRAIT: &str = "COMPUTE_STATUS_DISABLED";
 
 pub struct Hosts<'a> {
-    providers: &'a [Provider],
+    providers: &'a [ResourceProvider],
     /// For each host, the places in `providers` of those that it can draw on.
     hosts: Vec<Vec<usize>>,
 }
@@ -29,8 +29,8 @@ struct Ask<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    pub fn new(providers: &'a [Provider]) -> Self {
-        let is_host = |it: &&Provider| {
+    pub fn new(providers: &'a [ResourceProvider]) -> Self {
+        let is_host = |it: &&ResourceProvider| {
             it.id == it.root
                 && !it.traits.contains(DISABLED_TRAIT)
                 && !it.traits.contains(SHARING_TRAIT)
@@ -131,7 +131,7 @@ impl<'a> Hosts<'a> {
     }
 }
 
-impl Inventory {
+impl Stock {
     /// How much can be allocated in all.
     fn size(&self) -> u64 {
         (self.total.saturating_sub(self.reserved) as f64 * self.allocation_ratio) as u64

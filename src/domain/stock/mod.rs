@@ -16,13 +16,13 @@ pub const SHARING_TRAIT: &str = "MISC_SHARES_VIA_AGGREGATE";
 
 /// A resource provider: a host, or a part of one such as a GPU.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Provider {
+pub struct ResourceProvider {
     pub id: String,
     /// The ID of its host, which may be its own.
     pub root: String,
     pub traits: BTreeSet<String>,
     /// By resource class.
-    pub inventories: BTreeMap<String, Inventory>,
+    pub inventories: BTreeMap<String, Stock>,
     /// By resource class.
     pub usages: BTreeMap<String, u64>,
     /// For a sharing provider, the hosts that it serves.
@@ -31,7 +31,7 @@ pub struct Provider {
 
 /// A provider's amount of one resource class, with Placement's names.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
-pub struct Inventory {
+pub struct Stock {
     pub total: u64,
     pub reserved: u64,
     pub allocation_ratio: f64,
@@ -42,7 +42,7 @@ pub struct Inventory {
 
 /// The room for each of `advertised`, whose details are in `raw`.
 pub fn count(
-    providers: &[Provider],
+    providers: &[ResourceProvider],
     advertised: &[Flavor],
     raw: &[RawFlavor],
     aliases: &[PciAlias],

@@ -2,8 +2,8 @@
 
 use super::*;
 
-fn provider(id: &str, root: &str, totals: &[(&str, u64)]) -> Provider {
-    let inventory = |total| Inventory {
+fn provider(id: &str, root: &str, totals: &[(&str, u64)]) -> ResourceProvider {
+    let inventory = |total| Stock {
         total,
         reserved: 0,
         allocation_ratio: 1.0,
@@ -13,15 +13,20 @@ fn provider(id: &str, root: &str, totals: &[(&str, u64)]) -> Provider {
     };
     let inventories =
         totals.iter().map(|&(class, total)| (class.into(), inventory(total))).collect();
-    Provider { id: id.into(), root: root.into(), inventories, ..Provider::default() }
+    ResourceProvider {
+        id: id.into(),
+        root: root.into(),
+        inventories,
+        ..ResourceProvider::default()
+    }
 }
 
-fn host(cpu_class: &str) -> Provider {
+fn host(cpu_class: &str) -> ResourceProvider {
     provider("h", "h", &[(cpu_class, 600), ("MEMORY_MB", 1 << 20), ("DISK_GB", 1 << 20)])
 }
 
 /// The room for a flavor of 2 CPUs, 1 GiB, and disks of 10 GB, 5 GB and 1 MiB.
-fn room(providers: &[Provider], specs: &[(&str, &str)]) -> Result<u64, String> {
+fn room(providers: &[ResourceProvider], specs: &[(&str, &str)]) -> Result<u64, String> {
     let raw = RawFlavor {
         cpus: 2,
         memory_mib: 1024,
@@ -44,6 +49,10 @@ fn a_flavor_asks_for_what_nova_would() {
     assert_eq!(room(&[host("VCPU")], &[("resources1:VCPU", "3")]), Ok(200));
     assert_eq!(room(&[host("VCPU")], &[dedicated]), Ok(0));
     assert_eq!(room(&[host("PCPU")], &[dedicated, emulator]), Ok(200));
+    let threaded =
+        [ResourceProvider { traits: ["HW_CPU_HYPERTHREADING".into()].into(), ..host("PCPU") }];
+    assert_eq!(room(&threaded, &[dedicated, ("hw:cpu_thread_policy", "isolate")]), Ok(0));
+    assert_eq!(room(&threaded, &[dedicated, ("hw:cpu_thread_policy", "require")]), Ok(300));
     let small_disk = provider("h", "h", &[("VCPU", 600), ("MEMORY_MB", 1 << 20), ("DISK_GB", 47)]);
     assert_eq!(room(&[small_disk], &[]), Ok(2));
 }
@@ -67,6 +76,7 @@ fn what_cannot_be_counted_says_why() {
         (("resources:VGPU", "-1"), "Nova refuses"),
         (("trait:CUSTOM_A", "preferred"), "Nova refuses"),
         (("aggregate_instance_extra_specs:ssd", "true"), "which hosts"),
+        (("hw:tpm_version", "2.0"), "which hosts"),
         (("hw:cpu_policy", "mixed"), "not counted"),
     ] {
         assert!(room(&[host("VCPU")], &[spec]).unwrap_err().contains(cause), "{spec:?}");

@@ -1,0 +1,88 @@
+//! What ties a Peer to one site, and when it may let go.
+//!
+//! Identities belong to an installation and to our user name there. If an edit leads the Peer to
+//! another, or its removal does not wait, they can no longer be reached, and a retry doubles them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio_util::task::TaskTracker;
+
+use crate::domain::peer::{PeerDeclaration, Seat};
+
+/// How far the site at the end of the line can be relied on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    /// No offer has come over this line.
+    #[default]
+    Unknown,
+    /// It is the Peer's own site.
+    Bound,
+    /// It is not the site, or not the user, that the Peer's identities belong to.
+    Astray,
+    /// It is this installation, or another Peer's site.
+    Refused,
+}
+
+#[derive(Clone, Default)]
+pub struct Bond {
+    pub standing: Standing,
+    /// Where its identities are.
+    pub seat: Option<Seat>,
+    pub traffic: Traffic,
+    /// The [`Traffic::mark`] from before the last count, if that count was nothing.
+    empty_at: Option<u64>,
+    /// For how many pulls in a row it has been both empty and deleted.
+    quiet_pulls: u8,
+}
+
+/// The changes that this replica passes on.
+#[derive(Clone, Default)]
+pub struct Traffic {
+    pub under_way: TaskTracker,
+    creations: Arc<AtomicU64>,
+}
+
+impl Traffic {
+    pub fn note_creation(&self) {
+        self.creations.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// Stays the same for as long as no identity can have been made. `None` while one may be.
+    pub fn mark(&self) -> Option<u64> {
+        let creations = self.creations.load(Ordering::SeqCst);
+        self.under_way.is_empty().then_some(creations)
+    }
+}
+
+impl Bond {
+    /// Whether the site last counted no identities, and none can have been made since.
+    pub fn is_empty(&self) -> bool {
+        self.empty_at.is_some() && self.empty_at == self.traffic.mark()
+    }
+
+    /// Whether the Peer may take `seat` for its own.
+    pub fn admits(&self, seat: &Seat, declaration: &PeerDeclaration) -> bool {
+        self.seat.as_ref().is_none_or(|own| own == seat) || self.is_empty() || declaration.is_forced
+    }
+
+    /// Takes in a count. `mark` is from before it was asked for.
+    pub fn bind(&mut self, seat: Seat, is_empty: bool, mark: Option<u64>) {
+        (self.standing, self.seat, self.empty_at) =
+            (Standing::Bound, Some(seat), mark.filter(|_| is_empty));
+    }
+
+    /// Returns whether another pull should soon confirm that the Peer may go.
+    pub fn note_pull(&mut self, declaration: &PeerDeclaration) -> bool {
+        let is_quiet = declaration.is_deleting && self.is_empty();
+        self.quiet_pulls = if is_quiet { self.quiet_pulls.saturating_add(1) } else { 0 };
+        self.quiet_pulls == 1
+    }
+
+    /// The seat that the Peer's source must keep, even once the Peer is removed.
+    pub fn to_hold(&self, declaration: &PeerDeclaration) -> Option<&Seat> {
+        // Two pulls, since the first may miss a creation that another replica passed on.
+        let may_go = declaration.is_deleting && (declaration.is_forced || self.quiet_pulls >= 2);
+        self.seat.as_ref().filter(|_| !may_go && self.standing != Standing::Refused)
+    }
+}

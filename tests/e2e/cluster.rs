@@ -17,7 +17,7 @@ async fn status_and_events_follow_the_region_and_are_written_only_on_change() {
     let columns: Vec<&str> = table.split_whitespace().collect();
     assert_eq!(
         [&columns[1..4], &columns[5..]].concat(),
-        ["demo-gpu-cloud", "openstack", "Provisioned", "12", "5", "0"]
+        ["demo-gpu-cloud", "openstack", "Provisioned", "12", "5", "0", "Ready"]
     );
 
     let refreshes = site.proxy.count(FLAVORS);

@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokio::sync::OnceCell;
 
-use crate::support::site::merge;
+use crate::support::hub::{Hub, leading_to};
+use crate::support::site::{merge, reaches};
 use crate::support::*;
 
 /// A token with the shipped role, and no other right.
@@ -23,7 +24,7 @@ fn apply(daemon: &Daemon, mut section: Value, secret: Value) {
     let metadata = json!({"name": "edge"});
     let region = json!({
         "apiVersion": "region.unikorn-cloud.org/v1alpha1", "kind": "Region", "metadata": metadata,
-        "spec": {"provider": "kubernetes", "kubernetes": section},
+        "spec": {"provider": "kubernetes", "kubernetes": section, "sharing": {"peers": ["hub"]}},
     });
     let secret =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": secret});
@@ -204,6 +205,19 @@ async fn what_fits_is_counted_node_by_node_and_follows_the_watches() {
         assert!(!api.get(path).await.ok().to_string().contains(&token));
     }
     daemon.assert_keeps_none_of([token]).await;
+
+    // A hub counts node by node too.
+    daemon.stop().await;
+    daemon.write("tokens.csv", "hub-token,hub,1,regiond:peer");
+    daemon.args.push("--token-file=tokens.csv".into());
+    let (hub, ()) = tokio::join!(Hub::start(), daemon.start());
+    hub.apply("site", "hub-token", leading_to(&daemon));
+    hub.0.says("/regions/site.edge", "provisioned").await;
+    let plan = hub.0.api.post("/placements", json!({"replicas": 5, "needs": whole()})).await.ok();
+    assert_eq!(
+        plan["allocations"],
+        json!([{"region": "site.edge", "replicas": 3, "capacityKnown": true}])
+    );
 }
 
 #[tokio::test]
@@ -272,4 +286,38 @@ async fn each_state_of_health_is_told_apart() {
     apply(&daemon, json!({}), kubeconfig(&kube, json!({"exec": exec})));
     becomes("unknown", "exec runs a command").await;
     assert!(!marker.exists());
+}
+
+#[tokio::test]
+async fn a_region_resource_reaches_its_cluster_by_a_client_certificate() {
+    let site = Site::install(Kube::shared(), json!({})).await;
+    let (kube, shell) = (&site.kube, Shell::new());
+    reader_token(kube).await;
+    let ca = kube.setting("KUBE_LAB_CA");
+    let request = format!(
+        "req -x509 -config /dev/null -nodes -newkey rsa:2048 -keyout key -out cert -CA {ca} -CAkey {} \
+         -subj /CN=system:serviceaccount:kube-system:regiond-reader -addext extendedKeyUsage=clientAuth",
+        ca.replace("ca.crt", "ca.key")
+    );
+    shell.run("openssl", &request).await.ok();
+    let [certificate, key] = ["cert", "key"].map(|file| STANDARD.encode(shell.read(file)));
+    let secret =
+        kubeconfig(kube, json!({"client-certificate-data": certificate, "client-key-data": key}));
+    site.secrets.post("", json!({"metadata": {"name": "edge"}, "stringData": secret})).await.ok();
+    let nodes = json!([{"id": "a", "cpu": 4, "memory": "16Gi"}, {"id": "b", "cpu": {"count": 8}, "memory": "32Gi"}]);
+    let taints = json!([{"key": "maintenance", "effect": "NoSchedule"}]);
+    let region = json!({
+        "apiVersion": "region.unikorn-cloud.org/v1alpha1", "kind": "Region", "metadata": {"name": "edge"},
+        "spec": {"provider": "kubernetes", "kubernetes": {"kubeConfigSecret": {"name": "edge"}, "nodes": nodes}, "taints": taints},
+    });
+    site.regions.post("", region).await.ok();
+
+    let _daemon = site.replica().await;
+    let status = reaches(&site.regions, "edge", "Provisioned", "").await["status"].take();
+    let system = kube.api.get("/api/v1/namespaces/kube-system").await.ok();
+    assert_eq!(status["clusterID"], system["metadata"]["uid"]);
+    assert_eq!(
+        json!([status["conditions"][1]["reason"], status["flavors"], status["taints"]]),
+        json!(["Ready", 2, taints])
+    );
 }

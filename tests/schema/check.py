@@ -28,6 +28,8 @@ INSTALLATION = str(uuid.uuid4())
 REGION = "demo"
 # The creation limit is per caller, so preparing and cleaning up is done by a second one.
 TESTER, KEEPER = secrets.token_hex(), secrets.token_hex()
+# No role may read the offer.
+HUB = secrets.token_hex()
 SHORT_RUN = ["--seed=1", "--max-examples=20", "--phases=examples,coverage,fuzzing"]
 CHECKS = [
     "not_a_server_error",
@@ -40,6 +42,7 @@ CHECKS = [
 
 def write_config():
     region = yaml.safe_load(FIXTURE.read_text())
+    region["spec"]["sharing"] = {"peers": ["hub"]}
     openstack = region["spec"]["openstack"]
     openstack["endpoint"] = os.environ["LAB_AUTH_URL"]
     # Without a ceiling, no request for a quota would reach Nova.
@@ -54,8 +57,12 @@ def write_config():
     Path("config").mkdir()
     Path("config/region.yaml").write_text(yaml.safe_dump(region))
     Path("config/secret.yaml").write_text(yaml.safe_dump(secret))
+    # Its Secret has no token, so it is listed and never dialed.
+    spec = {"endpoint": "https://site.invalid", "tokenSecret": metadata}
+    peer = {**region, "kind": "Peer", "metadata": {"name": "site"}, "spec": spec}
+    Path("config/peer.yaml").write_text(yaml.safe_dump(peer))
     Path("tokens.csv").write_text(
-        f'{TESTER},tester,1,"regiond:admin,regiond:peer"\n{KEEPER},keeper,2,regiond:admin\n'
+        f"{TESTER},tester,1,regiond:admin\n{KEEPER},keeper,2,regiond:admin\n{HUB},hub,3,regiond:peer"
     )
 
 
@@ -120,6 +127,11 @@ def daemon(state, creations_per_minute=60):
                 print(line)
 
 
+def as_hub(request):
+    request.headers["Authorization"] = f"Bearer {HUB}"
+    return request
+
+
 class Guide:
     """Puts real IDs in most paths, so that requests get past 404, and counts the replies."""
 
@@ -128,7 +140,9 @@ class Guide:
         self.identity = api.create_identity()
         self.replies = defaultdict(Counter)
 
-    def aim(self, case):
+    def aim(self, case, options):
+        if case.path.endswith("/offer"):
+            options["auth"] = as_hub
         replies = self.replies[case.operation.label]
         if case.method != case.operation.method.upper() or replies.total() % 5 == 4:
             return
@@ -174,7 +188,7 @@ class Guide:
 
 def check(api, guide, options):
     # A hook must be a plain function.
-    schemathesis.hook("before_call")(lambda context, case, kwargs: guide.aim(case))
+    schemathesis.hook("before_call")(lambda context, case, kwargs: guide.aim(case, kwargs))
     schemathesis.hook("after_call")(lambda context, case, response: guide.count(case, response))
     arguments = [
         "run",

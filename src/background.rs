@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 
@@ -10,6 +11,8 @@ use tokio::runtime::{Builder, EnterGuard, Runtime};
 const FEWEST_THREADS: usize = 4;
 /// Below this many items, starting threads costs more than it saves.
 const SMALLEST_SHARE: usize = 32;
+/// A thread of any priority keeps its core for a whole time slice, which a request would wait out.
+const LONGEST_RUN: Duration = Duration::from_micros(700);
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
@@ -46,7 +49,17 @@ pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
 /// Maps `items` on every core, in order. It blocks, so it belongs inside [`compute`].
 pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
     let mut shares = items.chunks(items.len().div_ceil(*CORES).max(SMALLEST_SHARE));
-    let work_on = |share: &[T]| share.iter().map(&work).collect::<Vec<U>>();
+    let work_on = |share: &[T]| {
+        let mut since = Instant::now();
+        let step = |item| {
+            if since.elapsed() >= LONGEST_RUN {
+                std::thread::yield_now();
+                since = Instant::now();
+            }
+            work(item)
+        };
+        share.iter().map(step).collect::<Vec<U>>()
+    };
     std::thread::scope(|scope| {
         let own = shares.next().unwrap_or_default();
         let others: Vec<_> = shares.map(|share| scope.spawn(move || work_on(share))).collect();

@@ -40,6 +40,7 @@ pub fn declare_peer(
             .and_then(|it| serde_json::from_str(it).ok()),
         is_deleting: metadata["deletionTimestamp"].is_string(),
         is_forced: raw["forceDeletion"] == true,
+        uid: metadata["uid"].as_str().map(str::to_owned),
         generation: metadata["generation"].as_i64(),
         revision: String::new(),
         name,

@@ -34,7 +34,8 @@ pub struct PeerDeclaration {
     pub is_deleting: bool,
     /// Its removal waits for nothing.
     pub is_forced: bool,
-    /// The resource's generation, in a cluster.
+    /// The resource's UID and generation, in a cluster.
+    pub uid: Option<String>,
     pub generation: Option<i64>,
     /// Changes whenever anything else here does.
     pub revision: String,
@@ -79,9 +80,14 @@ impl PeerDeclaration {
         self.settings = Err(error);
     }
 
-    /// Of two Peers for one site, the lower stands.
+    /// Whether other replicas may be passing creations on too, unseen by this one.
+    pub fn is_shared(&self) -> bool {
+        self.uid.is_some()
+    }
+
+    /// Of two Peers that hold one seat, the lower stands.
     pub fn seniority(&self) -> impl Ord + '_ {
-        (self.held.is_none(), self.created, &self.name)
+        (self.created, &self.name)
     }
 }
 

@@ -29,6 +29,8 @@ const WATCH_SECONDS: u32 = 60;
 /// For one page, or one event.
 const PATIENCE: Duration = Duration::from_secs(75);
 const WATCH_SPACING: Duration = Duration::from_secs(1);
+/// Even an idle cluster sends bookmarks. Without any, something on the way swallows the events.
+const LONGEST_SILENCE: Duration = Duration::from_mins(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 /// The status of a watch that is too far behind to resume.
@@ -125,15 +127,22 @@ impl<K: Reduce> Follower<K> {
     }
 
     async fn follow(&self) -> Result<Infallible, Break> {
-        let mut version = self.list().await?;
+        let (mut version, mut heard) = (self.list().await?, Instant::now());
         loop {
+            let before = version.clone();
             let (ended, ()) = tokio::join!(self.watch(&mut version), sleep(WATCH_SPACING));
             match ended {
                 Err(Break::Call(kube::Error::Api(status))) if status.code == EXPIRED => {
                     version = self.list().await?
                 }
-                ended => ended?,
+                Err(cause) => return Err(cause),
+                Ok(()) if version == before && heard.elapsed() > LONGEST_SILENCE => {
+                    version = self.list().await?
+                }
+                Ok(()) if version == before => continue,
+                Ok(()) => {}
             }
+            heard = Instant::now();
         }
     }
 

@@ -63,7 +63,8 @@ impl Bond {
 
     /// Whether the Peer may take `seat` for its own.
     pub fn admits(&self, seat: &Seat, declaration: &PeerDeclaration) -> bool {
-        self.seat.as_ref().is_none_or(|own| own == seat) || self.is_empty() || declaration.is_forced
+        let is_free = declaration.is_forced || self.is_empty() && !declaration.is_shared();
+        is_free || self.seat.as_ref().is_none_or(|own| own == seat)
     }
 
     /// Takes in a count. `mark` is from before it was asked for.
@@ -72,11 +73,17 @@ impl Bond {
             (Standing::Bound, Some(seat), mark.filter(|_| is_empty));
     }
 
-    /// Returns whether another pull should soon confirm that the Peer may go.
-    pub fn note_pull(&mut self, declaration: &PeerDeclaration) -> bool {
-        let is_quiet = declaration.is_deleting && self.is_empty();
+    /// Returns whether another pull should soon confirm that the Peer may go. An earlier count
+    /// stands in for a failed one only where this replica sees every creation.
+    pub fn note_pull(&mut self, declaration: &PeerDeclaration, succeeded: bool) -> bool {
+        let is_current = succeeded && self.standing == Standing::Bound || !declaration.is_shared();
+        let is_quiet = declaration.is_deleting && self.is_empty() && is_current;
         self.quiet_pulls = if is_quiet { self.quiet_pulls.saturating_add(1) } else { 0 };
         self.quiet_pulls == 1
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.quiet_pulls > 0
     }
 
     /// The seat that the Peer's source must keep, even once the Peer is removed.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use reqwest::Method;
 use reqwest::header::ETAG;
 use serde::Deserialize;
@@ -53,6 +55,10 @@ pub struct Index {
 pub struct Contents {
     pub snapshot: Kept<Snapshot>,
     pub capacity: Kept<Capacity>,
+    /// When the site read them from its cloud.
+    pub observed: Option<Timestamp>,
+    /// When it last said that they stand.
+    confirmed: Instant,
 }
 
 /// What was read, with the version by which the site knows it.
@@ -75,6 +81,7 @@ pub struct Pull {
     pub earlier: Option<Arc<Offer>>,
     /// Without them, it only counts the identities.
     pub wants_contents: bool,
+    pub ttl: Duration,
 }
 
 impl Pull {
@@ -92,7 +99,7 @@ impl Pull {
                 None => None,
             };
             is_whole &= matches!(read, Some(Ok(_)));
-            // A site that is starting or busy has withdrawn nothing.
+            // A site that is only starting has withdrawn nothing.
             let is_starting = offered.region.metadata.provisioning_status
                 == Some(ProvisioningStatus::Provisioning);
             let read = match (read, earlier.cloned()) {
@@ -101,11 +108,11 @@ impl Pull {
                 {
                     return Err(error);
                 }
-                (Some(Err(error)), Some(earlier)) if matches!(error.status(), Some(429 | 503)) => {
+
+                (Some(read), _) => read,
+                (None, Some(earlier)) if is_starting && earlier.confirmed.elapsed() < self.ttl => {
                     Ok(earlier)
                 }
-                (Some(read), _) => read,
-                (None, Some(earlier)) if is_starting => Ok(earlier),
                 (None, _) => continue,
             };
             let within_room = |it: Contents| {
@@ -133,7 +140,12 @@ impl Pull {
         let call =
             SiteCall { query: vec![("pools", "true".to_owned())], ..listing(id, "capacity") };
         let capacity = self.get(call, earlier.map(|it| &it.capacity), check_capacity).await?;
-        Ok(Contents { snapshot, capacity })
+        Ok(Contents {
+            snapshot,
+            capacity,
+            observed: offered.region.status.observed_time,
+            confirmed: Instant::now(),
+        })
     }
 
     async fn snapshot(&self, id: &str, offered: &OfferedRegion) -> Result<Kept<Snapshot>, Error> {

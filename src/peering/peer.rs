@@ -76,9 +76,13 @@ impl Peer {
         let is_off = self.declaration.settings.as_ref().is_ok_and(|it| !it.is_enabled);
         let (state, reason) = match (self.declaration.is_deleting, is_off) {
             (true, _) => (PeerState::Disconnecting, self.awaited(state, &reason.to_string())),
-            (_, true) => (
+            (_, true) if self.bond.seat.is_none() || self.vetted_line().is_ok() => (
                 PeerState::Disconnecting,
                 "it is switched off; its identities can still be managed".into(),
+            ),
+            (_, true) => (
+                PeerState::Disconnecting,
+                format!("it is switched off, and {}", reason.to_string()),
             ),
             _ => (state, reason.to_string()),
         };
@@ -96,9 +100,9 @@ impl Peer {
 
     /// What its removal waits for.
     fn awaited(&self, state: PeerState, reason: &str) -> String {
-        let force = match self.declaration.generation {
-            Some(_) => "or set spec.forceDeletion to leave them there",
-            None => {
+        let force = match self.declaration.is_shared() {
+            true => "or set spec.forceDeletion to leave them there",
+            false => {
                 "or, to leave them there, put it back with spec.forceDeletion and remove it again"
             }
         };
@@ -108,7 +112,9 @@ impl Peer {
         let left =
             self.status.identities.iter().flatten().map(|(id, count)| format!("{count} in {id}"));
         match left.collect::<Vec<_>>().as_slice() {
-            _ if self.bond.is_empty() => "no identity seems to remain".to_owned(),
+            _ if self.bond.is_leaving() || self.bond.seat.is_none() => {
+                "no identity seems to remain".to_owned()
+            }
             left @ [_, ..] if is_counted => {
                 format!("identities remain: {}; delete them, {force}", enumerate(left))
             }

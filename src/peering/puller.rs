@@ -84,17 +84,19 @@ impl Puller {
         self.peer.declaration.settings.as_ref().map_or(Duration::ZERO, |settings| settings.ttl)
     }
 
-    /// A Peer that is off is dialed only to vet the line to its identities.
+    /// A Peer that is off is dialed only to vet the line to its identities, and to count them again.
     fn pull_after(&self, delay: Duration) -> BoxFuture<'static, Pulled> {
         let Peer { declaration, bond, line, nudge, .. } = self.peer.clone();
+        let Some(line) = line else { return pending().boxed() };
         let needs_vetting = bond.seat.is_some() && bond.standing == Standing::Unknown;
-        let is_wanted = self.peer.is_active() || declaration.is_deleting || needs_vetting;
-        let Some(line) = line.filter(|_| is_wanted) else { return pending().boxed() };
+        let is_due = self.peer.is_active() || declaration.is_deleting || needs_vetting;
+        let delay = if is_due { delay } else { Duration::MAX };
         let pull = Pull {
             line,
             hub: self.peers.installation.clone(),
             earlier: self.offer.as_ref().map(|(offer, _)| offer.clone()),
             wants_contents: self.peer.is_active(),
+            ttl: self.ttl(),
         };
         Box::pin(async move {
             let _either =
@@ -105,6 +107,11 @@ impl Puller {
     }
 
     fn apply(&mut self, declaration: PeerDeclaration) {
+        if declaration.uid != self.peer.declaration.uid {
+            // It was deleted and made again between two looks.
+            (self.peer, self.dialed, self.offer) =
+                (Peer::starting(declaration.clone()), None, None);
+        }
         let was_active = self.peer.is_active();
         // In a cluster, the leader may have moved it.
         if declaration.held.is_some() && declaration.held != self.peer.declaration.held {
@@ -153,15 +160,19 @@ impl Puller {
         );
         let is_whole = pulled.as_ref().is_ok_and(|offer| offer.is_whole);
         let delay = self.backoff.next(is_whole, timing.refresh_interval.min(self.ttl() / 3));
-        match pulled {
+        let succeeded = pulled.is_ok();
+        let (state, reason) = match pulled {
             Ok(offer) => self.accept(offer, mark),
             Err(error) => self.suffer(&error),
-        }
-        let confirmation = self.peer.bond.note_pull(&self.peer.declaration).then_some(SPACING);
+        };
+        let confirmation =
+            self.peer.bond.note_pull(&self.peer.declaration, succeeded).then_some(SPACING);
+        self.peer.conclude(state, reason);
         self.monitor.due_in(now).into_iter().chain(confirmation).fold(delay, Duration::min)
     }
 
-    fn accept(&mut self, offer: Offer, mark: Option<u64>) {
+    /// This and the next return how the peering then stands.
+    fn accept(&mut self, offer: Offer, mark: Option<u64>) -> (PeerState, String) {
         let (index, name) = (offer.index.value.clone(), self.peer.declaration.name.clone());
         let Index { installation, user, regions, passed_over, identities } = &*index;
         let seat = Seat { installation: installation.id.clone(), user: user.clone() };
@@ -171,36 +182,27 @@ impl Puller {
             .set(Established, format!("the site knows this hub as {user}"));
         if let Some((standing, objection)) = self.objection(&seat) {
             (self.offer, self.peer.bond.standing) = (None, standing);
-            return self.peer.conclude(Denied, objection);
+            return (Denied, objection);
         }
-        let is_new = self.peer.bond.standing != Standing::Bound;
-        self.peer.bond.bind(seat.clone(), identities.is_empty(), mark);
+        self.peer.bond.bind(seat, identities.is_empty(), mark);
         self.offer = Some((Arc::new(offer), Instant::now()));
         let status = &mut self.peer.status;
         status.installation = Some(installation.clone());
         status.identities =
             Some(identities.iter().map(|(id, count)| (hub_id(&name, id), *count)).collect());
         status.renewed_time = Some(whole_seconds(Timestamp::now()));
-        if is_new {
-            // Of two that start together, the junior may have got here first.
-            self.rivals(&seat).iter().for_each(|rival| rival.nudge.notify_one());
-        }
+        let mend =
+            format!("there, add {user} to a Region's spec.sharing.peers, or mend that Region");
         match (regions.len(), passed_over) {
-            (0, 0) => {
-                let mend = format!(
-                    "there, add {user} to a Region's spec.sharing.peers, or mend that Region"
-                );
-                self.peer.conclude(Denied, format!("the site offers nothing; {mend}"));
+            (0, 0) => (Denied, format!("the site offers nothing; {mend}")),
+            (count, 0) => (Established, format!("regions offered: {count}")),
+            (count, more) => {
+                (Established, format!("regions offered: {count}; {more} more cannot be used"))
             }
-            (count, 0) => self.peer.conclude(Established, format!("regions offered: {count}")),
-            (count, more) => self.peer.conclude(
-                Established,
-                format!("regions offered: {count}; {more} more cannot be used"),
-            ),
         }
     }
 
-    fn suffer(&mut self, error: &Error) {
+    fn suffer(&mut self, error: &Error) -> (PeerState, String) {
         let (authentication, peering, reason) = match error.status() {
             Some(401) => (Denied, Denied, format!("the site refuses the token: {error}")),
             Some(403) => (Established, Denied, format!("the site refuses to peer: {error}")),
@@ -225,10 +227,7 @@ impl Puller {
         self.offer.take_if(|_| peering == Denied);
         let has_lapsed =
             peering != Denied && self.offer.is_none() && self.peer.status.renewed_time.is_some();
-        self.peer.conclude(
-            peering,
-            if has_lapsed { format!("its offer has lapsed: {reason}") } else { reason },
-        );
+        (peering, if has_lapsed { format!("its offer has lapsed: {reason}") } else { reason })
     }
 
     /// The other Peers that are bound to the same installation, and are not being removed.
@@ -261,13 +260,12 @@ impl Puller {
                 "its endpoint is this installation itself; remove the Peer".into(),
             ));
         }
-        // One that is being removed gives way only to one that can manage its identities.
-        let stands = |it: &Arc<Peer>| match declaration.is_deleting {
-            true => it.to_hold() == Some(seat),
-            false => {
-                bond.seat.as_ref().is_some_and(|own| own.installation != seat.installation)
-                    || it.declaration.seniority() < declaration.seniority()
-            }
+        // A newcomer gives way to any. One with identities there, only to one that can manage them.
+        let is_newcomer = declaration.held.as_ref() != Some(seat);
+        let stands = |it: &Arc<Peer>| {
+            let is_senior = it.declaration.held.is_some()
+                && it.declaration.seniority() < declaration.seniority();
+            is_newcomer || it.to_hold() == Some(seat) && (declaration.is_deleting || is_senior)
         };
         let name = self.rivals(seat).into_iter().find(stands)?.declaration.name.clone();
         Some((Standing::Refused, format!("the Peer {name} already leads to this site; remove one")))

@@ -54,6 +54,7 @@ pub fn of(offer: &Offer, peer: &Peer, line: &Health) -> Vec<Arc<Region>> {
             status.health = line.clone();
         }
         let contents = contents.and_then(|it| it.as_ref().ok());
+        status.observed_time = contents.and_then(|it| it.observed);
         let contents = contents.map(|it| (it.snapshot.value.clone(), it.capacity.value.clone()));
         Arc::new(Region::peered(meta, origin, status, contents))
     };

@@ -11,6 +11,7 @@ use reqwest::Method;
 use reqwest::header::LINK;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
+use tokio::time::{sleep, timeout};
 
 use super::call::LISTING_MIB;
 use super::{Error, Peer, Peers};
@@ -25,6 +26,7 @@ use crate::telemetry::traces;
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
+const HOLD_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CHANGES: usize = 256;
 
 /// One caller's way to the identities of one peered region.
@@ -51,8 +53,7 @@ impl Relay {
         request: IdentityRequest,
         key: Option<String>,
     ) -> Result<Identity, Error> {
-        let mut call =
-            self.call(Method::POST, &[]).and_then(|call| self.check_offered().map(|()| call));
+        let mut call = self.check_offered().await.and_then(|()| self.call(Method::POST, &[]));
         if let Ok(call) = &mut call {
             self.peer.bond.traffic.note_creation();
             call.body = Some(json!(request));
@@ -116,10 +117,23 @@ impl Relay {
         hub_id(&self.peer.declaration.name, &self.region)
     }
 
-    fn check_offered(&self) -> Result<(), Error> {
+    /// Nothing is made until the Peer is held, which takes a moment once it is established.
+    async fn wait_for_hold(&self) -> Result<(), Error> {
+        let is_held =
+            |peer: Arc<Peer>| peer.is_active() && peer.declaration.held == self.peer.bond.seat;
+        let wait = async {
+            while !self.peers.get(&self.peer.declaration.name).is_some_and(is_held) {
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let unheld = |_| Error::refused(503, "the peering is not recorded yet; try again shortly");
+        timeout(HOLD_TIMEOUT, wait).await.map_err(unheld)
+    }
+
+    async fn check_offered(&self) -> Result<(), Error> {
         let name = &self.peer.declaration.name;
         match (self.peers.catalog.get(&self.hub_id()), self.peer.outage()) {
-            (Some(_), _) if self.peer.is_active() => Ok(()),
+            (Some(_), _) if self.peer.is_active() => self.wait_for_hold().await,
             (_, Some(outage)) => Err(outage),
             _ if self.peer.is_active() => Err(Error::refused(
                 404,

@@ -66,11 +66,13 @@ impl Holds {
         Ok(Self { path, held })
     }
 
-    /// A manifest from the folder, as a cluster would have it.
+    /// A manifest from the folder, with the seat that is held for it.
     pub fn mark(&self, name: &str, manifest: &Value) -> Value {
         let mut manifest = manifest.clone();
         let seat = self.held.get(name).map(|hold| json!(hold.seat).to_string());
         manifest["metadata"]["annotations"] = json!({SEAT_ANNOTATION: seat});
+        // One that was exported from a cluster is not in it.
+        manifest["metadata"]["uid"] = Value::Null;
         manifest
     }
 

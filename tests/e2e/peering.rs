@@ -377,15 +377,20 @@ async fn no_edit_parts_a_peer_from_its_identities() {
     hub.restart().await;
     hub.reaches("leeds", ["established", "denied"], "as hub, but may have identities").await;
     hub.region("leeds").delete(&identity.path).await.fails(502, "restore its endpoint");
+    hub.apply("leeds", "hub-token", json!({"endpoint": york.daemon.root.base, "enabled": false}));
+    hub.reaches("leeds", ["established", "disconnecting"], "switched off, and").await;
     hub.serves("york").await;
 
     // One that is off still reaches them, and one that is renamed takes them along.
     hub.apply("leeds", "hub-token", json!({"endpoint": to_leeds["endpoint"], "enabled": false}));
-    hub.reaches("leeds", ["established", "disconnecting"], "switched off").await;
+    hub.reaches("leeds", ["established", "disconnecting"], "can still be managed").await;
     hub.region("leeds").get(&identity.path).await.ok();
     hub.remove("leeds");
     hub.apply("north", "hub-token", to_leeds);
     hub.serves("north").await;
+    // A second Peer is refused whichever user it is.
+    hub.apply("a-twin", "other-token", leading_to(&leeds.daemon));
+    hub.reaches("a-twin", ["established", "denied"], "the Peer north already leads").await;
     // One with no identities does not wait for a site that is gone.
     york.daemon.kill().await;
     hub.remove("york");

@@ -29,7 +29,7 @@ const WATCH_SECONDS: u32 = 60;
 /// For one page, or one event.
 const PATIENCE: Duration = Duration::from_secs(75);
 const WATCH_SPACING: Duration = Duration::from_secs(1);
-/// Even an idle cluster sends bookmarks. Without any, something on the way swallows the events.
+/// If nothing seems to change for this long, something on the way may be swallowing the events.
 const LONGEST_SILENCE: Duration = Duration::from_mins(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);

@@ -16,6 +16,7 @@ mod relay;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 pub use self::call::Error;
@@ -34,6 +35,8 @@ use crate::telemetry::metrics::Metrics;
 pub struct Peers {
     pub installation: Installation,
     roster: Roster<Peer>,
+    /// Held from looking for a rival until the outcome is published, so that two never bind at once.
+    binding: Mutex<()>,
     dialer: Box<dyn Dialer>,
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
@@ -48,7 +51,8 @@ impl Peers {
         metrics: Arc<Metrics>,
         timing: Timing,
     ) -> Self {
-        Self { installation, roster: Roster::default(), dialer, catalog, metrics, timing }
+        let (roster, binding) = Default::default();
+        Self { installation, roster, binding, dialer, catalog, metrics, timing }
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Peer>> {

@@ -65,6 +65,7 @@ impl Puller {
                 changed = declarations.changed() => {
                     let Ok(()) = changed else { return };
                     self.apply(declarations.borrow_and_update().clone());
+                    self.publish();
                     pull = self.pull_after(Duration::ZERO);
                 }
                 pulled = &mut pull => {
@@ -74,9 +75,9 @@ impl Puller {
                 () = sleep_until(lapse.unwrap_or_else(Instant::now)), if lapse.is_some() => {
                     self.offer = None;
                     self.peer.conclude(PeerState::Error, "its offer has lapsed: it was not renewed within spec.ttl");
+                    self.publish();
                 }
             }
-            self.publish();
         }
     }
 
@@ -160,7 +161,8 @@ impl Puller {
         );
         let is_whole = pulled.as_ref().is_ok_and(|offer| offer.is_whole);
         let delay = self.backoff.next(is_whole, timing.refresh_interval.min(self.ttl() / 3));
-        let succeeded = pulled.is_ok();
+        let (succeeded, peers) = (pulled.is_ok(), self.peers.clone());
+        let _binding = peers.binding.lock();
         let (state, reason) = match pulled {
             Ok(offer) => self.accept(offer, mark),
             Err(error) => self.suffer(&error),
@@ -168,6 +170,7 @@ impl Puller {
         let confirmation =
             self.peer.bond.note_pull(&self.peer.declaration, succeeded).then_some(SPACING);
         self.peer.conclude(state, reason);
+        self.publish();
         self.monitor.due_in(now).into_iter().chain(confirmation).fold(delay, Duration::min)
     }
 

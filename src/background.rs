@@ -1,11 +1,14 @@
-//! Work that no request waits for, on threads that give way to those that serve requests.
+//! Long computations, on threads that give way to requests unless somebody waits for the result.
 
+use std::future::pending;
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, EnterGuard, Runtime};
+use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 
 /// More than one, so that one large region cannot hold up the others.
 const FEWEST_THREADS: usize = 4;
@@ -17,12 +20,14 @@ const LONGEST_RUN: Duration = Duration::from_micros(700);
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
 
+static THREADS: LazyLock<usize> = LazyLock::new(|| FEWEST_THREADS.max(*CORES));
+
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .thread_name("background")
         .on_thread_start(give_way)
         .worker_threads(1)
-        .max_blocking_threads(FEWEST_THREADS.max(*CORES))
+        .max_blocking_threads(*THREADS)
         .enable_all()
         .build()
         .expect("the process can start a thread")
@@ -40,10 +45,51 @@ pub fn enter() -> EnterGuard<'static> {
     RUNTIME.enter()
 }
 
-/// Runs a long computation. They start in order, and a panic passes on to the caller.
+/// How a computation stands against requests.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    /// While requests fill every core, it takes many times as long.
+    Lowest,
+    /// Level with requests, and never queued behind the lowest.
+    Normal,
+}
+
+impl Priority {
+    /// Computations of one priority start in order.
+    pub async fn compute<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        static TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*THREADS));
+        match self {
+            Self::Lowest => join(RUNTIME.spawn_blocking(work)).await,
+            Self::Normal => {
+                let _turn = TURNS.acquire().await;
+                join(tokio::task::spawn_blocking(work)).await
+            }
+        }
+    }
+}
+
+/// Waits for a task, and passes on its panic.
+pub async fn join<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
+    match task.await.map_err(JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => resume_unwind(panic),
+        Err(Err(_shutting_down)) => pending().await,
+    }
+}
+
+/// Runs a computation at the lowest priority.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let outcome = RUNTIME.spawn_blocking(work).await;
-    outcome.unwrap_or_else(|error| resume_unwind(error.into_panic()))
+    Priority::Lowest.compute(work).await
+}
+
+/// Occupies every thread of the lowest priority, until the sender is dropped.
+#[cfg(test)]
+pub fn stall() -> tokio::sync::watch::Sender<()> {
+    let (sender, receiver) = tokio::sync::watch::channel(());
+    for mut receiver in std::iter::repeat_n(receiver, *THREADS) {
+        RUNTIME.spawn_blocking(move || futures::executor::block_on(receiver.changed()));
+    }
+    sender
 }
 
 /// Maps `items` on every core, in order. It blocks, so it belongs inside [`compute`].

@@ -9,6 +9,7 @@ mod gauges;
 mod link;
 mod listing;
 mod measurement;
+mod news;
 mod pacer;
 mod packed;
 mod refresher;

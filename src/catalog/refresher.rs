@@ -1,10 +1,9 @@
 //! The task that keeps one region's snapshot, capacity and health fresh.
 //!
 //! It keeps the raw inventory, so an edited Region takes effect at once even while the cloud is
-//! down or a fetch hangs: a withdrawn key cannot outlive an outage.
+//! down, a fetch hangs or a refresh is starved: a withdrawn key cannot outlive an outage.
 
 use std::future::pending;
-use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,12 +14,13 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
-use tracing::{Instrument, info, warn};
+use tracing::Instrument;
 
 use super::builder::Builder;
 use super::link::{Address, Link, Reading};
 use super::measurement::Measurement;
-use super::{Region, Shared};
+use super::{Region, Shared, news};
+use crate::background::{self, Priority};
 use crate::backoff::Backoff;
 use crate::domain::health::Monitor;
 use crate::domain::region::{Credentials, Declaration, Rules};
@@ -33,6 +33,12 @@ const CAPACITY_GRACE: Duration = Duration::from_secs(1);
 
 type Read = Result<Reading, CloudError>;
 type Pending<T> = BoxFuture<'static, T>;
+
+/// What the provider is being asked, or will be.
+struct Calls {
+    read: Pending<Read>,
+    measure: Pending<Measured>,
+}
 
 pub struct Refresher {
     /// The next state to publish.
@@ -71,29 +77,51 @@ impl Refresher {
 
     #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.region.meta.id))]
     pub async fn run(mut self, mut declarations: watch::Receiver<Declaration>) {
-        let (mut read, mut measure) = (pending().boxed(), pending().boxed());
+        let mut calls = Calls { read: pending().boxed(), measure: pending().boxed() };
         loop {
             tokio::select! {
                 biased;
                 changed = declarations.changed() => {
                     let Ok(()) = changed else { return };
                     let declaration = declarations.borrow_and_update().clone();
-                    self.apply(declaration);
-                    self.builder.rebuild(&mut self.region).await;
-                    (read, measure) = (self.read_after(Duration::ZERO), self.measure_after(Duration::ZERO));
+                    self.edit(declaration).await;
+                    calls.read = self.read_after(Duration::ZERO);
+                    calls.measure = self.measure_after(Duration::ZERO);
                 }
-                reading = &mut read => {
-                    let is_first = matches!(reading, Ok(Reading::Cloud(_))) && self.builder.measurement.is_none();
-                    if is_first && let Ok(measured) = timeout(CAPACITY_GRACE, &mut measure).await {
-                        measure = self.absorb_measured(measured).await;
-                    }
-                    read = self.absorb(reading).await;
-                }
-                measured = &mut measure => measure = self.absorb_measured(measured).await,
+                () = self.absorb_next(&mut calls) => self.publish(),
             }
-            self.region.health = self.monitor.health.clone();
-            self.slot.store(Arc::new(self.region.clone()));
         }
+    }
+
+    /// Puts a declaration in force, whole and as soon as can be.
+    async fn edit(&mut self, declaration: Declaration) {
+        // A reading that was half taken in is dropped, as it may hold many new signatures.
+        self.region = Region::clone(&self.slot.load());
+        self.apply(declaration);
+        self.builder.rebuild(&mut self.region, Priority::Normal).await;
+        self.publish();
+        news::of_edit(&self.region);
+    }
+
+    /// Takes in whichever call ends first, and starts its next. An edit may cut it short.
+    async fn absorb_next(&mut self, Calls { read, measure }: &mut Calls) {
+        tokio::select! {
+            biased;
+            reading = &mut *read => {
+                let is_first = matches!(reading, Ok(Reading::Cloud(_))) && self.builder.measurement.is_none();
+                if is_first && let Ok(measured) = timeout(CAPACITY_GRACE, &mut *measure).await {
+                    *measure = self.absorb_measured(measured).await;
+                }
+                *read = self.absorb(reading).await;
+            }
+            measured = &mut *measure => *measure = self.absorb_measured(measured).await,
+        }
+    }
+
+    fn publish(&mut self) {
+        self.region.health = self.monitor.health.clone();
+        let before = self.slot.swap(Arc::new(self.region.clone()));
+        news::of_change(&before, &self.region);
     }
 
     fn read_after(&self, delay: Duration) -> Pending<Read> {
@@ -117,9 +145,6 @@ impl Refresher {
             declaration;
         self.region.generation = generation;
         self.region.meta.deleting = meta.deleting;
-        for warning in &warnings {
-            warn!(warning, "region has a doubtful setting");
-        }
         self.region.declaration_warnings = warnings;
 
         let kept = self.region.rules.clone().filter(|_| trust_revision == self.trust_revision);
@@ -143,10 +168,6 @@ impl Refresher {
                 Some(error)
             }
         };
-        match &self.region.declaration_error {
-            Some(error) => warn!(error, "region is misconfigured"),
-            None => info!("region configured"),
-        }
         if self.region.link.is_none() {
             self.monitor = Monitor::default();
             self.monitor.health.message.clone_from(&self.region.declaration_error);
@@ -177,21 +198,12 @@ impl Refresher {
     async fn absorb(&mut self, reading: Read) -> Pending<Read> {
         let fault = reading.as_ref().err().map(|error| (error.health(), error.to_string()));
         let error = fault.clone().map(|(_, message)| message);
-        match &error {
-            Some(error) if self.region.refresh_error.as_ref() != Some(error) => {
-                warn!(error, "refresh failed")
-            }
-            None if self.region.refresh_error.is_some() || self.region.reading.is_none() => {
-                info!("region is available");
-            }
-            _ => {}
-        }
         if let Ok(reading) = reading {
             self.region.observed = Some((Timestamp::now(), Instant::now()));
             let before = self.region.reading.replace(reading.clone());
             if !matches!((before, reading), (Some(Reading::Cloud(a)), Reading::Cloud(b)) if a == b)
             {
-                self.builder.rebuild(&mut self.region).await;
+                self.builder.rebuild(&mut self.region, Priority::Lowest).await;
             }
         }
         let (timing, now) = (self.shared.timing, Timestamp::now());
@@ -207,7 +219,7 @@ impl Refresher {
         let is_settled = measured.providers.as_ref().err().is_none_or(CloudError::is_refusal);
         let measurement = self.builder.measurement.get_or_insert_with(Measurement::pending);
         measurement.update(measured, timing.max_stale);
-        self.builder.recount(&mut self.region).await;
+        self.builder.recount(&mut self.region, Priority::Lowest).await;
         let delay = self.measure_backoff.next(is_settled, timing.refresh_interval);
         self.measure_after(delay)
     }
@@ -215,12 +227,8 @@ impl Refresher {
 
 /// Lets calls go on while the refresher computes, so that they hold no turn for longer than they need.
 fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Pending<T> {
-    let task = AbortOnDropHandle::new(tokio::spawn(work.in_current_span()));
-    Box::pin(async {
-        match task.await.map_err(|error| error.try_into_panic()) {
-            Ok(outcome) => outcome,
-            Err(Ok(panic)) => resume_unwind(panic),
-            Err(Err(_shutting_down)) => pending().await,
-        }
-    })
+    background::join(AbortOnDropHandle::new(tokio::spawn(work.in_current_span()))).boxed()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,7 @@
 //! Image signatures: ECDSA over SHA-256, on P-256, P-384 or P-521.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use aws_lc_rs::signature::{ECDSA_P384_SHA256_ASN1, ECDSA_P521_SHA256_ASN1, ParsedPublicKey};
 use p256::ecdsa::signature::Verifier as _;
@@ -114,11 +115,16 @@ pub(super) fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
 /// Remembers verdicts from one pass over the images to the next, since checks are slow.
 #[derive(Debug, Default)]
 pub struct Verdicts {
-    earlier: HashMap<[u8; 16], bool>,
+    earlier: Arc<HashMap<[u8; 16], bool>>,
     current: Mutex<HashMap<[u8; 16], bool>>,
 }
 
 impl Verdicts {
+    /// A copy for the next pass, so that giving that pass up loses nothing.
+    pub fn fork(&self) -> Self {
+        Self { earlier: self.earlier.clone(), current: Mutex::default() }
+    }
+
     /// The first of `keys` that made `signature` over `message`.
     pub fn signer<'a>(
         &self,
@@ -139,7 +145,7 @@ impl Verdicts {
     pub fn end_pass(&mut self) -> u64 {
         let current = std::mem::take(&mut self.current).into_inner();
         let checks = current.keys().filter(|it| !self.earlier.contains_key(*it)).count();
-        self.earlier = current;
+        self.earlier = Arc::new(current);
         checks as u64
     }
 }

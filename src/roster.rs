@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arc_swap::{ArcSwap, ArcSwapOption};
-use tokio::sync::{mpsc, watch};
+use arc_swap::ArcSwap;
+use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 /// Where a task publishes. Readers take no lock.
@@ -21,7 +21,10 @@ pub trait Declared: Clone {
 }
 
 /// Empty until the source has been read once.
-pub struct Roster<T>(ArcSwapOption<BTreeMap<String, Slot<T>>>);
+pub struct Roster<T> {
+    slots: ArcSwap<BTreeMap<String, Slot<T>>>,
+    loaded: SetOnce<()>,
+}
 
 struct Worker<D, T> {
     declaration: watch::Sender<D>,
@@ -31,22 +34,26 @@ struct Worker<D, T> {
 
 impl<T> Default for Roster<T> {
     fn default() -> Self {
-        Self(ArcSwapOption::empty())
+        Self { slots: ArcSwap::default(), loaded: SetOnce::new() }
     }
 }
 
 impl<T> Roster<T> {
     pub fn is_loaded(&self) -> bool {
-        self.0.load().is_some()
+        self.loaded.initialized()
+    }
+
+    pub async fn loaded(&self) {
+        self.loaded.wait().await;
     }
 
     pub fn get(&self, id: &str) -> Option<Arc<T>> {
-        Some(self.0.load().as_ref()?.get(id)?.load_full())
+        Some(self.slots.load().get(id)?.load_full())
     }
 
     /// In order of ID.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.0.load().iter().flat_map(|all| all.values()).map(|it| it.load_full()).collect()
+        self.slots.load().values().map(|it| it.load_full()).collect()
     }
 
     /// Follows a source that sends its whole set whenever that may have changed. `start` makes the
@@ -83,7 +90,8 @@ impl<T> Roster<T> {
                 workers.insert(id, worker);
             }
             let slots = workers.iter().map(|(id, worker)| (id.clone(), worker.slot.clone()));
-            self.0.store(Some(Arc::new(slots.collect())));
+            self.slots.store(Arc::new(slots.collect()));
+            let _or_already = self.loaded.set(());
             for (name, removed) in before {
                 tracing::info!(name, "{} removed", D::KIND);
                 removed.task.abort();

@@ -4,6 +4,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[path = "e2e/support/ports.rs"]
+mod ports;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -31,12 +34,12 @@ fn the_tutorials_commands_work() {
     let regiond = std::env::var("REGIOND_BIN").unwrap_or(env!("CARGO_BIN_EXE_regiond").into());
     let [regiond, openstack] = [regiond, lab("OPENSTACK")]
         .map(|it| Path::new(&it).parent().unwrap().display().to_string());
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = ports::free_address();
 
     let mut shell = Command::new("bash");
     shell.args(["-exc", &script]).current_dir(&home).env_clear().env("HOME", home.path());
     shell.env("PATH", format!("{regiond}:{openstack}:/usr/bin:/bin"));
-    shell.env("REGIOND_LISTEN", address.to_string()).env("REGIOND_ADMIN_LISTEN", "127.0.0.1:0");
+    shell.env("REGIOND_LISTEN", &address).env("REGIOND_ADMIN_LISTEN", "127.0.0.1:0");
     let run = shell.env("REGIOND_URL", format!("http://{address}")).output().unwrap();
     let [printed, errors] = [&run.stdout, &run.stderr].map(|it| String::from_utf8_lossy(it));
     println!("{printed}\n{errors}");

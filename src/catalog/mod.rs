@@ -69,6 +69,10 @@ impl Catalog {
         self.own.is_loaded()
     }
 
+    pub async fn loaded(&self) {
+        self.own.loaded().await;
+    }
+
     pub fn get(&self, id: &str) -> Option<Arc<Region>> {
         self.own(id).or_else(|| self.peered.load().get(id).cloned())
     }

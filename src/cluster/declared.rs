@@ -79,12 +79,14 @@ impl Cluster {
             false => async { identities.uphold(self.declared(object, catalog)?).await }.await,
         };
         let problem = outcome.as_ref().err().map(Error::to_string);
-        if problem.as_ref() != objects::problem(object)
-            || outcome.is_ok() && !objects::is_delivered(object)
-        {
+        let is_news = |object: &Identity| {
+            problem.as_ref() != objects::problem(object)
+                || problem.is_none() && !objects::is_delivered(object)
+        };
+        if is_news(object) {
+            // The mirror may not have seen the last report yet.
             let report = |latest: &mut Identity| {
-                let is_same = latest.uid() == object.uid();
-                is_same
+                (latest.uid() == object.uid() && is_news(latest))
                     .then(|| objects::set_outcome(latest, problem.clone()))
                     .ok_or(StoreError::Conflict)
             };

@@ -45,24 +45,26 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     );
     let tls = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
     let tls = tls.map(|(certificate, key)| http::tls::open(certificate, key)).transpose()?;
+    // Bound first, so that a client that comes early waits instead of being refused.
+    let api_listener = bind("--listen", config.listen).await?;
+    let admin_listener = bind("--admin-listen", config.admin_listen).await?;
     let (mode, store) = Mode::open(&config, cluster).await?;
     #[cfg(feature = "store-faults")]
     let store = crate::store_faults::intercept(store);
 
     let mut signals = Signals::new()?;
-    let api_listener = bind("--listen", config.listen).await?;
-    let admin_listener = bind("--admin-listen", config.admin_listen).await?;
+    let app = assemble(&config, store, authenticator);
+    let mut tasks = Tasks::default();
+    let background = mode.start(&app, &mut tasks).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
-        installation = store.installation(),
+        installation = app.peers.installation.id,
         api = %api_listener.local_addr()?,
         admin = %admin_listener.local_addr()?,
         "listening",
     );
 
-    let app = assemble(&config, store, authenticator);
-    let mut tasks = Tasks::default();
-    let mut background = tokio::spawn(mode.start(&app, &mut tasks));
+    let mut background = tokio::spawn(background);
     let probes = http::serve(
         admin_listener,
         None,

@@ -43,16 +43,26 @@ impl Mode {
 
     /// Starts following Regions and Peers. Returns the background work, which ends when the
     /// process drains.
-    pub fn start(self, app: &Arc<App>, tasks: &mut Tasks) -> BoxFuture<'static, ()> {
+    ///
+    /// A folder is loaded by then. A cluster may take any time to answer, so there `/readyz` tells.
+    pub async fn start(
+        self,
+        app: &Arc<App>,
+        tasks: &mut Tasks,
+    ) -> anyhow::Result<BoxFuture<'static, ()>> {
         let ((to_catalog, regions), (to_peers, peers)) = (mpsc::channel(1), mpsc::channel(1));
         tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(regions).await });
         tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(peers).await });
         let app = app.clone();
-        match self {
+        Ok(match self {
             Self::Standalone(folder, holds) => {
                 tasks.spawn_on(&app, "the folder watcher", |app| async move {
                     folder.watch(holds, &app.peers, (to_catalog, to_peers)).await;
                 });
+                tokio::select! {
+                    _ = join(app.catalog.loaded(), app.peers.loaded()) => {}
+                    error = tasks.failure() => return Err(error),
+                }
                 app.leading.store(true, Ordering::Relaxed);
                 async move { app.draining.run_until_cancelled(look_after(&app)).map(drop).await }
                     .boxed()
@@ -67,7 +77,7 @@ impl Mode {
                 });
                 async move { take_turns_leading(&cluster, &app).await }.boxed()
             }
-        }
+        })
     }
 }
 

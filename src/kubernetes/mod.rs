@@ -31,20 +31,22 @@ pub struct Kubernetes;
 
 impl ClusterConnector for Kubernetes {
     fn connect(&self, access: &ClusterAccess) -> Result<Arc<dyn ClusterView>, CloudError> {
+        let probe = Client::new(access)?;
         let _in_background = background::enter();
         let (client, changes) = (Client::new(access)?, Arc::new(Notify::new()));
         Ok(Arc::new(View {
             nodes: Watched::start(client.clone(), changes.clone()),
-            pods: Watched::start(client.clone(), changes.clone()),
+            pods: Watched::start(client, changes.clone()),
             facts: Facts::default(),
-            client,
+            probe,
             changes,
         }))
     }
 }
 
 struct View {
-    client: Client,
+    /// Not the watches' client, or a busy machine could pass for a silent cluster.
+    probe: Client,
     facts: Facts,
     nodes: Watched<NodeObject>,
     pods: Watched<PodObject>,
@@ -55,8 +57,8 @@ struct View {
 impl ClusterView for View {
     async fn read(&self) -> Result<ClusterState, CloudError> {
         let probe = async {
-            self.client.get("/readyz").await?;
-            self.facts.read(&self.client).await
+            self.probe.get("/readyz").await?;
+            self.facts.read(&self.probe).await
         };
         let silent = |_| CloudError::Unreachable("the cluster did not answer in 10 s".to_owned());
         let facts = timeout(PROBE_TIMEOUT, probe).await.map_err(silent)??;

@@ -86,6 +86,7 @@ enum Break {
     Call(kube::Error),
     Silence,
     TooMany,
+    Circle,
 }
 
 struct Follower<K: Reduce> {
@@ -109,6 +110,9 @@ impl<K: Reduce> Follower<K> {
                 Break::TooMany => CloudError::Unavailable(format!(
                     "the cluster lists over {} {kind}, or {MAX_PAGES} pages",
                     K::MOST
+                )),
+                Break::Circle => CloudError::Unavailable(format!(
+                    "the cluster repeats a page of its {kind}; check any proxy in front of it"
                 )),
             };
             self.edit(|state| state.outcome.replace(Err(error.clone())) != Some(Err(error)));
@@ -157,7 +161,11 @@ impl<K: Reduce> Follower<K> {
             if objects.len() > K::MOST {
                 break;
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let next = page.metadata.continue_.filter(|token| !token.is_empty());
+            if next.is_some() && next == params.continue_token {
+                return Err(Break::Circle);
+            }
+            params.continue_token = next;
             if params.continue_token.is_none() {
                 self.edit(|state| {
                     *state = State { objects, outcome: Some(Ok(())) };
@@ -225,4 +233,34 @@ fn key_of(object: &impl Resource) -> Key {
         metadata.namespace.as_deref().unwrap_or_default(),
         metadata.name.as_deref().unwrap_or_default(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::cluster::ClusterAccess;
+    use crate::kubernetes::objects::NodeObject;
+
+    #[tokio::test]
+    async fn a_list_that_never_ends_is_given_up() {
+        let page = async || {
+            axum::Json(json!({"items": [], "metadata": {"continue": uuid::Uuid::new_v4()}}))
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let access = ClusterAccess {
+            server: format!("http://{}", listener.local_addr().unwrap()).parse().unwrap(),
+            ca_bundle: None,
+            tls_server_name: None,
+            skip_tls_verify: false,
+            proxy: None,
+            token: None,
+            client: None,
+        };
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(page)).into_future());
+        let nodes = Watched::<NodeObject>::start(Client::new(&access).unwrap(), Arc::default());
+        let error = nodes.listed().await.err().unwrap().to_string();
+        assert!(error.ends_with("or 2000 pages"), "{error}");
+    }
 }

@@ -16,7 +16,7 @@ mod relay;
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 
 pub use self::call::Error;
@@ -37,6 +37,8 @@ pub struct Peers {
     roster: Roster<Peer>,
     /// Held from looking for a rival until the outcome is published, so that two never bind at once.
     binding: Mutex<()>,
+    /// Written while a Peer and its regions are published, so that they are seen to change together.
+    publishing: RwLock<()>,
     dialer: Box<dyn Dialer>,
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
@@ -51,16 +53,22 @@ impl Peers {
         metrics: Arc<Metrics>,
         timing: Timing,
     ) -> Self {
-        let (roster, binding) = Default::default();
-        Self { installation, roster, binding, dialer, catalog, metrics, timing }
+        let (roster, binding, publishing) = Default::default();
+        Self { installation, roster, binding, publishing, dialer, catalog, metrics, timing }
+    }
+
+    pub async fn loaded(&self) {
+        self.roster.loaded().await;
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Peer>> {
+        let _whole = self.publishing.read();
         self.roster.get(name)
     }
 
     /// In order of name.
     pub fn all(&self) -> Vec<Arc<Peer>> {
+        let _whole = self.publishing.read();
         self.roster.all()
     }
 

@@ -280,6 +280,7 @@ impl Puller {
             .map(|(offer, _)| regions::of(offer, &self.peer, &self.monitor.health))
             .unwrap_or_default();
         self.peer.status.regions = served.iter().map(|region| region.meta.id.clone()).collect();
+        let _together = self.peers.publishing.write();
         self.peers.catalog.publish_peered(&self.peer.declaration.name, &served);
         self.slot.store(Arc::new(self.peer.clone()));
     }

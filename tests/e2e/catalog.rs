@@ -155,7 +155,7 @@ async fn listings_validate_and_compress_and_an_unchanged_refresh_changes_nothing
 
 #[tokio::test]
 async fn the_last_snapshot_is_served_until_it_is_too_old_and_never_as_an_empty_list() {
-    let mut rig = Rig::new(&["--refresh-interval=200ms", "--max-stale=20s"]).await;
+    let mut rig = Rig::new(&["--refresh-interval=200ms"]).await;
     rig.proxy.on(FLAVORS, |_| Action::fail(500));
     rig.launch().await;
     rig.reports("Nova GET /flavors/detail answered 500").await;
@@ -168,8 +168,14 @@ async fn the_last_snapshot_is_served_until_it_is_too_old_and_never_as_an_empty_l
     rig.is("error").await;
     assert_eq!(numbers(&rig.api().get("/images").await.ok()), "54321");
     assert_eq!(rig.daemon.metric("region_available{region=\"demo\"}").await, Some(0.0));
+
+    rig.daemon.stop().await;
+    rig.daemon.args.push("--max-stale=5s".to_owned());
+    rig.proxy.pass_all();
+    rig.start().await;
+    rig.proxy.on(FLAVORS, |_| Action::fail(500));
     eventually("it is too old", || async { rig.api().get("/flavors").await.status == 503 }).await;
-    assert!(rig.daemon.metric("snapshot_age_seconds{region=\"demo\"}").await > Some(20.0));
+    assert!(rig.daemon.metric("snapshot_age_seconds{region=\"demo\"}").await > Some(5.0));
 }
 
 #[tokio::test]

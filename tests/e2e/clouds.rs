@@ -100,6 +100,8 @@ async fn a_token_that_is_always_refused_costs_one_shared_login_and_one_retry() {
     let (hold, mut flavor_calls) = (gate.clone(), 0);
     rig.proxy.rule(move |call| match call.service {
         Service::Keystone => Action::Pass,
+        // Capacity is measured on its own schedule, and would replace the token.
+        _ if call.path.ends_with("/os-availability-zone") => Action::Pass,
         _ if flavor_calls == 2 && call.is(FLAVORS) => Action::HoldBefore(hold.clone()),
         _ => {
             flavor_calls += usize::from(call.is(FLAVORS));

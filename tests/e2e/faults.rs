@@ -140,13 +140,8 @@ impl Worker {
         let abandon =
             if matches!(operation, Operation::Create(Caller::Retries, _)) { "1h" } else { "2s" };
         let abandon = format!("--abandon-after={abandon}");
-        let mut rig = Rig::new(&[
-            &abandon,
-            "--refresh-interval=1h",
-            "--audit-interval=30d",
-            "--creations-per-minute=999",
-        ])
-        .await;
+        let mut rig =
+            Rig::new(&[UNDISTURBED, &[&abandon, "--creations-per-minute=999"]].concat()).await;
         rig.daemon
             .env
             .push(("REGIOND_STORE_FAULT_DRIVER".into(), rig.proxy.endpoint(Service::Store)));

@@ -191,7 +191,7 @@ async fn quotas_come_from_the_region_and_the_request_within_the_ceiling() {
 
 #[tokio::test]
 async fn bad_requests_are_refused_before_the_cloud_is_touched() {
-    let rig = Rig::ready(&[]).await;
+    let rig = Rig::quiet(&[]).await;
     let api = rig.api();
     rig.proxy.take_calls();
     for (body, cause) in [

@@ -279,7 +279,7 @@ async fn each_state_of_health_is_told_apart() {
         json!({"gitVersion": "v1", "groups": [], "items": [], "metadata": {"continue": "more"}});
     let server = serve(axum::Router::new().fallback(async || axum::Json(endless))).await;
     apply(&daemon, json!({"apiEndpoint": server}), json!({"token": "the-token"}));
-    becomes("unhealthy", "or 2000 pages").await;
+    becomes("unhealthy", "repeats a page of its nodes").await;
 
     let marker = daemon.path("ran");
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/touch", "args": [marker]});

@@ -63,16 +63,17 @@ async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
     assert!(panels.len() > 10 && alerts.len() > 10);
     for panel in &panels {
         let panel = panel.replace("$region", ".*").replace("$__rate_interval", "1m");
-        assert!(has_series(&panel).await, "{panel}");
+        // A scrape that times out hides every series until the next.
+        eventually(&format!("{panel} has a series"), || has_series(&panel)).await;
     }
     let name = regex::Regex::new(r"regiond_\w+").unwrap();
     let names: BTreeSet<&str> =
         alerts.iter().flat_map(|it| name.find_iter(it)).map(|it| it.as_str()).collect();
     for name in names {
-        assert!(has_series(name).await, "{name}");
+        eventually(&format!("{name} has a series"), || has_series(name)).await;
     }
     // RegiondAuditStale tells the audited regions from the others by this.
-    assert!(!has_series(r#"regiond_identities_damaged{region!="demo"}"#).await);
+    assert!(!has_series(r#"last_over_time(regiond_identities_damaged{region!="demo"}[1h])"#).await);
 }
 
 #[tokio::test]
@@ -95,7 +96,7 @@ async fn a_trace_runs_from_the_caller_through_to_the_cloud() {
         async move |body: bytes::Bytes| *sink.lock().unwrap() += &String::from_utf8_lossy(&body);
     let collector =
         serve(axum::Router::new().route("/v1/traces", axum::routing::post(collect))).await;
-    let mut rig = Rig::ready(&[&format!("--otlp-endpoint={collector}")]).await;
+    let mut rig = Rig::quiet(&[&format!("--otlp-endpoint={collector}")]).await;
     rig.proxy.take_calls();
     let api = rig.api().with("traceparent", &format!("00-{TRACE_ID}-0102030405060708-01"));
     api.post("/identities", json!({})).await.ok();

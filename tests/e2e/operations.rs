@@ -53,7 +53,7 @@ async fn no_secret_reaches_the_store_the_log_the_metrics_or_an_error() {
 
 #[tokio::test]
 async fn every_change_is_audited_and_counted() {
-    let rig = Rig::ready(&[]).await;
+    let rig = Rig::quiet(&[]).await;
     let api = rig.api().with("x-request-id", "from-the-caller");
     let identity = Identity::from(api.post("/identities", json!({})).await);
     for (series, value) in [
@@ -111,7 +111,8 @@ async fn sigterm_finishes_the_requests_under_way_and_a_second_signal_does_not_wa
         assert_eq!(rig.daemon.admin.get("/healthz").await.status, 200);
         let gate = Gate::new();
         let (hold, api) = (gate.clone(), rig.api());
-        rig.proxy.on("Keystone POST /v3/users", move |_| Action::HoldAfter(hold.clone()));
+        let last_call = "Keystone POST /v3/users/_/application_credentials";
+        rig.proxy.on(last_call, move |_| Action::HoldAfter(hold.clone()));
         let stop = async {
             gate.reached().await;
             rig.daemon.signal("TERM").await;

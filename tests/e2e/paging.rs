@@ -15,7 +15,7 @@ fn marker(call: &Call) -> Option<String> {
 
 #[tokio::test]
 async fn every_page_is_read_and_links_lead_the_token_nowhere_else() {
-    let mut rig = Rig::new(&[]).await;
+    let mut rig = Rig::new(UNDISTURBED).await;
     let elsewhere = Proxy::start(None).await;
     let trap = elsewhere.endpoint(Service::Glance);
     rig.proxy.rule(move |call| {
@@ -74,7 +74,7 @@ async fn a_vanished_marker_restarts_the_list_a_bounded_number_of_times() {
             Action::Pass
         }
     };
-    let mut rig = Rig::new(&[]).await;
+    let mut rig = Rig::new(UNDISTURBED).await;
     rig.proxy.on(IMAGES, vanish(u32::MAX));
     rig.launch().await;
     rig.reports("refused its own paging marker").await;

@@ -27,14 +27,17 @@ async fn two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_pas
     for (name, site) in [("leeds", &leeds), ("york", &york)] {
         hub.serves(name).await;
         check_listings(&hub.region(name)).await;
-        for path in ["/flavors", "/images", "/images?flavor=cpu.small", "/exclusions", "/capacity"]
-        {
+        for path in ["/flavors", "/images", "/images?flavor=cpu.small", "/exclusions"] {
             assert_eq!(
                 hub.region(name).get(path).await.ok(),
                 site.api().get(path).await.ok(),
                 "{path}"
             );
         }
+        eventually("the hub has the site's latest capacity", || async {
+            hub.region(name).get("/capacity").await.ok() == site.api().get("/capacity").await.ok()
+        })
+        .await;
     }
     tokio::join!(async { check_life(&hub.region("leeds"), &leeds.domain).await }, async {
         check_life(&hub.region("york"), &york.domain).await
@@ -194,11 +197,8 @@ async fn a_site_that_is_cut_off_killed_or_revoked_harms_no_other_and_nothing_dou
     hub.apply("leeds", "hub-token", json!({"endpoint": endpoint}));
     hub.apply("york", "hub-token", leading_to(&york.daemon));
     hub.reaches("leeds", ["error", "error"], "give that as the Peer's caBundle").await;
-    hub.apply(
-        "leeds",
-        "hub-token",
-        json!({"endpoint": endpoint, "caBundle": ca, "proxyURL": tunnel.url, "ttl": "8s"}),
-    );
+    let mut tunnelled = json!({"endpoint": endpoint, "caBundle": ca, "proxyURL": tunnel.url});
+    hub.apply("leeds", "hub-token", tunnelled.clone());
     tokio::join!(hub.serves("leeds"), hub.serves("york"));
     let (api, keyed) = (hub.region("leeds"), hub.region("leeds").with_key("k"));
     let york_is_fine = async || {
@@ -230,6 +230,8 @@ async fn a_site_that_is_cut_off_killed_or_revoked_harms_no_other_and_nothing_dou
     tunnel.cut();
     hub.0.says("/regions/leeds.demo", "\"unreachable\"").await;
     assert!(api.get("/flavors").await.is_ok(), "the offer has not lapsed yet");
+    tunnelled["ttl"] = "5s".into();
+    hub.apply("leeds", "hub-token", tunnelled);
     hub.reaches("leeds", ["error", "error"], "lapsed").await;
     api.get("/flavors").await.fails(503, "lapsed");
     api.post("/identities", json!({})).await.fails(503, "lapsed");

@@ -252,6 +252,7 @@ async fn a_plan_picks_the_smallest_flavor_and_newest_image_and_says_why_it_skips
         place(request).await.fails(400, cause);
     }
 
+    rig.daemon.says("/regions/twin/capacity", "needs the service role").await;
     let mut shell = Shell::new();
     shell.export("REGIOND_URL", &rig.daemon.root.base);
     let plan = shell

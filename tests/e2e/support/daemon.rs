@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Stdio};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{Api, Value, eventually, text};
+use super::{Api, Value, eventually, text, unique};
 
 /// The binary under test. `REGIOND_BIN` names an installed one.
 pub fn binary() -> String {
@@ -55,9 +55,12 @@ impl Daemon {
         self.home.path().join(name)
     }
 
+    /// The daemon never sees half of it.
     pub fn write(&self, name: &str, content: impl ToString) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), content.to_string()).unwrap();
+        let draft = self.path(unique("draft"));
+        fs::write(&draft, content.to_string()).unwrap();
+        fs::rename(draft, self.path(name)).unwrap();
     }
 
     pub fn command(&self) -> Command {

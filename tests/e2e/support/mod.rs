@@ -7,6 +7,7 @@ pub mod furnish;
 pub mod hub;
 pub mod kube;
 pub mod lab;
+mod ports;
 pub mod proxy;
 pub mod rig;
 pub mod shell;
@@ -21,8 +22,9 @@ pub use api::{Api, Reply, names};
 pub use daemon::Daemon;
 pub use kube::Kube;
 pub use lab::{Admin, Domain, Service};
+pub use ports::free_address;
 pub use proxy::{Action, Proxy};
-pub use rig::{Identity, Rig};
+pub use rig::{Identity, Rig, UNDISTURBED};
 pub use serde_json::{Value, json};
 pub use shell::Shell;
 pub use site::Site;
@@ -61,11 +63,6 @@ pub async fn output(command: &mut tokio::process::Command) -> String {
     let [out, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     assert!(output.status.success(), "{command:?}: {out}{errors}");
     out.into_owned()
-}
-
-/// A loopback address that is free now, for a program that cannot be told to pick one.
-pub fn free_address() -> String {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 /// Serves `routes` until the test ends, and returns their URL.

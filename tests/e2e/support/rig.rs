@@ -8,6 +8,9 @@ use super::{
     Api, Daemon, Domain, Proxy, Reply, Service, Value, eventually, json, repository, text,
 };
 
+/// Flags that keep refreshes and audits out of a count of calls.
+pub const UNDISTURBED: &[&str] = &["--refresh-interval=1h", "--audit-interval=30d"];
+
 pub struct Rig {
     pub daemon: Daemon,
     pub proxy: Proxy,
@@ -45,6 +48,13 @@ impl Rig {
         rig
     }
 
+    /// Ready, and it makes no further call unless it is asked to.
+    pub async fn quiet(args: &[&str]) -> Self {
+        let rig = Self::ready(&[UNDISTURBED, args].concat()).await;
+        rig.is_measured().await;
+        rig
+    }
+
     /// Starts the daemon, whatever then becomes of the region.
     pub async fn launch(&mut self) {
         self.apply();
@@ -61,8 +71,8 @@ impl Rig {
     }
 
     pub fn apply(&self) {
-        self.daemon.write("config/region.json", &self.region);
         self.daemon.write("config/secret.json", &self.secret);
+        self.daemon.write("config/region.json", &self.region);
     }
 
     /// `/api/v1/regions/demo`.
@@ -74,6 +84,15 @@ impl Rig {
     pub async fn is(&self, status: &str) {
         eventually(&format!("the region is {status}"), || async {
             self.api().get("").await.json["metadata"]["provisioningStatus"] == status
+        })
+        .await;
+    }
+
+    /// Waits for the first capacity, which can come after the listings.
+    pub async fn is_measured(&self) {
+        eventually("the region is measured", || async {
+            let capacity = self.api().get("/capacity").await;
+            capacity.is_ok() && !capacity.text().contains("still being measured")
         })
         .await;
     }

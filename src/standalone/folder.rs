@@ -1,39 +1,32 @@
 //! Follows a folder of manifests.
 //!
 //! It polls, which works on every file system and through a ConfigMap mount's swapped links. A
-//! change counts once the whole folder has held still, so that a file caught half written, or an
-//! editor's delete-and-rename, is never acted on. A file that turns bad keeps its last good content.
+//! file that turns bad keeps its last good content.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
 
+use super::contents::{self, Contents};
 use super::manifest::{Manifest, Manifests};
+use super::settling::Settling;
 use crate::crd::region::SecretRef;
 use crate::crd::{SecretData, declare};
 use crate::domain::access::Audience;
 use crate::domain::peer::Sharing;
 use crate::domain::region::{Account, Declaration};
-use crate::domain::text::fingerprint;
 
 const POLL_PERIOD: Duration = Duration::from_millis(300);
-/// How many more polls must see the same content.
-const STILL_POLLS: u32 = 3;
-const LARGEST_FILE: u64 = 4 << 20;
-
-/// Each manifest file's bytes, or why it cannot be read.
-pub(super) type Contents = BTreeMap<String, Result<Vec<u8>, String>>;
 
 pub struct Folder {
     path: PathBuf,
     files: BTreeMap<String, File>,
     /// Stands in for `creationTimestamp`, and does not move when a file is edited.
     first_seen: BTreeMap<String, Timestamp>,
-    applied: String,
+    settling: Settling,
 }
 
 #[derive(Default)]
@@ -45,41 +38,33 @@ struct File {
 impl Folder {
     /// Reads the folder once. Only a folder that cannot be listed is an error.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let contents = read_folder(path)
+        let contents = contents::read(path)
             .with_context(|| format!("cannot read the --config folder {}", path.display()))?;
         let (files, first_seen) = (BTreeMap::new(), BTreeMap::new());
-        let mut folder = Self { path: path.to_owned(), files, first_seen, applied: String::new() };
+        let settling = Settling::new(contents.clone());
+        let mut folder = Self { path: path.to_owned(), files, first_seen, settling };
         folder.absorb(contents);
         Ok(folder)
     }
 
-    pub(super) async fn next_change(&self) -> Contents {
-        let (mut candidate, mut still, mut was_readable) = (String::new(), 0, true);
+    pub(super) async fn next_change(&mut self) -> Contents {
+        let mut was_readable = true;
         loop {
             tokio::time::sleep(POLL_PERIOD).await;
             let path = self.path.clone();
-            let read = tokio::task::spawn_blocking(move || read_folder(&path)).await;
-            let contents = match read.unwrap_or_else(|error| Err(error.into())) {
-                Ok(contents) => contents,
-                Err(error) => {
-                    if std::mem::take(&mut was_readable) {
-                        tracing::error!(%error, "the --config folder cannot be read; regions keep running");
-                    }
-                    continue;
-                }
-            };
-            was_readable = true;
-            let seen = version(&contents);
-            still = if seen == candidate { still + 1 } else { 0 };
-            if seen != self.applied && still >= STILL_POLLS {
-                return contents;
+            let read = tokio::task::spawn_blocking(move || contents::read(&path)).await;
+            let seen = read.unwrap_or_else(|error| Err(error.into()));
+            if let (Err(error), true) = (&seen, was_readable) {
+                tracing::error!(%error, "the --config folder cannot be read; regions keep running");
             }
-            candidate = seen;
+            was_readable = seen.is_ok();
+            if let Some(change) = seen.ok().and_then(|seen| self.settling.poll(seen)) {
+                return change;
+            }
         }
     }
 
     pub(super) fn absorb(&mut self, contents: Contents) {
-        self.applied = version(&contents);
         self.files.retain(|name, _| contents.contains_key(name));
         for (name, bytes) in contents {
             let file = self.files.entry(name.clone()).or_default();
@@ -217,37 +202,4 @@ impl Folder {
             }
         }
     }
-}
-
-fn read_folder(path: &Path) -> io::Result<Contents> {
-    let mut contents = Contents::new();
-    for entry in path.read_dir()? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        // Dots cover a ConfigMap's `..data`, and editors' lock and swap files.
-        let extension = name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
-        let is_manifest = matches!(extension.as_deref(), Some("yaml" | "yml" | "json"));
-        if is_manifest && !name.starts_with(['.', '#']) && !entry.path().is_dir() {
-            contents.insert(name, read_file(&entry.path()).map_err(|error| error.to_string()));
-        }
-    }
-    Ok(contents)
-}
-
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    match std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)? as u64 {
-        0 => Err(io::Error::other("it is empty; delete it to remove what it defined")),
-        1..=LARGEST_FILE => Ok(bytes),
-        _ => Err(io::Error::other(format!("it is over {} MiB; split it", LARGEST_FILE >> 20))),
-    }
-}
-
-fn version(contents: &Contents) -> String {
-    fingerprint(contents.iter().flat_map(|(name, bytes)| {
-        [name.as_bytes(), bytes.as_deref().unwrap_or_else(|error| error.as_bytes())]
-    }))
 }

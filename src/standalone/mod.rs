@@ -1,8 +1,10 @@
 //! Running without a cluster: manifests in a folder, and records in an embedded store.
 
+mod contents;
 mod folder;
 mod holds;
 mod manifest;
+mod settling;
 mod source;
 mod store;
 mod store_file;

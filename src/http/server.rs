@@ -87,7 +87,7 @@ pub async fn serve(
         let (tls, watcher) = (tls.as_ref().map(Reloaded::get), connections.watcher());
         tokio::spawn(async move {
             if let Err(error) = lane.serve(stream, tls, watcher).await {
-                tracing::debug!(%error, "connection ended");
+                tracing::debug!(error = format!("{error:#}"), "connection ended");
             }
             drop(slot);
         });

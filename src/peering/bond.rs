@@ -93,3 +93,63 @@ impl Bond {
         self.seat.as_ref().filter(|_| !may_go && self.standing != Standing::Refused)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::crd::declare_peer;
+
+    fn seat(installation: &str) -> Seat {
+        Seat { installation: installation.to_owned(), user: "hub".to_owned() }
+    }
+
+    /// A Peer that is being removed, from a cluster if it has a UID.
+    fn removed(uid: Option<&str>) -> PeerDeclaration {
+        let manifest = json!({"metadata": {"name": "p", "uid": uid, "deletionTimestamp": "now"}});
+        declare_peer(&manifest, jiff::Timestamp::UNIX_EPOCH, |_| Err("no Secret".to_owned()))
+    }
+
+    fn counted_empty() -> Bond {
+        let mut bond = Bond::default();
+        bond.bind(seat("leeds"), true, bond.traffic.mark());
+        bond
+    }
+
+    #[test]
+    fn an_old_count_is_trusted_only_where_no_other_replica_can_create() {
+        for (uid, is_trusted) in [(None, true), (Some("1"), false)] {
+            let (mut bond, peer) = (counted_empty(), removed(uid));
+            assert_eq!(bond.admits(&seat("york"), &peer), is_trusted);
+            for _ in 0..2 {
+                bond.note_pull(&peer, false);
+            }
+            assert_eq!(bond.to_hold(&peer).is_none(), is_trusted);
+        }
+    }
+
+    #[test]
+    fn a_peer_goes_after_two_empty_counts_in_a_row() {
+        let (mut bond, peer) = (counted_empty(), removed(Some("1")));
+        let is_held = [true, false, true, true].map(|succeeded| {
+            bond.note_pull(&peer, succeeded);
+            bond.to_hold(&peer).is_some()
+        });
+        assert_eq!(is_held, [true, true, true, false]);
+    }
+
+    #[test]
+    fn a_count_is_void_if_a_creation_overlapped_or_followed_it() {
+        let mut bond = counted_empty();
+        assert!(bond.is_empty());
+        bond.traffic.note_creation();
+        assert!(!bond.is_empty());
+
+        let under_way = bond.traffic.under_way.token();
+        let mark = bond.traffic.mark();
+        drop(under_way);
+        bond.bind(seat("leeds"), true, mark);
+        assert!(!bond.is_empty());
+    }
+}

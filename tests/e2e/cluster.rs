@@ -1,5 +1,6 @@
 //! Regions and Secrets in Kubernetes.
 
+use crate::kubernetes::{add_edge_on, gpu_node};
 use crate::support::furnish::Furniture;
 use crate::support::kube::OwnLab;
 use crate::support::proxy::FLAVORS;
@@ -140,6 +141,14 @@ async fn it_rides_out_malformed_objects_an_api_server_restart_and_an_expired_wat
     let api = region(&daemon).with_token("static");
     let identity = Identity::from(api.post("/identities", json!({})).await);
     let unseen = site.kube.token(&site.namespace, "operator", &["regiond", "new"]).await;
+    // Another daemon has the same cluster as a region.
+    let (mut observer, nodes) = (Daemon::standalone(&[]), site.kube.api.under("/api/v1/nodes"));
+    nodes.post("", gpu_node("old", "a")).await.ok();
+    site.kubectl("create clusterrolebinding observer --clusterrole=cluster-admin --serviceaccount=default:observer").await;
+    add_edge_on(&observer, &site.kube, &site.kube.token("default", "observer", &[]).await);
+    observer.start().await;
+    observer.says("/regions/edge/capacity", r#""zones":["a"]"#).await;
+    observer.signal("STOP").await;
 
     lab.run("stop-api").await;
     daemon.logs("watch failed").await;
@@ -158,9 +167,13 @@ async fn it_rides_out_malformed_objects_an_api_server_restart_and_an_expired_wat
     merge(&site.regions, "/demo", json!({"spec": {"openstack": {"compute": {"minCpus": 100}}}}))
         .await
         .ok();
+    nodes.delete("/old").await.ok();
+    nodes.post("", gpu_node("new", "b")).await.ok();
     lab.run("stop-api").await;
     lab.run("start-api").await;
-    daemon.signal("CONT").await;
+    tokio::join!(daemon.signal("CONT"), observer.signal("CONT"));
+    let capacity = observer.says("/regions/edge/capacity", r#""zones":["b"]"#).await;
+    assert_eq!(capacity["nodes"], json!({"total": 1, "ready": 1}));
     eventually("it catches up", || async { names(&api.get("/flavors").await.ok()).len() < 12 })
         .await;
     assert_eq!(

@@ -34,7 +34,11 @@ fn apply(daemon: &Daemon, mut section: Value, secret: Value) {
 /// A Region that the lab's cluster stands behind, for other tests' daemons.
 pub async fn add_edge(daemon: &Daemon) {
     let kube = Kube::shared();
-    let secret = json!({"token": reader_token(&kube).await, "caBundle": kube.ca});
+    add_edge_on(daemon, &kube, &reader_token(&kube).await);
+}
+
+pub fn add_edge_on(daemon: &Daemon, kube: &Kube, token: &str) {
+    let secret = json!({"token": token, "caBundle": kube.ca});
     apply(daemon, json!({"apiEndpoint": kube.api.base}), secret);
 }
 
@@ -46,7 +50,7 @@ fn kubeconfig(kube: &Kube, user: Value) -> Value {
     json!({"kubeconfig": config.to_string()})
 }
 
-fn gpu_node(name: &str, zone: &str) -> Value {
+pub fn gpu_node(name: &str, zone: &str) -> Value {
     let amounts = json!({"cpu": "64", "memory": "512Gi", "pods": "110", "nvidia.com/gpu": "8"});
     json!({
         "metadata": {"name": name, "labels": {
@@ -222,7 +226,7 @@ async fn what_fits_is_counted_node_by_node_and_follows_the_watches() {
 
 #[tokio::test]
 async fn each_state_of_health_is_told_apart() {
-    let (kube, tunnel) = (Kube::shared(), Tunnel::start().await);
+    let (kube, tunnel) = (Kube::shared(), Tunnel::start("http").await);
     let mut daemon = Daemon::standalone(&["--refresh-interval=300ms", "--health-threshold=1s"]);
     let with_token = |daemon: &Daemon, token: &str| {
         let section = json!({"apiEndpoint": kube.api.base, "proxyURL": tunnel.url});
@@ -261,6 +265,14 @@ async fn each_state_of_health_is_told_apart() {
         "tainted"
     );
     tunnel.mend();
+    becomes("ready", "").await;
+
+    let socks = Tunnel::start("socks5").await;
+    socks.cut();
+    let section = json!({"apiEndpoint": kube.api.base, "proxyURL": socks.url});
+    apply(&daemon, section, json!({"token": reader_token(&kube).await, "caBundle": kube.ca}));
+    becomes("unreachable", "cannot be reached").await;
+    socks.mend();
     becomes("ready", "").await;
 
     apply(&daemon, json!({}), json!({"kubconfig": "a slip"}));

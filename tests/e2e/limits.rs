@@ -70,6 +70,25 @@ async fn oversized_and_slow_requests_are_refused() {
 }
 
 #[tokio::test]
+async fn clients_that_never_finish_their_headers_or_never_read_are_cut_off() {
+    let mut daemon = Daemon::standalone(&[]);
+    daemon.start().await;
+    let _mute = send(&daemon, "GET /api/v1/regions HTTP/1.1\r\n").await;
+    // More replies than the sockets' buffers hold.
+    let _deaf =
+        send(&daemon, &"GET /openapi.json HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(500)).await;
+    let causes = || {
+        let mut all: Vec<_> =
+            daemon.events("connection ended").iter().map(|it| text(&it["error"])).collect();
+        all.sort();
+        all
+    };
+    eventually("both are cut off", || async { causes().len() == 2 }).await;
+    assert_contains(&causes()[0], "timed out");
+    assert_contains(&causes()[1], "read header from client timeout");
+}
+
+#[tokio::test]
 async fn connections_past_the_limit_are_told_so() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);

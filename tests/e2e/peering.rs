@@ -189,7 +189,7 @@ async fn a_site_that_is_cut_off_killed_or_revoked_harms_no_other_and_nothing_dou
     let (ca, certificate, key) = tls::certificate();
     let secure = site("leeds", &["--tls-cert=tls.crt", "--tls-key=tls.key"]);
     let (mut leeds, mut york, hub, tunnel) =
-        tokio::join!(secure, site("york", &[]), Hub::start(), Tunnel::start());
+        tokio::join!(secure, site("york", &[]), Hub::start(), Tunnel::start("http"));
     leeds.daemon.write("tls.crt", certificate);
     leeds.daemon.write("tls.key", key);
     tokio::join!(leeds.launch(), york.start());
@@ -256,8 +256,11 @@ async fn a_site_that_is_cut_off_killed_or_revoked_harms_no_other_and_nothing_dou
     api.delete(&identity.path).await.fails(502, "refuses this hub");
     york_is_fine().await;
     assert!(identity.works().await);
-    hub.apply("leeds", "next-token", json!({"endpoint": endpoint, "caBundle": ca}));
+    let socks = Tunnel::start("socks5").await;
+    let spec = json!({"endpoint": endpoint, "caBundle": ca, "proxyURL": socks.url});
+    hub.apply("leeds", "next-token", spec);
     hub.reaches("leeds", ESTABLISHED, "").await;
+    assert!(socks.was_used());
     api.delete(&identity.path).await.ok();
     assert_eq!(leeds.domain.census().await, (0, 0));
     hub.0.assert_keeps_none_of(["hub-token", "next-token"].map(String::from)).await;
@@ -461,7 +464,7 @@ async fn what_a_site_sends_is_not_trusted() {
 }
 
 #[tokio::test]
-async fn both_ends_work_in_a_cluster() {
+async fn both_ends_work_in_a_cluster_and_a_new_leader_keeps_holding_the_peer() {
     let kube = Kube::shared();
     let (hub, leeds) = tokio::join!(
         Site::install(kube.clone(), json!({})),
@@ -475,7 +478,7 @@ async fn both_ends_work_in_a_cluster() {
     )
     .await
     .ok();
-    let (at_hub, at_leeds) = tokio::join!(hub.replica(), leeds.replica());
+    let (mut at_hub, at_leeds) = tokio::join!(hub.replica(), leeds.replica());
 
     let token = kube.token(&leeds.namespace, "hub", &["regiond"]).await;
     let [peer, secret] = manifests("leeds", &token, leading_to(&at_leeds));
@@ -491,7 +494,10 @@ async fn both_ends_work_in_a_cluster() {
         (&json!(["leeds.demo"]), &json!("leeds"))
     );
 
-    let api = at_hub.api.under("/regions/leeds.demo");
+    // The leader never sees this creation, and its last count was nothing.
+    let follower = hub.replica().await;
+    follower.says("/regions/leeds.demo", "\"provisioned\"").await;
+    let api = follower.api.under("/regions/leeds.demo");
     let identity = Identity::from(api.post("/identities", json!({})).await);
     api.post("/identities", json!({})).await.fails(409, "cap of 1");
     peers.delete("/leeds").await.ok();
@@ -500,9 +506,14 @@ async fn both_ends_work_in_a_cluster() {
     })
     .await;
     assert_contains(&hub.kubectl("get peers").await, "Disconnecting");
+
+    at_hub.stop().await;
+    eventually("the other leads", || async { follower.metric("leader").await == Some(1.0) }).await;
+    follower.says("/peers", "1 in leeds.demo").await;
     api.post("/identities", json!({})).await.fails(409, "disconnecting");
+    peers.get("/leeds").await.ok();
     api.delete(&identity.path).await.ok();
     eventually("it is let go", || async { peers.get("/leeds").await.status == 404 }).await;
     assert_eq!(leeds.domain.census().await, (0, 0));
-    assert!(!at_hub.log().contains("API answered 403"), "a right is missing");
+    assert!(!(at_hub.log() + &follower.log()).contains("API answered 403"), "a right is missing");
 }

@@ -1,9 +1,10 @@
-//! An HTTP proxy that can be cut, to stand for the network between two sites.
+//! An HTTP or SOCKS proxy that can be cut, to stand for the network between two sites.
 
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
@@ -15,16 +16,17 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub async fn start() -> Self {
+    /// `scheme` is `http` or `socks5`.
+    pub async fn start(scheme: &'static str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let tunnel = Self { url, is_cut: Arc::default(), connections: Arc::default() };
         let this = tunnel.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 this.connections.fetch_add(1, Ordering::SeqCst);
                 let is_cut = this.is_cut.lock().unwrap().clone();
-                tokio::spawn(is_cut.run_until_cancelled_owned(relay(stream)));
+                tokio::spawn(is_cut.run_until_cancelled_owned(relay(stream, scheme)));
             }
         });
         tunnel
@@ -44,11 +46,32 @@ impl Tunnel {
     }
 }
 
-async fn relay(client: TcpStream) -> std::io::Result<()> {
-    let (mut client, mut head) = (BufReader::new(client), String::new());
+async fn relay(client: TcpStream, scheme: &str) -> io::Result<()> {
+    let mut client = BufReader::new(client);
+    let (port, consent): (_, &[u8]) = match scheme {
+        "http" => (read_connect(&mut client).await?, b"HTTP/1.1 200 OK\r\n\r\n"),
+        _ => (read_socks(&mut client).await?, &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]),
+    };
+    let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+    client.write_all(consent).await?;
+    copy_bidirectional(&mut client, &mut server).await.map(drop)
+}
+
+/// This and the next return the port that is asked for.
+async fn read_connect(client: &mut BufReader<TcpStream>) -> io::Result<u16> {
+    let mut head = String::new();
     while client.read_line(&mut head).await? > 2 {}
     let port = head.strip_prefix("CONNECT 127.0.0.1:").and_then(|rest| rest.split(' ').next());
-    let mut server = TcpStream::connect(format!("127.0.0.1:{}", port.unwrap_or_default())).await?;
-    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-    copy_bidirectional(&mut client, &mut server).await.map(drop)
+    port.unwrap_or_default().parse().map_err(io::Error::other)
+}
+
+/// RFC 1928, with no login, and the target as an IPv4 address.
+async fn read_socks(client: &mut BufReader<TcpStream>) -> io::Result<u16> {
+    let [_version, methods] = client.read_u16().await?.to_be_bytes();
+    client.read_exact(&mut vec![0; methods.into()]).await?;
+    client.write_all(&[5, 0]).await?;
+    match client.read_u64().await?.to_be_bytes() {
+        [5, 1, 0, 1, 127, 0, 0, 1] => client.read_u16().await,
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
 }

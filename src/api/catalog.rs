@@ -65,6 +65,14 @@ pub struct RegionStatus {
     pub warnings: Vec<String>,
 }
 
+impl RegionStatus {
+    /// The taints, but for the one that follows from the health.
+    pub fn declared_taints(&self) -> impl Iterator<Item = &Taint> {
+        let automatic = self.health.taint();
+        self.taints.iter().filter(move |it| Some(*it) != automatic.as_ref())
+    }
+}
+
 /// A machine shape.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Flavor {

@@ -135,6 +135,13 @@ pub struct PeerStatus {
     pub renewed_time: Option<Timestamp>,
 }
 
+impl PeerStatus {
+    /// Over all the site's regions.
+    pub fn identity_count(&self) -> Option<u32> {
+        Some(self.identities.as_ref()?.values().copied().fold(0, u32::saturating_add))
+    }
+}
+
 /// One side of how a peering stands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -18,7 +18,7 @@ use url::Url;
 use super::{Flags, Issuer};
 use crate::bounded;
 use crate::domain::binding::Principal;
-use crate::domain::text::{is_loopback, root_cause};
+use crate::domain::text::{is_private, root_cause};
 use crate::ports::AuthError;
 
 /// None is symmetric: with one of those, the public key would be the secret.
@@ -195,8 +195,5 @@ pub fn unverified_claims(token: &str) -> Option<Value> {
 
 /// Whoever can alter the keys on their way can be anyone.
 fn secure_url(text: &str) -> anyhow::Result<Url> {
-    let is_secure = |url: &Url| {
-        url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
-    };
-    Url::parse(text).ok().filter(is_secure).with_context(|| format!("{text} is not an https URL"))
+    Url::parse(text).ok().filter(is_private).with_context(|| format!("{text} is not an https URL"))
 }

@@ -17,8 +17,7 @@ pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<
     let regions: Vec<Region> = connection.client()?.get(&["regions"], &()).await?;
     let row = |Region { metadata, spec, status }: &Region| {
         let age = status.observed_time.map(|time| Timestamp::now().duration_since(time).as_secs());
-        let taints = status.taints.iter().filter(|it| Some(*it) != status.health.taint().as_ref());
-        let taints = taints.map(|taint| format!("tainted {taint}"));
+        let taints = status.declared_taints().map(|taint| format!("tainted {taint}"));
         let notes: Vec<String> =
             status.message.iter().chain(&status.warnings).cloned().chain(taints).collect();
         [

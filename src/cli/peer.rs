@@ -158,12 +158,7 @@ async fn list(connection: &Connection, output: Output) -> anyhow::Result<Outcome
             status.authentication.state.to_string(),
             status.peering.state.to_string(),
             status.regions.len().to_string(),
-            cell(
-                status
-                    .identities
-                    .as_ref()
-                    .map(|all| all.values().copied().map(u64::from).sum::<u64>()),
-            ),
+            cell(status.identity_count()),
             age(status.renewed_time),
             status.peering.reason.clone(),
         ]

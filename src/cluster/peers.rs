@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Cluster, call, set_finalizer};
 use crate::api::peer::PeerState;
 use crate::crd::peer::PeerStatus;
-use crate::crd::{SEAT_ANNOTATION, peer_conditions};
+use crate::crd::{SEAT_ANNOTATION, held_seat, peer_conditions};
 use crate::peering::{Peer, Peers};
 use crate::ports::StoreError;
 
@@ -30,8 +30,7 @@ impl Cluster {
         }
         let (api, options, seat) = (self.peers.api(), PatchParams::default(), peer.to_hold());
         // This replica may not yet have heard of a seat that an earlier leader wrote.
-        let written = metadata["annotations"][SEAT_ANNOTATION].as_str();
-        if written.and_then(|it| serde_json::from_str(it).ok()) != declaration.held {
+        if held_seat(object) != declaration.held {
             return Ok(());
         }
         if set_finalizer(api, object, FINALIZER, seat.is_some()).await? {
@@ -59,11 +58,7 @@ impl Cluster {
             installation_id,
             installation_name,
             regions: peer.status.regions.clone(),
-            identities: peer
-                .status
-                .identities
-                .as_ref()
-                .map(|all| all.values().copied().fold(0, u32::saturating_add)),
+            identities: peer.status.identity_count(),
         };
         if is_starting || after == before {
             return Ok(());

@@ -17,7 +17,7 @@ use crate::domain::access::Audience;
 use crate::domain::peer::Sharing;
 use crate::domain::region::{Credentials, Declaration, Meta, Provider, Rules};
 use crate::domain::taint::MAX_TAINTS;
-use crate::domain::text::{excerpt, fingerprint, is_loopback, is_plain_name};
+use crate::domain::text::{excerpt, fingerprint, is_plain_name, is_private};
 
 /// Checks a Region. `first_seen` stands in for a missing `creationTimestamp`.
 pub fn declare(
@@ -41,14 +41,11 @@ pub fn declare(
     // Read by themselves, so that a password can still be changed while something else is wrong.
     let provider = Provider::deserialize(&raw["provider"]).unwrap_or_default();
     let credentials = credentials(provider, raw, find_secret);
-    if let Ok(Credentials::Kubernetes(access)) = &credentials {
-        let is_plain =
-            access.server.scheme() == "http" && !access.server.host_str().is_some_and(is_loopback);
-        if access.skip_tls_verify || is_plain {
-            warnings.push(
-                "the cluster's certificate is not verified, so its token can be stolen".into(),
-            );
-        }
+    if let Ok(Credentials::Kubernetes(access)) = &credentials
+        && (access.skip_tls_verify || !is_private(&access.server))
+    {
+        warnings
+            .push("the cluster's certificate is not verified, so its token can be stolen".into());
     }
 
     let meta = Meta {

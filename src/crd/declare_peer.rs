@@ -11,11 +11,11 @@ use super::declare::{audience, parse};
 use super::peer::PeerSpec;
 use super::region::SecretRef;
 use super::{SecretData, ca_bundle, unknown_fields, urls};
-use crate::domain::peer::{PeerDeclaration, PeerSettings, Route};
-use crate::domain::text::{fingerprint, is_loopback, is_plain_name};
+use crate::domain::peer::{PeerDeclaration, PeerSettings, Route, Seat};
+use crate::domain::text::{fingerprint, is_plain_name, is_private};
 use crate::domain::units::parse_duration;
 
-/// Holds a Peer's [`Seat`](crate::domain::peer::Seat) as JSON, from when it is established.
+/// Holds a Peer's [`Seat`] as JSON, from when it is established.
 pub const SEAT_ANNOTATION: &str = "region.unikorn-cloud.org/seat";
 
 const USUAL_TTL: Duration = Duration::from_mins(5);
@@ -35,9 +35,7 @@ pub fn declare_peer(
             .map_err(|it| format!("metadata.name {it}"))
             .and_then(|()| settings(manifest)),
         created: Timestamp::deserialize(&metadata["creationTimestamp"]).unwrap_or(first_seen),
-        held: metadata["annotations"][SEAT_ANNOTATION]
-            .as_str()
-            .and_then(|it| serde_json::from_str(it).ok()),
+        held: held_seat(manifest),
         is_deleting: metadata["deletionTimestamp"].is_string(),
         is_forced: raw["forceDeletion"] == true,
         uid: metadata["uid"].as_str().map(str::to_owned),
@@ -49,6 +47,11 @@ pub fn declare_peer(
     let secret = declaration.token.as_ref().map_or("", ExposeSecret::expose_secret);
     declaration.revision = fingerprint([&format!("{declaration:?}"), secret]);
     declaration
+}
+
+/// The seat that a Peer's annotation holds.
+pub fn held_seat(manifest: &Value) -> Option<Seat> {
+    serde_json::from_str(manifest["metadata"]["annotations"][SEAT_ANNOTATION].as_str()?).ok()
 }
 
 /// A dot would make `a.b.c` ambiguous at the hub.
@@ -63,8 +66,6 @@ pub fn check_peer_name(name: &str) -> Result<(), &'static str> {
 
 /// Reads a site's URL.
 pub fn peer_endpoint(text: &str) -> Result<url::Url, &'static str> {
-    let is_private =
-        |url: &url::Url| url.scheme() == "https" || url.host_str().is_some_and(is_loopback);
     Some(urls::server(text)?).filter(is_private).ok_or("must be https, unless it is on loopback")
 }
 

@@ -20,7 +20,7 @@ mod urls;
 
 pub use condition::{available, peer_conditions, ready};
 pub use declare::declare;
-pub use declare_peer::{SEAT_ANNOTATION, check_peer_name, declare_peer, peer_endpoint};
+pub use declare_peer::{SEAT_ANNOTATION, check_peer_name, declare_peer, held_seat, peer_endpoint};
 pub use definitions::definitions;
 pub use secret::SecretData;
 pub use settings::ca_bundle;

@@ -19,7 +19,7 @@ use crate::domain::quota::{QuotaPolicy, Quotas};
 use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
 use crate::domain::signature::PublicKey;
 use crate::domain::stock::PciAlias;
-use crate::domain::text::{is_loopback, is_uuid, unwrap_pem};
+use crate::domain::text::{is_private, is_uuid, unwrap_pem};
 use crate::domain::units::parse_bytes;
 
 /// Each compiled expression may take a megabyte.
@@ -43,7 +43,7 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
 
 fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
     let endpoint = endpoint(&spec.endpoint).map_err(|error| format!("endpoint {error}"))?;
-    if endpoint.scheme() == "http" && !endpoint.host_str().is_some_and(is_loopback) {
+    if !is_private(&endpoint) {
         warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
     }
     Ok(Site {

@@ -138,6 +138,11 @@ pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
+/// Whether what is sent to `url` is encrypted, or never leaves this machine.
+pub fn is_private(url: &url::Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -29,8 +29,8 @@ impl Peers {
             }
             deleting.add(&[name], peer.declaration.is_deleting.into());
             regions.add(&[name], status.regions.len() as f64);
-            if let Some(counts) = &status.identities {
-                identities.add(&[name], counts.values().copied().map(f64::from).sum());
+            if let Some(count) = status.identity_count() {
+                identities.add(&[name], count.into());
             }
             if let Some(time) = status.renewed_time {
                 renewed.add(&[name], time.as_second() as f64);

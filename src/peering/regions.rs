@@ -19,7 +19,6 @@ pub fn of(offer: &Offer, peer: &Peer, line: &Health) -> Vec<Arc<Region>> {
     let (index, name, peering) = (&offer.index.value, &peer.declaration.name, &peer.status.peering);
     let region = |(id, offered): (&String, &OfferedRegion)| {
         let crate::api::catalog::Region { metadata, spec, mut status } = offered.region.clone();
-        let automatic = status.health.taint();
         let meta = Meta {
             id: hub_id(name, id),
             name: excerpt(&metadata.name),
@@ -27,12 +26,7 @@ pub fn of(offer: &Offer, peer: &Peer, line: &Health) -> Vec<Arc<Region>> {
             created: metadata.creation_time,
             provider: spec.r#type,
             audience: peer.audience(),
-            taints: status
-                .taints
-                .iter()
-                .filter(|it| Some(*it) != automatic.as_ref())
-                .cloned()
-                .collect(),
+            taints: status.declared_taints().cloned().collect(),
             // The hub offers it to nobody.
             sharing: Sharing { exclusions: offered.has_exclusions, ..Sharing::default() },
             deleting: offered.is_deleting,

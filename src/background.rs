@@ -6,10 +6,13 @@ use std::panic::resume_unwind;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use rustix::process::{getpriority_process, setpriority_process};
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
+/// On a core that requests fill, this leaves a fifteenth. Less starves a refresh, and more slows them.
+const NICENESS: i32 = 12;
 /// More than one, so that one large region cannot hold up the others.
 const FEWEST_THREADS: usize = 4;
 /// Below this many items, starting threads costs more than it saves.
@@ -23,9 +26,10 @@ static CORES: LazyLock<usize> =
 static THREADS: LazyLock<usize> = LazyLock::new(|| FEWEST_THREADS.max(*CORES));
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let priority = getpriority_process(None).unwrap_or(0) + NICENESS;
     Builder::new_multi_thread()
         .thread_name("background")
-        .on_thread_start(give_way)
+        .on_thread_start(move || give_way(priority))
         .worker_threads(1)
         .max_blocking_threads(*THREADS)
         .enable_all()
@@ -34,9 +38,9 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// Only on Linux is this a thread's own setting, which the threads that it starts inherit.
-fn give_way() {
+fn give_way(priority: i32) {
     if cfg!(target_os = "linux") {
-        let _best_effort = rustix::process::setpriority_process(None, 19);
+        let _best_effort = setpriority_process(None, priority);
     }
 }
 
@@ -49,8 +53,8 @@ pub fn enter() -> EnterGuard<'static> {
 #[derive(Clone, Copy)]
 pub enum Priority {
     /// While requests fill every core, it takes many times as long.
-    Lowest,
-    /// Level with requests, and never queued behind the lowest.
+    Low,
+    /// Level with requests, and never queued behind low ones.
     Normal,
 }
 
@@ -59,7 +63,7 @@ impl Priority {
     pub async fn compute<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
         static TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*THREADS));
         match self {
-            Self::Lowest => join(RUNTIME.spawn_blocking(work)).await,
+            Self::Low => join(RUNTIME.spawn_blocking(work)).await,
             Self::Normal => {
                 let _turn = TURNS.acquire().await;
                 join(tokio::task::spawn_blocking(work)).await
@@ -77,12 +81,12 @@ pub async fn join<T>(task: impl Future<Output = Result<T, JoinError>>) -> T {
     }
 }
 
-/// Runs a computation at the lowest priority.
+/// Runs a computation at low priority.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    Priority::Lowest.compute(work).await
+    Priority::Low.compute(work).await
 }
 
-/// Occupies every thread of the lowest priority, until the sender is dropped.
+/// Occupies every thread of low priority, until the sender is dropped.
 #[cfg(test)]
 pub fn stall() -> tokio::sync::watch::Sender<()> {
     let (sender, receiver) = tokio::sync::watch::channel(());
@@ -119,15 +123,13 @@ pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<
 
 #[cfg(test)]
 mod tests {
-    use rustix::process::getpriority_process;
-
     use super::*;
 
     #[tokio::test]
     async fn shared_work_keeps_its_order_and_lowers_only_its_own_priority() {
         let own = getpriority_process(None).unwrap();
         let items: Vec<u32> = (0..1000).collect();
-        let expected: Vec<_> = items.iter().map(|&item| (item, 19)).collect();
+        let expected: Vec<_> = items.iter().map(|&item| (item, (own + NICENESS).min(19))).collect();
         let mapped = compute(move || map(&items, |&it| (it, getpriority_process(None).unwrap())));
         assert_eq!(mapped.await, expected);
         assert_eq!(getpriority_process(None).unwrap(), own);

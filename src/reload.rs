@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 
@@ -28,8 +28,9 @@ impl<T: Send + Sync + 'static> Reloaded<T> {
         Ok(Self(value))
     }
 
-    pub fn get(&self) -> Arc<T> {
-        self.0.load_full()
+    /// A brief look, which writes to no memory that other cores share.
+    pub fn get(&self) -> Guard<Arc<T>> {
+        self.0.load()
     }
 }
 

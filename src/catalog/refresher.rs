@@ -203,7 +203,7 @@ impl Refresher {
             let before = self.region.reading.replace(reading.clone());
             if !matches!((before, reading), (Some(Reading::Cloud(a)), Reading::Cloud(b)) if a == b)
             {
-                self.builder.rebuild(&mut self.region, Priority::Lowest).await;
+                self.builder.rebuild(&mut self.region, Priority::Low).await;
             }
         }
         let (timing, now) = (self.shared.timing, Timestamp::now());
@@ -219,7 +219,7 @@ impl Refresher {
         let is_settled = measured.providers.as_ref().err().is_none_or(CloudError::is_refusal);
         let measurement = self.builder.measurement.get_or_insert_with(Measurement::pending);
         measurement.update(measured, timing.max_stale);
-        self.builder.recount(&mut self.region, Priority::Lowest).await;
+        self.builder.recount(&mut self.region, Priority::Low).await;
         let delay = self.measure_backoff.next(is_settled, timing.refresh_interval);
         self.measure_after(delay)
     }

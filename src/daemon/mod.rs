@@ -19,7 +19,7 @@ use crate::api::peer::Installation;
 use crate::auth::Sources;
 use crate::catalog::{Catalog, Connectors, Timing};
 use crate::config::Serve;
-use crate::http::{self, App};
+use crate::http::{self, App, Cores};
 use crate::identity::{Identities, Limits};
 use crate::kubernetes::Kubernetes;
 use crate::openstack::OpenStack;
@@ -65,15 +65,13 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     );
 
     let mut background = tokio::spawn(background);
-    let probes = http::serve(
-        admin_listener,
-        None,
-        http::admin(app.clone()).into(),
-        CancellationToken::new(),
+    let (routes, never) = (http::admin(app.clone()).into(), CancellationToken::new());
+    tasks.spawn(
+        "the admin server",
+        http::serve(admin_listener, None, routes, Cores::current(), never),
     );
-    tasks.spawn("the admin server", probes);
-    let routes = http::api(app.clone(), &config.cors_origins);
-    let mut api = tokio::spawn(http::serve(api_listener, tls, routes, app.draining.clone()));
+    let (routes, cores) = (http::api(app.clone(), &config.cors_origins), Cores::start()?);
+    let mut api = tokio::spawn(http::serve(api_listener, tls, routes, cores, app.draining.clone()));
 
     let outcome = tokio::select! {
         () = signals.next() => Ok(()),

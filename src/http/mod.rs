@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod catalog;
 mod console;
+mod cores;
 mod cors;
 mod drift;
 mod error;
@@ -30,6 +31,7 @@ use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::admin::admin;
+pub use self::cores::Cores;
 pub use self::cors::parse_origin;
 use self::error::Error;
 pub use self::server::{Routes, serve};

@@ -90,7 +90,7 @@ impl Observation {
                 _ => info!(status, seconds, "request"),
             });
         }
-        metrics.api_request(self.method, self.route, status, took);
+        metrics.api_request(self.method, &self.route, status, took);
 
         let headers = response.headers_mut();
         if let Ok(id) = HeaderValue::try_from(self.id) {

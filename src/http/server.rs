@@ -14,13 +14,16 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{App, Error, shortcut};
+use super::{App, Cores, Error, shortcut};
+use crate::background;
 use crate::reload::Reloaded;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -39,11 +42,17 @@ const STALL_TIMEOUT_MS: u32 = 60_000;
 pub struct Routes {
     pub(super) router: TowerToHyperService<Router>,
     pub(super) shortcuts: Option<Arc<App>>,
+    /// Where the router runs, so that no listing waits behind a handler.
+    pub(super) runtime: Handle,
 }
 
 impl From<Router> for Routes {
     fn from(router: Router) -> Self {
-        Self { router: TowerToHyperService::new(router), shortcuts: None }
+        Self {
+            router: TowerToHyperService::new(router),
+            shortcuts: None,
+            runtime: Handle::current(),
+        }
     }
 }
 
@@ -55,7 +64,8 @@ impl Routes {
         {
             return Ok(response);
         }
-        self.router.call(Request::from_parts(head, body)).await
+        let routed = self.router.call(Request::from_parts(head, body));
+        background::join(AbortOnDropHandle::new(self.runtime.spawn(routed))).await
     }
 }
 
@@ -64,6 +74,7 @@ pub async fn serve(
     listener: TcpListener,
     tls: Option<Reloaded<TlsAcceptor>>,
     routes: Routes,
+    cores: Cores,
     stop: CancellationToken,
 ) {
     let connections = GracefulShutdown::new();
@@ -74,8 +85,8 @@ pub async fn serve(
     let lanes = [serving, refusing].map(Arc::new);
 
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
+        let stream = match accepted.and_then(|(stream, _)| stream.into_std()) {
+            Ok(stream) => stream,
             Err(error) => {
                 // Usually the process is out of file descriptors, which only time can mend.
                 tracing::warn!(%error, "cannot accept a connection");
@@ -84,8 +95,8 @@ pub async fn serve(
             }
         };
         let Some((lane, slot)) = lanes.iter().find_map(Lane::enter) else { continue };
-        let (tls, watcher) = (tls.as_ref().map(Reloaded::get), connections.watcher());
-        tokio::spawn(async move {
+        let (tls, watcher) = (tls.as_ref().map(|it| it.get().clone()), connections.watcher());
+        cores.spawn(async move {
             if let Err(error) = lane.serve(stream, tls, watcher).await {
                 tracing::debug!(error = format!("{error:#}"), "connection ended");
             }
@@ -121,10 +132,11 @@ impl Lane {
 
     async fn serve(
         &self,
-        stream: TcpStream,
+        stream: std::net::TcpStream,
         tls: Option<Arc<TlsAcceptor>>,
         watcher: Watcher,
     ) -> anyhow::Result<()> {
+        let stream = TcpStream::from_std(stream)?;
         stream.set_nodelay(true)?;
         // Some sandboxes lack the option, which is no reason to turn a client away.
         #[cfg(target_os = "linux")]

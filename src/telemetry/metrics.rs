@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -27,10 +28,29 @@ pub struct Metrics {
     registry: Registry,
     api_requests: Family<Labels<3>, Counter>,
     api_latency: Latencies<2>,
+    /// Finding a series in its family takes locks that every core shares.
+    request_series: ArcSwap<Vec<RequestSeries>>,
     cloud_calls: Family<Labels<2>, Counter>,
     cloud_latency: Latencies<2>,
     identity_changes: Family<Labels<2>, Counter>,
     signature_checks: Counter,
+}
+
+/// Where one kind of request is counted.
+#[derive(Clone, Debug)]
+struct RequestSeries {
+    method: &'static str,
+    route: String,
+    status: u16,
+    count: Counter,
+    latency: Histogram,
+}
+
+impl RequestSeries {
+    fn record(&self, took: Duration) {
+        self.count.inc();
+        self.latency.observe(took.as_secs_f64());
+    }
 }
 
 impl Default for Metrics {
@@ -41,6 +61,7 @@ impl Default for Metrics {
         Self {
             api_requests: add(r, "api_requests", "API requests answered", Family::default()),
             api_latency: add(r, "api_request_duration_seconds", "API latency", latencies()),
+            request_series: ArcSwap::default(),
             cloud_calls: add(r, "cloud_calls", "Calls made to clouds", Family::default()),
             cloud_latency: add(r, "cloud_call_duration_seconds", "Cloud latency", latencies()),
             identity_changes: add(r, "identity_changes", "Audited changes", Family::default()),
@@ -59,19 +80,25 @@ where
 }
 
 impl Metrics {
-    pub fn api_request(
-        &self,
-        method: &'static str,
-        route: Cow<'static, str>,
-        status: u16,
-        took: Duration,
-    ) {
-        let by_route = [("method", method.into()), ("route", route)];
-        self.api_latency.get_or_create(&by_route).observe(took.as_secs_f64());
-        let [method, route] = by_route;
-        self.api_requests
-            .get_or_create(&[method, route, ("code", status.to_string().into())])
-            .inc();
+    pub fn api_request(&self, method: &'static str, route: &str, status: u16, took: Duration) {
+        let known = self.request_series.load();
+        let is_it =
+            |it: &&RequestSeries| (it.status, it.method, &*it.route) == (status, method, route);
+        match known.iter().find(is_it) {
+            Some(series) => series.record(took),
+            None => self.add_request_series(method, route, status).record(took),
+        }
+    }
+
+    fn add_request_series(&self, method: &'static str, route: &str, status: u16) -> RequestSeries {
+        let by_route = [("method", method.into()), ("route", route.to_owned().into())];
+        let latency = self.api_latency.get_or_create(&by_route).clone();
+        let [by_method, by_route] = by_route;
+        let by_status = [by_method, by_route, ("code", status.to_string().into())];
+        let count = self.api_requests.get_or_create(&by_status).clone();
+        let series = RequestSeries { method, route: route.to_owned(), status, count, latency };
+        self.request_series.rcu(|known| known.iter().chain([&series]).cloned().collect::<Vec<_>>());
+        series
     }
 
     pub fn cloud_call(&self, service: &'static str, outcome: &'static str, took: Duration) {

@@ -1,4 +1,4 @@
-//! Long computations, on threads that give way to requests unless somebody waits for the result.
+//! Long computations, mostly on threads that give way to requests.
 
 use std::future::pending;
 use std::num::NonZeroUsize;
@@ -18,7 +18,7 @@ const FEWEST_THREADS: usize = 4;
 /// Below this many items, starting threads costs more than it saves.
 const SMALLEST_SHARE: usize = 32;
 /// A thread of any priority keeps its core for a whole time slice, which a request would wait out.
-const LONGEST_RUN: Duration = Duration::from_micros(700);
+const LONGEST_RUN: Duration = Duration::from_micros(300);
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));

@@ -50,7 +50,7 @@ def measure_round(
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    count, rounds, rest_seconds = bench.pick((10_000, 3, 2.0), quick=(2_000, 2, 0.5))
+    count, rounds, rest_seconds = bench.pick((10_000, 3, 10.0), quick=(2_000, 2, 0.5))
     # A verdict is kept only while its image is listed, so two sets are always new in turn.
     sets = [bench.recording.images(bench.p384.new_ids(count)) for _ in range(2)]
     with bench.replay() as server:

@@ -2,40 +2,42 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
 use super::link::Reading;
 use super::measurement::Measurement;
+use super::packed::Packed;
 use super::{Region, Snapshot};
 use crate::background::Priority;
 use crate::domain::capacity::Capacity;
 use crate::domain::cluster::survey;
-use crate::domain::region::Rules;
+use crate::domain::region::{RawInventory, Rules, Settings};
 use crate::domain::signature::Verdicts;
 use crate::domain::units::whole_seconds;
 use crate::telemetry::metrics::Metrics;
+
+type Pass = (Snapshot, Verdicts);
 
 /// What one region's builds carry from each to the next.
 pub struct Builder {
     /// `None` until Placement has been asked.
     pub measurement: Option<Measurement>,
     verdicts: Verdicts,
+    /// The pass at low priority, which runs on if an edit overtakes it.
+    slow_pass: Option<BoxFuture<'static, Pass>>,
     metrics: Arc<Metrics>,
 }
 
 impl Builder {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { measurement: None, verdicts: Verdicts::default(), metrics }
+        Self { measurement: None, verdicts: Verdicts::default(), slow_pass: None, metrics }
     }
 
     pub async fn rebuild(&mut self, region: &mut Region, priority: Priority) {
         let snapshot = match (region.reading.clone(), region.rules.clone()) {
             (Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) => {
-                let verdicts = self.verdicts.fork();
-                let build =
-                    move || (Snapshot::build(&inventory.unpack(), &settings, &verdicts), verdicts);
-                let snapshot;
-                (snapshot, self.verdicts) = priority.compute(build).await;
-                self.metrics.signatures_checked(self.verdicts.end_pass());
-                Some(snapshot)
+                Some(self.judge(inventory, settings, priority).await)
             }
             (Some(Reading::Cluster(state)), Some(Rules::Kubernetes(settings))) => {
                 let build = move || {
@@ -54,8 +56,41 @@ impl Builder {
         self.recount(region, priority).await;
     }
 
+    /// Applies a cloud's rules to its inventory.
+    async fn judge(
+        &mut self,
+        inventory: Packed<RawInventory>,
+        settings: Arc<Settings>,
+        priority: Priority,
+    ) -> Snapshot {
+        // So no signature is checked twice, and overtaken passes cannot fill the threads.
+        if let (Priority::Low, Some(overtaken)) = (priority, &mut self.slow_pass) {
+            let (_outdated, verdicts) = overtaken.await;
+            self.keep(verdicts);
+        }
+        let verdicts = self.verdicts.fork();
+        let pass = priority.compute(move || {
+            (Snapshot::build(&inventory.unpack(), &settings, &verdicts), verdicts)
+        });
+        let (snapshot, verdicts) = match priority {
+            Priority::Normal => pass.await,
+            Priority::Low => {
+                let pass = self.slow_pass.insert(pass.boxed()).await;
+                self.slow_pass = None;
+                pass
+            }
+        };
+        self.keep(verdicts);
+        snapshot
+    }
+
+    fn keep(&mut self, verdicts: Verdicts) {
+        self.verdicts = verdicts;
+        self.metrics.signatures_checked(self.verdicts.end_pass());
+    }
+
     /// Brings a cloud's capacity up to date.
-    pub async fn recount(&self, region: &mut Region, priority: Priority) {
+    pub async fn recount(&mut self, region: &mut Region, priority: Priority) {
         if let (Some(snapshot), Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) =
             (region.snapshot.clone(), region.reading.clone(), region.rules.clone())
         {
@@ -63,5 +98,44 @@ impl Builder {
             let count = move || measurement.capacity(&snapshot, &inventory, &settings);
             region.capacity = Arc::new(priority.compute(count).await);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::background;
+    use crate::crd::declare;
+    use crate::domain::image::RawImage;
+    use crate::domain::signature::tests::signed;
+    use crate::telemetry::metrics::Gauges;
+
+    #[tokio::test]
+    async fn the_verdicts_of_an_overtaken_pass_are_kept() {
+        let (key, id, signature) = signed("P-256");
+        let openstack = json!({"endpoint": "https://keystone.example", "serviceAccountSecret": {"name": "s"}, "image": {"signingKey": key}});
+        let manifest = json!({"metadata": {"name": "r"}, "spec": {"provider": "openstack", "openstack": openstack}});
+        let rules = declare(&manifest, jiff::Timestamp::now(), |_| Err(String::new())).rules;
+        let Ok(Rules::OpenStack(settings)) = rules else { panic!("{rules:?}") };
+        let image = RawImage {
+            id,
+            status: "active".into(),
+            visibility: "public".into(),
+            properties: [("digest".to_owned(), signature)].into(),
+            ..RawImage::default()
+        };
+        let [old, new] = [vec![], vec![image]]
+            .map(|images| Packed::new(&RawInventory { images, ..RawInventory::default() }));
+        let mut builder = Builder::new(Arc::default());
+
+        let stalled = background::stall();
+        assert!(builder.judge(new, settings.clone(), Priority::Low).now_or_never().is_none());
+        builder.judge(old.clone(), settings.clone(), Priority::Normal).await;
+        drop(stalled);
+        builder.judge(old, settings, Priority::Low).await;
+        let metrics = builder.metrics.encode(&Gauges::default()).unwrap();
+        assert!(metrics.contains("regiond_signature_checks_total 1\n"), "{metrics}");
     }
 }

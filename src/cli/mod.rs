@@ -130,7 +130,11 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
             // The exporter has threads of its own, so it starts and ends outside the runtime.
             let traces = config.otlp_endpoint.as_ref().map(Exporter::new).transpose()?;
             logs::init(config.log_level, config.log_format, traces.as_ref());
-            tokio::runtime::Runtime::new()?.block_on(daemon::run(*config)).map(|()| Outcome::Fine)
+            let runtime = tokio::runtime::Runtime::new()?;
+            let outcome = runtime.block_on(daemon::run(*config));
+            // Dropping it would wait for any computation, however long.
+            runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+            outcome.map(|()| Outcome::Fine)
         }
         Command::Init(init) => block_on(init.run(output)),
         Command::Check(check) => block_on(check.run(output)),

@@ -46,9 +46,11 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     let tls = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
     let tls = tls.map(|(certificate, key)| http::tls::open(certificate, key)).transpose()?;
     // Bound first, so that a client that comes early waits instead of being refused.
-    let api_listener = bind("--listen", config.listen).await?;
-    let admin_listener = bind("--admin-listen", config.admin_listen).await?;
+    let api_listener = bind("--listen", config.listen).await;
+    let admin_listener = bind("--admin-listen", config.admin_listen).await;
     let (mode, store) = Mode::open(&config, cluster).await?;
+    // Only now, as the store's refusal says more about a second start.
+    let (api_listener, admin_listener) = (api_listener?, admin_listener?);
     #[cfg(feature = "store-faults")]
     let store = crate::store_faults::intercept(store);
 

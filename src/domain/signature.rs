@@ -120,7 +120,7 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// A copy for the next pass, so that giving that pass up loses nothing.
+    /// A copy for the next pass, so that another can run beside it.
     pub fn fork(&self) -> Self {
         Self { earlier: self.earlier.clone(), current: Mutex::default() }
     }

@@ -58,22 +58,22 @@ async fn place(
     JsonBody(request): JsonBody<Request>,
 ) -> Result<Json<Plan>, Error> {
     let request = request.checked().map_err(Error::invalid)?;
-    let regions = app.regions(&actor.caller);
-    let mut candidates: Vec<_> = regions.iter().map(|region| region.candidate()).collect();
     // A site that cannot be heard has no regions here, but it may still run their replicas.
+    let outage = |id| Some((id, app.peers.behind(&actor.caller, id)?.0.outage()?));
+    // Outages are read first, so that a site that comes back meanwhile is in one list or the other.
+    let mut outages: Vec<_> = request.named_regions().into_iter().filter_map(outage).collect();
+    let regions = app.regions(&actor.caller);
+    outages.retain(|(id, _)| regions.iter().all(|region| region.meta.id != *id));
+
     let health = Health { state: Unreachable, ..Health::default() };
-    for id in request.named_regions().into_iter().filter(|id| app.catalog.get(id).is_none()) {
-        if let Some(outage) =
-            app.peers.behind(&actor.caller, id).and_then(|(peer, _)| peer.outage())
-        {
-            candidates.push(Candidate {
-                id,
-                taints: &[],
-                health: &health,
-                supply: Err(outage.to_string()),
-            });
-        }
-    }
+    let unheard = outages.into_iter().map(|(id, outage)| Candidate {
+        id,
+        taints: &[],
+        health: &health,
+        supply: Err(outage.to_string()),
+    });
+    let mut candidates: Vec<_> =
+        regions.iter().map(|region| region.candidate()).chain(unheard).collect();
     candidates.sort_by_key(|candidate| candidate.id);
     Ok(Json(placement::plan(&request, &candidates)))
 }

@@ -18,14 +18,16 @@ impl App {
 
     /// A region that is hidden from the caller is answered exactly like one that does not exist.
     pub(super) fn region(&self, caller: &Caller, id: &str) -> Result<Arc<Region>, Error> {
-        self.catalog.get(id).filter(|region| caller.sees(&region.meta)).ok_or_else(|| {
-            match self.peers.behind(caller, id).and_then(|(peer, _)| peer.outage()) {
-                Some(outage) => outage.into(),
-                None => Error::new(
-                    StatusCode::NOT_FOUND,
-                    "no such region; GET /api/v1/regions lists them",
-                ),
-            }
+        let find = || self.catalog.get(id).filter(|region| caller.sees(&region.meta));
+        if let Some(region) = find() {
+            return Ok(region);
+        }
+        if let Some(outage) = self.peers.behind(caller, id).and_then(|(peer, _)| peer.outage()) {
+            return Err(outage.into());
+        }
+        // An outage may have ended since the first look.
+        find().ok_or_else(|| {
+            Error::new(StatusCode::NOT_FOUND, "no such region; GET /api/v1/regions lists them")
         })
     }
 

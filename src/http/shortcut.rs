@@ -4,7 +4,7 @@
 //! only recognizes the path, and then calls the same steps as the router would, in the same order.
 
 use axum::http::Method;
-use axum::http::header::ORIGIN;
+use axum::http::header::{ACCEPT_ENCODING, ORIGIN};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
@@ -27,6 +27,8 @@ pub async fn answer(app: &App, request: &Parts) -> Option<Response> {
         || region.is_empty()
         || region.contains('%')
         || head.contains_key(ORIGIN)
+        // Compressing a filtered listing could hold up this thread's other connections.
+        || uri.query().is_some() && head.contains_key(ACCEPT_ENCODING)
     {
         return None;
     }

@@ -1,8 +1,8 @@
 //! When a change to a folder counts.
 //!
 //! It waits until the whole folder holds still, so that a file caught half written, an editor's
-//! delete-and-rename, or half of a move between files is never acted on. A file that never holds
-//! still is left as it was, or it could keep a withdrawn key in force for ever.
+//! delete-and-rename, or half of a move between files is not acted on. If the folder never does,
+//! each file that holds still counts by itself, or a withdrawn key could stay in force for ever.
 
 use std::collections::BTreeMap;
 
@@ -10,48 +10,44 @@ use super::contents::Contents;
 
 /// How many more polls must see the same content.
 const STILL_POLLS: u32 = 3;
-/// After this many polls, the other files stop waiting for one that keeps changing.
-const RESTLESS_POLLS: u32 = 20;
+/// For how many polls the files wait for each other.
+const PATIENCE: u32 = 20;
 
 pub struct Settling {
     applied: Contents,
     seen: Contents,
-    moving: BTreeMap<String, Motion>,
-}
-
-/// A file that changed a moment ago. Both times are in polls.
-#[derive(Default)]
-struct Motion {
-    since_first: u32,
-    since_last: u32,
+    /// The files that changed a moment ago, with the polls that each must still hold for.
+    moving: BTreeMap<String, u32>,
+    /// The polls since no file was moving.
+    unsettled: u32,
 }
 
 impl Settling {
     pub fn new(applied: Contents) -> Self {
-        Self { seen: applied.clone(), applied, moving: BTreeMap::new() }
+        Self { seen: applied.clone(), applied, moving: BTreeMap::new(), unsettled: 0 }
     }
 
     /// Takes in what one poll saw, and returns what to apply, if anything.
     pub fn poll(&mut self, seen: Contents) -> Option<Contents> {
-        self.moving.retain(|name, motion| {
-            motion.since_first = motion.since_first.saturating_add(1);
-            motion.since_last += 1;
-            if motion.since_first == RESTLESS_POLLS {
+        self.moving.retain(|_, left| {
+            *left -= 1;
+            *left > 0
+        });
+        let names = seen.keys().chain(self.seen.keys());
+        let changed = names.filter(|name| seen.get(*name) != self.seen.get(*name));
+        self.moving.extend(changed.map(|name| (name.clone(), STILL_POLLS)));
+        self.seen = seen;
+        self.unsettled = if self.moving.is_empty() { 0 } else { self.unsettled.saturating_add(1) };
+        match self.unsettled {
+            1..PATIENCE => return None,
+            PATIENCE => {
+                let file = self.moving.keys().next();
                 tracing::warn!(
-                    file = name,
-                    "manifest file keeps changing; it applies once it stops"
+                    file,
+                    "the --config folder keeps changing; each file applies by itself"
                 );
             }
-            motion.since_last < STILL_POLLS || seen.get(name) != self.seen.get(name)
-        });
-        for name in seen.keys().chain(self.seen.keys()) {
-            if seen.get(name) != self.seen.get(name) {
-                self.moving.entry(name.clone()).or_default().since_last = 0;
-            }
-        }
-        self.seen = seen;
-        if self.moving.values().any(|motion| motion.since_first < RESTLESS_POLLS) {
-            return None;
+            _ => {}
         }
 
         let still = self.seen.iter().filter(|(name, _)| !self.moving.contains_key(*name));
@@ -94,6 +90,10 @@ mod tests {
     fn a_file_that_keeps_changing_holds_up_no_other() {
         let polls: Vec<_> =
             (0..40).map(|poll| format!("a1 b{} c{}", poll.min(30) + 1, poll / 2)).collect();
-        assert_eq!(changes("a0 b0", &polls), [(20, folder("a1 b0")), (33, folder("a1 b31"))]);
+        assert_eq!(changes("a0 b0", &polls), [(19, folder("a1 b0")), (33, folder("a1 b31"))]);
+
+        let in_turn: Vec<_> =
+            (0..20).map(|poll| format!("a1 b{} c{}", poll / 4, (poll + 2) / 4)).collect();
+        assert_eq!(changes("a0 b0 c0", &in_turn), [(19, folder("a1 b4 c0"))]);
     }
 }

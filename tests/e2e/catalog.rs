@@ -174,6 +174,7 @@ async fn the_last_snapshot_is_served_until_it_is_too_old_and_never_as_an_empty_l
     rig.proxy.pass_all();
     rig.start().await;
     rig.proxy.on(FLAVORS, |_| Action::fail(500));
+    rig.reports("answered 500").await;
     eventually("it is too old", || async { rig.api().get("/flavors").await.status == 503 }).await;
     assert!(rig.daemon.metric("snapshot_age_seconds{region=\"demo\"}").await > Some(5.0));
 }

@@ -135,6 +135,8 @@ async fn a_start_that_cannot_work_says_why() {
     assert_contains(&first.refusal().await, "another regiond has it open");
     let taken = format!("--listen={}", first.root.base.trim_start_matches("http://"));
     assert_contains(&Daemon::standalone(&[&taken]).refusal().await, "choose another --listen");
+    first.args.push(taken);
+    assert_contains(&first.refusal().await, "another regiond has it open");
     assert_contains(
         &Daemon::standalone(&["--token-file=none.csv"]).refusal().await,
         "--token-file none.csv",

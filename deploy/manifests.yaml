@@ -831,9 +831,9 @@ spec:
             description: What an identity is, and where its credential goes.
             properties:
               forceDeletion:
-                description: >-
-                  Lets the deletion of this resource destroy the servers that remain in its
-                  project.
+                description: |-
+                  Makes the deletion of this resource end its access at once, and destroy its project's
+                  servers and load balancers.
                 type: boolean
               openstack:
                 description: The identity's parts in OpenStack. regiond writes them, and does not read them.
@@ -857,6 +857,11 @@ spec:
                 x-kubernetes-validations:
                 - message: only OpenStack regions have identities
                   rule: self == 'openstack'
+              purge:
+                description: |-
+                  Lets the deletion of this resource, or its expiry, destroy its project's servers and load
+                  balancers, and its data too: volumes, snapshots, backups and images.
+                type: boolean
               quotas:
                 description: Nova quotas, within the Region's ceiling.
                 nullable: true
@@ -968,7 +973,9 @@ spec:
                 nullable: true
                 type: array
               ttl:
-                description: Deletes the identity after this long, such as 4h, servers included.
+                description: >-
+                  After this long, such as 4h, the identity's access ends and it is deleted as by
+                  force.
                 nullable: true
                 type: string
                 x-kubernetes-validations:
@@ -1049,6 +1056,9 @@ spec:
                   edit it.
                 nullable: true
                 properties:
+                  abandon:
+                    description: Whether its deletion leaves behind what would block it.
+                    type: boolean
                   attempted:
                     description: When a creation or rotation that has not finished was last tried.
                     format: date-time
@@ -1078,6 +1088,7 @@ spec:
                       - created
                       - id
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   declared:
                     description: >-
@@ -1097,7 +1108,7 @@ spec:
                     nullable: true
                     type: string
                   force:
-                    description: Whether its deletion may destroy servers.
+                    description: Whether its deletion was forced, which ends its access and may destroy servers.
                     type: boolean
                   id:
                     type: string
@@ -1115,6 +1126,7 @@ spec:
                     - key
                     - request
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   missing:
                     description: What the last audit found gone from the cloud.
                     items:
@@ -1133,7 +1145,9 @@ spec:
                     nullable: true
                     type: string
                   pendingCredential:
-                    description: The name of a credential that may exist in the cloud, and that nobody was given.
+                    description: >-
+                      The name of a credential that may exist in the cloud without being recorded
+                      here.
                     nullable: true
                     type: string
                   phase:
@@ -1146,6 +1160,12 @@ spec:
                   projectId:
                     nullable: true
                     type: string
+                  purge:
+                    description: Whether its deletion may destroy data.
+                    type: boolean
+                  purgeOnExpiry:
+                    description: Whether its expiry may destroy data.
+                    type: boolean
                   quotas:
                     description: Nova quotas. One that is left out keeps the cloud's default.
                     properties:
@@ -1168,6 +1188,7 @@ spec:
                         nullable: true
                         type: integer
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   realm:
                     description: Where an identity was made. Anywhere else, finding nothing of it proves nothing.
                     properties:
@@ -1181,6 +1202,7 @@ spec:
                     required:
                     - domain
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   region:
                     type: string
                   roles:
@@ -1205,6 +1227,7 @@ spec:
                       - name
                       - value
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     type: array
                   userId:
                     nullable: true
@@ -1224,6 +1247,7 @@ spec:
                 - roles
                 - tags
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
               revision:
                 description: Counts the writes to the record.
                 format: int64

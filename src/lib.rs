@@ -33,6 +33,7 @@ mod background;
 mod backoff;
 mod bounded;
 mod crd;
+mod newer;
 mod ports;
 mod reload;
 mod roster;

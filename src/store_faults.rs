@@ -48,6 +48,10 @@ impl Store for Intercepted {
         self.store.installation()
     }
 
+    fn warning(&self) -> Option<&str> {
+        self.store.warning()
+    }
+
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError> {
         self.store.get(id).await
     }

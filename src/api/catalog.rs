@@ -15,6 +15,7 @@ use crate::domain::rule::Ruling;
 use crate::domain::taint::Taint;
 use crate::domain::units::GIB;
 use crate::domain::{flavor, image, network};
+use crate::newer;
 
 /// A cloud in which clusters can be built.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -206,7 +207,7 @@ pub struct ImageSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size_bytes: Option<u64>,
     /// Present when a signature was verified.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "newer::known")]
     pub signature: Option<Verified>,
 }
 

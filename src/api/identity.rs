@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Metadata, ProvisioningStatus};
+use crate::domain::deletion::{Consent, Report};
 use crate::domain::identity::{self, Part, Phase, Tag};
 use crate::domain::quota::Quotas;
 use crate::domain::region::Provider;
 use crate::domain::taint::Toleration;
 use crate::domain::units::whole_seconds;
+use crate::newer;
 
 /// Asks for an identity. Every field is optional.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -25,22 +27,72 @@ pub struct IdentityRequest {
     /// Kept exactly as given.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(max_items = 64)]
-    pub tags: Option<Vec<Tag>>,
-    /// After this long the identity is deleted, servers included.
+    pub tags: Option<Vec<TagRequest>>,
+    /// After this long the identity's access ends, and it is deleted as by `force`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(example = "4h")]
     pub ttl: Option<String>,
+    /// Lets its expiry destroy data too: volumes, snapshots, backups and images.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
     /// After this long the credential in the reply stops working.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(example = "90d")]
     pub credential_ttl: Option<String>,
     /// Within the Region's ceiling.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub quotas: Option<Quotas>,
+    pub quotas: Option<QuotaRequest>,
     /// Needed for each taint that the Region declares.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(max_items = 64)]
     pub tolerations: Option<Vec<Toleration>>,
+}
+
+/// A label of the caller's own. Unlike a reply's, it can have no other field.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TagRequest {
+    pub name: String,
+    pub value: String,
+}
+
+impl From<TagRequest> for Tag {
+    fn from(TagRequest { name, value }: TagRequest) -> Self {
+        Self { name, value }
+    }
+}
+
+impl From<Tag> for TagRequest {
+    fn from(Tag { name, value }: Tag) -> Self {
+        Self { name, value }
+    }
+}
+
+/// Asks for Nova quotas. One that is left out gets the Region's default.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QuotaRequest {
+    /// The number of servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
+    /// The number of CPUs over all servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
+    /// MiB of memory over all servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ram: Option<u32>,
+}
+
+impl From<QuotaRequest> for Quotas {
+    fn from(QuotaRequest { instances, cores, ram }: QuotaRequest) -> Self {
+        Self { instances, cores, ram }
+    }
+}
+
+impl From<Quotas> for QuotaRequest {
+    fn from(Quotas { instances, cores, ram }: Quotas) -> Self {
+        Self { instances, cores, ram }
+    }
 }
 
 /// Asks for another credential.
@@ -76,9 +128,12 @@ pub struct IdentitySpec {
     pub tags: Vec<Tag>,
     #[serde(default, skip_serializing_if = "Quotas::is_empty")]
     pub quotas: Quotas,
-    /// When it is deleted.
+    /// When its access ends and its deletion begins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expiry_time: Option<Timestamp>,
+    /// Whether its expiry destroys data too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
     pub openstack: OpenStackIdentity,
 }
 
@@ -122,8 +177,15 @@ pub struct IdentityStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// What the last audit found gone from the cloud.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "newer::known_items"
+    )]
     pub missing: Vec<Part>,
+    /// Whether its `expiryTime` has passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
 }
 
 /// The state and message that a record presents, given whether its Region is still there.
@@ -135,6 +197,11 @@ pub fn describe(
         let message =
             format!("the Region {} was removed; restore it to manage this", record.region);
         return (ProvisioningStatus::Unknown, Some(message));
+    }
+    if let Some(expires) = record.expires.filter(|_| record.has_expired(Timestamp::now())) {
+        let obstacle = record.failure.as_ref().map(|failure| format!("; {failure}"));
+        let message = format!("it expired at {}", whole_seconds(expires));
+        return (ProvisioningStatus::Deprovisioning, Some(message + &obstacle.unwrap_or_default()));
     }
     let missing: Vec<String> = record.missing.iter().map(Part::to_string).collect();
     match record.phase {
@@ -156,6 +223,7 @@ impl Identity {
     pub fn new(record: identity::Identity, has_region: bool) -> Self {
         let ((status, message), owner) =
             (describe(&record, has_region), record.owner_name().to_owned());
+        let expired = record.has_expired(Timestamp::now());
         Self {
             metadata: Metadata {
                 provisioning_status: Some(status),
@@ -169,6 +237,7 @@ impl Identity {
                 tags: record.tags,
                 quotas: record.quotas,
                 expiry_time: record.expires.map(whole_seconds),
+                purge: record.purge_on_expiry,
                 openstack: OpenStackIdentity {
                     cloud: identity::CLOUD_NAME.to_owned(),
                     cloud_config: None,
@@ -181,7 +250,7 @@ impl Identity {
                     roles: record.roles,
                 },
             },
-            status: IdentityStatus { message, missing: record.missing },
+            status: IdentityStatus { message, missing: record.missing, expired },
         }
     }
 }
@@ -216,26 +285,36 @@ pub struct PageQuery {
 }
 
 /// How far a deletion may go.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct DeleteQuery {
-    /// Deletes remaining servers first.
-    #[param(required = false)]
-    pub force: bool,
-}
-
-/// How far an orphan's deletion may go.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct OrphanQuery {
-    /// Only says what would be deleted.
+pub struct DeleteQuery {
+    /// Ends its access at once, for good, and removes its servers and load balancers too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[param(required = false)]
-    pub dry_run: bool,
-    /// Deletes remaining servers first.
-    #[param(required = false)]
+    #[arg(long)]
     pub force: bool,
+    /// Removes its servers and load balancers, and its volumes, snapshots, backups and images.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub purge: bool,
+    /// Leaves whatever blocks the deletion behind in the cloud. Needs the admin role.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub abandon: bool,
+    /// Only says what blocks the deletion, and what it would remove.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl DeleteQuery {
+    pub fn consent(self) -> Consent {
+        Consent { force: self.force, purge: self.purge, abandon: self.abandon }
+    }
 }
 
 /// Where the records and the cloud disagree.
@@ -245,6 +324,9 @@ pub struct Drift {
     pub observed_time: Timestamp,
     /// This installation's ID.
     pub installation: String,
+    /// What the store had lost when the daemon started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub store_warning: Option<String>,
     /// Our projects and users that have no record.
     pub orphans: Vec<Orphan>,
     /// Records whose project or user is gone.
@@ -265,6 +347,15 @@ pub struct Orphan {
     pub project_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user_id: Option<String>,
+}
+
+/// An orphan, with what its deletion removed or would remove.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct OrphanDeletion {
+    #[serde(flatten)]
+    pub orphan: Orphan,
+    #[serde(flatten)]
+    pub report: Report,
 }
 
 /// An identity that the cloud has lost a part of.

@@ -43,11 +43,12 @@ impl Metadata {
 #[derive(strum::IntoStaticStr, strum::EnumIter)]
 #[strum(serialize_all = "lowercase")]
 pub enum ProvisioningStatus {
-    Unknown,
     Provisioning,
     Provisioned,
     Deprovisioning,
     Error,
+    #[serde(other)]
+    Unknown,
 }
 
 /// The body of every failure.
@@ -70,6 +71,7 @@ pub enum FailureCode {
     MethodNotAllowed,
     Conflict,
     UnsupportedMediaType,
-    ServerError,
     TemporarilyUnavailable,
+    #[serde(other)]
+    ServerError,
 }

@@ -1,24 +1,23 @@
 //! `audit`.
 
-use reqwest::Method;
-
 use super::Outcome;
 use super::client::InRegion;
+use super::deletion::Deletion;
 use super::output::{Output, cell, table, with_progress};
-use crate::api::identity::{Drift, Orphan, OrphanQuery};
-use crate::domain::text::{enumerate, printable};
+use crate::api::identity::{Drift, Orphan};
+use crate::domain::text::enumerate;
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("deletion")
+    .args(["force", "purge", "abandon", "dry_run", "yes"])
+    .multiple(true)
+    .requires("delete"))]
 pub struct Audit {
-    /// Delete this orphan's project and user, with all that is in them
+    /// Delete this orphan's project and user, by the rules of `identity delete`
     #[arg(long, value_name = "ID")]
     delete: Option<String>,
-    /// Only say what would be deleted
-    #[arg(long, requires = "delete")]
-    dry_run: bool,
-    /// Delete its remaining servers too
-    #[arg(long, requires = "delete")]
-    force: bool,
+    #[command(flatten)]
+    deletion: Deletion,
     #[command(flatten)]
     target: InRegion,
 }
@@ -27,12 +26,7 @@ impl Audit {
     pub async fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let client = self.target.client().await?;
         if let Some(id) = &self.delete {
-            let query = OrphanQuery { dry_run: self.dry_run, force: self.force };
-            let delete =
-                client.send(|| client.request(Method::DELETE, &["orphans", id]).query(&query));
-            let orphan: Orphan = with_progress("Deleting", delete).await?;
-            let verb = if self.dry_run { "Would delete" } else { "Deleted" };
-            return output.show(&orphan, || format!("{verb} {}\n", printable(&parts(&orphan))));
+            return self.deletion.run(&client.under(&["orphans", id]), output).await;
         }
 
         let drift: Drift = with_progress("Auditing", client.get(&["drift"], &())).await?;
@@ -61,7 +55,10 @@ impl Audit {
                 "it left projects or users here; restore the Region to audit it".to_owned(),
             )
         });
-        let rows: Vec<_> = orphans
+        let store =
+            drift.store_warning.iter().map(|loss| ("store", &drift.installation, loss.clone()));
+        let rows: Vec<_> = store
+            .chain(orphans)
             .chain(damaged)
             .chain(removed)
             .map(|(kind, id, why)| [kind.into(), id.clone(), why])

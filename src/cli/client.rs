@@ -1,5 +1,6 @@
 //! Calling a running daemon.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Certificate, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use url::Url;
 
 use super::files;
@@ -63,6 +65,11 @@ pub struct Refusal {
     pub status: u16,
     description: String,
     wait: Option<Duration>,
+}
+
+/// A message of the daemon's, with the flags in place of the API's parameters.
+pub fn as_flags(message: &str) -> String {
+    message.replace("?force=true", "--force").replace("?purge=true", "--purge")
 }
 
 impl Connection {
@@ -176,9 +183,26 @@ impl Client {
         if status == 401 {
             description += "; set REGIOND_TOKEN, or give --bearer-file";
         }
-        let description = description.replace("?force=true", "--force");
+        let description = as_flags(&description);
         Err(Refusal { status: status.as_u16(), description, wait: wait.map(Duration::from_secs) }
             .into())
+    }
+
+    /// Deletes what this leads to, as [`Client::persist`] would.
+    pub async fn delete(&self, query: &impl serde::Serialize) -> anyhow::Result<Value> {
+        let tries = Cell::new(0);
+        let request = || {
+            tries.update(|tries| tries + 1);
+            self.request(Method::DELETE, &[]).query(query)
+        };
+        let is_gone = |error: &anyhow::Error| {
+            error.downcast_ref().is_some_and(|it: &Refusal| it.status == 404)
+        };
+        match self.persist(request).await {
+            // An earlier try got through, or the daemon finished it.
+            Err(error) if tries.get() > 1 && is_gone(&error) => Ok(serde_json::json!({})),
+            outcome => outcome,
+        }
     }
 
     /// Sends a request that is safe to repeat, until it has a clear answer or a minute is up.

@@ -2,21 +2,17 @@
 
 mod destination;
 
-use std::cell::Cell;
-
 use anyhow::{Context, bail};
 use reqwest::Method;
-use serde_json::Value;
 
 use self::destination::Destination;
 use super::Outcome;
 use super::client::{Client, InRegion, Refusal};
+use super::deletion::Deletion;
 use super::output::{Output, cell, say, table, with_progress};
 use crate::api::identity::{
-    self as wire, Credential, CredentialRequest, DeleteQuery, IdentityRequest,
+    self as wire, Credential, CredentialRequest, IdentityRequest, QuotaRequest, TagRequest,
 };
-use crate::domain::identity::Tag;
-use crate::domain::quota::Quotas;
 use crate::domain::taint::Toleration;
 use crate::domain::text::enumerate;
 use crate::domain::units::parse_duration;
@@ -57,13 +53,12 @@ enum Action {
         /// The credential's ID, as `show` lists it
         credential: String,
     },
-    /// Delete an identity and everything in its project
+    /// Delete an identity, unless its project holds servers, load balancers or data
     Delete {
         /// Its ID, or its name if no other has it
         identity: String,
-        /// Delete its remaining servers too
-        #[arg(long)]
-        force: bool,
+        #[command(flatten)]
+        deletion: Deletion,
     },
 }
 
@@ -73,10 +68,13 @@ struct Create {
     name: Option<String>,
     /// A label of your own; can be repeated
     #[arg(long = "tag", value_name = "NAME=VALUE", value_parser = tag)]
-    tags: Vec<Tag>,
-    /// Delete it after this long, such as 4h, servers included
+    tags: Vec<TagRequest>,
+    /// End its access after this long, such as 4h, and delete it as --force would
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     ttl: Option<String>,
+    /// Let its expiry destroy its data too
+    #[arg(long, requires = "ttl")]
+    purge: bool,
     /// Its credential stops working after this long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     credential_ttl: Option<String>,
@@ -115,11 +113,11 @@ impl Identity {
             }
             Action::Revoke { identity, credential } => {
                 let credential = find(&all, &identity).await?.under(&["credentials", &credential]);
-                delete(&credential, &(), "Revoked", output).await
+                let reply = with_progress("Revoking", credential.delete(&())).await?;
+                output.show(&reply, || "Revoked.\n".to_owned())
             }
-            Action::Delete { identity, force } => {
-                delete(&find(&all, &identity).await?, &DeleteQuery { force }, "Deleted", output)
-                    .await
+            Action::Delete { identity, deletion } => {
+                deletion.run(&find(&all, &identity).await?, output).await
             }
         }
     }
@@ -127,11 +125,18 @@ impl Identity {
 
 impl Create {
     async fn run(self, all: &Client, output: Output) -> anyhow::Result<Outcome> {
-        let Self { name, tags, ttl, credential_ttl, instances, cores, ram, .. } = self;
-        let quotas = Some(Quotas { instances, cores, ram });
+        let Self { name, tags, ttl, purge, credential_ttl, instances, cores, ram, .. } = self;
+        let quotas = Some(QuotaRequest { instances, cores, ram });
         let tolerations = Some(self.tolerate).filter(|all| !all.is_empty());
-        let body =
-            IdentityRequest { name, tags: Some(tags), ttl, credential_ttl, quotas, tolerations };
+        let body = IdentityRequest {
+            name,
+            tags: Some(tags),
+            ttl,
+            purge,
+            credential_ttl,
+            quotas,
+            tolerations,
+        };
         let key = self.idempotency_key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let ready = self.destination.prepare(output)?;
 
@@ -203,13 +208,14 @@ async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
         let wire::Identity { metadata, spec, status } = identity;
         let tags: Vec<String> =
             spec.tags.iter().map(|tag| format!("{}={}", tag.name, tag.value)).collect();
+        let with_data = if spec.purge { ", with its data" } else { "" };
         let facts = [
             ("Name", Some(metadata.name)),
             ("Status", metadata.provisioning_status.map(|it| <&str>::from(it).to_owned())),
             ("Message", status.message),
             ("Owner", Some(spec.owner)),
             ("Created", Some(metadata.creation_time.to_string())),
-            ("Expires", spec.expiry_time.map(|time| time.to_string())),
+            ("Expires", spec.expiry_time.map(|time| format!("{time}{with_data}"))),
             ("Tags", Some(tags.join(", ")).filter(|tags| !tags.is_empty())),
             ("Project", spec.openstack.project_id),
             ("User", spec.openstack.user_id),
@@ -225,30 +231,9 @@ async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
     })
 }
 
-async fn delete(
-    what: &Client,
-    query: &impl serde::Serialize,
-    done: &str,
-    output: Output,
-) -> anyhow::Result<Outcome> {
-    let tries = Cell::new(0);
-    let request = || {
-        tries.update(|tries| tries + 1);
-        what.request(Method::DELETE, &[]).query(query)
-    };
-    match with_progress("Deleting", what.persist::<Value>(request)).await {
-        // An earlier try got through, or the daemon finished it.
-        Err(error)
-            if tries.get() > 1
-                && error.downcast_ref().is_some_and(|it: &Refusal| it.status == 404) => {}
-        outcome => drop(outcome?),
-    }
-    output.show(&serde_json::json!({}), || format!("{done}.\n"))
-}
-
-fn tag(text: &str) -> anyhow::Result<Tag> {
+fn tag(text: &str) -> anyhow::Result<TagRequest> {
     let (name, value) = text.split_once('=').context("write it as NAME=VALUE")?;
-    Ok(Tag { name: name.to_owned(), value: value.to_owned() })
+    Ok(TagRequest { name: name.to_owned(), value: value.to_owned() })
 }
 
 fn key(text: &str) -> Result<String, &'static str> {

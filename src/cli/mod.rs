@@ -4,6 +4,7 @@ mod audit;
 mod catalog;
 mod check;
 mod client;
+mod deletion;
 mod files;
 mod identity;
 mod image;

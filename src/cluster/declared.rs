@@ -111,10 +111,11 @@ impl Cluster {
             name: Some(
                 object.labels().get(NAME_LABEL).cloned().unwrap_or_else(|| object.name_any()),
             ),
-            tags: spec.tags,
+            tags: spec.tags.map(|tags| tags.into_iter().map(Into::into).collect()),
             ttl: spec.ttl,
+            purge: spec.purge,
             credential_ttl: None,
-            quotas: spec.quotas,
+            quotas: spec.quotas.map(Into::into),
             tolerations: spec.tolerations,
         };
         let api = Api::namespaced(self.client.clone(), &self.namespace);

@@ -7,6 +7,7 @@
 //! lock, and every write is conditional.
 
 mod declared;
+mod expiry;
 mod installation;
 mod keys;
 mod lease;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures::future::{join_all, join4};
+use futures::future::{join_all, join4, join5};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
 use kube::core::{ApiResource, DynamicObject};
@@ -125,9 +126,10 @@ impl Cluster {
     ) -> Infallible {
         let regions = keep_reporting("Region", || self.report_each_region(catalog));
         let peers = keep_reporting("Peer", || self.report_each_peer(peers));
-        join4(
+        join5(
             regions,
             peers,
+            self.warn_of_expiries(),
             self.uphold_declared(catalog, identities),
             self.leases.collect_garbage(),
         )

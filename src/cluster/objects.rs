@@ -1,5 +1,6 @@
 //! Between an Identity resource and the record in it.
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 
@@ -9,16 +10,39 @@ use crate::crd::available;
 use crate::crd::identity::{Identity, IdentitySpec, OpenStackParts};
 use crate::domain::identity::{Identity as Record, Phase};
 use crate::domain::text::excerpt;
+use crate::ports::{StoreError, Unreadable};
 
 /// Holds an Identity until the cloud is clean.
 pub const FINALIZER: &str = "region.unikorn-cloud.org/cloud";
 pub const REGION_LABEL: &str = "region.unikorn-cloud.org/region";
 
-/// An object that does not fit the type gives the reason instead.
-pub fn parse(object: Value) -> Result<Identity, String> {
-    let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+/// An object that does not fit the type.
+pub struct Malformed {
+    pub cause: String,
+    /// Set if it has a record, and so may have a project.
+    pub record: Option<Unreadable>,
+}
+
+impl From<Malformed> for StoreError {
+    fn from(malformed: Malformed) -> Self {
+        Self::Unavailable(malformed.cause)
+    }
+}
+
+pub fn parse(object: &Value) -> Result<Identity, Malformed> {
     serde_path_to_error::deserialize(object).map_err(|error| {
-        format!("the Identity {name} cannot be read: {}", excerpt(&error.to_string()))
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (name, record) = (text(&object["metadata"]["name"]), &object["status"]["record"]);
+        let cause = format!(
+            "the Identity {name} cannot be read ({}); correct or restore it",
+            excerpt(&error.to_string())
+        );
+        let record = (!record.is_null()).then(|| Unreadable {
+            region: text(&object["spec"]["region"]),
+            may_be_a_hubs: !record.is_object() || !record["peer"].is_null(),
+            cause: cause.clone(),
+        });
+        Malformed { cause, record }
     })
 }
 
@@ -37,7 +61,12 @@ pub fn record(object: &Identity) -> Option<Record> {
     // A manifest copied under a new name carries the record of the original.
     let mut record = status.record.clone().filter(|record| record.id == object.name_any())?;
     record.version = format!("{}/{}", object.uid().unwrap_or_default(), status.revision);
+    // `spec.purge` counts as it stands now, so it can be taken back until the data has gone.
+    if record.declared {
+        record.purge_on_expiry = object.spec.purge;
+    }
     if object.metadata.deletion_timestamp.is_some() {
+        record.purge = object.spec.purge;
         record.phase = Phase::Deprovisioning;
         record.force |= object.spec.force_deletion;
     }
@@ -82,12 +111,16 @@ pub fn set_outcome(object: &mut Identity, problem: Option<String>) {
 }
 
 fn set_condition(object: &mut Identity) {
-    let state = match (record(object), problem(object)) {
-        (Some(record), _) if record.phase == Phase::Deprovisioning => describe(&record, true),
+    let (state, message) = match (record(object), problem(object)) {
+        (Some(record), _) if record.is_leaving(Timestamp::now()) => describe(&record, true),
         (_, Some(problem)) => (ProvisioningStatus::Error, Some(problem.clone())),
         (Some(record), None) if !record.declared || is_delivered(object) => describe(&record, true),
         (_, None) => (ProvisioningStatus::Provisioning, None),
     };
+    let in_spec = |text: String| {
+        text.replace("pass ?force=true", "set spec.forceDeletion")
+            .replace("pass ?purge=true", "set spec.purge")
+    };
     let status = object.status.get_or_insert_default();
-    status.conditions = vec![available(state, None, &status.conditions)];
+    status.conditions = vec![available((state, message.map(in_spec)), None, &status.conditions)];
 }

@@ -20,24 +20,25 @@ const FINALIZER: &str = "region.unikorn-cloud.org/identities";
 
 impl Cluster {
     pub(super) async fn report_each_region(&self, catalog: &Catalog) -> Vec<(String, StoreError)> {
-        let (Ok(objects), Ok(records)) = (self.regions.objects(), self.store.overview().await)
+        let (Ok(objects), Ok(overview)) = (self.regions.objects(), self.store.overview().await)
         else {
             return Vec::new();
         };
         let mut counts = BTreeMap::new();
-        for record in records.iter() {
+        for record in overview.readable() {
             *counts.entry(record.region.clone()).or_insert(0) += 1;
         }
         let mut errors = Vec::new();
         for (name, object) in objects {
             let identities = counts.get(&name).copied().unwrap_or(0);
             let report = async {
-                if !self.hold(&name, &object, identities > 0).await?
+                let whole = overview.whole(|unreadable| unreadable.region == name);
+                if !self.hold(&name, &object, identities > 0 || whole.is_err()).await?
                     && let Some(region) = catalog.own(&name)
                 {
-                    self.report(&object, &region, identities).await?;
+                    self.report(&object, &region, whole.is_ok().then_some(identities)).await?;
                 }
-                Ok(())
+                whole.map(drop)
             };
             errors.extend(report.await.err().map(|error| (name, error)));
         }
@@ -56,7 +57,7 @@ impl Cluster {
         &self,
         object: &Value,
         region: &Region,
-        identities: usize,
+        identities: Option<usize>,
     ) -> Result<(), StoreError> {
         let before: RegionStatus =
             serde_json::from_value(object["status"].clone()).unwrap_or_default();
@@ -103,7 +104,11 @@ impl Cluster {
             ..ObjectReference::default()
         };
         let event = Event {
-            type_: if reason == "Errored" { EventType::Warning } else { EventType::Normal },
+            type_: if matches!(reason, "Errored" | "Expiring") {
+                EventType::Warning
+            } else {
+                EventType::Normal
+            },
             reason: reason.to_owned(),
             note: Some(excerpt(note)).filter(|note| !note.is_empty()),
             action: "Reconcile".to_owned(),
@@ -117,11 +122,14 @@ impl Cluster {
     }
 }
 
-fn status(region: &Region, identities: usize, before: &RegionStatus) -> RegionStatus {
+fn status(region: &Region, identities: Option<usize>, before: &RegionStatus) -> RegionStatus {
     let seen = crate::api::catalog::Region::from(region).status;
     let (state, mut message) = region.status();
-    if region.meta.deleting && identities > 0 {
-        message.get_or_insert_with(|| format!("its deletion waits for {identities} identities"));
+    if region.meta.deleting && identities != Some(0) {
+        message.get_or_insert_with(|| match identities {
+            Some(count) => format!("its deletion waits for {count} identities"),
+            None => "its deletion waits for an Identity that cannot be read".to_owned(),
+        });
     }
     RegionStatus {
         conditions: vec![
@@ -132,7 +140,7 @@ fn status(region: &Region, identities: usize, before: &RegionStatus) -> RegionSt
         flavors: seen.flavors,
         images: seen.images,
         excluded: seen.excluded,
-        identities: Some(identities),
+        identities,
         warnings: seen.warnings,
         taints: seen.taints,
         cluster_id: seen.cluster.as_ref().and_then(|facts| facts.id.clone()),

@@ -7,14 +7,17 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
 
 use super::keys::Keys;
 use super::lease::Leases;
 use super::mirror::Mirror;
+use super::objects::Malformed;
 use super::{call, dynamic, gone_is_fine, objects};
 use crate::crd::identity::Identity;
 use crate::domain::identity::Identity as Record;
 use crate::domain::text::{fingerprint, is_plain_name};
+use crate::newer::keep_unknown_fields;
 use crate::ports::{Lock, Overview, Store, StoreError};
 
 /// People and other controllers edit labels and specs, which is no conflict over the record.
@@ -26,7 +29,7 @@ pub struct ClusterStore {
     api: Api<Identity>,
     leases: Leases,
     keys: Keys,
-    pub(super) mirror: Mirror<Result<Identity, String>>,
+    pub(super) mirror: Mirror<Result<Identity, Malformed>>,
 }
 
 impl ClusterStore {
@@ -37,7 +40,8 @@ impl ClusterStore {
         leases: Leases,
     ) -> Self {
         let parse = |object| {
-            objects::parse(object).inspect_err(|error| tracing::warn!(error, "object passed over"))
+            let report = |it: &Malformed| tracing::warn!(error = it.cause, "object cannot be read");
+            objects::parse(&object).inspect_err(report)
         };
         Self {
             installation,
@@ -50,14 +54,14 @@ impl ClusterStore {
 
     /// An unreadable object is an error, never an absence: its project must not pass for an orphan.
     async fn object(&self, id: &str) -> Result<Option<Identity>, StoreError> {
+        Ok(self.stored(id).await?.as_ref().map(objects::parse).transpose()?)
+    }
+
+    async fn stored(&self, id: &str) -> Result<Option<Value>, StoreError> {
         if !is_plain_name(id) {
             return Ok(None);
         }
-        let object = call(self.mirror.api().get_opt(id)).await?;
-        object
-            .map(|it| objects::parse(serde_json::json!(it)))
-            .transpose()
-            .map_err(StoreError::Unavailable)
+        Ok(call(self.mirror.api().get_opt(id)).await?.map(|object| json!(object)))
     }
 
     /// Changes an object, if `edit` agrees once it has seen the latest.
@@ -67,11 +71,17 @@ impl ClusterStore {
         edit: impl Fn(&mut Identity) -> Result<(), StoreError>,
     ) -> Result<Identity, StoreError> {
         for _ in 0..EDIT_TRIES {
-            let mut object = self.object(id).await?.ok_or(StoreError::Conflict)?;
+            let stored = self.stored(id).await?.ok_or(StoreError::Conflict)?;
+            let mut object = objects::parse(&stored)?;
+            let understood = json!(object);
             edit(&mut object)?;
-            match call(self.api.replace(id, &PostParams::default(), &object)).await {
+            let mut next = json!(object);
+            keep_unknown_fields(&stored, &understood, &mut next);
+            let next = serde_json::from_value(next)
+                .map_err(|error| StoreError::Unavailable(error.to_string()))?;
+            match call(self.mirror.api().replace(id, &PostParams::default(), &next)).await {
                 Err(StoreError::Conflict) => {}
-                outcome => return outcome,
+                written => return Ok(objects::parse(&json!(written?))?),
             }
         }
         Err(StoreError::Conflict)
@@ -102,6 +112,10 @@ impl Store for ClusterStore {
         &self.installation
     }
 
+    fn warning(&self) -> Option<&str> {
+        None
+    }
+
     async fn get(&self, id: &str) -> Result<Option<Record>, StoreError> {
         Ok(self.object(id).await?.as_ref().and_then(objects::record))
     }
@@ -115,11 +129,15 @@ impl Store for ClusterStore {
         let mut records = Vec::new();
         loop {
             let listed = call(self.mirror.api().list(&page)).await?;
-            let parsed =
-                listed.items.iter().filter_map(|it| objects::parse(serde_json::json!(it)).ok());
-            records.extend(
-                parsed.filter_map(|it| objects::record(&it)).filter(|it| it.region == region),
-            );
+            for object in &listed.items {
+                match objects::parse(&json!(object)) {
+                    Ok(object) => {
+                        records.extend(objects::record(&object).filter(|it| it.region == region));
+                    }
+                    Err(Malformed { record: None, .. }) => {}
+                    Err(malformed) => return Err(malformed.into()),
+                }
+            }
             page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
             if page.continue_token.is_none() {
                 return Ok(records);
@@ -132,11 +150,14 @@ impl Store for ClusterStore {
         if self.mirror.is_behind() {
             return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
         }
-        let records =
-            all.values().filter_map(|object| objects::record(object.as_ref().as_ref().ok()?));
-        let mut records: Vec<_> = records.map(Arc::new).collect();
-        records.sort_by(|a, b| a.order().cmp(&b.order()));
-        Ok(records.into())
+        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
+        for object in all.values() {
+            match object.as_ref() {
+                Ok(object) => records.extend(objects::record(object).map(Arc::new)),
+                Err(malformed) => unreadable.extend(malformed.record.clone()),
+            }
+        }
+        Ok(Overview::new(records, unreadable))
     }
 
     async fn find_by_key(&self, key: &str) -> Result<Option<Record>, StoreError> {

@@ -49,15 +49,20 @@ pub struct IdentitySpec {
     /// Nova quotas, within the Region's ceiling.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quotas: Option<Quotas>,
-    /// Deletes the identity after this long, such as 4h, servers included.
+    /// After this long, such as 4h, the identity's access ends and it is deleted as by force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<String>,
     /// Needed for each taint that the Region declares when the identity is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerations: Option<Vec<Toleration>>,
-    /// Lets the deletion of this resource destroy the servers that remain in its project.
+    /// Makes the deletion of this resource end its access at once, and destroy its project's
+    /// servers and load balancers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub force_deletion: bool,
+    /// Lets the deletion of this resource, or its expiry, destroy its project's servers and load
+    /// balancers, and its data too: volumes, snapshots, backups and images.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
     /// The identity's parts in OpenStack. regiond writes them, and does not read them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub openstack: Option<OpenStackParts>,

@@ -71,6 +71,9 @@ pub enum Reason {
     Unsigned,
     /// No configured key verifies the image's signature.
     InvalidSignature,
+    /// A site gave a reason that this release does not know. The message has it.
+    #[serde(other)]
+    Other,
 }
 
 /// A failed rule, before it is tied to an item.

@@ -16,9 +16,6 @@ use super::units::{later, whole_seconds};
 #[derive(strum::Display, strum::IntoStaticStr, strum::EnumIter)]
 #[strum(serialize_all = "camelCase")]
 pub enum State {
-    /// It has not been probed, or its Region does not say how to.
-    #[default]
-    Unknown,
     /// It answers as it should.
     Ready,
     /// It answers, with errors.
@@ -27,6 +24,10 @@ pub enum State {
     Unreachable,
     /// It answers, and refuses the credentials or their rights.
     CredentialsRefused,
+    /// It has not been probed, or its Region does not say how to.
+    #[default]
+    #[serde(other)]
+    Unknown,
 }
 
 /// A region's published health.

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::deletion::Consent;
 use super::quota::Quotas;
 use super::text::fingerprint;
 use super::units::later;
@@ -17,6 +18,8 @@ use super::units::later;
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
 /// How many credentials an identity can have at once.
 pub const MAX_CREDENTIALS: usize = 20;
+/// How long before an identity expires its owner is warned, longest first.
+const EXPIRY_NOTICES: [Duration; 2] = [Duration::from_hours(24), Duration::from_hours(1)];
 /// The cloud's name within every issued clouds.yaml.
 pub const CLOUD_NAME: &str = "cloud";
 
@@ -34,6 +37,9 @@ pub struct Identity {
     pub created: Timestamp,
     /// When it deletes itself.
     pub expires: Option<Timestamp>,
+    /// Whether its expiry may destroy data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge_on_expiry: bool,
     pub tags: Vec<Tag>,
     pub quotas: Quotas,
     pub idempotency: Option<Idempotency>,
@@ -44,8 +50,14 @@ pub struct Identity {
     pub phase: Phase,
     /// When a creation or rotation that has not finished was last tried.
     pub attempted: Option<Timestamp>,
-    /// Whether its deletion may destroy servers.
+    /// Whether its deletion was forced, which ends its access and may destroy servers.
     pub force: bool,
+    /// Whether its deletion may destroy data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
+    /// Whether its deletion leaves behind what would block it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandon: bool,
     pub project_id: Option<String>,
     pub user_id: Option<String>,
     pub server_group_id: Option<String>,
@@ -54,7 +66,7 @@ pub struct Identity {
     pub roles: Vec<String>,
     /// Oldest first.
     pub credentials: Vec<Credential>,
-    /// The name of a credential that may exist in the cloud, and that nobody was given.
+    /// The name of a credential that may exist in the cloud without being recorded here.
     pub pending_credential: Option<String>,
     /// Why the last attempt to create or delete it failed.
     pub failure: Option<String>,
@@ -96,7 +108,6 @@ pub enum Phase {
 
 /// A caller's label, kept exactly as given.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
-#[serde(deny_unknown_fields)]
 pub struct Tag {
     /// The label's name.
     pub name: String,
@@ -137,7 +148,7 @@ pub enum Part {
 }
 
 /// Work that falls due without anyone asking.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Chore {
     /// Undo a creation that nobody retried.
@@ -146,8 +157,8 @@ pub enum Chore {
     Expire,
     /// Carry on with a deletion.
     FinishDeletion,
-    /// Remove a credential that an interrupted rotation may have made.
-    DropUndelivered,
+    /// Record a credential that an interrupted rotation may have made.
+    Recover,
 }
 
 impl Identity {
@@ -166,17 +177,43 @@ impl Identity {
     pub fn chore(&self, now: Timestamp, abandon_after: Duration) -> Option<Chore> {
         let abandoned = self.attempted.is_some_and(|since| later(since, abandon_after) <= now);
         match self.phase {
+            _ if self.has_expired(now) && !self.force => Some(Chore::Expire),
             Phase::Deprovisioning => Some(Chore::FinishDeletion),
-            _ if self.expires.is_some_and(|expires| expires <= now) => Some(Chore::Expire),
             Phase::Provisioning if abandoned && !self.declared => Some(Chore::RollBack),
-            Phase::Provisioned if abandoned => Some(Chore::DropUndelivered),
+            Phase::Provisioned if abandoned => Some(Chore::Recover),
             _ => None,
         }
     }
 
-    /// Whether anything can be inside its project. Roles are recorded before anyone logs in.
-    pub fn may_have_contents(&self) -> bool {
-        !self.roles.is_empty()
+    /// Whether its `ttl` has passed at `now`.
+    pub fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
+
+    /// Whether it is being deleted at `now`, or is about to be.
+    pub fn is_leaving(&self, now: Timestamp) -> bool {
+        self.phase == Phase::Deprovisioning || self.has_expired(now)
+    }
+
+    /// When it expires, unless its access has already ended.
+    pub fn coming_expiry(&self, now: Timestamp) -> Option<Timestamp> {
+        self.expires.filter(|_| !self.consent(now).force)
+    }
+
+    /// The shortest period of notice that has begun at `now`.
+    pub fn expiry_notice(&self, now: Timestamp) -> Option<Duration> {
+        let expires = self.coming_expiry(now)?;
+        EXPIRY_NOTICES.into_iter().rfind(|notice| expires <= later(now, *notice))
+    }
+
+    /// What its deletion is already allowed to do at `now`.
+    pub fn consent(&self, now: Timestamp) -> Consent {
+        let has_expired = self.has_expired(now);
+        Consent {
+            force: self.force || has_expired,
+            purge: self.purge || (has_expired && self.purge_on_expiry),
+            abandon: self.abandon,
+        }
     }
 
     /// Whether its `Idempotency-Key` still names it at `now`.
@@ -225,13 +262,33 @@ mod tests {
             (Provisioning, Some(50), None, Some(Chore::RollBack)),
             (Provisioned, None, Some(61), None),
             (Provisioned, None, Some(60), Some(Chore::Expire)),
-            (Provisioned, Some(50), None, Some(Chore::DropUndelivered)),
-            (Deprovisioning, None, Some(0), Some(Chore::FinishDeletion)),
+            (Provisioned, Some(50), None, Some(Chore::Recover)),
+            (Deprovisioning, None, Some(61), Some(Chore::FinishDeletion)),
+            (Deprovisioning, None, Some(0), Some(Chore::Expire)),
         ] {
             let (attempted, expires) = (attempted.map(at), expires.map(at));
             let identity = Identity { phase, attempted, expires, ..Identity::default() };
             assert_eq!(identity.chore(at(60), Duration::from_mins(10)), due, "{identity:?}");
         }
+    }
+
+    #[test]
+    fn expiry_forces_and_purges_only_if_that_was_asked_for() {
+        for purge_on_expiry in [false, true] {
+            let identity =
+                Identity { expires: Some(at(60)), purge_on_expiry, ..Identity::default() };
+            assert_eq!(identity.consent(at(59)), Consent::default());
+            let expected = Consent { force: true, purge: purge_on_expiry, abandon: false };
+            assert_eq!(identity.consent(at(60)), expected);
+        }
+    }
+
+    #[test]
+    fn notice_is_given_a_day_and_an_hour_before_expiry() {
+        let identity = Identity { expires: Some(at(3000)), ..Identity::default() };
+        let hours =
+            |left: u64| identity.expiry_notice(at(3000 - left)).map(|it| it.as_secs() / 3600);
+        assert_eq!([1441, 1440, 61, 60, 0].map(hours), [None, Some(24), Some(24), Some(1), None]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ pub mod binding;
 pub mod capacity;
 pub mod cluster;
 pub mod content;
+pub mod deletion;
 pub mod exclusion;
 pub mod expression;
 pub mod flavor;

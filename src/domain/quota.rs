@@ -8,7 +8,6 @@ use utoipa::ToSchema;
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema,
 )]
-#[serde(deny_unknown_fields)]
 pub struct Quotas {
     /// The number of servers.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -34,7 +34,7 @@ pub fn next(
     now: Timestamp,
 ) -> Option<Upkeep> {
     let credentials = match record {
-        Some(Identity { phase: Phase::Deprovisioning, .. }) => return None,
+        Some(record) if record.is_leaving(now) => return None,
         Some(Identity { phase: Phase::Provisioned, credentials, .. }) => credentials,
         _ => return Some(Upkeep::Create),
     };
@@ -80,5 +80,7 @@ mod tests {
             );
         }
         assert_eq!(next(None, None, daily, at(0)), Some(Upkeep::Create));
+        let expired = Identity { expires: Some(at(25)), ..record };
+        assert_eq!(next(Some(&expired), None, daily, at(25)), None);
     }
 }

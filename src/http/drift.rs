@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use super::access::{Admin, Holding};
 use super::extract::Target;
 use super::{App, Error};
-use crate::api::identity::{Drift, Orphan, OrphanQuery};
+use crate::api::identity::{DeleteQuery, Drift, OrphanDeletion};
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new().routes(routes!(get_drift)).routes(routes!(delete_orphan))
@@ -32,17 +32,17 @@ async fn get_drift(
 
 /// Deletes one orphan, by the rules for deleting an identity. Needs the admin role.
 #[utoipa::path(delete, path = "/regions/{region}/orphans/{orphan}", tag = "drift",
-    params(("region" = String, Path), ("orphan" = String, Path), OrphanQuery),
-    responses((status = 200, description = "What was deleted, or would be.", body = Orphan)),
+    params(("region" = String, Path), ("orphan" = String, Path), DeleteQuery),
+    responses((status = 200, description = "What was deleted, or would be.", body = OrphanDeletion)),
 )]
 async fn delete_orphan(
     State(app): State<Arc<App>>,
     Holding(actor): Admin,
-    Target((region, id), query): Target<(String, String), OrphanQuery>,
-) -> Result<Json<Orphan>, Error> {
+    Target((region, id), query): Target<(String, String), DeleteQuery>,
+) -> Result<Json<OrphanDeletion>, Error> {
     let region = app.region(&actor.caller, &region)?;
     Ok(Json(match query.dry_run {
-        true => app.identities.find_orphan(&region, &id).await?,
-        false => app.identities.delete_orphan(actor, region, id, query.force).await?,
+        true => app.identities.preview_orphan(region, id, query.consent()).await?,
+        false => app.identities.delete_orphan(actor, region, id, query.consent()).await?,
     }))
 }

@@ -81,6 +81,7 @@ impl From<identity::Error> for Error {
             UnknownIdentity | UnknownCredential | UnknownOrphan | UnknownRegion(_) => {
                 StatusCode::NOT_FOUND
             }
+            AbandonForbidden => StatusCode::FORBIDDEN,
             KeyReused
             | Unfinished
             | BeingDeleted
@@ -88,7 +89,8 @@ impl From<identity::Error> for Error {
             | TooManyCredentials
             | Gone(_)
             | Disabled(_)
-            | Occupied(_)
+            | Blocked(_)
+            | Expired
             | RegionDeleting
             | Tainted(_)
             | CapReached(_)

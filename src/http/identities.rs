@@ -22,6 +22,7 @@ use crate::api::identity::{
     Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest, PageQuery,
 };
 use crate::catalog::Body;
+use crate::domain::deletion::Report;
 use crate::domain::identity::Identity as Record;
 use crate::identity::{Order, Page, parse_ttl};
 use crate::ports::Issued;
@@ -116,24 +117,27 @@ async fn get_identity(
     Ok(Json(Identity::new(app.identities.get(&actor.caller, &region, &id).await?, has_region)))
 }
 
-/// Deletes an identity and everything in its project.
+/// Deletes an identity, with its project's networks, security groups and the like.
 ///
-/// While servers, volumes or load balancers remain, it answers 409 and names them.
+/// It first surveys the project in every region of the catalog. While servers, load balancers,
+/// data or anything that another project uses remain, it answers 409 and names them.
 #[utoipa::path(delete, path = "/regions/{region}/identities/{identity}", tag = "identities",
     params(("region" = String, Path), ("identity" = String, Path), DeleteQuery),
-    responses((status = 200, description = "All of it is gone.", body = Object)),
+    responses((status = 200, description = "What was removed, or would be.", body = Report)),
 )]
 async fn delete_identity(
     State(app): State<Arc<App>>,
     Holding(actor): Provisioner,
     Target((region, id), query): Target<(String, String), DeleteQuery>,
-) -> Result<Json<Value>, Error> {
+) -> Result<Json<Report>, Error> {
     if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(relay.delete(&id, query.force).await.map(|()| Json(json!({})))?);
+        return Ok(Json(relay.delete(&id, query).await?));
     }
     app.region_or_remains(&actor.caller, &region).await?;
-    app.identities.delete(actor, region, id, query.force).await?;
-    Ok(Json(json!({})))
+    Ok(Json(match query.dry_run {
+        true => app.identities.preview_deletion(actor, region, id, query.consent()).await?,
+        false => app.identities.delete(actor, region, id, query.consent()).await?,
+    }))
 }
 
 /// Issues another credential. Earlier ones keep working.

@@ -1,6 +1,7 @@
 //! The audit log: one line for each change, whatever came of it.
 
 use crate::domain::access::Caller;
+use crate::domain::deletion::{Item, Report};
 use crate::telemetry::logs::AUDIT;
 use crate::telemetry::metrics::Metrics;
 
@@ -30,6 +31,8 @@ pub struct Change {
     pub credential: Option<String>,
     /// At a hub, the Peer that it was passed to.
     pub site: Option<String>,
+    /// What a deletion removed and abandoned.
+    pub report: Report,
 }
 
 /// What came of a change.
@@ -46,7 +49,8 @@ pub enum Verdict {
 impl Change {
     pub fn new(action: &'static str, region: &str, identity: Option<&str>) -> Self {
         let identity = identity.map(str::to_owned);
-        Self { action, region: region.to_owned(), identity, credential: None, site: None }
+        let (region, report) = (region.to_owned(), Report::default());
+        Self { action, region, identity, credential: None, site: None, report }
     }
 
     pub fn record(
@@ -57,6 +61,14 @@ impl Change {
         error: Option<&impl ToString>,
     ) {
         metrics.identity_change(self.action, verdict.into());
+        let Report { removes, abandons, .. } = &self.report;
+        // A site counts its own, and its kinds are not ours to make labels of.
+        if self.site.is_none() {
+            removes.iter().for_each(|item| metrics.deleted_resource(&item.kind, "removed"));
+            abandons.iter().for_each(|item| metrics.deleted_resource(&item.kind, "abandoned"));
+        }
+        let json =
+            |items: &[Item]| (!items.is_empty()).then(|| serde_json::json!(items).to_string());
         tracing::info!(
             target: AUDIT,
             actor = actor.caller.name,
@@ -66,6 +78,8 @@ impl Change {
             region = self.region,
             identity = self.identity,
             credential = self.credential,
+            removed = json(removes),
+            abandoned = json(abandons),
             outcome = <&str>::from(verdict),
             error = error.map(ToString::to_string),
             request_id = actor.request_id,

@@ -1,6 +1,7 @@
 //! The work that nobody asks for: rollbacks, expiries and interrupted deletions.
 //!
-//! It is driven by records alone, so an empty or lost store causes no deletion.
+//! It is driven by records alone, so an empty or lost store causes no deletion. A record that
+//! cannot be read holds up only its own chores.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -10,10 +11,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::job::note_failure;
+use super::roll_back::Ending;
 use super::{Actor, Change, Error, Identities, schedule};
 use crate::api::ProvisioningStatus;
+use crate::domain::deletion::Consent;
 use crate::domain::identity::{Chore, Identity, Phase};
+
+/// An identity's ID and its chore. When more is due or allowed, a failure is retried at once.
+type Due = (String, Chore, Consent);
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
@@ -23,15 +28,15 @@ impl Identities {
     pub async fn do_chores(self: &Arc<Self>) -> Infallible {
         let period = (self.limits.abandon_after / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
         let removed_regions = Mutex::default();
-        let chore = |id| async { self.do_chore(id).await.is_ok() };
+        let chore = |(id, ..): Due| async { self.do_chore(id).await.is_ok() };
         schedule::run(period, || self.due(&removed_regions), chore).await
     }
 
     /// The identities that have a chore. While a region is starting, its chores wait.
-    async fn due(&self, removed_regions: &Mutex<BTreeSet<String>>) -> Option<BTreeSet<String>> {
-        let records = self.store.overview().await.ok().filter(|_| self.catalog.is_loaded())?;
+    async fn due(&self, removed_regions: &Mutex<BTreeSet<String>>) -> Option<BTreeSet<Due>> {
+        let overview = self.store.overview().await.ok().filter(|_| self.catalog.is_loaded())?;
         let (mut due, mut removed) = (BTreeSet::new(), BTreeSet::new());
-        for record in records.iter() {
+        for record in overview.readable() {
             let region = self.catalog.get(&record.region);
             let can_tell = match region.as_ref().map(|it| (it.cloud().is_ok(), it.status().0)) {
                 Some((true, _)) => true,
@@ -39,8 +44,11 @@ impl Identities {
                 // With no cloud nothing can be done, but a deletion should say what it waits for.
                 _ => record.phase == Phase::Deprovisioning,
             };
-            if can_tell && self.chore(record).is_some() {
-                due.insert(record.id.clone());
+            if let Some(chore) = self.chore(record)
+                && can_tell
+                && !self.forced.is_in_use(&record.id)
+            {
+                due.insert((record.id.clone(), chore, record.consent(Timestamp::now())));
             }
             if region.is_none() {
                 removed.insert(record.region.clone());
@@ -60,29 +68,48 @@ impl Identities {
 
     async fn do_chore(self: &Arc<Self>, id: String) -> Result<(), Error> {
         let this = self.clone();
-        self.detach(async move { this.exclusively(&id, this.do_chore_if_due(&id)).await }).await
+        self.detach(async move {
+            let Some(record) = this.store.get(&id).await? else { return Ok(()) };
+            let Some(chore) = this.chore(&record) else { return Ok(()) };
+            let mut change = Change::new(chore.into(), &record.region, Some(&id));
+            let outcome = match chore {
+                Chore::Expire | Chore::FinishDeletion => {
+                    this.run_deletion(record, Consent::default(), &mut change.report).await
+                }
+                Chore::RollBack | Chore::Recover => {
+                    this.exclusively(&id, this.end_attempt(&id, chore, &mut change)).await
+                }
+            };
+            match outcome {
+                Ok(false) => Ok(()),
+                outcome => this.audit(&Actor::daemon(), change, outcome.map(drop)),
+            }
+        })
+        .await
     }
 
-    /// The record is read again, as a request may have done the work while this waited its turn.
-    async fn do_chore_if_due(&self, id: &str) -> Result<(), Error> {
-        let Some(mut record) = self.store.get(id).await? else { return Ok(()) };
-        let Some(chore) = self.chore(&record) else { return Ok(()) };
-        let change = Change::new(chore.into(), &record.region, Some(id));
-        let work = async {
-            let mut job = match self.job(record.clone()).await {
-                Err(error) if chore == Chore::FinishDeletion => {
-                    note_failure(&*self.store, &mut record, &error).await;
-                    return Err(error);
-                }
-                job => job?,
-            };
-            match chore {
-                Chore::RollBack => job.roll_back().await,
-                Chore::Expire => job.delete(true).await,
-                Chore::FinishDeletion => job.delete(false).await,
-                Chore::DropUndelivered => job.revoke(Vec::new()).await,
+    /// Ends a creation or a rotation that nobody retried. Returns `false` if a request did the
+    /// work while this waited its turn.
+    async fn end_attempt(
+        &self,
+        id: &str,
+        chore: Chore,
+        change: &mut Change,
+    ) -> Result<bool, Error> {
+        let record = self.store.get(id).await?.filter(|record| self.chore(record) == Some(chore));
+        let Some(record) = record else { return Ok(false) };
+        let mut job = self.job(record).await?;
+        if chore == Chore::Recover {
+            return job.revoke(Vec::new()).await.map(|()| true);
+        }
+        match job.roll_back(&mut change.report).await {
+            Ok(Ending::Undone) => {}
+            Ok(Ending::Finished) => change.action = Chore::Recover.into(),
+            Err(error) => {
+                job.note_failure(&error).await;
+                return Err(error);
             }
-        };
-        self.audit(&Actor::daemon(), change, work.await)
+        }
+        Ok(true)
     }
 }

@@ -7,14 +7,16 @@ use governor::clock::Clock;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::job::{Job, note_failure};
+use super::credentials::AtCap;
+use super::job::Job;
 use super::{Actor, Change, Error, Identities, Order};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
+use crate::domain::deletion::{Consent, Report};
 use crate::domain::identity::{Identity, Phase};
 use crate::domain::taint::untolerated;
 use crate::domain::units::later;
-use crate::ports::{CloudRole, Issued};
+use crate::ports::{CloudRole, Issued, Tenant};
 
 /// A key can name an identity that is on its way out; the next round then makes a new one.
 const MAX_ROUNDS: usize = 3;
@@ -67,7 +69,7 @@ impl Identities {
                 return Err(Error::KeyReused);
             }
             change.identity = Some(record.id.clone());
-            let advance = self.advance(&record.id, roles, order.credential_ttl);
+            let advance = self.advance(&record.id, roles, order.credential_ttl, &mut change.report);
             if let Some(done) = self.exclusively(&record.id, advance).await? {
                 return Ok(done);
             }
@@ -136,6 +138,7 @@ impl Identities {
             peer: who.1,
             created: now,
             expires: order.ttl.map(|ttl| later(now, ttl)),
+            purge_on_expiry: order.purge,
             tags: order.tags.clone(),
             quotas,
             realm: cloud.tenancy.realm().await?,
@@ -152,13 +155,21 @@ impl Identities {
         id: &str,
         roles: Option<Vec<CloudRole>>,
         credential_ttl: Option<Duration>,
+        report: &mut Report,
     ) -> Result<Option<(Identity, Issued)>, Error> {
         let Some(record) = self.store.get(id).await? else { return Ok(None) };
+        if record.has_expired(Timestamp::now()) {
+            return Err(Error::Expired);
+        }
         let mut job = self.job(record).await?;
         let issued = match job.record.phase {
-            Phase::Provisioning => job.provision_or_undo(roles, credential_ttl).await?,
-            Phase::Provisioned => job.reissue(credential_ttl).await?,
-            Phase::Deprovisioning => return job.delete(false).await.map(|()| None),
+            Phase::Provisioning => job.provision_or_undo(roles, credential_ttl, report).await?,
+            Phase::Provisioned => {
+                job.reissue(credential_ttl, AtCap::RevokeOldest { except: None }).await?
+            }
+            Phase::Deprovisioning => {
+                return job.delete(Consent::default(), report).await.map(|()| None);
+            }
         };
         Ok(Some((job.record, issued)))
     }
@@ -171,16 +182,18 @@ impl Job {
         &mut self,
         roles: Option<Vec<CloudRole>>,
         credential_ttl: Option<Duration>,
+        report: &mut Report,
     ) -> Result<Issued, Error> {
         let outcome = self.provision(roles, credential_ttl).await;
         match &outcome {
             Ok(_) => {}
-            Err(Error::Cloud(error)) if error.is_refusal() && !self.record.declared => {
-                if let Err(error) = self.roll_back().await {
+            Err(refusal @ Error::Cloud(cause)) if cause.is_refusal() && !self.record.declared => {
+                if let Err(error) = self.roll_back(report).await {
                     tracing::warn!(identity = self.record.id, %error, "rollback will be retried");
+                    self.note_failure(refusal).await;
                 }
             }
-            Err(error) => note_failure(&*self.store, &mut self.record, error).await,
+            Err(error) => self.note_failure(error).await,
         }
         outcome
     }
@@ -191,38 +204,54 @@ impl Job {
         roles: Option<Vec<CloudRole>>,
         credential_ttl: Option<Duration>,
     ) -> Result<Issued, Error> {
-        let tenancy = self.tenancy.clone();
+        let is_resumed = roles.is_none();
         let roles = match roles {
             Some(roles) => roles,
             None => {
                 self.record.attempted = Some(Timestamp::now());
                 self.record.failure = None;
                 self.save().await?;
-                tenancy.resolve_roles(&self.policy.roles).await?
+                self.tenancy.resolve_roles(&self.policy.roles).await?
             }
         };
-        // Not `try_join`: a call dropped in flight could land after the rollback has looked.
-        let (project_id, login) = tokio::join!(
-            tenancy.ensure_project(&self.mark, &self.record),
-            tenancy.ensure_user(&self.mark),
-        );
-        let (project_id, login) = (project_id?, login?);
-        self.record.roles = tenancy.grant(&project_id, &login.user_id, &roles).await?;
-        self.record.project_id = Some(project_id.clone());
-        self.record.user_id = Some(login.user_id.clone());
-        let plan = self.plan_credential();
+        let tenant = self.ensure_project_and_user(&roles).await?;
+        if is_resumed {
+            self.sync_credentials(&*tenant).await?;
+        }
+        let plan = self.plan_credential(AtCap::RevokeOldest { except: None })?;
         self.save().await?;
 
-        if !self.record.quotas.is_empty() {
-            tenancy.set_quotas(&project_id, self.record.quotas).await?;
+        if let Some(project_id) = &self.record.project_id
+            && !self.record.quotas.is_empty()
+        {
+            self.tenancy.set_quotas(project_id, self.record.quotas).await?;
         }
-        let tenant = tenancy.sign_in(login, &project_id);
         let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
         let (group, minted) = tokio::join!(
             tenant.ensure_server_group(&name, policy),
             plan.carry_out(&*tenant, credential_ttl)
         );
+        if group.is_err() && minted.is_ok() {
+            plan.take_back(&*tenant).await;
+        }
         self.record.server_group_id = Some(group?);
         self.record_issue(&plan, minted?).await
+    }
+
+    /// Makes or adopts both, grants `roles`, and notes all that in the record without storing it.
+    pub(super) async fn ensure_project_and_user(
+        &mut self,
+        roles: &[CloudRole],
+    ) -> Result<Box<dyn Tenant>, Error> {
+        // Not `try_join`: a call dropped in flight could land after the rollback has looked.
+        let (project_id, login) = tokio::join!(
+            self.tenancy.ensure_project(&self.mark, &self.record),
+            self.tenancy.ensure_user(&self.mark),
+        );
+        let (project_id, login) = (project_id?, login?);
+        self.record.roles = self.tenancy.grant(&project_id, &login.user_id, roles).await?;
+        self.record.user_id = Some(login.user_id.clone());
+        let project_id = self.record.project_id.insert(project_id);
+        Ok(self.tenancy.sign_in(login, Some(project_id)))
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! Only a user itself can manage its application credentials. So each change sets a new random
 //! password, uses it and forgets it. That ends the user's tokens, but none of its credentials.
+//!
+//! A credential that the cloud has and the record lacks may have been delivered, if the record was
+//! restored from a backup. So it is recorded, never deleted. Only the call that made a credential
+//! can know that nobody got it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,12 +31,10 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let rotate = async {
-                let mut job = this.job_for(&actor, &region, &id).await?;
-                job.check_in_use()?;
-                if job.record.live_credentials(Timestamp::now()).count() >= MAX_CREDENTIALS {
-                    return Err(Error::TooManyCredentials);
-                }
-                let issued = job.reissue(ttl).await?;
+                let record = this.get(&actor.caller, &region, &id).await?;
+                check_may_rotate(&record)?;
+                let mut job = this.job(record).await?;
+                let issued = job.reissue(ttl, AtCap::Refuse).await?;
                 Ok((job.record, issued))
             };
             let outcome = this.exclusively(&id, rotate).await;
@@ -70,11 +72,31 @@ impl Identities {
     }
 }
 
+fn check_may_rotate(record: &Identity) -> Result<(), Error> {
+    let now = Timestamp::now();
+    match record.phase {
+        _ if record.has_expired(now) => Err(Error::Expired),
+        Phase::Provisioning => Err(Error::Unfinished),
+        Phase::Deprovisioning => Err(Error::BeingDeleted),
+        Phase::Provisioned if record.declared => Err(Error::Declared),
+        Phase::Provisioned if record.live_credentials(now).count() >= MAX_CREDENTIALS => {
+            Err(Error::TooManyCredentials)
+        }
+        Phase::Provisioned => Ok(()),
+    }
+}
+
+/// What to do when an identity already has all the credentials that it may.
+#[derive(Clone, Copy)]
+pub enum AtCap<'a> {
+    Refuse,
+    RevokeOldest { except: Option<&'a str> },
+}
+
 /// A credential about to be issued.
 pub struct Plan {
     name: String,
-    /// What goes first: the expired, the oldest at the cap, and what an interrupted attempt made.
-    /// They are named one by one, since a record restored from a backup does not know them all.
+    /// The IDs of what goes first: the expired, and the oldest at the cap.
     doomed: Vec<String>,
 }
 
@@ -93,42 +115,65 @@ impl Plan {
         let created = Timestamp::now();
         let whole_seconds = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
         let expires = ttl.map(|ttl| later(created, ttl).round(whole_seconds).unwrap_or(created));
-        let issued = tenant.issue_credential(&self.name, expires).await?;
+        let outcome = tenant.issue_credential(&self.name, expires).await;
+        if outcome.as_ref().is_err_and(|error| !error.is_refusal()) {
+            self.take_back(tenant).await;
+        }
+        let issued = outcome?;
         Ok((Credential { id: issued.id.clone(), created, expires }, issued))
+    }
+
+    /// Deletes the credential, if it was made. If this fails, it is recorded later instead.
+    pub async fn take_back(&self, tenant: &dyn Tenant) {
+        if let Err(error) = tenant.delete_credentials(std::slice::from_ref(&self.name)).await {
+            tracing::warn!(%error, "a credential that nobody got may remain");
+        }
     }
 }
 
 impl Job {
-    fn check_in_use(&self) -> Result<(), Error> {
-        match self.record.phase {
-            Phase::Provisioning => Err(Error::Unfinished),
-            Phase::Provisioned if self.record.declared => Err(Error::Declared),
-            Phase::Provisioned => Ok(()),
-            Phase::Deprovisioning => Err(Error::BeingDeleted),
-        }
-    }
-
     /// Adds a credential to an identity that is in use.
-    pub async fn reissue(&mut self, ttl: Option<Duration>) -> Result<Issued, Error> {
+    pub async fn reissue(
+        &mut self,
+        ttl: Option<Duration>,
+        at_cap: AtCap<'_>,
+    ) -> Result<Issued, Error> {
         let tenant = self.sign_in_again().await?;
-        let plan = self.plan_credential();
-        self.record.attempted = Some(Timestamp::now());
+        self.sync_credentials(&*tenant).await?;
+        let plan = self.plan_credential(at_cap);
         self.save().await?;
+        let plan = plan?;
         self.record_issue(&plan, plan.carry_out(&*tenant, ttl).await?).await
     }
 
+    /// Makes the record list the credentials that the cloud has, without storing it.
+    pub async fn sync_credentials(&mut self, tenant: &dyn Tenant) -> Result<(), Error> {
+        let mut actual = tenant.credentials(Timestamp::now()).await?;
+        let recorded = &mut self.record.credentials;
+        recorded.retain(|known| actual.iter().any(|credential| credential.id == known.id));
+        actual.retain(|credential| recorded.iter().all(|known| known.id != credential.id));
+        recorded.extend(actual);
+        self.record.pending_credential = None;
+        self.record.attempted.take_if(|_| self.record.phase == Phase::Provisioned);
+        Ok(())
+    }
+
     /// Names the next credential in the record, which must be stored before it is issued.
-    pub fn plan_credential(&mut self) -> Plan {
-        let live: Vec<_> = self.record.live_credentials(Timestamp::now()).collect();
-        let kept = &live[live.len().saturating_sub(MAX_CREDENTIALS - 1)..];
+    pub fn plan_credential(&mut self, at_cap: AtCap) -> Result<Plan, Error> {
+        let now = Timestamp::now();
+        let mut kept: Vec<_> = self.record.live_credentials(now).collect();
+        while kept.len() >= MAX_CREDENTIALS {
+            let AtCap::RevokeOldest { except } = at_cap else {
+                return Err(Error::TooManyCredentials);
+            };
+            kept.remove(usize::from(Some(kept[0].id.as_str()) == except));
+        }
         let spent = self.record.credentials.iter().filter(|it| !kept.contains(it));
-        let doomed =
-            spent.map(|it| it.id.clone()).chain(self.record.pending_credential.clone()).collect();
-        let name = self
-            .record
-            .pending_credential
-            .get_or_insert_with(|| format!("regiond-{}", Uuid::new_v4()));
-        Plan { name: name.clone(), doomed }
+        let doomed = spent.map(|credential| credential.id.clone()).collect();
+        let name = format!("regiond-{}", Uuid::new_v4());
+        self.record.pending_credential = Some(name.clone());
+        self.record.attempted = Some(now);
+        Ok(Plan { name, doomed })
     }
 
     /// The last step of a creation or a rotation. A credential is recorded before anyone gets it.
@@ -139,16 +184,23 @@ impl Job {
     ) -> Result<Issued, Error> {
         self.record.credentials.push(credential);
         self.record.phase = Phase::Provisioned;
+        self.record.pending_credential = None;
         self.settle(&plan.doomed).await.map(|()| issued)
     }
 
-    /// Deletes credentials, and any that is pending. The record changes only afterwards: one whose
-    /// revocation failed must still be listed.
-    pub async fn revoke(&mut self, mut doomed: Vec<String>) -> Result<(), Error> {
-        doomed.extend(self.record.pending_credential.clone());
+    /// Deletes credentials, and records any that an interrupted rotation made. The record changes
+    /// only afterwards: one whose revocation failed must still be listed.
+    pub async fn revoke(&mut self, doomed: Vec<String>) -> Result<(), Error> {
         match self.sign_in_again().await {
-            Ok(tenant) => tenant.delete_credentials(&doomed).await?,
-            Err(Error::Gone(_)) => {}
+            Ok(tenant) => {
+                if !doomed.is_empty() {
+                    tenant.delete_credentials(&doomed).await?;
+                }
+                if self.record.pending_credential.is_some() {
+                    self.sync_credentials(&*tenant).await?;
+                }
+            }
+            Err(Error::Gone(_)) => self.record.pending_credential = None,
             Err(error) => return Err(error),
         }
         self.settle(&doomed).await
@@ -156,14 +208,13 @@ impl Job {
 
     async fn settle(&mut self, deleted: &[String]) -> Result<(), Error> {
         self.record.credentials.retain(|credential| !deleted.contains(&credential.id));
-        self.record.pending_credential = None;
-        self.record.attempted = None;
+        self.record.attempted.take_if(|_| self.record.phase == Phase::Provisioned);
         self.save().await
     }
 
     /// It never enables what someone has disabled.
     async fn sign_in_again(&self) -> Result<Box<dyn Tenant>, Error> {
-        let footprint = self.tenancy.locate(&self.mark, &self.record).await?;
+        let footprint = self.locate().await?;
         let usable = |part, found: Option<Found>| match found {
             None => Err(Error::Gone(part)),
             Some(Found { enabled: false, .. }) => Err(Error::Disabled(part)),
@@ -171,6 +222,6 @@ impl Job {
         };
         let project_id = usable(Part::Project, footprint.project)?;
         let login = self.tenancy.reset_password(&usable(Part::User, footprint.user)?).await?;
-        Ok(self.tenancy.sign_in(login, &project_id))
+        Ok(self.tenancy.sign_in(login, Some(&project_id)))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::credentials::AtCap;
 use super::job::Job;
 use super::{Actor, Change, Error, Identities, Order};
 use crate::domain::identity::Identity;
@@ -60,8 +61,10 @@ impl Identities {
             };
             let mut job = self.job(record).await?;
             let issued = match step {
-                Upkeep::Create => job.provision_or_undo(roles, None).await?,
-                Upkeep::Rotate => job.reissue(None).await?,
+                Upkeep::Create => job.provision_or_undo(roles, None, &mut change.report).await?,
+                Upkeep::Rotate => {
+                    job.reissue(None, AtCap::RevokeOldest { except: delivered.as_deref() }).await?
+                }
                 Upkeep::Revoke(before) => {
                     let older = job.record.credentials.iter().take(before);
                     return job.revoke(older.map(|it| it.id.clone()).collect()).await;

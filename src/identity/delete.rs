@@ -1,180 +1,196 @@
-//! Deleting an identity completely, by walking its creation backwards.
+//! Deleting an identity: survey, decide, then act.
 //!
-//! The project goes last, since nobody can reach its contents afterwards. Until the record says
-//! `Deprovisioning` nothing is harmed, so a refused deletion leaves a running cluster as it was.
+//! The survey changes nothing, so a refused deletion leaves a running cluster as it was. The one
+//! exception is a forced deletion, which ends the identity's access before it looks.
+//!
+//! Once nothing blocks, the order is: the record says so; the user is disabled, so that nothing new
+//! appears; the project's contents go; another survey confirms it; the project goes, which kills
+//! the credentials for good; then the key pairs, the user and the record.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use super::job::{Job, note_failure};
-use super::{Actor, Change, Error, Identities};
+use jiff::Timestamp;
+
+use super::Error;
+use super::job::Job;
+use crate::domain::deletion::{Consent, Item, Report, Resource, decide};
 use crate::domain::identity::{Part, Phase};
 use crate::domain::region::WantedRole;
-use crate::ports::{CloudError, CloudRole, Footprint, Found, Visit};
+use crate::ports::{CloudError, Footprint, Found, ProjectAccess};
 
-impl Identities {
-    /// Returns once the cloud and the store hold nothing of the identity.
-    pub async fn delete(
-        self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
-        force: bool,
-    ) -> Result<(), Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let delete = async { this.job_for(&actor, &region, &id).await?.delete(force).await };
-            let outcome = this.exclusively(&id, delete).await;
-            let action = if force { "force_delete" } else { "delete" };
-            this.audit(&actor, Change::new(action, &region, Some(&id)), outcome)
-        })
-        .await
-    }
-}
+/// Services accept a cached token for a while after its user is disabled, so things can reappear.
+const MAX_ROUNDS: usize = 5;
 
 impl Job {
-    /// Starts or resumes the deletion. `force` lets it destroy servers, now and on later turns.
-    pub async fn delete(&mut self, force: bool) -> Result<(), Error> {
-        if force {
-            self.commit_to_deletion(true).await?;
+    /// What [`Job::delete`] would do.
+    pub async fn preview(&self, asked: Consent) -> Result<Report, Error> {
+        let footprint = self.locate().await?;
+        let mut report = match &footprint.project {
+            Some(project) => decide(&self.survey(project).await?, self.consent(asked)),
+            None => Report::default(),
+        };
+        for (part, found) in [(Part::Project, footprint.project), (Part::User, footprint.user)] {
+            report.removes.extend(found.map(|found| self.item(part, &found)));
         }
-        let outcome = self.tear_down().await;
+        Ok(report)
+    }
+
+    /// Starts or resumes the deletion. `report` has what was done, even if it then fails.
+    pub async fn delete(&mut self, asked: Consent, report: &mut Report) -> Result<(), Error> {
+        let outcome = self.tear_down(self.consent(asked), report).await;
         if let (Err(error), Phase::Deprovisioning) = (&outcome, self.record.phase) {
-            note_failure(&*self.store, &mut self.record, error).await;
+            self.note_failure(error).await;
         }
         outcome
     }
 
-    /// Undoes a creation. From here on a retry can no longer resume it.
-    pub async fn roll_back(&mut self) -> Result<(), Error> {
-        self.commit_to_deletion(false).await?;
-        self.delete(false).await
+    /// Records that the deletion is forced, and ends the identity's access. It needs only Keystone.
+    pub async fn force(&mut self, asked: Consent) -> Result<Footprint, Error> {
+        // Only things that a survey has named can be abandoned.
+        self.commit(Consent { abandon: false, ..self.consent(asked) }).await?;
+        let mut footprint = self.locate().await?;
+        self.end_access(&mut footprint).await?;
+        Ok(footprint)
     }
 
-    async fn commit_to_deletion(&mut self, force: bool) -> Result<(), Error> {
-        if self.record.phase == Phase::Deprovisioning && (self.record.force || !force) {
+    fn consent(&self, asked: Consent) -> Consent {
+        asked.or(self.record.consent(Timestamp::now()))
+    }
+
+    /// From here on the deletion finishes by itself, as far as `consent` allows.
+    async fn commit(&mut self, consent: Consent) -> Result<(), Error> {
+        let before = self.record.clone();
+        self.record.phase = Phase::Deprovisioning;
+        self.record.force |= consent.force;
+        // What the expiry allows is not copied, so that a manifest can still take it back.
+        self.record.purge |= consent.purge && !before.consent(Timestamp::now()).purge;
+        self.record.abandon |= consent.abandon;
+        if self.record == before {
             return Ok(());
         }
-        self.record.phase = Phase::Deprovisioning;
-        self.record.force = force;
         self.record.failure = None;
         self.save().await
     }
 
-    async fn tear_down(&mut self) -> Result<(), Error> {
-        let mut footprint = self.tenancy.locate(&self.mark, &self.record).await?;
-        let Some(Found { id, enabled: false }) = footprint.project.clone() else {
-            return self.remove(footprint).await;
-        };
-        if !self.record.force {
-            return Err(Error::Disabled(Part::Project));
-        }
-        // Only an enabled project can be emptied. That must not bring its credentials back to life.
-        if let Some(user) = &mut footprint.user {
+    /// Without its project a user has no access, and may have been enabled for its key pairs.
+    async fn end_access(&self, footprint: &mut Footprint) -> Result<(), Error> {
+        if let (Some(_), Some(user @ Found { enabled: true, .. })) =
+            (&footprint.project, &mut footprint.user)
+        {
             self.tenancy.set_enabled(Part::User, &user.id, false).await?;
             user.enabled = false;
         }
-        self.tenancy.set_enabled(Part::Project, &id, true).await?;
-        let outcome = self.remove(footprint).await;
-        if outcome.is_err()
-            && let Err(error) = self.tenancy.set_enabled(Part::Project, &id, false).await
-        {
-            tracing::warn!(identity = self.record.id, %error, "project left enabled");
-        }
-        outcome
+        Ok(())
     }
 
-    async fn remove(&mut self, Footprint { mut project, user }: Footprint) -> Result<(), Error> {
-        let has_contents = self.record.may_have_contents();
-        let roles = if has_contents { self.visiting_roles().await? } else { Vec::new() };
-        let visit = match &project {
-            Some(project) if has_contents => Some(self.vacate(project, &roles).await?),
-            _ => None,
-        };
-        self.commit_to_deletion(false).await?;
-
-        if let Some(user) = &user {
-            if has_contents && user.enabled {
-                self.delete_key_pairs(user, &mut project, &roles).await?;
+    async fn tear_down(&mut self, consent: Consent, report: &mut Report) -> Result<(), Error> {
+        let mut footprint =
+            if consent.force { self.force(consent).await? } else { self.locate().await? };
+        match footprint.project.clone() {
+            None => self.commit(consent).await?,
+            Some(project @ Found { enabled: true, .. }) => {
+                self.delete_project(&project, &mut footprint, consent, report).await?;
             }
+            Some(_) if !consent.force => return Err(Error::Disabled(Part::Project)),
+            // Only an enabled project can be surveyed. Its user is disabled by now.
+            Some(project) => {
+                self.tenancy.set_enabled(Part::Project, &project.id, true).await?;
+                let outcome = self.delete_project(&project, &mut footprint, consent, report).await;
+                if outcome.is_err()
+                    && let Err(error) =
+                        self.tenancy.set_enabled(Part::Project, &project.id, false).await
+                {
+                    tracing::warn!(identity = self.record.id, %error, "project left enabled");
+                }
+                outcome?;
+            }
+        }
+        if let Some(user) = &footprint.user {
+            self.tenancy.delete_key_pairs(&self.mark, &user.id, &mut report.removes).await?;
             self.tenancy.delete(Part::User, &user.id, &self.mark).await?;
-        }
-        if let Some(visit) = visit {
-            // The user could still create things until a moment ago.
-            if user.is_some() {
-                self.evict(&*visit).await?;
-            }
-            visit.clear().await?;
-        }
-        if let Some(project) = &project {
-            if has_contents && !self.record.quotas.is_empty() {
-                self.tenancy.clear_quotas(&project.id).await?;
-            }
-            self.tenancy.delete(Part::Project, &project.id, &self.mark).await?;
+            report.removes.push(self.item(Part::User, user));
         }
         Ok(self.store.remove(&self.record).await?)
     }
 
-    /// Enough to see and delete whatever the identity's user could make.
-    async fn visiting_roles(&self) -> Result<Vec<CloudRole>, CloudError> {
-        let wanted = |name: &String| WantedRole { name: name.clone(), optional: true };
-        self.tenancy.resolve_roles(&self.record.roles.iter().map(wanted).collect::<Vec<_>>()).await
-    }
-
-    /// Enters the project, and makes sure that it holds nothing that someone may need.
-    async fn vacate(&self, project: &Found, roles: &[CloudRole]) -> Result<Box<dyn Visit>, Error> {
-        let visit = self.tenancy.visit(&project.id, roles).await?;
-        if let Err(obstacle) = self.evict(&*visit).await {
-            if let Err(error) = visit.leave().await {
-                tracing::warn!(identity = self.record.id, %error, "visiting roles left in place");
-            }
-            return Err(obstacle);
+    async fn delete_project(
+        &mut self,
+        project: &Found,
+        footprint: &mut Footprint,
+        consent: Consent,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let access = self.enter(project).await?;
+        if let Err(error) = self.empty(&*access, footprint, consent, report).await {
+            self.leave(&*access).await;
+            return Err(error);
         }
-        Ok(visit)
-    }
-
-    async fn evict(&self, visit: &dyn Visit) -> Result<(), Error> {
-        if self.record.force {
-            visit.delete_servers().await?;
+        if !self.record.quotas.is_empty() {
+            self.tenancy.clear_quotas(&project.id).await?;
         }
-        let occupants = visit.occupants().await?;
-        if occupants.is_empty() { Ok(()) } else { Err(Error::Occupied(occupants)) }
+        self.tenancy.delete(Part::Project, &project.id, &self.mark).await?;
+        report.removes.push(self.item(Part::Project, project));
+        Ok(())
     }
 
-    /// Key pairs belong to the user and outlive it, and only it can delete them, from within a
-    /// project. If someone has removed the project, one is made for the purpose.
-    async fn delete_key_pairs(
-        &self,
-        user: &Found,
-        project: &mut Option<Found>,
-        roles: &[CloudRole],
-    ) -> Result<(), CloudError> {
-        let tenancy = &self.tenancy;
-        let outcome = async {
-            let project = match project {
-                Some(project) => project,
-                None => {
-                    let id = tenancy.ensure_project(&self.mark, &self.record).await?;
-                    project.insert(Found { id, enabled: true })
-                }
-            };
-            let login = tenancy.reset_password(&user.id).await?;
-            let tenant = tenancy.sign_in(login, &project.id);
-            match tenant.delete_key_pairs().await {
-                // Only on need, since every grant empties Keystone's token cache.
-                Err(error) if error.is_refusal() => {
-                    tenancy.grant(&project.id, &user.id, roles).await?;
-                    tenant.delete_key_pairs().await
-                }
-                outcome => outcome,
+    /// Returns once a survey that was made with the access ended finds nothing to remove.
+    async fn empty(
+        &mut self,
+        access: &dyn ProjectAccess,
+        footprint: &mut Footprint,
+        consent: Consent,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        for round in 0..MAX_ROUNDS {
+            let Report { blockers, removes, abandons } = decide(&access.survey().await?, consent);
+            if !blockers.is_empty() {
+                return Err(Error::Blocked(blockers));
             }
-        };
-        match outcome.await {
-            // Public keys hold no resource, and are no reason to strand the project.
-            Err(cause) if cause.is_refusal() => {
-                tracing::warn!(identity = self.record.id, %cause, "key pairs left behind");
-                Ok(())
+            if round > 0 && removes.is_empty() {
+                report.abandons = abandons;
+                return Ok(());
             }
-            outcome => outcome,
+            self.commit(consent).await?;
+            self.end_access(footprint).await?;
+            access.remove(&removes, &mut report.removes).await?;
+        }
+        let message = "the project is not empty yet, as new things keep appearing in it";
+        Err(CloudError::Unavailable(message.to_owned()).into())
+    }
+
+    /// All that a project holds, with nothing changed.
+    pub async fn survey(&self, project: &Found) -> Result<Vec<Resource>, Error> {
+        if !project.enabled {
+            return Err(Error::Disabled(Part::Project));
+        }
+        let access = self.enter(project).await?;
+        let survey = access.survey().await;
+        self.leave(&*access).await;
+        Ok(survey?)
+    }
+
+    /// Takes the Region's roles as well as the record's, which may be older than the grants.
+    async fn enter(&self, project: &Found) -> Result<Box<dyn ProjectAccess>, CloudError> {
+        let configured = self.policy.roles.iter().map(|role| role.name.as_str());
+        let recorded = self.record.roles.iter().map(String::as_str);
+        let names: BTreeSet<&str> = configured.chain(recorded).chain(["member"]).collect();
+        let wanted = |name: &str| WantedRole { name: name.to_owned(), optional: name != "member" };
+        let wanted: Vec<_> = names.into_iter().map(wanted).collect();
+        self.tenancy.enter(&project.id, &self.tenancy.resolve_roles(&wanted).await?).await
+    }
+
+    async fn leave(&self, access: &dyn ProjectAccess) {
+        if let Err(error) = access.leave().await {
+            tracing::warn!(identity = self.record.id, %error, "the survey's roles are left in place");
+        }
+    }
+
+    fn item(&self, part: Part, found: &Found) -> Item {
+        Item {
+            kind: part.to_string(),
+            id: found.id.clone(),
+            name: self.mark.name(),
+            region: self.record.realm.region.clone().unwrap_or_default(),
         }
     }
 }

@@ -12,8 +12,9 @@ use jiff::Timestamp;
 
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
-use crate::api::identity::{Damaged, Drift, Orphan};
+use crate::api::identity::{Damaged, Drift, Orphan, OrphanDeletion};
 use crate::catalog::Region;
+use crate::domain::deletion::Consent;
 use crate::domain::identity::{Identity, Part, Phase};
 use crate::domain::units::whole_seconds;
 use crate::ports::{Footprint, Sighting};
@@ -76,6 +77,7 @@ impl Identities {
         let drift = Drift {
             observed_time: whole_seconds(Timestamp::now()),
             installation: self.store.installation().to_owned(),
+            store_warning: self.store.warning().map(str::to_owned),
             orphans,
             damaged,
             other_installations: other_installations.into_iter().collect(),
@@ -87,9 +89,22 @@ impl Identities {
         Ok(drift)
     }
 
-    /// What [`Identities::delete_orphan`] would delete.
-    pub async fn find_orphan(&self, region: &Region, id: &str) -> Result<Orphan, Error> {
-        Ok(self.orphan_job(region, id).await?.1)
+    /// What [`Identities::delete_orphan`] would do.
+    pub async fn preview_orphan(
+        self: &Arc<Self>,
+        region: Arc<Region>,
+        id: String,
+        consent: Consent,
+    ) -> Result<OrphanDeletion, Error> {
+        let this = self.clone();
+        self.detach(async move {
+            let preview = async {
+                let (job, orphan) = this.orphan_job(&region, &id).await?;
+                Ok(OrphanDeletion { orphan, report: job.preview(consent).await? })
+            };
+            this.exclusively(&id, preview).await
+        })
+        .await
     }
 
     /// Deletes one orphan as if it had a record. It gets one, so an interrupted deletion finishes.
@@ -98,17 +113,19 @@ impl Identities {
         actor: Actor,
         region: Arc<Region>,
         id: String,
-        force: bool,
-    ) -> Result<Orphan, Error> {
+        consent: Consent,
+    ) -> Result<OrphanDeletion, Error> {
         let this = self.clone();
         self.detach(async move {
+            let mut change = Change::new("delete_orphan", &region.meta.id, Some(&id));
             let delete = async {
                 let (mut job, orphan) = this.orphan_job(&region, &id).await?;
                 job.record.owner.clone_from(&actor.caller.name);
-                job.delete(force).await.map(|()| orphan)
+                job.delete(consent, &mut change.report).await?;
+                Ok(OrphanDeletion { orphan, report: change.report.clone() })
             };
             let outcome = this.exclusively(&id, delete).await;
-            this.audit(&actor, Change::new("delete_orphan", &region.meta.id, Some(&id)), outcome)
+            this.audit(&actor, change, outcome)
         })
         .await
     }
@@ -157,7 +174,7 @@ impl Identities {
             return Ok(None);
         }
         let job = self.job(suspect).await?;
-        let Footprint { project, user } = job.tenancy.locate(&job.mark, &job.record).await?;
+        let Footprint { project, user } = job.locate().await?;
         let (project_id, user_id) = (project.map(|it| it.id), user.map(|it| it.id));
         let exists = project_id.is_some() || user_id.is_some();
         let orphan = Orphan { id: job.record.id.clone(), project_id, user_id };
@@ -169,7 +186,7 @@ impl Identities {
         let in_use = self.store.get(id).await?.filter(|record| record.phase == Phase::Provisioned);
         let Some(record) = in_use else { return Ok(Vec::new()) };
         let mut job = self.job(record).await?;
-        let Footprint { project, user } = job.tenancy.locate(&job.mark, &job.record).await?;
+        let Footprint { project, user } = job.locate().await?;
         let parts = [(Part::Project, project), (Part::User, user)].into_iter();
         let missing: Vec<Part> = parts.filter(|it| it.1.is_none()).map(|it| it.0).collect();
         if job.record.missing != missing {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use crate::catalog::Unusable;
+use crate::domain::deletion::{Blocker, explain};
 use crate::domain::identity::{MAX_CREDENTIALS, Part, Realm};
 use crate::domain::quota::QuotaError;
 use crate::domain::taint::Taint;
-use crate::domain::text::{enumerate, excerpt};
-use crate::ports::{CloudError, DeliveryError, Occupant, OccupantKind, StoreError};
+use crate::ports::{CloudError, DeliveryError, StoreError};
 
 /// Every message names the cause and the mend, and holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -26,6 +26,8 @@ pub enum Error {
     Unfinished,
     #[error("the identity is being deleted; create another")]
     BeingDeleted,
+    #[error("the identity has expired, and gets no new credential; create another")]
+    Expired,
     #[error("this identity's credential goes to its Secret; delete the Secret to have a new one")]
     Declared,
     #[error("the identity already has {MAX_CREDENTIALS} credentials; revoke one first")]
@@ -34,11 +36,13 @@ pub enum Error {
     Gone(Part),
     #[error(
         "the identity's {0} is disabled in Keystone, so none of its credentials works; enable it \
-         to change them, or delete the identity with ?force=true"
+         first, or delete the identity with ?force=true"
     )]
     Disabled(Part),
-    #[error("{}", describe_occupants(.0))]
-    Occupied(Vec<Occupant>),
+    #[error("{}", explain(.0))]
+    Blocked(Vec<Blocker>),
+    #[error("only an admin of the regiond that manages the cloud can abandon what a project holds")]
+    AbandonForbidden,
     #[error("there is no Region {0}; apply it, or correct spec.region")]
     UnknownRegion(String),
     #[error("the Region is being deleted, and takes no new identities; use another")]
@@ -78,14 +82,4 @@ impl From<QuotaError> for Error {
     fn from(error: QuotaError) -> Self {
         Self::InvalidRequest(error.to_string())
     }
-}
-
-fn describe_occupants(occupants: &[Occupant]) -> String {
-    let describe = |it: &Occupant| format!("{} {:?} ({})", it.kind, excerpt(&it.name), it.id);
-    let names = enumerate(&occupants.iter().map(describe).collect::<Vec<_>>());
-    let mend = match occupants.iter().all(|occupant| occupant.kind == OccupantKind::Server) {
-        true => "delete them first, or pass ?force=true",
-        false => "delete them first; ?force=true deletes only servers",
-    };
-    format!("the project still holds {names}; {mend}")
 }

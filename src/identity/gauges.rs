@@ -12,10 +12,17 @@ use crate::telemetry::metrics::Gauges;
 
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {
-        let records = self.store.overview().await;
-        let records = records.inspect_err(|error| tracing::warn!(%error, "identities not counted"));
-        gauges.family("store_up", "1 if the store can be read").add(&[], records.is_ok().into());
-        let Ok(records) = records else { return };
+        let overview = self.store.overview().await;
+        let whole = overview.as_ref().map_err(Clone::clone).and_then(|it| it.whole(|_| true));
+        let whole = whole.inspect_err(|error| tracing::warn!(%error, "identities not counted"));
+        gauges
+            .family("store_up", "1 if the whole store can be read")
+            .add(&[], whole.is_ok().into());
+        gauges
+            .family("store_lost_writes", "1 if the store was found older than it had been, or gone")
+            .add(&[], self.store.warning().is_some().into());
+        // One record that cannot be read must not silence the alerts on the others.
+        let Ok(overview) = &overview else { return };
 
         let identities = gauges.family("identities", "Identities, by state");
         let damaged =
@@ -27,21 +34,31 @@ impl Identities {
                 identities.add(&[id, ("state", state.into())], 0.0);
             }
         }
-        let mut nearest = BTreeMap::new();
-        for record in records.iter() {
+        let identity_expiry =
+            ("identity_next_expiry_timestamp_seconds", "When the next identity expires");
+        let credential_expiry =
+            ("credential_next_expiry_timestamp_seconds", "When the next credential expires");
+        let (mut nearest, now) = (BTreeMap::new(), Timestamp::now());
+        for record in overview.readable() {
             let id = ("region", record.region.as_str());
             let (state, _) = describe(record, self.catalog.get(&record.region).is_some());
             identities.add(&[id, ("state", state.into())], 1.0);
             damaged.add(&[id], (!record.missing.is_empty()).into());
-            for expires in record.live_credentials(Timestamp::now()).filter_map(|it| it.expires) {
-                let earliest = nearest.entry(id).or_insert(expires);
+            let credentials =
+                record.live_credentials(now).map(|it| (credential_expiry, it.expires));
+            for (gauge, expires) in
+                credentials.chain([(identity_expiry, record.coming_expiry(now))])
+            {
+                let Some(expires) = expires else { continue };
+                let earliest = nearest.entry((gauge, id)).or_insert(expires);
                 *earliest = expires.min(*earliest);
             }
         }
-        let help = "When the next credential expires";
-        let expiry = gauges.family("credential_next_expiry_timestamp_seconds", help);
-        for (id, expires) in nearest {
-            expiry.add(&[id], expires.as_second() as f64);
+        for gauge @ (name, help) in [identity_expiry, credential_expiry] {
+            let family = gauges.family(name, help);
+            for ((_, id), expires) in nearest.iter().filter(|((of, _), _)| *of == gauge) {
+                family.add(&[*id], expires.as_second() as f64);
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use super::locks::LONGEST_WAIT;
 use super::{Actor, Error, Identities};
 use crate::domain::identity::{Identity, Mark};
 use crate::domain::region::IdentityPolicy;
-use crate::ports::{Store, Tenancy};
+use crate::ports::{CloudError, Footprint, Store, Tenancy};
 
 /// A record, with the cloud that it belongs to.
 pub struct Job {
@@ -72,6 +72,14 @@ impl Identities {
 }
 
 impl Job {
+    pub async fn locate(&self) -> Result<Footprint, CloudError> {
+        self.tenancy.locate(&self.mark, &self.record).await
+    }
+
+    pub async fn note_failure(&mut self, error: &Error) {
+        note_failure(&*self.store, &mut self.record, error).await;
+    }
+
     /// Stores the record as it stands. An orphan's has no version, as it was never stored.
     pub async fn save(&mut self) -> Result<(), Error> {
         if self.record.version.is_empty() {

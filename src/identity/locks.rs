@@ -19,6 +19,15 @@ impl Locks {
         tokio::time::timeout(LONGEST_WAIT, lock).await.map_err(|_| Error::Busy)
     }
 
+    /// Makes [`Locks::is_in_use`] true for as long as the result is kept. It keeps nobody out.
+    pub fn mark_in_use(&self, name: &str) -> impl Send + use<> {
+        self.named(name)
+    }
+
+    pub fn is_in_use(&self, name: &str) -> bool {
+        self.0.lock().get(name).is_some_and(|lock| lock.strong_count() > 0)
+    }
+
     fn named(&self, name: &str) -> Arc<Mutex<()>> {
         let mut locks = self.0.lock();
         locks.retain(|_, lock| lock.strong_count() > 0);

@@ -11,6 +11,7 @@ mod create;
 mod credentials;
 mod declared;
 mod delete;
+mod delete_request;
 mod drift;
 mod error;
 mod gauges;
@@ -18,6 +19,7 @@ mod job;
 mod locks;
 mod order;
 mod read;
+mod roll_back;
 pub mod schedule;
 
 use std::collections::BTreeMap;
@@ -58,6 +60,8 @@ pub struct Identities {
     /// By caller, and by the hub that it comes through.
     creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
     locks: Locks,
+    /// The identities whose forced deletion is running in this process.
+    forced: Locks,
     changes: TaskTracker,
     /// The last audit of each region.
     audits: Mutex<BTreeMap<String, Drift>>,
@@ -77,6 +81,7 @@ impl Identities {
             limits,
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             locks: Locks::default(),
+            forced: Locks::default(),
             changes: TaskTracker::new(),
             audits: Mutex::default(),
         }

@@ -22,6 +22,7 @@ pub struct Order {
     pub(super) name: Option<String>,
     pub(super) tags: Vec<Tag>,
     pub(super) ttl: Option<Duration>,
+    pub(super) purge: bool,
     pub(super) credential_ttl: Option<Duration>,
     pub(super) quotas: Quotas,
     pub(super) tolerations: Vec<Toleration>,
@@ -30,7 +31,7 @@ pub struct Order {
 
 impl Order {
     pub fn new(request: IdentityRequest, idempotency_key: Option<String>) -> Result<Self, Error> {
-        let tags = request.tags.unwrap_or_default();
+        let tags: Vec<Tag> = request.tags.into_iter().flatten().map(Tag::from).collect();
         if tags.len() > MAX_TAGS {
             return Err(Error::InvalidRequest(format!("give at most {MAX_TAGS} tags")));
         }
@@ -48,19 +49,22 @@ impl Order {
             name: request.name,
             tags,
             ttl: parse_ttl("ttl", request.ttl.as_deref())?,
+            purge: request.purge,
             credential_ttl: parse_ttl("credentialTtl", request.credential_ttl.as_deref())?,
-            quotas: request.quotas.unwrap_or_default(),
+            quotas: request.quotas.map(Quotas::from).unwrap_or_default(),
             key: idempotency_key,
         })
     }
 
     /// Covers what the request means, not how its JSON was laid out.
     pub(super) fn idempotency(&self, caller: &Caller, region: &str) -> Option<Idempotency> {
-        let Self { name, tags, ttl, credential_ttl, quotas, key, tolerations: _ } = self;
+        let Self { name, tags, ttl, purge, credential_ttl, quotas, key, tolerations: _ } = self;
         let meaning = serde_json::json!([region, name, tags, ttl, credential_ttl, quotas]);
+        // Stored keys must still match, so a request without `purge` keeps its hash.
+        let meaning = [meaning.to_string()].into_iter().chain(purge.then(|| "purge".to_owned()));
         let key =
             fingerprint([caller.name.as_str(), key.as_ref()?].into_iter().chain(caller.hub()));
-        Some(Idempotency { key, request: fingerprint([meaning.to_string()]) })
+        Some(Idempotency { key, request: fingerprint(meaning) })
     }
 }
 

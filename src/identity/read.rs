@@ -53,7 +53,8 @@ impl Identities {
         let limit = query.limit.map_or(usize::MAX, |limit| limit.get() as usize);
         let after = query.after.as_deref().map(Cursor::from_str).transpose()?;
         let after = after.as_ref().map(|cursor| (cursor.created, cursor.id.as_str()));
-        let all = self.store.overview().await?;
+        let overview = self.store.overview().await?;
+        let all = overview.whole(|unreadable| unreadable.region == region)?;
         let rest = all[all.partition_point(|record| Some(record.order()) <= after)..].iter();
         let mut rest = rest.filter(|it| it.region == region && caller.manages(it));
         let items: Vec<_> = rest.by_ref().take(limit).map(|it| Identity::clone(it)).collect();

@@ -16,7 +16,7 @@ use crate::ports::CloudError;
 const HEAVIEST_REPLY: usize = 128 << 20;
 
 /// The services that we call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumCount)]
 #[strum(serialize_all = "lowercase")]
 pub enum Service {
     Keystone,
@@ -26,6 +26,11 @@ pub enum Service {
     Cinder,
     Octavia,
     Placement,
+    Swift,
+    Manila,
+    Barbican,
+    Designate,
+    Heat,
 }
 
 /// A request, apart from its endpoint and token.
@@ -36,6 +41,10 @@ pub struct Call {
     pub body: Option<Value>,
     /// Whether sending it twice does no more than sending it once.
     pub repeatable: bool,
+    /// Where it goes, if not to the Region's own endpoint.
+    pub endpoint: Option<Url>,
+    /// The microversion, if not the service's usual one.
+    pub version: Option<&'static str>,
     path: Vec<String>,
     query: Vec<(&'static str, String)>,
     secret: Option<SecretString>,
@@ -65,7 +74,17 @@ impl Service {
 
     fn call(self, method: Method, path: &[&str], body: Option<Value>) -> Call {
         let path = path.iter().map(|&segment| segment.to_owned()).collect();
-        Call { service: self, method, body, repeatable: true, path, query: vec![], secret: None }
+        Call {
+            service: self,
+            method,
+            body,
+            repeatable: true,
+            endpoint: None,
+            version: None,
+            path,
+            query: vec![],
+            secret: None,
+        }
     }
 }
 
@@ -77,6 +96,14 @@ impl Call {
 
     pub fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
+    }
+
+    pub fn at(self, endpoint: &Url) -> Self {
+        Self { endpoint: Some(endpoint.clone()), ..self }
+    }
+
+    pub fn version(self, version: &'static str) -> Self {
+        Self { version: Some(version), ..self }
     }
 
     /// Notes a password in the body, so that an error that echoes it can be cleaned.

@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use strum::IntoEnumIterator;
 use url::Url;
 
 use super::call::Service;
@@ -52,6 +51,11 @@ impl Service {
             Self::Cinder => &["block-storage", "volumev3", "block-store", "volume"],
             Self::Octavia => &["load-balancer"],
             Self::Placement => &["placement"],
+            Self::Swift => &["object-store"],
+            Self::Manila => &["shared-file-system", "sharev2"],
+            Self::Barbican => &["key-manager"],
+            Self::Designate => &["dns"],
+            Self::Heat => &["orchestration"],
         }
     }
 
@@ -62,14 +66,16 @@ impl Service {
             number.is_some_and(|number| number.chars().all(|c| c.is_ascii_digit() || c == '.'))
         };
         let mut path: Vec<&str> = url.path().split('/').filter(|part| !part.is_empty()).collect();
-        // Nova's and Cinder's version may be followed by a project ID.
+        // Some services' version may be followed by a project ID.
         let (version, may_be_inside) = match self {
             Self::Keystone => ("v3", false),
             Self::Nova => ("v2.1", true),
-            Self::Glance | Self::Octavia => ("v2", false),
+            Self::Glance | Self::Octavia | Self::Designate => ("v2", false),
             Self::Neutron => ("v2.0", false),
             Self::Cinder => ("v3", true),
-            Self::Placement => return url.clone(),
+            Self::Manila => ("v2", true),
+            Self::Barbican => ("v1", false),
+            Self::Placement | Self::Swift | Self::Heat => return url.clone(),
         };
         if !(may_be_inside && path.iter().any(|part| is_version(part))) {
             path.pop_if(|last| is_version(last));
@@ -84,8 +90,8 @@ impl Service {
 impl Catalog {
     /// The regions that have any service that clusters use, apart from Keystone itself.
     pub fn regions(&self) -> BTreeSet<&str> {
-        let services = Service::iter()
-            .filter(|service| !matches!(service, Service::Keystone | Service::Placement));
+        use Service::*;
+        let services = [Nova, Glance, Neutron, Cinder, Octavia].into_iter();
         services.flat_map(|service| self.endpoints(service)).filter_map(Endpoint::region).collect()
     }
 
@@ -123,6 +129,37 @@ impl Catalog {
                 site.interface
             ))
         })
+    }
+
+    /// Each deployment of a service, with its region. The site's own region comes first, and
+    /// names a deployment that several share.
+    pub fn everywhere(
+        &self,
+        service: Service,
+        site: &Site,
+    ) -> Result<Vec<(String, Url)>, CloudError> {
+        let own = self.region(site)?;
+        let others: BTreeSet<_> = self.endpoints(service).map(Endpoint::region).collect();
+        let mut found: Vec<(String, Url)> = Vec::new();
+        for region in std::iter::once(own).chain(others.into_iter().filter(Option::is_some)) {
+            if self.in_region(service, region).is_empty() {
+                continue;
+            }
+            // Another region, or a lesser service, may not have the Region's interface.
+            let interfaces = [site.interface.as_str(), "public", "internal"];
+            let url = interfaces.into_iter().find_map(|it| self.url(service, region, it));
+            let name = excerpt(region.unwrap_or_default());
+            let url = url.ok_or_else(|| {
+                CloudError::Refused(format!(
+                    "the catalog has no usable endpoint for {service:?} in the region {name:?}; \
+                     a cloud admin must correct or disable its entry"
+                ))
+            })?;
+            if found.iter().all(|(_, known)| *known != url) {
+                found.push((name, url));
+            }
+        }
+        Ok(found)
     }
 
     /// Where workloads reach Keystone.
@@ -229,6 +266,29 @@ mod tests {
                 Some("configured.example")
             );
         }
+    }
+
+    #[test]
+    fn every_regions_deployment_is_found_once_and_none_is_passed_over() {
+        let mut entries = vec![
+            ("compute", Some("a"), "public"),
+            ("compute", Some("b"), "internal"),
+            ("image", None, "internal"),
+            ("object-store", Some("c"), "public"),
+        ];
+        let site = site(Some("b"), "internal");
+        let found = |entries: &[_], service| {
+            let all = catalog(entries).everywhere(service, &site)?.into_iter();
+            let named = all.map(|(region, url)| format!("{region}={}", url.host_str().unwrap()));
+            Ok::<_, CloudError>(named.collect::<Vec<_>>().join(" "))
+        };
+        let nova = found(&entries, Service::Nova).unwrap();
+        assert_eq!(nova, "b=compute.b.internal a=compute.a.public");
+        assert_eq!(found(&entries, Service::Glance).unwrap(), "b=image.none.internal");
+        assert_eq!(found(&entries, Service::Swift).unwrap(), "c=object-store.c.public");
+        assert_eq!(found(&entries, Service::Heat).unwrap(), "");
+        entries.push(("compute", Some("d"), "admin"));
+        assert!(found(&entries, Service::Nova).is_err());
     }
 
     #[test]

@@ -102,8 +102,21 @@ impl Reader {
 
     /// Lists everything, so that a changed rule needs no new fetch and each exclusion has a reason.
     async fn images(&self) -> Result<Records<RawImage>, Error> {
-        let images = all_images(&self.session, None).await?;
-        Ok(images.into_iter().map(|(image, _)| image).collect())
+        let call = Service::Glance.get(&["images"]).query("visibility", "all");
+        let call = call.query("limit", PAGE_SIZE);
+        let decode: Decoder<_> = |_, record, _| Ok(read(Kind::Image, &record, image));
+        let mut images = self.session.list_with(&call, "images", decode).await?;
+        let call = call.query("os_hidden", "true");
+        let hidden = self.session.list_with(&call, "images", decode).await?;
+
+        // An image hidden between the two lists is in both, and the later word stands.
+        let id = |image: &Result<RawImage, Exclusion>| match image {
+            Ok(RawImage { id, .. }) | Err(Exclusion { id, .. }) => id.clone(),
+        };
+        let hidden_ids: HashSet<String> = hidden.iter().map(id).collect();
+        images.retain(|image| !hidden_ids.contains(&id(image)));
+        images.extend(hidden);
+        Ok(images)
     }
 
     async fn networks(&self) -> Result<Vec<Network>, Error> {
@@ -115,31 +128,6 @@ impl Reader {
             self.session.list_with(&call, "networks", |_, record, _| Ok(network(&record))).await?;
         Ok(networks.into_iter().flatten().collect())
     }
-}
-
-/// Every image that a session can see, hidden ones too, each with whether it is protected.
-pub async fn all_images(
-    session: &Session,
-    owner: Option<&str>,
-) -> Result<Vec<(Result<RawImage, Exclusion>, bool)>, Error> {
-    let mut call = Service::Glance.get(&["images"]).query("visibility", "all");
-    if let Some(owner) = owner {
-        call = call.query("owner", owner);
-    }
-    let call = call.query("limit", PAGE_SIZE);
-    let decode: Decoder<_> =
-        |_, record, _| Ok((read(Kind::Image, &record, image), flag(&record["protected"], false)));
-    let mut images = session.list_with(&call, "images", decode).await?;
-    let hidden = session.list_with(&call.query("os_hidden", "true"), "images", decode).await?;
-
-    // An image hidden between the two lists is in both, and the later word stands.
-    let id = |image: &Result<RawImage, Exclusion>| match image {
-        Ok(RawImage { id, .. }) | Err(Exclusion { id, .. }) => id.clone(),
-    };
-    let hidden_ids: HashSet<String> = hidden.iter().map(|(image, _)| id(image)).collect();
-    images.retain(|(image, _)| !hidden_ids.contains(&id(image)));
-    images.extend(hidden);
-    Ok(images)
 }
 
 fn sift<T>(records: Records<T>, unreadable: &mut Vec<Exclusion>) -> Vec<T> {

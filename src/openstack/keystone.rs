@@ -66,7 +66,10 @@ impl Keystone {
         Ok(ours.ok_or(CloudError::Refused(taken))?)
     }
 
-    /// Finds what carries `mark`: by its recorded ID, which survives a renaming, else by name.
+    /// Finds what carries `mark`: by its recorded ID, which survives a renaming, or else by name.
+    ///
+    /// One of that name with another ID belongs to a later identity, which a restored record must
+    /// not reach.
     pub async fn find(
         &self,
         part: Part,
@@ -86,6 +89,7 @@ impl Keystone {
             let call = call.query("domain_id", &self.domain_id);
             candidates = self.session.list(&call, collection(part)).await?;
         }
+        candidates.retain(|it| recorded.is_none_or(|id| it.id == id));
         let is_ours = |it: &&Resource| it.mark().as_ref() == Some(mark);
         if let Some(ours) = candidates.iter().find(is_ours) {
             return Ok(Some(Found { id: ours.id.clone(), enabled: ours.enabled }));

@@ -1,4 +1,4 @@
-//! A thin client for Keystone, Nova, Glance, Neutron and Placement.
+//! A thin client for OpenStack's services.
 //!
 //! Each cloud needs two tokens. Only a domain token may manage projects and users, and with one
 //! the other services refuse, or worse, answer 200 and leave things out.
@@ -9,20 +9,21 @@ mod client_config;
 mod diagnose;
 mod endpoints;
 mod inventory;
+mod key_pairs;
 mod keystone;
 mod lockout;
 mod marks;
-mod neutron;
 mod operator;
 mod os_cloud;
 mod paging;
 mod placement;
+mod project_access;
+mod resources;
 mod session;
 mod tenancy;
 mod tenant;
 mod throttle;
 mod transport;
-mod visit;
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! Reading a list to its end, or not at all.
 //!
-//! Only the marker is taken from a `next` link. The link's scheme, host and path are often wrong
+//! Only the marker, or the offset, is taken from a `next` link. The link's scheme, host and path are often wrong
 //! behind a proxy, and following it could send the token elsewhere.
 
 use std::collections::HashSet;
@@ -26,10 +26,13 @@ const SHORT_PAGE: usize = 64 << 10;
 /// Reads one item of the list under a key.
 pub type Decoder<T> = fn(&Call, Value, &str) -> Result<T, Error>;
 
+/// The query parameter that leads to a page, and its value.
+type Marker = (&'static str, String);
+
 struct Page<T> {
     /// Each with its ID, if it has one.
     items: Vec<(Option<String>, T)>,
-    next: Option<String>,
+    next: Option<Marker>,
     weight: usize,
 }
 
@@ -88,7 +91,7 @@ impl Session {
                 );
             }
             let Some(marker) = page.next else { return Ok(Some(items)) };
-            call = first.clone().query("marker", &marker);
+            call = first.clone().query(marker.0, &marker.1);
             if !markers.insert(marker) {
                 return Err(call.unavailable("ignores the paging marker, so its list has no end"));
             }
@@ -114,7 +117,7 @@ impl<T> Page<T> {
     }
 }
 
-fn next_marker(page: &Value, key: &str) -> Result<Option<String>, &'static str> {
+fn next_marker(page: &Value, key: &str) -> Result<Option<Marker>, &'static str> {
     let links = page[format!("{key}_links")].as_array().into_iter().flatten();
     let nova_style = links.filter(|link| link["rel"] == "next").map(|link| &link["href"]);
     let mut places = [&page["next"], &page["links"]["next"]].into_iter().chain(nova_style);
@@ -125,8 +128,11 @@ fn next_marker(page: &Value, key: &str) -> Result<Option<String>, &'static str> 
         };
     };
     let query = link.split_once('?').map_or("", |(_, query)| query);
-    let marker = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "marker");
-    marker.map(|(_, marker)| Some(marker.into_owned())).ok_or("gave a next link with no marker")
+    let marker = ["marker", "offset"].into_iter().find_map(|wanted| {
+        let mut pairs = url::form_urlencoded::parse(query.as_bytes());
+        pairs.find(|(name, _)| name == wanted).map(|(_, value)| (wanted, value.into_owned()))
+    });
+    marker.map(Some).ok_or("gave a next link with no marker")
 }
 
 #[cfg(test)]
@@ -143,8 +149,10 @@ mod tests {
             json!({"links": {"next": "ftp://elsewhere.example/v3/xs?marker=a+b"}}),
             json!({"xs_links": [previous, {"rel": "next", "href": "http://n/?marker=a%20b"}]}),
         ] {
-            assert_eq!(next_marker(&page, "xs"), Ok(Some("a b".into())), "{page}");
+            assert_eq!(next_marker(&page, "xs"), Ok(Some(("marker", "a b".into()))), "{page}");
         }
+        let barbican = json!({"next": "http://b/v1/secrets?limit=10&offset=20"});
+        assert_eq!(next_marker(&barbican, "xs"), Ok(Some(("offset", "20".into()))));
         for last in [json!({"links": {"next": null}}), json!({"xs_links": [previous]}), json!([])] {
             assert_eq!(next_marker(&last, "xs"), Ok(None), "{last}");
         }

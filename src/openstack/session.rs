@@ -32,6 +32,8 @@ pub struct User {
 pub enum Scope {
     /// An operator's own login, as this whole `auth` object.
     AsGiven(Value),
+    /// Nothing but the user itself.
+    Unscoped,
     Domain(String),
     Project(String),
     /// A project of the service account: the given one, or else any.
@@ -110,6 +112,9 @@ impl Session {
     }
 
     async fn send_with(&self, token: &Token, call: &Call) -> Result<Reply, Error> {
+        if let Some(endpoint) = &call.endpoint {
+            return self.transport.send(call, endpoint, Some(&token.secret)).await;
+        }
         let endpoint = token.catalog.find(call.service, self.site())?.ok_or_else(|| {
             CloudError::Refused(format!("the catalog has no {:?} in this region", call.service))
         })?;
@@ -136,6 +141,7 @@ impl Session {
     async fn log_in(&self) -> Result<Token, CloudError> {
         let (scope, known_cause) = match &self.scope {
             Scope::AsGiven(auth) => return Ok(self.authenticate(auth.clone()).await?),
+            Scope::Unscoped => (json!("unscoped"), None),
             Scope::Domain(id) => (json!({"domain": {"id": id}}), None),
             Scope::Project(id) => (json!({"project": {"id": id}}), None),
             Scope::ServiceProject { manager, id } => {

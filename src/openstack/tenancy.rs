@@ -9,14 +9,17 @@ use uuid::Uuid;
 
 use super::call::{Call, Error, Service};
 use super::keystone::{Ensured, Keystone};
-use super::marks;
+use super::project_access::Access;
 use super::session::{Scope, Session, User};
 use super::tenant::OwnUser;
-use super::visit::Stay;
+use super::{key_pairs, marks};
+use crate::domain::deletion::Item;
 use crate::domain::identity::{Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::WantedRole;
-use crate::ports::{CloudError, CloudRole, Footprint, Login, Sighting, Tenancy, Tenant, Visit};
+use crate::ports::{
+    CloudError, CloudRole, Footprint, Login, ProjectAccess, Sighting, Tenancy, Tenant,
+};
 
 /// A password change revokes tokens by the whole second, those issued just after it included.
 pub const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
@@ -102,9 +105,9 @@ impl Tenancy for Domain {
         Ok(self.as_project_manager(project_id, &call).await.map_err(|it| it.advise(403, mend))?)
     }
 
-    fn sign_in(&self, login: Login, project_id: &str) -> Box<dyn Tenant> {
+    fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant> {
         let user = User { id: login.user_id, password: login.password, guard: None };
-        let scope = Scope::Project(project_id.to_owned());
+        let scope = project_id.map_or(Scope::Unscoped, |id| Scope::Project(id.to_owned()));
         Box::new(OwnUser(Session::new(self.0.session.transport.clone(), user, scope)))
     }
 
@@ -130,12 +133,12 @@ impl Tenancy for Domain {
         Ok(self.0.update(part, id, json!({"enabled": enabled}), None).await?)
     }
 
-    async fn visit(
+    async fn enter(
         &self,
         project_id: &str,
         roles: &[CloudRole],
-    ) -> Result<Box<dyn Visit>, CloudError> {
-        Ok(Box::new(Stay::begin(&self.0, project_id, roles).await?))
+    ) -> Result<Box<dyn ProjectAccess>, CloudError> {
+        Ok(Box::new(Access::begin(&self.0, project_id, roles).await?))
     }
 
     async fn clear_quotas(&self, project_id: &str) -> Result<(), CloudError> {
@@ -150,6 +153,15 @@ impl Tenancy for Domain {
         }
     }
 
+    async fn delete_key_pairs(
+        &self,
+        mark: &Mark,
+        user_id: &str,
+        removed: &mut Vec<Item>,
+    ) -> Result<(), CloudError> {
+        key_pairs::delete(&self.0, mark, user_id, removed).await
+    }
+
     async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError> {
         Ok(self.0.delete(part, id, mark).await?)
     }
@@ -160,9 +172,9 @@ impl Domain {
     async fn as_project_manager(&self, project_id: &str, call: &Call) -> Result<(), Error> {
         let manager = WantedRole { name: "manager".to_owned(), optional: false };
         let roles = self.0.resolve_roles(&[manager]).await?;
-        let stay = Stay::begin(&self.0, project_id, &roles).await?;
-        let outcome = stay.session.send(call).await;
-        stay.leave().await?;
+        let access = Access::begin(&self.0, project_id, &roles).await?;
+        let outcome = access.session.send(call).await;
+        access.leave().await?;
         outcome.map(drop)
     }
 }

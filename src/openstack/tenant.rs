@@ -1,7 +1,8 @@
 //! [`Tenant`]: the calls made as an identity's own user.
 
 use async_trait::async_trait;
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, civil};
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use super::call::{Named, Service};
 use super::client_config::ClientConfig;
 use super::session::Session;
+use crate::domain::identity::Credential;
 use crate::ports::{CloudError, Issued, Tenant};
 
 pub struct OwnUser(pub Session);
@@ -66,6 +68,28 @@ impl Tenant for OwnUser {
         })
     }
 
+    async fn credentials(&self, created: Timestamp) -> Result<Vec<Credential>, CloudError> {
+        #[derive(Deserialize)]
+        struct Listed {
+            id: String,
+            expires_at: Option<String>,
+        }
+
+        // Keystone gives UTC, with or without saying so.
+        let parse = |text: String| {
+            let time: civil::DateTime = text.trim_end_matches('Z').parse().ok()?;
+            TimeZone::UTC.to_timestamp(time).ok()
+        };
+        let credential = |Listed { id, expires_at }| Credential {
+            id,
+            created,
+            expires: expires_at.and_then(parse),
+        };
+        let call = Service::Keystone.get(&self.credentials_path());
+        let listed = self.0.list(&call, "application_credentials").await?;
+        Ok(listed.into_iter().map(credential).collect())
+    }
+
     async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError> {
         let path = self.credentials_path();
         let call = Service::Keystone.get(&path);
@@ -73,24 +97,6 @@ impl Tenant for OwnUser {
             if doomed.contains(&id) || name.is_some_and(|name| doomed.contains(&name)) {
                 self.0.remove(Service::Keystone, &[&path[..], &[&id]].concat()).await?;
             }
-        }
-        Ok(())
-    }
-
-    async fn delete_key_pairs(&self) -> Result<(), CloudError> {
-        #[derive(Deserialize)]
-        struct Item {
-            keypair: KeyPair,
-        }
-        #[derive(Deserialize)]
-        struct KeyPair {
-            name: String,
-        }
-
-        for Item { keypair } in
-            self.0.list(&Service::Nova.get(&["os-keypairs"]), "keypairs").await?
-        {
-            self.0.remove(Service::Nova, &["os-keypairs", &keypair.name]).await?;
         }
         Ok(())
     }

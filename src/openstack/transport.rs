@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
+use strum::EnumCount;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tracing::field;
@@ -29,17 +30,18 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: usize = 2;
 /// A longer `Retry-After` fails the call instead of holding it.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// For each service, so that one that hangs cannot keep calls from Keystone.
 const CONCURRENT_CALLS: usize = 8;
 const LARGEST_REPLY: usize = 32 << 20;
 /// The first version that lists extra specs with flavors; Nova has had it since Rocky.
-const NOVA_VERSION: &str = "compute 2.61";
+const NOVA_VERSION: &str = "2.61";
 /// The first with nested providers.
-const PLACEMENT_VERSION: &str = "placement 1.14";
+const PLACEMENT_VERSION: &str = "1.14";
 
 pub struct Transport {
     pub site: Site,
     client: Arc<Client>,
-    permits: Semaphore,
+    permits: [Semaphore; Service::COUNT],
     throttle: Throttle,
     metrics: Arc<Metrics>,
 }
@@ -80,8 +82,8 @@ impl Transport {
         let client = client.map_err(|error| {
             CloudError::Refused(format!("TLS cannot be set up: {}", root_cause(&error)))
         })?;
-        let (permits, throttle) = (Semaphore::new(CONCURRENT_CALLS), Throttle::default());
-        Ok(Self { site, client, permits, throttle, metrics })
+        let permits = std::array::from_fn(|_| Semaphore::new(CONCURRENT_CALLS));
+        Ok(Self { site, client, permits, throttle: Throttle::default(), metrics })
     }
 
     /// Sends a call, trying again where that is safe. Only a 2xx reply is a success.
@@ -107,11 +109,11 @@ impl Transport {
         }
     }
 
-    /// Waits until the cloud has room for a call, and the service is no longer pausing.
+    /// Waits until the service has room for a call, and is no longer pausing.
     async fn turn(&self, call: &Call) -> Result<impl Send + use<'_>, Error> {
         let deadline = Instant::now() + LONGEST_WAIT;
         loop {
-            let permit = self.permits.acquire().await;
+            let permit = self.permits[call.service as usize].acquire().await;
             let pause = self.throttle.remaining(call.service);
             if pause.is_zero() {
                 return Ok(permit);
@@ -141,14 +143,12 @@ impl Transport {
             value.set_sensitive(true);
             request = request.header("x-auth-token", value);
         }
-        request = match (call.service, &call.method) {
-            (Service::Nova, _) => request.header("openstack-api-version", NOVA_VERSION),
-            (Service::Placement, _) => request.header("openstack-api-version", PLACEMENT_VERSION),
-            (Service::Glance, &Method::PATCH) => {
-                request.header(CONTENT_TYPE, "application/openstack-images-v2.1-json-patch")
-            }
-            _ => request,
-        };
+        if let Some((name, value)) = version_header(call) {
+            request = request.header(name, value);
+        }
+        if (call.service, &call.method) == (Service::Glance, &Method::PATCH) {
+            request = request.header(CONTENT_TYPE, "application/openstack-images-v2.1-json-patch");
+        }
         Ok(match &call.body {
             Some(body) => request.json(body),
             None => request,
@@ -183,6 +183,17 @@ impl Transport {
         tracing::debug!(%call, status, outcome = label, seconds = took.as_secs_f64(), "cloud call");
         outcome
     }
+}
+
+fn version_header(call: &Call) -> Option<(&'static str, String)> {
+    let (name, version) = match call.service {
+        Service::Nova => ("compute", call.version.unwrap_or(NOVA_VERSION)),
+        Service::Placement => ("placement", call.version.unwrap_or(PLACEMENT_VERSION)),
+        Service::Cinder => ("volume", call.version?),
+        Service::Manila => return Some(("x-openstack-manila-api-version", call.version?.into())),
+        _ => return None,
+    };
+    Some(("openstack-api-version", format!("{name} {version}")))
 }
 
 async fn read(request: RequestBuilder) -> Result<Reply, ReadError> {

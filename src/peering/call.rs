@@ -7,14 +7,14 @@ use reqwest::header::{HeaderName, RETRY_AFTER};
 use serde::de::DeserializeOwned;
 
 use crate::bounded::json_weight;
+use crate::domain::deletion::LONGEST_REFUSAL;
 use crate::domain::health::State;
 use crate::domain::text::excerpt_of;
 use crate::ports::{Line, LineError, SiteCall, SiteReply};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const HEAVIEST_REPLY: usize = 256 << 20;
-/// Room for a refusal that names twenty servers.
-pub const LONGEST_MESSAGE: usize = 2000;
+pub const LONGEST_MESSAGE: usize = LONGEST_REFUSAL;
 /// For a listing. Other replies get one.
 pub const LISTING_MIB: u32 = 32;
 

@@ -34,9 +34,9 @@ impl Hubs {
     pub async fn offer(&self, peer: &str, hub: Option<Installation>) -> Result<Offer, StoreError> {
         self.note_visit(peer, hub);
         let mut identities = BTreeMap::new();
-        for record in
-            self.store.overview().await?.iter().filter(|it| it.peer.as_deref() == Some(peer))
-        {
+        let overview = self.store.overview().await?;
+        let records = overview.whole(|unreadable| unreadable.may_be_a_hubs)?;
+        for record in records.iter().filter(|it| it.peer.as_deref() == Some(peer)) {
             *identities.entry(record.region.clone()).or_default() += 1;
         }
         let all = self.catalog.all();
@@ -58,7 +58,9 @@ impl Hubs {
                 hubs.entry(name.clone()).or_default().regions.push(region.meta.id.clone());
             }
         }
-        for name in self.store.overview().await?.iter().filter_map(|record| record.peer.clone()) {
+        let overview = self.store.overview().await?;
+        let records = overview.whole(|unreadable| unreadable.may_be_a_hubs)?;
+        for name in records.iter().filter_map(|record| record.peer.clone()) {
             hubs.entry(name).or_default().identities += 1;
         }
         for (name, (installation, time)) in self.visits.lock().clone() {

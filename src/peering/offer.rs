@@ -22,6 +22,7 @@ use crate::domain::exclusion::Exclusion;
 use crate::domain::region::Provider;
 use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::{excerpt, is_plain_name};
+use crate::newer::Known;
 use crate::ports::{Line, SiteCall};
 
 const MAX_REGIONS: usize = 256;
@@ -154,8 +155,10 @@ impl Pull {
         let images = self.list::<wire::Image, _>(id, "images", is_cloud, &mut size).await?;
         let networks =
             self.list::<wire::ExternalNetwork, _>(id, "externalnetworks", true, &mut size).await?;
-        let exclusions =
-            self.list::<Exclusion, _>(id, "exclusions", offered.has_exclusions, &mut size).await?;
+        let exclusions: Vec<Option<Exclusion>> = self
+            .list::<Known<Exclusion>, _>(id, "exclusions", offered.has_exclusions, &mut size)
+            .await?;
+        let exclusions = exclusions.into_iter().flatten().collect();
         if flavors.len() > MAX_FLAVORS {
             return Err(Error::Garbled(format!("it lists over {MAX_FLAVORS} flavors")));
         }

@@ -15,9 +15,12 @@ use tokio::time::{sleep, timeout};
 
 use super::call::LISTING_MIB;
 use super::{Error, Peer, Peers};
-use crate::api::identity::{Credential, CredentialRequest, Identity, IdentityRequest, PageQuery};
+use crate::api::identity::{
+    Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest, PageQuery,
+};
 use crate::api::peer::OnBehalf;
 use crate::domain::access::Role;
+use crate::domain::deletion::Report;
 use crate::domain::peer::hub_id;
 use crate::domain::text::is_plain_name;
 use crate::identity::{self, Actor, Change, Page, Verdict};
@@ -68,11 +71,27 @@ impl Relay {
             .await
     }
 
-    pub async fn delete(self, id: &str, force: bool) -> Result<(), Error> {
-        let call = self.call(Method::DELETE, &[id]);
-        let call = call.map(|it| SiteCall { query: vec![("force", force.to_string())], ..it });
-        let change = self.change(if force { "force_delete" } else { "delete" }, Some(id));
-        self.audited(change, call, |_, reply, _| reply.parse::<IgnoredAny>().map(drop)).await
+    pub async fn delete(self, id: &str, query: DeleteQuery) -> Result<Report, Error> {
+        let DeleteQuery { force, purge, abandon, dry_run } = query;
+        // Only what is set, so that a site which lacks an option refuses just those who use it.
+        let options = [("force", force), ("purge", purge), ("dryRun", dry_run)].into_iter();
+        let options =
+            options.filter_map(|(name, is_set)| is_set.then(|| (name, "true".to_owned())));
+        let call = match self.call(Method::DELETE, &[id]) {
+            Ok(_) if abandon => Err(Error::refused(403, identity::Error::AbandonForbidden)),
+            call => {
+                call.map(|it| SiteCall { query: options.collect(), limit_mib: LISTING_MIB, ..it })
+            }
+        };
+        if dry_run {
+            return self.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await?.parse();
+        }
+        let change = self.change(query.consent().action(), Some(id));
+        self.audited(change, call, |_, reply, change| {
+            change.report = reply.parse()?;
+            Ok(change.report.clone())
+        })
+        .await
     }
 
     pub async fn revoke(self, id: &str, credential: &str) -> Result<(), Error> {

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
+use crate::domain::deletion::{Item, Resource};
 use crate::domain::health::State;
-use crate::domain::identity::{Identity, Mark, Part, Realm};
+use crate::domain::identity::{Credential, Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::{Account, RawInventory, Site, WantedRole};
 use crate::domain::stock::ResourceProvider;
@@ -54,6 +55,16 @@ impl CloudError {
             Self::Unreachable(_) => State::Unreachable,
             Self::Refused(_) | Self::Unavailable(_) => State::Unhealthy,
         }
+    }
+
+    /// Says where it happened.
+    pub fn within(mut self, place: &str) -> Self {
+        let (Self::Refused(cause)
+        | Self::Denied(cause)
+        | Self::Unavailable(cause)
+        | Self::Unreachable(cause)) = &mut self;
+        *cause = format!("{place}: {cause}");
+        self
     }
 
     /// Adds what to do about a refusal.
@@ -107,23 +118,32 @@ pub trait Tenancy: Send + Sync {
         roles: &[CloudRole],
     ) -> Result<Vec<String>, CloudError>;
     async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError>;
-    /// Acts as an identity's own user.
-    fn sign_in(&self, login: Login, project_id: &str) -> Box<dyn Tenant>;
+    /// Acts as an identity's own user. With no project, it can only list and delete credentials.
+    fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant>;
 
-    /// Finds what exists of an identity: by its recorded IDs, else by name.
+    /// Finds what exists of an identity: by its recorded IDs, or by name where it has none.
     async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError>;
     /// Every marked project and user in the domain, whichever installation made it.
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
 
     async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError>;
     /// Lets the service account into a project, without disturbing the project's user.
-    async fn visit(
+    async fn enter(
         &self,
         project_id: &str,
         roles: &[CloudRole],
-    ) -> Result<Box<dyn Visit>, CloudError>;
+    ) -> Result<Box<dyn ProjectAccess>, CloudError>;
     /// Removes Nova's record of a project's quotas, where the cloud's policy allows it.
     async fn clear_quotas(&self, project_id: &str) -> Result<(), CloudError>;
+    /// Removes a user's key pairs in every region, and adds them to `removed`.
+    ///
+    /// It enables the user, so its project must be gone, and its credentials with it.
+    async fn delete_key_pairs(
+        &self,
+        mark: &Mark,
+        user_id: &str,
+        removed: &mut Vec<Item>,
+    ) -> Result<(), CloudError>;
     /// Succeeds if the part is already gone.
     async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError>;
 }
@@ -139,21 +159,20 @@ pub trait Tenant: Send + Sync {
         name: &str,
         expires: Option<Timestamp>,
     ) -> Result<Issued, CloudError>;
+    /// The credentials that the cloud has. It keeps no creation time, so each is given `created`.
+    async fn credentials(&self, created: Timestamp) -> Result<Vec<Credential>, CloudError>;
     /// Deletes the credentials that have these IDs or names.
     async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError>;
-    async fn delete_key_pairs(&self) -> Result<(), CloudError>;
 }
 
-/// The service account's stay in an identity's project.
+/// The service account's access to an identity's project.
 #[async_trait]
-pub trait Visit: Send + Sync {
-    /// What the project holds that someone may still need.
-    async fn occupants(&self) -> Result<Vec<Occupant>, CloudError>;
-    /// Deletes the servers, and waits until they are gone.
-    async fn delete_servers(&self) -> Result<(), CloudError>;
-    /// Deletes everything that is not an [`Occupant`].
-    async fn clear(&self) -> Result<(), CloudError>;
-    /// Gives up the roles that the stay needed.
+pub trait ProjectAccess: Send + Sync {
+    /// All that the project holds in every region, in the order of removal. It changes nothing.
+    async fn survey(&self) -> Result<Vec<Resource>, CloudError>;
+    /// Removes things that a survey found, and adds each to `removed` once it is gone.
+    async fn remove(&self, doomed: &[Item], removed: &mut Vec<Item>) -> Result<(), CloudError>;
+    /// Gives up the roles that the access needed.
     async fn leave(&self) -> Result<(), CloudError>;
 }
 
@@ -201,22 +220,4 @@ pub struct Sighting {
     pub mark: Mark,
     pub part: Part,
     pub id: String,
-}
-
-/// Something that blocks a project's deletion.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Occupant {
-    pub kind: OccupantKind,
-    pub id: String,
-    pub name: String,
-}
-
-/// The kinds of [`Occupant`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum OccupantKind {
-    Server,
-    Volume,
-    #[strum(to_string = "load balancer")]
-    LoadBalancer,
 }

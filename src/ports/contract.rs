@@ -41,6 +41,9 @@ async fn every_field_survives(store: &dyn Store) {
         phase: Phase::Deprovisioning,
         attempted: Some(now),
         force: true,
+        purge: true,
+        abandon: true,
+        purge_on_expiry: true,
         peer: text("hub"),
         project_id: text("p"),
         user_id: text("u"),
@@ -58,7 +61,7 @@ async fn every_field_survives(store: &dyn Store) {
     assert_eq!(store.get(&stored.id).await.unwrap().as_ref(), Some(&stored));
     assert_eq!(store.list("full").await.unwrap(), [stored]);
     let catch_up = async {
-        while store.overview().await.map(|all| all.len()) != Ok(2) {
+        while store.overview().await.map(|all| all.readable().len()) != Ok(2) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };

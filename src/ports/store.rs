@@ -6,14 +6,53 @@ use async_trait::async_trait;
 
 use crate::domain::identity::Identity;
 
-/// Records in [`Identity::order`].
-pub type Overview = Arc<[Arc<Identity>]>;
+/// Every record, in [`Identity::order`].
+#[derive(Clone, Debug)]
+pub struct Overview {
+    records: Arc<[Arc<Identity>]>,
+    unreadable: Vec<Unreadable>,
+}
 
-/// Keeps identities' records. A write is durable when it returns.
+/// A record that exists, and that this release cannot read.
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    pub region: String,
+    /// Whether it may have been made through a hub.
+    pub may_be_a_hubs: bool,
+    pub cause: String,
+}
+
+impl Overview {
+    pub fn new(mut records: Vec<Arc<Identity>>, unreadable: Vec<Unreadable>) -> Self {
+        records.sort_by(|a, b| a.order().cmp(&b.order()));
+        Self { records: records.into(), unreadable }
+    }
+
+    /// The records, for an answer that would be wrong if one that `matters` were missing.
+    pub fn whole(
+        &self,
+        matters: impl Fn(&Unreadable) -> bool,
+    ) -> Result<&[Arc<Identity>], StoreError> {
+        match self.unreadable.iter().find(|unreadable| matters(unreadable)) {
+            Some(unreadable) => Err(StoreError::Unavailable(unreadable.cause.clone())),
+            None => Ok(&self.records),
+        }
+    }
+
+    /// The records, for work on each that concludes nothing from an absence.
+    pub fn readable(&self) -> &[Arc<Identity>] {
+        &self.records
+    }
+}
+
+/// Keeps identities' records. A write is durable when it returns, and keeps the fields that a later
+/// release added.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Marks what this installation makes in a cloud.
     fn installation(&self) -> &str;
+    /// What the store found that it had lost when it was opened, if it can tell.
+    fn warning(&self) -> Option<&str>;
 
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError>;
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError>;

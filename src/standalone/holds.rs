@@ -100,18 +100,18 @@ impl Holds {
         (due != self.held).then_some(due)
     }
 
-    /// If the file cannot be written, the Peers are still held until the process ends.
-    pub fn replace(&mut self, held: Held) {
+    /// Nothing counts as held until it is on the disk.
+    pub fn replace(&mut self, held: Held) -> anyhow::Result<()> {
+        let folder = self.path.parent().unwrap_or(&self.path);
         let write = || -> anyhow::Result<()> {
-            let mut file =
-                tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(&serde_json::to_vec(&Stored { format: FORMAT, peers: held.clone() })?)?;
             file.as_file().sync_all()?;
-            Ok(file.persist(&self.path).map(drop)?)
+            file.persist(&self.path)?;
+            Ok(std::fs::File::open(folder)?.sync_all()?)
         };
-        if let Err(error) = write() {
-            tracing::error!(%error, file = %self.path.display(), "held Peers not stored");
-        }
+        write().with_context(|| format!("{} cannot be written", self.path.display()))?;
         self.held = held;
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod settling;
 mod source;
 mod store;
 mod store_file;
+mod witness;
 
 pub use folder::Folder;
 pub use holds::Holds;

@@ -31,16 +31,22 @@ impl Folder {
                 return;
             }
             let next_hold = async {
+                let mut is_reported = false;
                 loop {
                     tokio::time::sleep(HOLD_PERIOD).await;
-                    if let Some(due) = holds.due(peers, &valid) {
-                        return due;
+                    match holds.due(peers, &valid).map(|due| holds.replace(due)) {
+                        Some(Ok(())) => return,
+                        Some(Err(error)) if !is_reported => {
+                            tracing::error!(error = format!("{error:#}"), "held Peers not stored");
+                            is_reported = true;
+                        }
+                        _ => {}
                     }
                 }
             };
             tokio::select! {
                 contents = self.next_change() => self.absorb(contents),
-                due = next_hold => holds.replace(due),
+                () = next_hold => {}
             }
         }
     }

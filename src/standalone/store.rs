@@ -8,9 +8,11 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
+use serde_json::json;
 
-use super::store_file::{IDENTITIES, KEYS, StoreFile, decode};
+use super::store_file::{IDENTITIES, KEYS, StoreFile, count_commit, decode};
 use crate::domain::identity::{Identity, Phase};
+use crate::newer::keep_unknown_fields;
 use crate::ports::{Lock, Overview, Store, StoreError};
 
 pub struct EmbeddedStore(Arc<Shared>);
@@ -18,12 +20,13 @@ pub struct EmbeddedStore(Arc<Shared>);
 struct Shared {
     /// Closed after a failure, since the database then refuses all work until it is reopened.
     open: RwLock<Option<Open>>,
-    file: StoreFile,
+    file: Arc<StoreFile>,
 }
 
 /// The database, and its records already decoded, for the work that reads them all.
 struct Open {
     database: Database,
+    file: Arc<StoreFile>,
     decoded: Mutex<Decoded>,
 }
 
@@ -31,11 +34,12 @@ struct Decoded {
     by_id: BTreeMap<String, Arc<Identity>>,
     /// Made when it is next needed.
     ordered: Option<Overview>,
+    commits: u64,
 }
 
 impl EmbeddedStore {
     pub fn open(folder: &Path, installation: Option<&str>) -> anyhow::Result<Self> {
-        let file = StoreFile::claim(folder, installation)?;
+        let file = Arc::new(StoreFile::claim(folder, installation)?);
         Ok(Self(Arc::new(Shared { open: RwLock::new(Some(Open::new(&file)?)), file })))
     }
 
@@ -53,6 +57,7 @@ impl EmbeddedStore {
 
 impl Shared {
     fn run<T>(&self, work: impl FnOnce(&Open) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        self.file.check_in_place()?;
         let exclusive = || self.open.write();
         let outcome = loop {
             if let Some(open) = &*self.open.read() {
@@ -71,13 +76,14 @@ impl Shared {
 }
 
 impl Open {
-    fn new(file: &StoreFile) -> anyhow::Result<Self> {
+    fn new(file: &Arc<StoreFile>) -> anyhow::Result<Self> {
         let (database, mut records) = (file.open()?, BTreeMap::new());
         for entry in database.begin_read()?.open_table(IDENTITIES)?.iter()? {
             let record = decode(entry?.1.value())?;
             records.insert(record.id.clone(), Arc::new(record));
         }
-        Ok(Self { database, decoded: Mutex::new(Decoded { by_id: records, ordered: None }) })
+        let decoded = Mutex::new(Decoded { by_id: records, ordered: None, commits: 0 });
+        Ok(Self { database, file: file.clone(), decoded })
     }
 
     fn decoded(&self) -> MutexGuard<'_, Decoded> {
@@ -85,12 +91,9 @@ impl Open {
     }
 
     fn overview(&self) -> Overview {
-        let Decoded { by_id, ordered } = &mut *self.decoded();
-        let sort = || {
-            let mut records: Vec<_> = by_id.values().cloned().collect();
-            records.sort_by(|a, b| a.order().cmp(&b.order()));
-            records.into()
-        };
+        let Decoded { by_id, ordered, .. } = &mut *self.decoded();
+        // A store with a record that cannot be read is not opened at all.
+        let sort = || Overview::new(by_id.values().cloned().collect(), Vec::new());
         ordered.get_or_insert_with(sort).clone()
     }
 
@@ -106,9 +109,12 @@ impl Open {
     ) -> anyhow::Result<T> {
         let transaction = self.database.begin_write()?;
         let outcome = change(&transaction)?;
+        let commits = count_commit(&transaction)?;
         transaction.commit()?;
         // Read back under the lock, so that of two writers the later one has the last word.
         let mut decoded = self.decoded();
+        decoded.commits = commits.max(decoded.commits);
+        self.file.witness.note(decoded.commits);
         decoded.ordered = None;
         match self.get(id)? {
             Some(record) => decoded.by_id.insert(id.to_owned(), Arc::new(record)),
@@ -124,14 +130,23 @@ impl Store for EmbeddedStore {
         &self.0.file.installation
     }
 
+    fn warning(&self) -> Option<&str> {
+        self.0.file.loss.as_deref()
+    }
+
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError> {
         let id = id.to_owned();
         self.run(move |open| open.get(&id)).await
     }
 
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError> {
-        let all = self.overview().await?;
-        Ok(all.iter().filter(|it| it.region == region).map(|it| Identity::clone(it)).collect())
+        let overview = self.overview().await?;
+        Ok(overview
+            .whole(|_| true)?
+            .iter()
+            .filter(|it| it.region == region)
+            .map(|it| Identity::clone(it))
+            .collect())
     }
 
     async fn overview(&self) -> Result<Overview, StoreError> {
@@ -189,7 +204,12 @@ fn insert(transaction: &WriteTransaction, record: &Identity) -> anyhow::Result<I
 fn update(transaction: &WriteTransaction, record: &Identity) -> anyhow::Result<u64> {
     let mut identities = transaction.open_table(IDENTITIES)?;
     let version = unchanged_version(&identities, record)? + 1;
-    identities.insert(record.id.as_str(), (version, &*serde_json::to_string(record)?))?;
+    let mut next = json!(record);
+    if let Some(stored) = identities.get(record.id.as_str())? {
+        let understood = json!(decode(stored.value())?);
+        keep_unknown_fields(&serde_json::from_str(stored.value().1)?, &understood, &mut next);
+    }
+    identities.insert(record.id.as_str(), (version, &*next.to_string()))?;
     Ok(version)
 }
 

@@ -5,13 +5,16 @@
 //! cannot use is never written to.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use redb::backends::InMemoryBackend;
-use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
+use redb::{
+    Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, WriteTransaction,
+};
 
+use super::witness::Witness;
 use crate::domain::identity::Identity;
 
 /// The format that this release writes, and the newest that it reads.
@@ -21,7 +24,8 @@ const CACHE_SIZE: usize = 4 << 20;
 /// Left for the later writes of creations under way, and for deletions.
 const RESERVE: u64 = 4 << 20;
 
-/// Holds `format` and `installation`. Every future format keeps this table as it is.
+/// Holds `format`, `installation` and, once there are any, the count of `commits`.
+/// Every future format keeps this table as it is.
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 /// An identity's ID to its version and its JSON.
 pub const IDENTITIES: TableDefinition<&str, (u64, &str)> = TableDefinition::new("identities");
@@ -32,6 +36,11 @@ pub const KEYS: TableDefinition<&str, &str> = TableDefinition::new("keys");
 pub struct StoreFile {
     path: PathBuf,
     pub installation: String,
+    /// What it had lost when it was claimed.
+    pub loss: Option<String>,
+    pub witness: Witness,
+    /// Kept open, so that no other file can get its inode.
+    claimed: File,
     /// Locked for as long as it is open.
     folder: File,
 }
@@ -53,14 +62,30 @@ impl StoreFile {
             create(&path, installation.unwrap_or(&random)).with_context(unusable)?;
             lock.sync_all().with_context(unusable)?;
         }
-        let stored = check(&path)
+        let (stored, commits) = check(&path)
             .with_context(|| format!("{} was refused, and left untouched", path.display()))?;
         ensure!(
             installation.is_none_or(|given| given == stored),
             "{} belongs to the installation {stored}; remove --installation-id",
             path.display()
         );
-        Ok(Self { path, installation: stored, folder: lock })
+        let (witness, loss) = Witness::open(folder, &stored, commits).with_context(unusable)?;
+        if let Some(loss) = &loss {
+            tracing::error!(loss, "the store has lost writes");
+        }
+        let claimed = File::open(&path).with_context(unusable)?;
+        Ok(Self { path, installation: stored, loss, witness, claimed, folder: lock })
+    }
+
+    /// A file that was removed stays usable while it is open, and takes its writes with it.
+    pub fn check_in_place(&self) -> anyhow::Result<()> {
+        let identify = |file: std::fs::Metadata| (file.dev(), file.ino());
+        ensure!(
+            self.path.metadata().ok().map(identify) == Some(identify(self.claimed.metadata()?)),
+            "{} was removed or replaced while in use; stop regiond, restore the file, and start it",
+            self.path.display()
+        );
+        Ok(())
     }
 
     /// On a full disk the first write of a creation may still fit, and a later one not.
@@ -96,13 +121,25 @@ fn create(path: &Path, installation: &str) -> anyhow::Result<()> {
     Ok(std::fs::rename(draft, path)?)
 }
 
-/// Returns the installation's ID, if every page and record can be read.
-fn check(path: &Path) -> anyhow::Result<String> {
+/// Counts a commit within it, and returns how many there will then have been.
+pub fn count_commit(transaction: &WriteTransaction) -> anyhow::Result<u64> {
+    let mut meta = transaction.open_table(META)?;
+    let commits = commits(&meta)?.saturating_add(1);
+    meta.insert("commits", commits.to_string().as_str())?;
+    Ok(commits)
+}
+
+fn commits(meta: &impl ReadableTable<&'static str, &'static str>) -> anyhow::Result<u64> {
+    Ok(meta.get("commits")?.map(|count| count.value().parse()).transpose()?.unwrap_or(0))
+}
+
+/// Returns the installation's ID and the count of commits, if every page and record can be read.
+fn check(path: &Path) -> anyhow::Result<(String, u64)> {
     let bytes = std::fs::read(path)?;
     let corrupt = |cause| anyhow!("it is corrupt ({cause:#}); restore it from a backup");
     let read = std::panic::catch_unwind(|| read_copy(&bytes));
     match read.unwrap_or_else(|_| Err(anyhow!("its pages cannot be read"))).map_err(corrupt)? {
-        Checked::Usable { installation } => Ok(installation),
+        Checked::Usable { installation, commits } => Ok((installation, commits)),
         Checked::OtherFormat(format) => bail!(
             "it has format {format}, and this release reads up to format {FORMAT}; \
              run the newer regiond that wrote it"
@@ -111,7 +148,7 @@ fn check(path: &Path) -> anyhow::Result<String> {
 }
 
 enum Checked {
-    Usable { installation: String },
+    Usable { installation: String, commits: u64 },
     OtherFormat(String),
 }
 
@@ -138,7 +175,7 @@ fn read_copy(bytes: &[u8]) -> anyhow::Result<Checked> {
         decode(stored.value()).with_context(|| format!("record {}", id.value()))?;
     }
     transaction.open_table(KEYS)?;
-    Ok(Checked::Usable { installation: fact("installation")? })
+    Ok(Checked::Usable { installation: fact("installation")?, commits: commits(&meta)? })
 }
 
 /// Reads a value of [`IDENTITIES`].

@@ -33,6 +33,7 @@ pub struct Metrics {
     cloud_calls: Family<Labels<2>, Counter>,
     cloud_latency: Latencies<2>,
     identity_changes: Family<Labels<2>, Counter>,
+    deleted_resources: Family<Labels<2>, Counter>,
     signature_checks: Counter,
 }
 
@@ -65,6 +66,12 @@ impl Default for Metrics {
             cloud_calls: add(r, "cloud_calls", "Calls made to clouds", Family::default()),
             cloud_latency: add(r, "cloud_call_duration_seconds", "Cloud latency", latencies()),
             identity_changes: add(r, "identity_changes", "Audited changes", Family::default()),
+            deleted_resources: add(
+                r,
+                "deletion_resources",
+                "What deletions removed or abandoned",
+                Family::default(),
+            ),
             signature_checks: add(r, "signature_checks", "Signatures checked", Counter::default()),
             registry,
         }
@@ -110,6 +117,11 @@ impl Metrics {
     pub fn identity_change(&self, action: &'static str, outcome: &'static str) {
         let labels = [("action", action.into()), ("outcome", outcome.into())];
         self.identity_changes.get_or_create(&labels).inc();
+    }
+
+    pub fn deleted_resource(&self, kind: &str, outcome: &'static str) {
+        let labels = [("kind", kind.to_owned().into()), ("outcome", outcome.into())];
+        self.deleted_resources.get_or_create(&labels).inc();
     }
 
     pub fn signatures_checked(&self, count: u64) {

@@ -87,7 +87,7 @@ async fn finalizers_clean_the_cloud_and_hold_a_region_that_has_identities() {
     let daemon = site.replica().await;
     let identity =
         Identity::from(region(&daemon).with_key("k").post("/identities", json!({})).await);
-    Furniture::Server.add(&identity.session().await).await;
+    Furniture::Server.add(&identity.session().await, &site.domain.admin).await;
     let object = site.identities.get(&format!("/{}", identity.id)).await;
     let parts = json!({"projectID": identity.project_id, "userID": identity.user_id});
     assert_eq!(

@@ -54,17 +54,3 @@ async fn rotation_does_not_revive_a_user_that_an_operator_disabled() {
     rig.api().delete(&identity.path).await.ok();
     rig.ends_clean().await;
 }
-
-#[tokio::test]
-async fn a_restored_store_revokes_no_credential_that_it_does_not_know() {
-    let mut rig = Rig::ready(&[]).await;
-    let path = format!("{}/credentials", rig.create(json!({})).await.path);
-    let store = rig.daemon.path("state/regiond.redb");
-    let backup = std::fs::read(&store).unwrap();
-    let since_the_backup = Identity::from(rig.api().post(&path, json!({})).await);
-    rig.daemon.stop().await;
-    std::fs::write(store, backup).unwrap();
-    rig.start().await;
-    rig.api().post(&path, json!({})).await.ok();
-    assert!(since_the_backup.works().await);
-}

@@ -33,7 +33,7 @@ async fn the_periodic_audit_reports_what_the_cloud_has_lost() {
 async fn a_lost_store_deletes_nothing_and_its_orphans_go_only_when_an_admin_asks() {
     let mut rig = Rig::ready(&["--audit-interval=500ms", "--abandon-after=30s"]).await;
     let lost = rig.create(json!({})).await;
-    Furniture::Server.add(&lost.session().await).await;
+    rig.furnish(&lost, Furniture::Server).await;
     let installation = text(&rig.api().get("/drift").await.ok()["installation"]);
     let orphan = format!("/orphans/{}", lost.id);
     rig.api().delete(&orphan).await.fails(404, "no such orphan");
@@ -58,11 +58,13 @@ async fn a_lost_store_deletes_nothing_and_its_orphans_go_only_when_an_admin_asks
     eventually("it is noticed", || async { orphans().await == Some(1.0) }).await;
     let expected = json!({"id": lost.id, "projectId": lost.project_id, "userId": lost.user_id});
     assert_eq!(rig.api().get("/drift").await.ok()["orphans"], json!([expected]));
-    assert_eq!(rig.api().delete(&format!("{orphan}?dryRun=true&force=true")).await.ok(), expected);
+    let preview = rig.api().delete(&format!("{orphan}?dryRun=true&force=true")).await.ok();
+    assert_eq!(preview["projectId"], expected["projectId"]);
+    assert_eq!(preview["removes"][0]["name"], "gpu-worker-0");
     rig.api().delete(&orphan).await.fails(409, "gpu-worker-0");
     assert!(lost.works().await && rig.identities().await.is_empty());
 
-    assert_eq!(rig.api().delete(&format!("{orphan}?force=true")).await.ok(), expected);
+    assert_eq!(rig.api().delete(&format!("{orphan}?force=true")).await.ok(), preview);
     rig.ends_clean().await;
 }
 

@@ -82,7 +82,7 @@ async fn a_caller_that_hangs_up_cancels_nothing() {
     })
     .await;
     let path = format!("/identities/{}", text(&rig.identities().await[0]["metadata"]["id"]));
-    hang_up("Nova GET /v2.1/servers", api.request(reqwest::Method::DELETE, &path)).await;
+    hang_up("Nova GET /v2.1/os-server-groups", api.request(reqwest::Method::DELETE, &path)).await;
     rig.ends_clean().await;
 }
 

@@ -4,12 +4,14 @@
 //! test. Each case then breaks one call, lets the caller or the daemon recover, and has an
 //! administrator count what the cloud holds.
 
+mod cluster;
+
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
-use strum::{IntoEnumIterator, VariantArray};
+use strum::VariantArray;
 
 use crate::support::furnish::Furniture;
 use crate::support::proxy::Gate;
@@ -23,7 +25,7 @@ enum Operation {
     Create(Caller, Quotas),
     Rotate,
     Revoke,
-    /// With this in the project. Only a server takes force.
+    /// With this in the project, and the option that it needs.
     Delete(Option<Furniture>, Quotas),
 }
 
@@ -63,6 +65,63 @@ struct Point {
     nth: usize,
 }
 
+impl Point {
+    fn all(labels: &[String]) -> Vec<Self> {
+        let nth = |index: usize| labels[..index].iter().filter(|it| **it == labels[index]).count();
+        (0..labels.len())
+            .map(|index| Self { label: labels[index].clone(), nth: nth(index) })
+            .collect()
+    }
+
+    /// A read changes nothing, so a kill or a lost reply there is like one at the call before.
+    fn faults(&self, wanted: &[Fault]) -> Vec<Fault> {
+        let is_distinct = |it: &Fault| *it == Fault::FailsBefore || !self.label.contains(" GET ");
+        wanted.iter().copied().filter(is_distinct).collect()
+    }
+
+    /// A survey's lists are repeated by the same code, and a wait polls as often as it has to. The
+    /// list of server groups stands for the later surveys.
+    fn is_repetition(&self) -> bool {
+        let is_own_step =
+            self.label.starts_with("Keystone") || self.label.ends_with("os-server-groups");
+        self.nth > 0 && self.label.contains(" GET ") && !is_own_step
+    }
+
+    /// Breaks this call. Returns whether it has come yet, and the gate at which a kill waits.
+    fn arm(
+        &self,
+        proxy: &Proxy,
+        label: impl Fn(&proxy::Call) -> String + Send + 'static,
+        fault: Fault,
+    ) -> (Arc<AtomicBool>, Gate) {
+        let (fired, gate) = (Arc::new(AtomicBool::new(false)), Gate::new());
+        let (point, firing, hold, mut passed) = (self.clone(), fired.clone(), gate.clone(), 0);
+        proxy.rule(move |call| {
+            if label(call) != point.label {
+                return Action::Pass;
+            }
+            passed += 1;
+            if passed <= point.nth
+                || firing.swap(true, Ordering::SeqCst) && fault != Fault::FailsBefore
+            {
+                return Action::Pass;
+            }
+            match fault {
+                Fault::FailsBefore => Action::fail(500),
+                Fault::ReplyLost => Action::LoseReply,
+                Fault::Kill => Action::HoldAfter(hold.clone()),
+            }
+        });
+        (fired, gate)
+    }
+}
+
+fn assert_documented(title: &str, points: usize, cases: usize) {
+    let row = format!("| {title} | {points} | {cases} |");
+    let documented = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    assert!(documented.contains(&row), "docs/architecture.md should say {row}");
+}
+
 #[derive(Debug)]
 struct Case {
     operation: Operation,
@@ -73,19 +132,19 @@ struct Case {
 #[tokio::test]
 async fn every_fault_in_a_creation_ends_in_one_identity_when_it_is_retried() {
     let operations = [Quotas::None, Quotas::Set].map(|it| Operation::Create(Caller::Retries, it));
-    drive("Creation, retried", &operations, Fault::VARIANTS).await;
+    drive("Creation, retried", &[], &operations, Fault::VARIANTS).await;
 }
 
 /// Kills alone leave every state that the other faults can.
 #[tokio::test]
-async fn a_kill_at_any_point_of_a_creation_is_rolled_back_when_nobody_retries() {
+async fn a_kill_at_any_point_of_a_creation_is_undone_or_finished_when_nobody_retries() {
     let operations = [Quotas::None, Quotas::Set].map(|it| Operation::Create(Caller::GivesUp, it));
-    drive("Creation, abandoned", &operations, &[Fault::Kill]).await;
+    drive("Creation, abandoned", &[], &operations, &[Fault::Kill]).await;
 }
 
 #[tokio::test]
 async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
-    drive("Rotation and revocation", &[Operation::Rotate, Operation::Revoke], Fault::VARIANTS)
+    drive("Rotation and revocation", &[], &[Operation::Rotate, Operation::Revoke], Fault::VARIANTS)
         .await;
 }
 
@@ -93,28 +152,48 @@ async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
 async fn every_fault_in_a_deletion_ends_in_a_clean_cloud() {
     let mut operations =
         vec![Operation::Delete(None, Quotas::None), Operation::Delete(None, Quotas::Set)];
-    operations.extend(Furniture::iter().map(|it| Operation::Delete(Some(it), Quotas::None)));
-    drive("Deletion", &operations, Fault::VARIANTS).await;
+    operations.extend(deletions(|furniture| furniture.part().is_none()));
+    drive("Deletion", &[], &operations, Fault::VARIANTS).await;
 }
 
-/// Each operation is broken at the calls that no earlier one in the list makes.
-async fn drive(title: &str, operations: &[Operation], faults: &[Fault]) {
-    let mut workers = join_all((0..WORKERS).map(|_| Worker::start(operations[0]))).await;
+#[tokio::test]
+async fn every_fault_in_a_deletion_of_volumes_and_balancers_ends_in_a_clean_cloud() {
+    use Furniture::*;
+    let operations =
+        deletions(|it| matches!(it, LoadBalancer | Volume | Backup | VolumeGroup | Transfer));
+    let parts = &[Part::Cinder, Part::Octavia];
+    drive("Deletion, in Cinder and Octavia", parts, &operations, Fault::VARIANTS).await;
+}
+
+fn deletions(is_wanted: fn(&Furniture) -> bool) -> Vec<Operation> {
+    let contents = Furniture::VARIANTS.iter().copied().filter(is_wanted);
+    contents.map(|furniture| Operation::Delete(Some(furniture), Quotas::None)).collect()
+}
+
+/// Each operation is broken at the calls that no earlier one in the list makes. With `parts`,
+/// only the calls to those are.
+async fn drive(title: &str, parts: &'static [Part], operations: &[Operation], faults: &[Fault]) {
+    let mut workers = join_all((0..WORKERS).map(|_| Worker::start(operations[0], parts))).await;
+    let is_wanted = |point: &Point| {
+        let is_to = |part: &Part| point.label.to_lowercase().starts_with(&part.to_string());
+        (parts.is_empty() || parts.iter().any(is_to)) && !point.is_repetition()
+    };
     let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
     for &operation in operations {
         let mut points = workers[0].run(operation, None).await;
-        points.retain(|point| seen.insert(point.clone()));
+        points.retain(|point| is_wanted(point) && seen.insert(point.clone()));
         assert!(!points.is_empty(), "{operation:?} makes no call of its own");
         for point in points {
-            cases.extend(faults.iter().map(|&fault| Case {
+            cases.extend(point.faults(faults).into_iter().map(|fault| Case {
                 operation,
                 point: point.clone(),
                 fault,
             }));
         }
     }
-    assert!(seen.iter().any(|point| point.label.starts_with("Store")), "store writes are not seen");
-    let row = format!("| {title} | {} | {} |", seen.len(), cases.len());
+    let has_writes = seen.iter().any(|point| point.label.starts_with("Store"));
+    assert!(has_writes || !parts.is_empty(), "store writes are not seen");
+    let count = cases.len();
 
     let cases = Mutex::new(cases);
     let next = || cases.lock().unwrap().pop();
@@ -126,8 +205,7 @@ async fn drive(title: &str, operations: &[Operation], faults: &[Fault]) {
         worker.rig.daemon.assert_keeps_none_of(worker.rig.proxy.secrets()).await;
     });
     join_all(work).await;
-    let documented = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
-    assert!(documented.contains(&row), "docs/architecture.md should say {row}");
+    assert_documented(title, seen.len(), count);
 }
 
 struct Worker {
@@ -135,13 +213,14 @@ struct Worker {
 }
 
 impl Worker {
-    async fn start(operation: Operation) -> Self {
+    async fn start(operation: Operation, parts: &'static [Part]) -> Self {
         // A retry must find its half-made identity, rather than race the rollback.
         let abandon =
             if matches!(operation, Operation::Create(Caller::Retries, _)) { "1h" } else { "2s" };
         let abandon = format!("--abandon-after={abandon}");
+        let args = [UNDISTURBED, &[&abandon, "--creations-per-minute=999"]].concat();
         let mut rig =
-            Rig::new(&[UNDISTURBED, &[&abandon, "--creations-per-minute=999"]].concat()).await;
+            if parts.is_empty() { Rig::new(&args).await } else { Rig::with(parts, &args).await };
         rig.daemon
             .env
             .push(("REGIOND_STORE_FAULT_DRIVER".into(), rig.proxy.endpoint(Service::Store)));
@@ -177,9 +256,9 @@ impl Worker {
         let is_settled = |it: &Value| it["metadata"]["provisioningStatus"] == "provisioned";
         eventually("it settles", || async { rig.identities().await.iter().all(is_settled) }).await;
 
-        // The last write makes an identity whole, even if nobody hears of it.
-        let finished = Point { label: "Store POST /update".into(), nth: 1 };
-        let added = usize::from(reply.is_ok() || case.unwrap().point == finished);
+        // A credential that exists may have been delivered, so its identity is finished.
+        let is_issued = rig.proxy.count("Keystone POST /v3/users/_/application_credentials") > 0;
+        let added = usize::from(reply.is_ok() || is_issued);
         assert_eq!(rig.identities().await.len(), before + added, "{case:?}");
         assert_eq!(rig.domain.census().await, (before + added, before + added), "{case:?}");
         let mut groups = 0;
@@ -245,10 +324,11 @@ impl Worker {
     ) -> Vec<Point> {
         let identity = self.rig.create(quotas.request()).await;
         if let Some(furniture) = contents {
-            furniture.add(&identity.session().await).await;
+            self.rig.furnish(&identity, furniture).await;
         }
-        let force = contents == Some(Furniture::Server);
-        let (api, path) = (self.rig.api(), format!("{}?force={force}", identity.path));
+        let option = contents.map(Furniture::option).filter(|option| !option.is_empty());
+        let query = option.map(|option| format!("?{option}=true")).unwrap_or_default();
+        let (api, path) = (self.rig.api(), format!("{}{query}", identity.path));
         let (_, points) = self.attempt(api.delete(&path), case).await;
         // A deletion that was never recorded has harmed nothing, and needs its caller again.
         let status =
@@ -262,11 +342,8 @@ impl Worker {
             self.rig.api().delete(&path).await.ok();
         }
         self.rig.ends_clean().await;
-        if let Some(furniture) = contents {
-            assert!(
-                furniture.remains(&self.rig.domain.admin, &identity).await.is_empty(),
-                "{case:?}"
-            );
+        if contents.is_some() {
+            assert_eq!(self.rig.holdings(&identity).await, BTreeSet::new(), "{case:?}");
         }
         points
     }
@@ -291,32 +368,10 @@ impl Worker {
             let reply = request.await;
             assert!(reply.is_ok(), "{}", reply.text());
             let labels: Vec<String> = proxy.take_calls().iter().map(&label).collect();
-            let nth =
-                |index: usize| labels[..index].iter().filter(|it| **it == labels[index]).count();
-            let points = (0..labels.len())
-                .map(|index| Point { label: labels[index].clone(), nth: nth(index) });
-            return (reply, points.collect());
+            return (reply, Point::all(&labels));
         };
 
-        let (fired, gate) = (Arc::new(AtomicBool::new(false)), Gate::new());
-        let (point, fault, firing, hold, mut passed) =
-            (point.clone(), *fault, fired.clone(), gate.clone(), 0);
-        proxy.rule(move |call| {
-            if label(call) != point.label {
-                return Action::Pass;
-            }
-            passed += 1;
-            if passed <= point.nth
-                || firing.swap(true, Ordering::SeqCst) && fault != Fault::FailsBefore
-            {
-                return Action::Pass;
-            }
-            match fault {
-                Fault::FailsBefore => Action::fail(503),
-                Fault::ReplyLost => Action::LoseReply,
-                Fault::Kill => Action::HoldAfter(hold.clone()),
-            }
-        });
+        let (fault, (fired, gate)) = (*fault, point.arm(&proxy, label, *fault));
         let kill = async {
             if fault == Fault::Kill {
                 gate.reached().await;

@@ -5,13 +5,6 @@ use crate::support::site::{merge, reaches};
 use crate::support::tls::certificate;
 use crate::support::*;
 
-async fn apply(site: &Site, name: &str, spec: Value) {
-    let kind = ("region.unikorn-cloud.org/v1alpha1", "Identity");
-    let manifest =
-        json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": name}, "spec": spec});
-    site.identities.post("", manifest).await.ok();
-}
-
 /// Waits until the Secret holds a clouds.yaml other than `before`.
 async fn delivered(site: &Site, name: &str, before: &str) -> String {
     let read = async || {
@@ -84,7 +77,7 @@ async fn scheduled_rotation_keeps_the_old_credential_for_the_grace_period() {
     let site = Site::install(Kube::shared(), json!({})).await;
     let _daemon = site.replica().await;
     let schedule = |interval, grace| json!({"spec": {"rotation": {"interval": interval, "gracePeriod": grace}}});
-    apply(&site, "a", json!({"region": "demo", "secretName": "out"})).await;
+    site.declare("a", json!({"region": "demo", "secretName": "out"})).await;
     let old = delivered(&site, "out", "").await;
     merge(&site.identities, "/a", schedule("1m", "1s")).await.ok();
     reaches(&site.identities, "a", "Errored", "under an hour").await;
@@ -109,9 +102,9 @@ async fn what_stands_in_the_way_is_named_and_a_foreign_secret_is_never_overwritt
     let site = Site::install(Kube::shared(), json!({"abandonAfter": "1s"})).await;
     let _daemon = site.replica().await;
     let foreign = site.secrets.get("/demo").await.ok();
-    apply(&site, "greedy", json!({"region": "demo", "secretName": "demo"})).await;
-    apply(&site, "lost", json!({"region": "nowhere", "secretName": "lost"})).await;
-    apply(&site, "vague", json!({"region": "demo"})).await;
+    site.declare("greedy", json!({"region": "demo", "secretName": "demo"})).await;
+    site.declare("lost", json!({"region": "nowhere", "secretName": "lost"})).await;
+    site.declare("vague", json!({"region": "demo"})).await;
     reaches(&site.identities, "greedy", "Errored", "is not owned by this Identity").await;
     reaches(&site.identities, "lost", "Errored", "there is no Region nowhere").await;
     reaches(&site.identities, "vague", "Errored", "set spec.secretName").await;
@@ -137,7 +130,7 @@ async fn what_stands_in_the_way_is_named_and_a_foreign_secret_is_never_overwritt
 async fn a_restored_identity_needs_its_installation_and_takes_back_its_secret() {
     let site = Site::install(Kube::shared(), json!({})).await;
     let mut daemon = site.replica().await;
-    apply(&site, "a", json!({"region": "demo", "secretName": "out"})).await;
+    site.declare("a", json!({"region": "demo", "secretName": "out"})).await;
     let mut backup = reaches(&site.identities, "a", "Provisioned", "").await;
     let clouds_yaml = delivered(&site, "out", "").await;
     daemon.stop().await;

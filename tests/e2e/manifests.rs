@@ -27,7 +27,7 @@ async fn a_region_and_secret_written_for_the_predecessor_work_unchanged() {
     let key = STANDARD.encode(text(&rig.openstack()["image"]["signingKeys"][1]));
     let Domain { id, user_id, password, .. } = &rig.domain;
     let [domain_id, user_id, password] = [id, user_id, password].map(|it| STANDARD.encode(it));
-    let endpoint = Service::Keystone.origin();
+    let endpoint = Lab::plain().origin(Service::Keystone);
     let manifests = format!(
         r#"apiVersion: region.unikorn-cloud.org/v1alpha1
 kind: Region
@@ -91,7 +91,7 @@ data:
 async fn the_examples_work_once_their_placeholders_are_filled() {
     let mut rig = Rig::new(&[]).await;
     let Domain { id, user_id, project_id, password, .. } = &rig.domain;
-    let endpoint = Service::Keystone.origin();
+    let endpoint = Lab::plain().origin(Service::Keystone);
     let placeholders = [
         ("https://keystone.example:5000", &endpoint),
         ("DOMAIN_ID", id),

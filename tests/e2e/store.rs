@@ -30,6 +30,23 @@ async fn a_store_of_format_1_opens_whole() {
     }
 }
 
+#[tokio::test]
+async fn identity_resources_of_format_1_open_whole() {
+    let site = Site::install(Kube::shared(), json!({})).await;
+    let stored = fs::read(repository("fixtures/store/format-1-cluster.json")).unwrap();
+    let stored: Value = serde_json::from_slice(&stored).unwrap();
+    let config_maps = format!("/api/v1/namespaces/{}/configmaps", site.namespace);
+    site.kube.api.post(&config_maps, stored["installation"].clone()).await.ok();
+    for identity in stored["identities"].as_array().unwrap() {
+        site.identities.post("", identity.clone()).await.ok();
+    }
+    let daemon = site.replica().await;
+    assert_eq!(daemon.events("listening")[0]["installation"], stored["installation"]["data"]["id"]);
+    for (path, reply) in stored["replies"].as_object().unwrap() {
+        assert_includes(&daemon.api.get(path).await.ok(), reply, path);
+    }
+}
+
 /// Later releases may add fields to a reply, but lose none.
 fn assert_includes(actual: &Value, expected: &Value, at: &str) {
     match expected {

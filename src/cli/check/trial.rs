@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 use crate::api::ProvisioningStatus;
 use crate::api::identity::IdentityRequest;
 use crate::catalog::{Catalog, Connectors, Timing};
+use crate::domain::deletion::Consent;
 use crate::domain::region::Declaration;
 use crate::identity::{Actor, Identities, Limits, Order};
 use crate::kubernetes::Kubernetes;
@@ -43,11 +44,12 @@ pub async fn run(
     declare.send(vec![declaration.clone()]).await?;
 
     let id = &declaration.meta.id;
+    let force = Consent { force: true, ..Consent::default() };
     let trial = async {
         let created = create(&catalog, &identities, id).await;
         for record in identities.list(&Actor::daemon().caller, id).await? {
             if let Err(error) =
-                identities.delete(Actor::daemon(), id.clone(), record.id, true).await
+                identities.delete(Actor::daemon(), id.clone(), record.id, force).await
             {
                 let (config, state) = (config.display(), state.keep());
                 let mend = format!("regiond serve --config {config} --state {}", state.display());

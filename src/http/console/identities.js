@@ -22,6 +22,12 @@ const condition = ({ metadata, status }) => [
   detail(status.message),
 ];
 
+function expiry({ spec, status }) {
+  if (!spec.expiryTime) return "Never";
+  const loss = spec.purge ? "With its servers and data" : "With its servers";
+  return [distance(spec.expiryTime), detail(status.expired ? "Expired" : loss)];
+}
+
 export const identities = {
   title: "Identities",
   resource: "identities",
@@ -40,6 +46,6 @@ export const identities = {
     { title: "Owner", cell: ({ spec }) => spec.owner },
     { title: "Project", wide: true, cell: ({ spec }) => project(spec) },
     { title: "Created", cell: ({ metadata }) => distance(metadata.creationTime) },
-    { title: "Expires", cell: ({ spec }) => (spec.expiryTime ? distance(spec.expiryTime) : "Never") },
+    { title: "Expires", cell: expiry },
   ],
 };

@@ -1,12 +1,15 @@
 //! The real services, reached directly.
 
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
+use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::{Api, Reply, Value, json, text, unique};
+use super::{Api, Reply, Value, json, output, repository, text, unique};
 
-/// In the order of their ports.
+/// The lab's services are in the order of their ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display)]
 pub enum Service {
     Keystone,
@@ -14,79 +17,151 @@ pub enum Service {
     Glance,
     Neutron,
     Placement,
-    /// The lab has neither this nor the next; a proxy answers for them.
     Cinder,
     Octavia,
+    /// RegionTwo's.
+    NovaTwo,
+    /// One that no lab has, for which a proxy answers.
+    Canned,
     /// The daemon's own store.
     Store,
+    /// The Kubernetes API.
+    Kube,
 }
 
-pub fn setting(name: &str) -> String {
-    let value = std::env::var(format!("LAB_{name}"));
-    value.unwrap_or_else(|_| panic!("LAB_{name} is not set; run the tests with `make test`"))
+/// What a test can ask for beyond the plain lab. Each comes with compute hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Part {
+    Compute,
+    Cinder,
+    Octavia,
+    Region2,
 }
 
-impl Service {
-    pub fn origin(self) -> String {
-        let keystone = reqwest::Url::parse(&setting("AUTH_URL")).unwrap().port().unwrap();
-        format!("http://127.0.0.1:{}", keystone + self as u16)
+#[derive(Debug)]
+pub struct Lab {
+    settings: BTreeMap<String, String>,
+    admin: OnceCell<(String, Vec<Value>)>,
+}
+
+impl Lab {
+    /// The one that `make test` starts, with one region and no compute host.
+    pub fn plain() -> &'static Self {
+        static PLAIN: LazyLock<Lab> = LazyLock::new(|| Lab::new(std::env::vars().collect()));
+        &PLAIN
     }
+
+    /// A second lab. It is started, and each part added to it, when a test first asks.
+    pub async fn with(parts: &[Part]) -> &'static Self {
+        static FULL: OnceLock<Lab> = OnceLock::new();
+        let parts: Vec<String> =
+            parts.iter().chain([&Part::Compute]).map(Part::to_string).collect();
+        let run = async |verb| {
+            let mut command = Command::new(repository("tests/labs/openstack/openstack-lab"));
+            command.env("LAB_PORT", (Self::plain().port() + 50).to_string());
+            output(command.env("LAB_WITH", parts.join(",")).arg(verb)).await
+        };
+        run("up").await;
+        let exports = run("env").await;
+        let settings =
+            exports.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
+        FULL.get_or_init(|| Self::new(settings.map(|it| (it.0.into(), it.1.into())).collect()))
+    }
+
+    fn new(settings: BTreeMap<String, String>) -> Self {
+        Self { settings, admin: OnceCell::new() }
+    }
+
+    pub fn setting(&self, name: &str) -> String {
+        let value = self.settings.get(&format!("LAB_{name}")).cloned();
+        value.unwrap_or_else(|| panic!("LAB_{name} is not set; run the tests with `make test`"))
+    }
+
+    fn port(&self) -> u16 {
+        reqwest::Url::parse(&self.setting("AUTH_URL")).unwrap().port().unwrap()
+    }
+
+    pub fn origin(&self, service: Service) -> String {
+        assert!(service <= Service::NovaTwo, "no lab has {service}");
+        format!("http://127.0.0.1:{}", self.port() + service as u16)
+    }
+
+    pub async fn log_in(&self, auth: Value) -> Reply {
+        Api::new(self.setting("AUTH_URL")).post("/auth/tokens", json!({"auth": auth})).await
+    }
+
+    pub fn session(&'static self, token: &str) -> Session {
+        let root = Api::new("").with("x-auth-token", token).with("accept", "application/json");
+        let api = |service: Service, version| root.under(&self.origin(service)).under(version);
+        let nova = |service| api(service, "/v2.1").with("openstack-api-version", "compute 2.61");
+        Session {
+            lab: self,
+            keystone: api(Service::Keystone, "/v3"),
+            nova: nova(Service::Nova),
+            nova_two: nova(Service::NovaTwo),
+            glance: api(Service::Glance, "/v2"),
+            neutron: api(Service::Neutron, "/v2.0"),
+            placement: api(Service::Placement, "").with("openstack-api-version", "placement 1.36"),
+            cinder: api(Service::Cinder, "/v3").with("openstack-api-version", "volume 3.60"),
+            octavia: api(Service::Octavia, "/v2/lbaas"),
+        }
+    }
+
+    /// The administrator's token, and the roles.
+    async fn admin(&'static self) -> &'static (String, Vec<Value>) {
+        let fetch = async || {
+            let (domain, password) = (json!({"id": "default"}), self.setting("ADMIN_PASSWORD"));
+            let user = json!({"name": "admin", "domain": domain, "password": password});
+            let identity = json!({"methods": ["password"], "password": {"user": user}});
+            let scope = json!({"project": {"name": "admin", "domain": domain}});
+            let reply = self.log_in(json!({"identity": identity, "scope": scope})).await;
+            let token = reply.header("x-subject-token").to_owned();
+            let roles = self.session(&token).keystone.list("/roles", "roles").await;
+            (token, roles)
+        };
+        self.admin.get_or_init(fetch).await
+    }
+
+    pub async fn role_id(&'static self, name: &str) -> String {
+        text(&self.admin().await.1.iter().find(|role| role["name"] == name).unwrap()["id"])
+    }
+
+    /// Runs SQL on one of the lab's databases, to do what no API can.
+    pub async fn execute(&self, database: &str, statement: &str) {
+        let program =
+            "import sqlite3, sys; sqlite3.connect(sys.argv[1], 60).executescript(sys.argv[2])";
+        let path = format!("{}/{database}", self.setting("RUN_DIR"));
+        output(Command::new("python3").args(["-c", program, &path, statement])).await;
+    }
+}
+
+/// A setting of the plain lab.
+pub fn setting(name: &str) -> String {
+    Lab::plain().setting(name)
+}
+
+/// A role of the plain lab.
+pub async fn role_id(name: &str) -> String {
+    Lab::plain().role_id(name).await
 }
 
 /// Every service, with one token.
 #[derive(Clone)]
 pub struct Session {
+    pub lab: &'static Lab,
     pub keystone: Api,
     pub nova: Api,
+    pub nova_two: Api,
     pub glance: Api,
     pub neutron: Api,
     pub placement: Api,
-}
-
-impl Session {
-    pub fn new(token: &str) -> Self {
-        let root = Api::new("").with("x-auth-token", token).with("accept", "application/json");
-        let api = |service: Service, version| root.under(&service.origin()).under(version);
-        Self {
-            keystone: api(Service::Keystone, "/v3"),
-            nova: api(Service::Nova, "/v2.1").with("openstack-api-version", "compute 2.61"),
-            glance: api(Service::Glance, "/v2"),
-            neutron: api(Service::Neutron, "/v2.0"),
-            placement: api(Service::Placement, "").with("openstack-api-version", "placement 1.36"),
-        }
-    }
-}
-
-pub async fn log_in(auth: Value) -> Reply {
-    Api::new(setting("AUTH_URL")).post("/auth/tokens", json!({"auth": auth})).await
+    pub cinder: Api,
+    pub octavia: Api,
 }
 
 /// The cloud's administrator, who sees what the daemon cannot.
 pub type Admin = Session;
-
-struct Shared {
-    token: String,
-    roles: Vec<Value>,
-}
-
-async fn shared() -> &'static Shared {
-    static SHARED: OnceCell<Shared> = OnceCell::const_new();
-    let fetch = async || {
-        let domain = json!({"id": "default"});
-        let user =
-            json!({"name": "admin", "domain": domain, "password": setting("ADMIN_PASSWORD")});
-        let identity = json!({"methods": ["password"], "password": {"user": user}});
-        let scope = json!({"project": {"name": "admin", "domain": domain}});
-        let reply = log_in(json!({"identity": identity, "scope": scope})).await;
-        let token = reply.header("x-subject-token").to_owned();
-        Shared { roles: Session::new(&token).keystone.list("/roles", "roles").await, token }
-    };
-    SHARED.get_or_init(fetch).await
-}
-
-pub async fn role_id(name: &str) -> String {
-    text(&shared().await.roles.iter().find(|role| role["name"] == name).unwrap()["id"])
-}
 
 /// A domain prepared as the docs say: a manager, with a project to list from.
 #[derive(Clone)]
@@ -100,7 +175,11 @@ pub struct Domain {
 
 impl Domain {
     pub async fn new() -> Self {
-        let admin = Session::new(&shared().await.token);
+        Self::on(Lab::plain()).await
+    }
+
+    pub async fn on(lab: &'static Lab) -> Self {
+        let admin = lab.session(&lab.admin().await.0);
         let keystone = &admin.keystone;
         let id = keystone.create("/domains", "domain", json!({"name": unique("test")})).await;
         let project = json!({"name": "service", "domain_id": id});
@@ -114,7 +193,7 @@ impl Domain {
         for (target, role) in
             [(format!("domains/{id}"), "manager"), (format!("projects/{project_id}"), "member")]
         {
-            let path = format!("/{target}/users/{user_id}/roles/{}", role_id(role).await);
+            let path = format!("/{target}/users/{user_id}/roles/{}", lab.role_id(role).await);
             keystone.put(&path, Value::Null).await.ok();
         }
         Self { admin, id, user_id, project_id, password }

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod browser;
+pub mod census;
 pub mod daemon;
 pub mod furnish;
 pub mod hub;
@@ -21,7 +22,7 @@ use std::time::{Duration, Instant};
 pub use api::{Api, Reply, names};
 pub use daemon::Daemon;
 pub use kube::Kube;
-pub use lab::{Admin, Domain, Service};
+pub use lab::{Domain, Lab, Part, Service};
 pub use ports::free_address;
 pub use proxy::{Action, Proxy};
 pub use rig::{Identity, Rig, UNDISTURBED};

@@ -1,13 +1,14 @@
 //! A proxy in front of the real services that can drop, delay, fail or alter chosen calls.
 //!
-//! It rewrites each token's catalog to point at itself, so it sees every call that follows.
+//! It rewrites each token's catalog to point at itself, so it sees every call that follows. It
+//! also leaves out the parts of the lab that only other tests asked for.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{HeaderMap, Method, Request, Response};
 use hyper_util::rt::TokioIo;
@@ -16,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
-use super::{Api, Reply, Service, Value, json};
+use super::{Api, Kube, Lab, Part, Reply, Service, Value, json};
 
 /// A call on its way to the cloud. A rule may edit it.
 #[derive(Clone, Debug)]
@@ -119,14 +120,30 @@ pub struct Proxy {
     pub url: String,
     state: Arc<Mutex<State>>,
     upstream: Api,
+    lab: &'static Lab,
+    pub parts: &'static [Part],
 }
 
 impl Proxy {
     pub async fn start(tls: Option<TlsAcceptor>) -> Self {
+        Self::before(Lab::plain(), &[], tls).await
+    }
+
+    pub async fn before(
+        lab: &'static Lab,
+        parts: &'static [Part],
+        tls: Option<TlsAcceptor>,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
-        let proxy = Self { url, state: Arc::default(), upstream: Api::new("") };
+        let proxy = Self {
+            url,
+            state: Arc::default(),
+            upstream: Api::new("").trusting(&Kube::shared().ca),
+            lab,
+            parts,
+        };
         let this = proxy.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -194,7 +211,7 @@ impl Proxy {
         http.serve_connection(TokioIo::new(stream), service).await.ok()
     }
 
-    async fn handle(&self, request: Request<Incoming>) -> io::Result<Response<Full<Bytes>>> {
+    async fn handle(&self, request: Request<Incoming>) -> io::Result<Response<reqwest::Body>> {
         let (parts, body) = request.into_parts();
         let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
         let target = parts.uri.path_and_query().unwrap().as_str();
@@ -206,6 +223,9 @@ impl Proxy {
             headers: parts.headers,
             body: serde_json::from_slice(&body).unwrap_or_default(),
         };
+        if call.path.contains("watch=true") {
+            return self.request(&call).send().await.map(Response::from).map_err(io::Error::other);
+        }
         let mut reply = match self.decide(&mut call) {
             Action::Answer(status, body) => return Ok(response(status, HeaderMap::new(), &body)),
             Action::Redirect(to) => {
@@ -271,14 +291,7 @@ impl Proxy {
                 json: json!({}),
             };
         }
-        let mut headers = call.headers.clone();
-        headers.remove("host");
-        headers.remove("content-length");
-        let url = format!("{}{}", call.service.origin(), call.path);
-        let mut request = self.upstream.request(call.method.clone(), &url).headers(headers);
-        if !call.body.is_null() {
-            request = request.body(call.body.to_string());
-        }
+        let request = self.request(call);
         self.state.lock().unwrap().in_flight += 1;
         let (this, call) = (self.clone(), call.clone());
         let exchange = tokio::spawn(async move {
@@ -290,11 +303,32 @@ impl Proxy {
         exchange.await.unwrap()
     }
 
+    fn request(&self, call: &Call) -> reqwest::RequestBuilder {
+        let mut headers = call.headers.clone();
+        headers.remove("host");
+        headers.remove("content-length");
+        let origin = match call.service {
+            Service::Kube => std::env::var("KUBE_LAB_URL").unwrap(),
+            service => self.lab.origin(service),
+        };
+        let url = format!("{origin}{}", call.path);
+        let request = self.upstream.request(call.method.clone(), &url).headers(headers);
+        if call.body.is_null() { request } else { request.body(call.body.to_string()) }
+    }
+
     fn redirect_catalog(&self, body: &mut Value) {
         let Some(catalog) = body.pointer_mut("/token/catalog") else { return };
+        let entries = catalog.as_array_mut().unwrap();
+        for (part, name) in [(Part::Cinder, "cinder"), (Part::Octavia, "octavia")] {
+            entries.retain(|entry| entry["name"] != name || self.parts.contains(&part));
+        }
+        for entry in entries.iter_mut().filter(|_| !self.parts.contains(&Part::Region2)) {
+            entry["endpoints"].as_array_mut().unwrap().retain(|it| it["region_id"] != "RegionTwo");
+        }
         let mut text = catalog.to_string();
-        for service in [Service::Keystone, Service::Nova, Service::Glance, Service::Neutron] {
-            text = text.replace(&service.origin(), &self.endpoint(service));
+        use Service::*;
+        for service in [Keystone, Nova, Glance, Neutron, Cinder, Octavia, NovaTwo] {
+            text = text.replace(&self.lab.origin(service), &self.endpoint(service));
         }
         *catalog = serde_json::from_str(&text).unwrap();
     }
@@ -315,13 +349,13 @@ impl Proxy {
     }
 }
 
-fn response(status: u16, headers: HeaderMap, body: &Value) -> Response<Full<Bytes>> {
+fn response(status: u16, headers: HeaderMap, body: &Value) -> Response<reqwest::Body> {
     let bytes = match body {
         Value::Null => Bytes::new(),
         Value::String(raw) => raw.clone().into(),
         json => json.to_string().into(),
     };
-    let mut response = Response::new(Full::new(bytes));
+    let mut response = Response::new(reqwest::Body::from(bytes));
     *response.status_mut() = status.try_into().unwrap();
     *response.headers_mut() = headers;
     response

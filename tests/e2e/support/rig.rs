@@ -2,14 +2,20 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use tokio::sync::{RwLock, RwLockReadGuard};
 
-use super::lab::{self, Session};
+use super::furnish::Furniture;
+use super::lab::Session;
 use super::{
-    Api, Daemon, Domain, Proxy, Reply, Service, Value, eventually, json, repository, text,
+    Api, Daemon, Domain, Lab, Part, Proxy, Reply, Service, Value, eventually, json, repository,
+    text,
 };
 
 /// Flags that keep refreshes and audits out of a count of calls.
 pub const UNDISTURBED: &[&str] = &["--refresh-interval=1h", "--audit-interval=30d"];
+
+/// A test that breaks RegionTwo takes this for itself.
+pub static REGION_TWO: RwLock<()> = RwLock::const_new(());
 
 pub struct Rig {
     pub daemon: Daemon,
@@ -20,6 +26,7 @@ pub struct Rig {
     pub secret: Value,
     /// The token that [`Rig::api`] sends.
     pub token: Option<&'static str>,
+    pub region_two: Option<RwLockReadGuard<'static, ()>>,
 }
 
 /// The Region of `fixtures/gpu-cloud`, named `demo`.
@@ -39,7 +46,33 @@ impl Rig {
     pub fn on(domain: Domain, proxy: Proxy, args: &[&str]) -> Self {
         let (region, secret) =
             (demo_region(&proxy.endpoint(Service::Keystone)), domain.secret("demo"));
-        Self { daemon: Daemon::standalone(args), proxy, domain, region, secret, token: None }
+        Self {
+            daemon: Daemon::standalone(args),
+            proxy,
+            domain,
+            region,
+            secret,
+            token: None,
+            region_two: None,
+        }
+    }
+
+    /// On the lab that has compute hosts, with `parts` in its catalog. Not yet started.
+    pub async fn with(parts: &'static [Part], args: &[&str]) -> Self {
+        let lab = Lab::with(parts).await;
+        let mut rig = Self::on(Domain::on(lab).await, Proxy::before(lab, parts, None).await, args);
+        rig.openstack()["regionName"] = "RegionOne".into();
+        if parts.contains(&Part::Region2) {
+            rig.region_two = Some(REGION_TWO.read().await);
+        }
+        rig
+    }
+
+    /// The same, started, with no refresh or audit in the way.
+    pub async fn ready_with(parts: &'static [Part]) -> Self {
+        let mut rig = Self::with(parts, UNDISTURBED).await;
+        rig.start().await;
+        rig
     }
 
     pub async fn ready(args: &[&str]) -> Self {
@@ -108,7 +141,24 @@ impl Rig {
     }
 
     pub async fn create(&self, body: Value) -> Identity {
-        Identity::from(self.api().post("/identities", body).await)
+        let identity = Identity::from(self.api().post("/identities", body).await);
+        Identity { lab: self.domain.admin.lab, ..identity }
+    }
+
+    /// Adds to an identity's project, and returns the ID of the main thing.
+    pub async fn furnish(&self, identity: &Identity, furniture: Furniture) -> String {
+        furniture.add(&identity.session().await, &self.domain.admin).await
+    }
+
+    /// `query` is without its `?`.
+    pub async fn delete(&self, identity: &Identity, query: &str) -> Reply {
+        self.api().delete(&format!("{}?{query}", identity.path)).await
+    }
+
+    /// The last audit line of an action.
+    pub fn audited(&self, action: &str) -> Value {
+        let mut lines = self.daemon.events("change").into_iter();
+        lines.rfind(|line| line["action"] == action).unwrap_or_default()
     }
 
     pub async fn identities(&self) -> Vec<Value> {
@@ -136,6 +186,7 @@ pub struct Identity {
     pub user_id: String,
     pub credential_id: String,
     pub clouds_yaml: String,
+    pub lab: &'static Lab,
 }
 
 impl From<Reply> for Identity {
@@ -153,6 +204,7 @@ impl From<Reply> for Identity {
             credential_id: text(&openstack["credentialId"]),
             clouds_yaml: decode(&openstack["cloudConfig"]),
             json: reply.json,
+            lab: Lab::plain(),
         }
     }
 }
@@ -168,19 +220,24 @@ pub fn cloud_of(clouds_yaml: &str) -> Value {
 
 /// Logs in to the real Keystone with an issued clouds.yaml.
 pub async fn log_in_with(clouds_yaml: &str) -> Reply {
+    log_in_to(Lab::plain(), clouds_yaml).await
+}
+
+async fn log_in_to(lab: &Lab, clouds_yaml: &str) -> Reply {
     let auth = &cloud_of(clouds_yaml)["auth"];
     let credential = json!({"id": auth["application_credential_id"], "secret": auth["application_credential_secret"]});
     let identity =
         json!({"methods": ["application_credential"], "application_credential": credential});
-    lab::log_in(json!({"identity": identity})).await
+    lab.log_in(json!({"identity": identity})).await
 }
 
 impl Identity {
     pub async fn works(&self) -> bool {
-        log_in_with(&self.clouds_yaml).await.json["token"]["project"]["id"] == self.project_id
+        log_in_to(self.lab, &self.clouds_yaml).await.json["token"]["project"]["id"]
+            == self.project_id
     }
 
     pub async fn session(&self) -> Session {
-        Session::new(log_in_with(&self.clouds_yaml).await.header("x-subject-token"))
+        self.lab.session(log_in_to(self.lab, &self.clouds_yaml).await.header("x-subject-token"))
     }
 }

@@ -52,6 +52,26 @@ impl Shell {
         self.run(&daemon::binary(), args).await
     }
 
+    /// The same on a terminal, at which `typed` is typed. All that it shows is in `out`.
+    pub async fn at_terminal(&self, args: &str, typed: &str) -> Run {
+        const DRIVER: &str = "
+import os, pty, sys
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[2], sys.argv[2:])
+os.write(terminal, sys.argv[1].encode() + b'\\n')
+try:
+    while shown := os.read(terminal, 4096):
+        sys.stdout.buffer.write(shown)
+except OSError:
+    pass
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+";
+        self.write("terminal.py", DRIVER);
+        let python = super::lab::setting("OPENSTACK").replace("bin/openstack", "bin/python");
+        self.run(&python, &format!("terminal.py {typed} {} {args}", daemon::binary())).await
+    }
+
     pub async fn run(&self, program: &str, args: &str) -> Run {
         let mut command = Command::new(program);
         command.args(args.split(' ')).current_dir(&self.home).stdin(Stdio::null()).env_clear();

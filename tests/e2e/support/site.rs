@@ -4,6 +4,7 @@
 use super::rig::demo_region;
 use super::*;
 
+#[derive(Clone)]
 pub struct Site {
     pub kube: Kube,
     pub namespace: String,
@@ -53,6 +54,14 @@ impl Site {
         daemon.start().await;
         daemon.api = daemon.api.with_token(&self.token);
         eventually("it serves", || async { region(daemon).get("/flavors").await.is_ok() }).await;
+    }
+
+    /// Applies an Identity.
+    pub async fn declare(&self, name: &str, spec: Value) {
+        let kind = ("region.unikorn-cloud.org/v1alpha1", "Identity");
+        let manifest =
+            json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": name}, "spec": spec});
+        self.identities.post("", manifest).await.ok();
     }
 
     pub async fn kubectl(&self, args: &str) -> String {

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from .install import install
-from .layout import BLANK, PORTS, RUN, SERVICES, URL, VENV
-from .seed import seed
+from .layout import BLANK, HOME, KNOWN, PORTS, RUN, URL, VENV, WANTED, WITH, regions_of, started
+from .seed import seed, seed_keystone, seed_region
 from .settings import configure
 from .tools import fail, locked, progress, spawn
 
@@ -26,14 +26,14 @@ def started_at(pid):
         return None if (state, threads) == ("Z", "1") else start
 
 
-def running(names=SERVICES):
+def running(names):
     paths = (RUN / f"{name}.pid" for name in names)
     records = (path.read_text().split() for path in paths if path.exists())
     return [int(pid) for pid, start in records if started_at(pid) == start]
 
 
 def healthy():
-    return (RUN / "env").exists() and len(running()) == len(SERVICES)
+    return (RUN / "env").exists() and len(running(KNOWN)) == len(started())
 
 
 def wait_for(name, process, deadline):
@@ -42,10 +42,10 @@ def wait_for(name, process, deadline):
         with suppress(OSError), socket.create_connection(("127.0.0.1", PORTS[name]), 1):
             return
         time.sleep(0.1)
-    fail(RUN, name, f"{name} did not start")
+    fail(HOME[KNOWN[name].region], name, f"{name} did not start")
 
 
-def check_ports(names=SERVICES):
+def check_ports(names):
     for port in map(PORTS.get, names):
         try:
             socket.create_server(("127.0.0.1", port)).close()
@@ -53,15 +53,25 @@ def check_ports(names=SERVICES):
             sys.exit(f"cannot listen on port {port}, set LAB_PORT: {os.strerror(error.errno)}")
 
 
-def launch(names):
+def launch(names, prepare=lambda: None):
+    """Workers call other services as they start, so they wait for those and for `prepare`."""
     progress(f"starting {', '.join(names)}")
+    gates = [HOME[region] / "workers-may-start" for region in regions_of(names)]
+    for gate in gates:
+        gate.unlink(missing_ok=True)
     processes = {}
     for name in names:
-        _, _, module = SERVICES[name]
-        args = ["serve", module, str(PORTS[name])]
-        process = processes[name] = spawn(RUN, name, args, detach=True)
+        service = KNOWN[name]
+        args = ["serve", service.module, str(PORTS[name]), *service.backend.split()]
+        process = processes[name] = spawn(HOME[service.region], name, args, detach=True)
         (RUN / f"{name}.pid").write_text(f"{process.pid} {started_at(process.pid)}")
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + 400
+    for name, process in processes.items():
+        if not KNOWN[name].backend:
+            wait_for(name, process, deadline)
+    prepare()
+    for gate in gates:
+        gate.touch()
     for name, process in processes.items():
         wait_for(name, process, deadline)
 
@@ -74,35 +84,47 @@ def kill(names):
         time.sleep(0.05)
 
 
-def start_afresh():
-    shutil.rmtree(RUN, ignore_errors=True)
+def add(names):
+    """Starts services that the lab does not have yet, and puts them in the catalog."""
+    check_ports(names)
+    new_regions = [region for region in regions_of(names) if not HOME[region].exists()]
     with locked("install"):
-        shutil.copytree(BLANK, RUN, ignore=shutil.ignore_patterns("*.log"))
-    password = (RUN / "admin-password").read_text()
-    configure(RUN, password, hardened=True)
-    launch(SERVICES)
-    progress("loading the GPU cloud")
-    values = seed(password) | {"OPENSTACK": str(VENV / "bin/openstack"), "RUN_DIR": str(RUN)}
-    (RUN / "env").write_text(
-        "".join(f"export LAB_{key}={shlex.quote(value)}\n" for key, value in values.items())
-    )
+        for region in new_regions:
+            shutil.copytree(BLANK, HOME[region], ignore=shutil.ignore_patterns("*.log"))
+    for region in new_regions:
+        configure(HOME[region], admin_password(), region=region, hardened=True)
+    launch(names, lambda: seed_keystone(admin_password()))
+    if not (RUN / "env").exists():
+        progress("loading the GPU cloud")
+        values = seed(admin_password())
+        values |= {"OPENSTACK": str(VENV / "bin/openstack"), "RUN_DIR": str(RUN)}
+        (RUN / "env").write_text(
+            "".join(f"export LAB_{key}={shlex.quote(value)}\n" for key, value in values.items())
+        )
+    for region in new_regions:
+        seed_region(admin_password(), region)
     progress(f"ready at {URL['keystone']}; logs are in {RUN}")
+
+
+def admin_password():
+    return (RUN / "admin-password").read_text()
 
 
 def discard():
     (RUN / "env").unlink(missing_ok=True)
-    kill(SERVICES)
+    kill(KNOWN)
 
 
 def up():
     with locked(RUN.name):
-        if healthy():
-            return
-        install()
-        discard()
-        check_ports()
+        # Hosts are part of Nova's settings, so they cannot be added to a running lab.
+        if not healthy() or ("compute" in WITH) != (RUN / "hosts.json").exists():
+            install()
+            discard()
+            shutil.rmtree(RUN, ignore_errors=True)
         try:
-            start_afresh()
+            if missing := [name for name in WANTED if name not in started()]:
+                add(missing)
         except BaseException:
             discard()
             raise
@@ -114,9 +136,9 @@ def down():
 
 
 def chosen(names):
-    if unknown := [name for name in names if name not in SERVICES]:
-        sys.exit(f"there is no service {unknown[0]}; choose from {', '.join(SERVICES)}")
-    return [name for name in SERVICES if name in names or not names]
+    if unknown := [name for name in names if name not in started()]:
+        sys.exit(f"this lab has no service {unknown[0]}; it has: {', '.join(started())}")
+    return [name for name in started() if name in names or not names]
 
 
 def stop(*names):

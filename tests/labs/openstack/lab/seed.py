@@ -8,10 +8,10 @@ import urllib.request
 from contextlib import closing
 from datetime import datetime
 
-from .layout import FIXTURES, RUN, SERVICES, URL
-from .settings import new_password
+from .layout import FIXTURES, HOME, KNOWN, ONE, RUN, URL, WITH, regions_of, serving, started
+from .settings import UNIFIED_LIMITS, hosts, new_password
 
-KEYSTONE, NOVA, GLANCE, NEUTRON, PLACEMENT = URL.values()
+KEYSTONE, GLANCE, NEUTRON, PLACEMENT = map(URL.get, ("keystone", "glance", "neutron", "placement"))
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 KEEP_PASSWORD = {"ignore_change_password_upon_first_use": True}
 
@@ -65,21 +65,48 @@ def exempt_admin(token):
     call(token, "PATCH", f"{KEYSTONE}/users/{admin['id']}", {"user": {"options": options}})
 
 
+def ensure(token, kind, **fields):
+    """The ID of Keystone's object with these fields, and whether it had to be made."""
+    for it in call(token, "GET", f"{KEYSTONE}/{kind}s")[f"{kind}s"]:
+        if fields.items() <= it.items():
+            return it["id"], False
+    return create(token, KEYSTONE, kind, **fields), True
+
+
 def seed_catalog(token):
-    region = create(token, KEYSTONE, "region", id="RegionOne")
-    for name, (kind, _, _) in SERVICES.items():
-        service = create(token, KEYSTONE, "service", name=name, type=kind)
-        for interface in ("public", "internal"):
-            create(
-                token,
-                KEYSTONE,
-                "endpoint",
-                service_id=service,
-                region_id=region,
-                interface=interface,
-                url=URL[name],
-            )
-    return region
+    """Adds whatever has been started since the last time."""
+    ids = {
+        project: ensure(token, "service", name=project, type=KNOWN[name].kind)[0]
+        for project, name in serving(ONE).items()
+    }
+    for region in regions_of(started()):
+        _, is_new = ensure(token, "region", id=region)
+        for project, name in serving(region).items():
+            place = {"service_id": ids[project], "region_id": region, "url": URL[name]}
+            for interface in ("public", "internal"):
+                ensure(token, "endpoint", interface=interface, **place)
+        if UNIFIED_LIMITS and is_new:
+            # Without a registered limit, Nova takes that of `servers` to be 0.
+            limit = {"resource_name": "servers", "default_limit": 10}
+            limits = [limit | {"service_id": ids["nova"], "region_id": region}]
+            call(token, "POST", f"{KEYSTONE}/registered_limits", {"registered_limits": limits})
+
+
+def seed_service_roles(token):
+    """Every service logs in as admin, and some of their calls to each other need more."""
+    [admin] = call(token, "GET", f"{KEYSTONE}/users?name=admin")["users"]
+    [project] = call(token, "GET", f"{KEYSTONE}/projects?name=admin")["projects"]
+    [role] = call(token, "GET", f"{KEYSTONE}/roles?name=service")["roles"]
+    call(token, "PUT", f"{KEYSTONE}/projects/{project['id']}/users/{admin['id']}/roles/{role['id']}")
+
+
+def seed_keystone(admin_password):
+    """What the workers need before they start."""
+    token = log_in_admin(admin_password)
+    if not (RUN / "env").exists():
+        exempt_admin(token)
+        seed_service_roles(token)
+    seed_catalog(token)
 
 
 def seed_domain(token):
@@ -105,16 +132,30 @@ def seed_domain(token):
     return {"DOMAIN_ID": domain, "PROJECT_ID": project, "USER_ID": user, "PASSWORD": password}
 
 
-def seed_compute(token, project):
+def seed_flavors(token, nova, project):
     for flavor in fixture("flavors.json"):
         specs = flavor.pop("extra_specs")
-        url = f"{NOVA}/flavors/{create(token, NOVA, 'flavor', id=flavor['name'], **flavor)}"
+        url = f"{nova}/flavors/{create(token, nova, 'flavor', id=flavor['name'], **flavor)}"
         call(token, "POST", f"{url}/os-extra_specs", {"extra_specs": specs})
         if not flavor.get("os-flavor-access:is_public", True):
             call(token, "POST", f"{url}/action", {"addTenantAccess": {"tenant": project}})
-    # Nova lists a zone only if it holds a compute service, so record one that never runs.
+
+
+def seed_aggregates(token, nova):
+    cloud = hosts()
+    for name, metadata in cloud["aggregates"].items():
+        made = call(token, "POST", f"{nova}/os-aggregates", {"aggregate": {"name": name}})
+        url = f"{nova}/os-aggregates/{made['aggregate']['id']}/action"
+        call(token, "POST", url, {"set_metadata": {"metadata": metadata}})
+        for host in cloud["hosts"]:
+            if name in host.get("aggregates", []):
+                call(token, "POST", url, {"add_host": {"host": host["name"]}})
+
+
+def seed_zone(home):
+    """Nova lists a zone only if it holds a compute service, so record one that never runs."""
     execute(
-        "nova.db",
+        home / "nova.db",
         """INSERT INTO services (host, "binary", topic, report_count, disabled, deleted,
                                  forced_down, version, created_at)
            SELECT 'compute0', 'nova-compute', 'compute', 0, 0, 0, 0, version, created_at
@@ -145,6 +186,8 @@ def seed_network(token):
         cidr="203.0.113.0/24",
         enable_dhcp=False,
     )
+    # A router needs an IPv6 gateway to proxy neighbour discovery.
+    create(token, base, "subnet", network_id=network, ip_version=6, cidr="2001:db8::/64")
     return network
 
 
@@ -159,20 +202,28 @@ def seed_placement(token):
     )
 
 
+def seed_region(admin_password, region):
+    token, nova = log_in_admin(admin_password), URL[serving(region)["nova"]]
+    [domain] = call(token, "GET", f"{KEYSTONE}/domains?name=managed")["domains"]
+    query = f"name=service&domain_id={domain['id']}"
+    [project] = call(token, "GET", f"{KEYSTONE}/projects?{query}")["projects"]
+    seed_flavors(token, nova, project["id"])
+    if "compute" in WITH:
+        seed_aggregates(token, nova)
+    else:
+        seed_zone(HOME[region])
+
+
 def seed(admin_password):
     """Return the values that `env` exports, without their prefix."""
     token = log_in_admin(admin_password)
-    exempt_admin(token)
-    region = seed_catalog(token)
     account = seed_domain(token)
-    token = log_in_admin(admin_password)  # The first token was issued with an empty catalog.
-    seed_compute(token, account["PROJECT_ID"])
     seed_images(token)
     network = seed_network(token)
     seed_placement(token)
     return account | {
         "AUTH_URL": KEYSTONE,
-        "REGION": region,
+        "REGION": ONE,
         "ADMIN_PASSWORD": admin_password,
         "EXTERNAL_NETWORK_ID": network,
     }

@@ -1,0 +1,117 @@
+//! Running a deletion in its turn, and a forced one's end of access ahead of its turn.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use jiff::Timestamp;
+
+use super::job::note_failure;
+use super::{Actor, Change, Error, Identities};
+use crate::domain::access::Role;
+use crate::domain::deletion::{Consent, Report};
+use crate::domain::identity::Identity;
+use crate::ports::StoreError;
+
+/// Each conflict means that another change wrote the record, and few write it more often.
+const FORCE_TRIES: usize = 5;
+
+impl Identities {
+    /// What [`Identities::delete`] would do. It takes a turn, as it borrows roles on the project.
+    pub async fn preview_deletion(
+        self: &Arc<Self>,
+        actor: Actor,
+        region: String,
+        id: String,
+        consent: Consent,
+    ) -> Result<Report, Error> {
+        let this = self.clone();
+        self.detach(async move {
+            check_allowed(&actor, consent)?;
+            this.get(&actor.caller, &region, &id).await?;
+            let preview =
+                async { this.job_for(&actor, &region, &id).await?.preview(consent).await };
+            this.exclusively(&id, preview).await
+        })
+        .await
+    }
+
+    /// Returns once the cloud and the store hold nothing of the identity.
+    pub async fn delete(
+        self: &Arc<Self>,
+        actor: Actor,
+        region: String,
+        id: String,
+        consent: Consent,
+    ) -> Result<Report, Error> {
+        let this = self.clone();
+        self.detach(async move {
+            let mut change = Change::new(consent.action(), &region, Some(&id));
+            let delete = async {
+                check_allowed(&actor, consent)?;
+                let record = this.get(&actor.caller, &region, &id).await?;
+                this.run_deletion(record, consent, &mut change.report).await
+            };
+            let outcome = delete.await.map(|_| change.report.clone());
+            this.audit(&actor, change, outcome)
+        })
+        .await
+    }
+
+    /// Returns `false` if someone else finished the deletion first.
+    pub(super) async fn run_deletion(
+        &self,
+        seen: Identity,
+        asked: Consent,
+        report: &mut Report,
+    ) -> Result<bool, Error> {
+        let is_forced = asked.force || seen.consent(Timestamp::now()).force;
+        let _running = is_forced.then(|| self.forced.mark_in_use(&seen.id));
+        // The change that has the turn may be waiting for a service that hangs.
+        let force =
+            async { if is_forced { self.force(&seen, asked).await } else { Ok(()) } }.shared();
+        let delete = async {
+            let forced = force.clone().await;
+            let Some(mut record) = self.reread(&seen).await? else { return Ok(false) };
+            match async {
+                forced?;
+                self.job(record.clone()).await
+            }
+            .await
+            {
+                Ok(mut job) => job.delete(asked, report).await.map(|()| true),
+                Err(error) => {
+                    if record.is_leaving(Timestamp::now()) {
+                        note_failure(&*self.store, &mut record, &error).await;
+                    }
+                    Err(error)
+                }
+            }
+        };
+        tokio::join!(self.exclusively(&seen.id, delete), force.clone()).0
+    }
+
+    /// This needs no turn. Every write is conditional, so it only makes a change under way fail.
+    async fn force(&self, seen: &Identity, asked: Consent) -> Result<(), Error> {
+        for _ in 0..FORCE_TRIES {
+            let Some(record) = self.reread(seen).await? else { return Ok(()) };
+            match self.job(record).await?.force(asked).await {
+                Err(Error::Store(StoreError::Conflict)) => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    /// `None` if the identity is gone, even if a manifest has since made another of its name.
+    async fn reread(&self, seen: &Identity) -> Result<Option<Identity>, Error> {
+        Ok(self.store.get(&seen.id).await?.filter(|record| record.created == seen.created))
+    }
+}
+
+/// A hub's admins are only provisioners here, and what is abandoned stays in the site's cloud.
+fn check_allowed(actor: &Actor, consent: Consent) -> Result<(), Error> {
+    match consent.abandon && !actor.caller.holds(Role::Admin) {
+        true => Err(Error::AbandonForbidden),
+        false => Ok(()),
+    }
+}

@@ -8,7 +8,7 @@ LINTERS := $(CACHE)/regiond/ruff-$(RUFF)-shellcheck-$(SHELLCHECK)-mypy-$(MYPY)
 scripts = $(shell find .ci benches deploy tests -type f -perm -u+x -exec awk 'FNR == 1 && /^..\/.*$(1)/ { print FILENAME }' {} +)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test bench soak lint generate check-install
+.PHONY: help demo test faults bench soak lint generate check-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -16,8 +16,11 @@ help: ## List these targets
 demo: ## Run regiond on a real OpenStack on this machine, until Ctrl-C
 	@exec tests/demo/demo
 
-test: ## Run every test against a real OpenStack and Kubernetes API; ARGS go to `cargo test`
+test: ## Run the tests against a real OpenStack and Kubernetes API; ARGS go to `cargo test`
 	@exec tests/run $(ARGS)
+
+faults: ## Break each call that removes a kind of resource; too slow for `make test`
+	@exec tests/run --test e2e -- --ignored faults::
 
 bench: ## Measure speed and memory beside their baselines; ARGS name scenarios, or --quick
 	@exec python3 -m benches $(ARGS)

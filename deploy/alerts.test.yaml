@@ -52,6 +52,20 @@ tests:
       exp_annotations:
         summary: A replica cannot read the identities.
 
+- name: A store that came back older
+  interval: 1m
+  input_series:
+  - series: regiond_store_lost_writes{job="regiond"}
+    values: 0x10 1x10
+  alert_rule_test:
+  - {eval_time: 10m, alertname: RegiondStoreLostWrites}
+  - eval_time: 12m
+    alertname: RegiondStoreLostWrites
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations:
+        summary: The store has lost writes, so it may not know every identity.
+
 - name: Callers' mistakes are not server errors
   interval: 1m
   input_series:
@@ -223,6 +237,22 @@ tests:
     - exp_labels: {severity: warning, region: bad}
       exp_annotations:
         summary: Region bad has identities whose project or user is gone.
+
+- name: The last day of an identity
+  interval: 1m
+  input_series:
+  - series: regiond_identity_next_expiry_timestamp_seconds{job="regiond", region="bad"}
+    values: 88200x60
+  - series: regiond_identity_next_expiry_timestamp_seconds{job="regiond", region="good"}
+    values: 900000x60
+  alert_rule_test:
+  - {eval_time: 29m, alertname: RegiondIdentityExpiring}
+  - eval_time: 32m
+    alertname: RegiondIdentityExpiring
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: An identity in region bad expires within a day, with its servers.
 
 - name: The last day of a credential
   interval: 1m

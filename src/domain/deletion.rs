@@ -117,10 +117,11 @@ pub struct Obstacle {
     pub cleared_by: Option<Holder>,
 }
 
-/// A resource that holds on to another.
+/// What holds on to a resource.
 #[derive(Clone, Debug)]
 pub enum Holder {
-    Id(String),
+    /// The project must hold every one of them.
+    Ids(Vec<String>),
     AnyOfKind(&'static str),
 }
 
@@ -130,7 +131,7 @@ pub fn decide(survey: &[Resource], consent: Consent) -> Report {
     let kinds: HashSet<&str> = survey.iter().map(|it| it.item.kind.as_str()).collect();
     let stands = |obstacle: &&Obstacle| match &obstacle.cleared_by {
         None => true,
-        Some(Holder::Id(id)) => !ids.contains(id.as_str()),
+        Some(Holder::Ids(holders)) => holders.iter().any(|id| !ids.contains(id.as_str())),
         Some(Holder::AnyOfKind(kind)) => !kinds.contains(kind),
     };
     let reasons: Vec<Option<&str>> = survey

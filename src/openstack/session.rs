@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -79,14 +80,19 @@ impl Session {
     }
 
     /// Sends a call. If the token is refused, logs in once more and tries once more.
-    pub async fn send(&self, call: &Call) -> Result<Reply, Error> {
-        let token = self.token().await?;
-        match self.send_with(&token, call).await {
-            Err(error) if error.is(401) => {
-                self.send_with(&*self.token_other_than(Some(&token)).await?, call).await
+    ///
+    /// A login can itself send a call. The box ends that cycle, which the compiler would otherwise
+    /// walk again for every caller.
+    pub fn send<'a>(&'a self, call: &'a Call) -> BoxFuture<'a, Result<Reply, Error>> {
+        Box::pin(async move {
+            let token = self.token().await?;
+            match self.send_with(&token, call).await {
+                Err(error) if error.is(401) => {
+                    self.send_with(&*self.token_other_than(Some(&token)).await?, call).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
-        }
+        })
     }
 
     /// Sends a call, and reads the object under `key` in its reply.
@@ -131,7 +137,7 @@ impl Session {
             Some((_, Ok(token))) if is_good(token) => Ok(token.clone()),
             Some((ended, Err(error))) if *ended > asked => Err(error.clone()),
             _ => {
-                let outcome = Box::pin(self.log_in()).await.map(Arc::new);
+                let outcome = self.log_in().await.map(Arc::new);
                 *login = Some((Instant::now(), outcome.clone()));
                 outcome
             }

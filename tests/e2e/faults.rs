@@ -152,17 +152,23 @@ async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
 async fn every_fault_in_a_deletion_ends_in_a_clean_cloud() {
     let mut operations =
         vec![Operation::Delete(None, Quotas::None), Operation::Delete(None, Quotas::Set)];
-    operations.extend(deletions(|furniture| furniture.part().is_none()));
+    operations.extend(deletions(|it| matches!(it, Furniture::KeyPair | Furniture::Server)));
     drive("Deletion", &[], &operations, Fault::VARIANTS).await;
 }
 
 #[tokio::test]
-async fn every_fault_in_a_deletion_of_volumes_and_balancers_ends_in_a_clean_cloud() {
+#[ignore = "slow; `make faults` runs it"]
+async fn every_fault_in_the_removal_of_each_kind_ends_in_a_clean_cloud() {
     use Furniture::*;
-    let operations =
-        deletions(|it| matches!(it, LoadBalancer | Volume | Backup | VolumeGroup | Transfer));
+    // The others make no call of their own.
+    let operations = deletions(|it| {
+        !matches!(
+            it,
+            KeyPair | KeyPairElsewhere | Server | WiredServer | ServerElsewhere | ServerOnVolume
+        )
+    });
     let parts = &[Part::Cinder, Part::Octavia];
-    drive("Deletion, in Cinder and Octavia", parts, &operations, Fault::VARIANTS).await;
+    drive("The removal of each kind (`make faults`)", parts, &operations, Fault::VARIANTS).await;
 }
 
 fn deletions(is_wanted: fn(&Furniture) -> bool) -> Vec<Operation> {
@@ -171,12 +177,12 @@ fn deletions(is_wanted: fn(&Furniture) -> bool) -> Vec<Operation> {
 }
 
 /// Each operation is broken at the calls that no earlier one in the list makes. With `parts`,
-/// only the calls to those are.
+/// the calls that every deletion makes are left out.
 async fn drive(title: &str, parts: &'static [Part], operations: &[Operation], faults: &[Fault]) {
     let mut workers = join_all((0..WORKERS).map(|_| Worker::start(operations[0], parts))).await;
     let is_wanted = |point: &Point| {
-        let is_to = |part: &Part| point.label.to_lowercase().starts_with(&part.to_string());
-        (parts.is_empty() || parts.iter().any(is_to)) && !point.is_repetition()
+        let is_common = ["Keystone", "Nova", "Store"].iter().any(|it| point.label.starts_with(it));
+        (parts.is_empty() || !is_common) && !point.is_repetition()
     };
     let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
     for &operation in operations {

@@ -31,7 +31,7 @@ async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
     rig.start().await;
     rig.daemon.says("/regions/edge", "provisioned").await;
     rig.daemon.says("/regions/leeds.pods", "provisioned").await;
-    rig.create(json!({"credentialTtl": "1d"})).await;
+    rig.create(json!({"credentialTtl": "1d", "ttl": "2d"})).await;
     rig.api().get("/drift").await.ok();
     rig.daemon.write("metrics.txt", rig.daemon.admin.get("/metrics").await.text());
     let metrics = fs::File::open(rig.daemon.path("metrics.txt")).unwrap();

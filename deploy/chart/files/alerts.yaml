@@ -21,6 +21,11 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: A replica cannot read the identities.
+  - alert: RegiondStoreLostWrites
+    expr: max by (namespace) (regiond_store_lost_writes{job="regiond"}) == 1
+    labels: {severity: warning}
+    annotations:
+      summary: The store has lost writes, so it may not know every identity.
   - alert: RegiondApiErrors
     expr: |
       sum by (namespace) (rate(regiond_api_requests_total{job="regiond", code=~"5.."}[5m]))
@@ -91,6 +96,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Region {{ $labels.region }} has identities whose project or user is gone.
+  - alert: RegiondIdentityExpiring
+    expr: min by (namespace, region) (regiond_identity_next_expiry_timestamp_seconds{job="regiond"}) - time() < 24 * 3600
+    labels: {severity: warning}
+    annotations:
+      summary: An identity in region {{ $labels.region }} expires within a day, with its servers.
   - alert: RegiondCredentialExpiring
     expr: min by (namespace, region) (regiond_credential_next_expiry_timestamp_seconds{job="regiond"}) - time() < 24 * 3600
     for: 15m

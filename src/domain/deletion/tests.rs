@@ -41,8 +41,8 @@ fn an_obstacle_blocks_even_a_purge_unless_its_holder_goes_too() {
     let survey = [
         resource("server", Workload),
         stuck("image", Data, None),
-        stuck("own", Plumbing, Some(Holder::Id("server".into()))),
-        stuck("stale", Plumbing, Some(Holder::Id("gone".into()))),
+        stuck("own", Plumbing, Some(Holder::Ids(vec!["server".into()]))),
+        stuck("stale", Plumbing, Some(Holder::Ids(vec!["server".into(), "gone".into()]))),
         stuck("helper", Untouchable, Some(Holder::AnyOfKind("server"))),
         stuck("foreign", Untouchable, Some(Holder::AnyOfKind("load_balancer"))),
     ];

@@ -1,9 +1,12 @@
 //! One service in one region, as a [`Kind`](super::Kind) calls it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -15,6 +18,8 @@ use crate::openstack::session::Session;
 /// For one resource. A deletion that takes longer is resumed later.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
+type Listed = Result<Vec<Value>, Error>;
+
 pub struct ProjectApi<'a> {
     pub session: &'a Session,
     pub service: Service,
@@ -22,8 +27,8 @@ pub struct ProjectApi<'a> {
     pub endpoint: Url,
     pub domain_id: &'a str,
     pub project_id: &'a str,
-    /// Neutron's, read once for all its kinds.
-    pub extensions: OnceCell<Result<HashSet<String>, Error>>,
+    /// By URL. Several kinds may need the same list, and one survey reads it once.
+    pub lists: Mutex<HashMap<Url, Arc<OnceCell<Listed>>>>,
 }
 
 /// A resource as its service describes it.
@@ -53,7 +58,17 @@ impl ProjectApi<'_> {
     }
 
     pub async fn list(&self, call: &Call, key: &str) -> Result<Vec<Record>, Error> {
-        self.session.list(call, key).await
+        self.list_as(call, key).await
+    }
+
+    pub async fn list_as<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        key: &str,
+    ) -> Result<Vec<T>, Error> {
+        let list = self.lists.lock().entry(call.url(&self.endpoint)).or_default().clone();
+        let items = list.get_or_init(|| self.session.list(call, key)).await.clone()?;
+        items.into_iter().map(|item| call.decode_value(item, key)).collect()
     }
 
     /// Lists only what the project owns: a token also sees what is shared, and an admin's sees all.

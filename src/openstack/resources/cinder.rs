@@ -108,14 +108,15 @@ impl Kind for Storage {
 fn find_obstacle(record: &Record) -> Option<Obstacle> {
     const ATTACHED: &str = "it is attached to something that is not a server of this project, so \
         whoever attached it, or a cloud admin, must detach it";
-    match (record.text("status"), record.ids_within("attachments", "server_id").pop()) {
-        ("error_deleting" | "error_backing-up" | "maintenance", _) => {
+    let servers = record.ids_within("attachments", "server_id");
+    match record.text("status") {
+        "error_deleting" | "error_backing-up" | "maintenance" => {
             Some(obstacle("Cinder cannot delete it in its state, which a cloud admin must reset"))
         }
-        (_, Some(server)) => Some(obstacle_unless(Holder::Id(server), ATTACHED)),
-        ("in-use", None) => Some(obstacle(ATTACHED)),
+        _ if !servers.is_empty() => Some(obstacle_unless(Holder::Ids(servers), ATTACHED)),
+        "in-use" => Some(obstacle(ATTACHED)),
         // Cinder does not yet say to what.
-        ("reserved" | "attaching", None) => {
+        "reserved" | "attaching" => {
             Some(obstacle_unless(Holder::AnyOfKind(Server.name()), ATTACHED))
         }
         _ => None,

@@ -14,7 +14,7 @@ use crate::ports::CloudError;
 
 const CONCURRENT_REMOVALS: usize = 16;
 
-/// What one session can reach of a project.
+/// What one session can reach of a project. It reads each list once, so it is good for one survey.
 pub struct Contents<'a> {
     /// In the order of removal.
     services: Vec<(ProjectApi<'a>, &'static [&'static dyn Kind])>,
@@ -31,16 +31,9 @@ impl<'a> Contents<'a> {
         let mut services = Vec::new();
         for (service, kinds) in kinds {
             for (region, endpoint) in token.catalog.everywhere(service, session.site())? {
-                let extensions = Default::default();
-                let api = ProjectApi {
-                    session,
-                    service,
-                    region,
-                    endpoint,
-                    domain_id,
-                    project_id,
-                    extensions,
-                };
+                let lists = Default::default();
+                let api =
+                    ProjectApi { session, service, region, endpoint, domain_id, project_id, lists };
                 services.push((api, kinds));
             }
         }

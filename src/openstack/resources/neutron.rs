@@ -119,7 +119,7 @@ impl Kind for Collection {
         if let Some((key, id_field)) = self.children {
             let call = api.get(&[self.path, id, key]);
             // Neutron lacks the route where the feature is off.
-            let children = api.session.list::<Value>(&call, key).await.tolerate(404)?;
+            let children = api.list_as::<Value>(&call, key).await.tolerate(404)?;
             for child in children.iter().flatten().filter_map(|child| child[id_field].as_str()) {
                 api.change(&api.delete(&[self.path, id, key, child])).await?;
             }
@@ -188,7 +188,7 @@ impl Port {
                 "it is in use by {owner:?} for something that the survey did not find; once that \
                  is gone, a member must clear the port's device owner, or a cloud admin delete it"
             );
-            (Class::Plumbing, Some(obstacle_unless(Holder::Id(device.clone()), reason)))
+            (Class::Plumbing, Some(obstacle_unless(Holder::Ids(vec![device.clone()]), reason)))
         } else {
             (Class::Plumbing, None)
         };
@@ -206,7 +206,7 @@ impl Port {
     fn foreign(port: &Record, device: &str) -> Obstacle {
         let holder = match port.text("name").starts_with("octavia-lb-") {
             true => Holder::AnyOfKind(LoadBalancer.name()),
-            false => Holder::Id(device.to_owned()),
+            false => Holder::Ids(vec![device.to_owned()]),
         };
         let user = match port.text("project_id") {
             "" => "another project".to_owned(),
@@ -336,11 +336,6 @@ async fn has_extension(api: &ProjectApi<'_>, alias: &str) -> Result<bool, Error>
         alias: String,
     }
 
-    let read = || async {
-        let all: Vec<Extension> =
-            api.session.fetch(&api.get(&["extensions"]), "extensions").await?;
-        Ok(all.into_iter().map(|extension| extension.alias).collect())
-    };
-    let aliases = api.extensions.get_or_init(read).await;
-    Ok(aliases.as_ref().map_err(Error::clone)?.contains(alias))
+    let extensions: Vec<Extension> = api.list_as(&api.get(&["extensions"]), "extensions").await?;
+    Ok(extensions.iter().any(|extension| extension.alias == alias))
 }

@@ -13,7 +13,7 @@ pub const USER_KINDS: &[&dyn Kind] = &[&KeyPair];
 
 /// From this version, a list with no query has a stub for each server in a cell that is down.
 /// Any other list leaves those out in silence.
-const SHOWS_DOWN_CELLS: &str = "2.69";
+const WITH_DOWN_CELLS: &str = "2.69";
 
 pub struct Server;
 
@@ -24,7 +24,7 @@ impl Kind for Server {
     }
 
     async fn list(&self, api: &ProjectApi) -> Result<Vec<Resource>, Error> {
-        let call = api.get(&["servers", "detail"]).version(SHOWS_DOWN_CELLS);
+        let call = api.get(&["servers", "detail"]).version(WITH_DOWN_CELLS);
         let mut servers = api.list(&call, "servers").await?;
         if let Some(stub) = servers.iter().find(|server| server.field("name").is_null()) {
             let id = &stub.id;
@@ -45,7 +45,10 @@ impl Kind for Server {
                     .map(str::to_owned)
                     .into_iter()
                     .collect(),
-                ..self.found(server, Class::Workload)
+                ..self.found(
+                    server,
+                    if takes_data_along(server) { Class::Data } else { Class::Workload },
+                )
             });
         }
         Ok(resources)
@@ -61,6 +64,14 @@ impl Kind for Server {
         }
         api.wait_until_gone(&api.get(&path), "server").await
     }
+}
+
+/// With a server, Nova deletes the volumes that are marked so, and the image that it is shelved in.
+fn takes_data_along(server: &Record) -> bool {
+    let mut volumes =
+        server.field("os-extended-volumes:volumes_attached").as_array().into_iter().flatten();
+    volumes.any(|volume| volume["delete_on_termination"] == true)
+        || server.text("status").starts_with("SHELVED")
 }
 
 /// Nova does not show who holds a lock, but its log of actions has the locker's project.
@@ -111,7 +122,7 @@ impl Kind for KeyPair {
             name: String,
         }
 
-        let listed = api.session.list(&api.get(&["os-keypairs"]), "keypairs").await?;
+        let listed = api.list_as(&api.get(&["os-keypairs"]), "keypairs").await?;
         let found = |Listed { keypair: Name { name } }| {
             self.found(&Record::new(&name, &name), Class::Plumbing)
         };

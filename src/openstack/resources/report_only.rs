@@ -79,7 +79,7 @@ impl Kind for Listed {
 
     async fn list(&self, api: &ProjectApi) -> Result<Vec<Resource>, Error> {
         // A service that is too old for the call's microversion does not have the kind.
-        let listed = api.session.list::<Value>(&(self.call)(api), self.key).await.tolerate(406)?;
+        let listed = api.list_as::<Value>(&(self.call)(api), self.key).await.tolerate(406)?;
         // Designate also lists the zones that other projects share with this one.
         let is_own = |it: &&Value| it["project_id"].as_str().is_none_or(|id| id == api.project_id);
         let found = |record: &Value| {

@@ -39,8 +39,10 @@ async fn force_ends_access_but_removes_nothing_while_there_is_data() {
     let backup = rig.furnish(&identity, Furniture::Backup).await;
     refuses(&rig, &identity, "", 409, &[&backup, "pass ?purge=true"]).await;
 
-    rig.furnish(&identity, Furniture::ServerOnVolume).await;
+    let server = rig.furnish(&identity, Furniture::ServerOnVolume).await;
     let before = rig.holdings(&identity).await;
+    let preview = rig.delete(&identity, "force=true&abandon=true&dryRun=true").await.ok();
+    assert!(ids(&preview["abandons"]).contains(&server), "it would take its volume along");
     rig.delete(&identity, "force=true").await.fails(409, "these hold data");
     assert!(!identity.works().await && rig.holdings(&identity).await == before);
     assert_contains(&text(&rig.identities().await[0]["status"]["message"]), &backup);
@@ -83,14 +85,14 @@ async fn on_a_terminal_the_command_shows_what_would_go_and_asks() {
     let identity = rig.create(json!({"name": "training"})).await;
     let server = rig.furnish(&identity, Furniture::Server).await;
     let image = rig.furnish(&identity, Furniture::Image).await;
-    shell.regiond("identity delete training").await.exits(2, "or pass --purge");
+    shell.regiond("identity delete training").await.exits(1, "or pass --purge");
     shell.regiond("identity delete training --force --dry-run").await.exits(1, &image);
     shell.regiond("audit --purge").await.exits(2, "--delete");
 
-    shell.at_terminal("identity delete training --force", "n").await.exits(2, "End its access now");
+    shell.at_terminal("identity delete training --force", "n").await.exits(1, "End its access now");
     let declined = shell.at_terminal("identity delete training --purge", "no").await;
     for shown in [&server, &image, "would go", "Go ahead?", "nothing was changed"] {
-        declined.exits(2, shown);
+        declined.exits(1, shown);
     }
     assert!(identity.works().await);
     shell.at_terminal("identity delete training --purge", "y").await.exits(0, "Deleted.");

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use super::{ids, refuses};
 use crate::support::furnish::Furniture;
 use crate::support::proxy::LOGIN;
-use crate::support::rig::REGION_TWO;
 use crate::support::*;
 
 #[tokio::test]
@@ -28,22 +27,22 @@ async fn a_server_in_another_region_blocks_even_once_it_is_soft_deleted() {
 
 #[tokio::test]
 async fn a_cell_that_is_down_stops_the_deletion() {
-    let mut rig = Rig::ready_with(&[Part::Region2]).await;
+    let rig = Rig::ready_with(&[Part::Region2]).await;
     let identity = rig.create(json!({})).await;
     let id = rig.furnish(&identity, Furniture::ServerElsewhere).await;
     let (lab, nova) = (identity.lab, identity.session().await.nova_two);
-    rig.region_two = None;
-    let _alone = REGION_TWO.write().await;
 
-    let rename = async |from: &str, to: &str| {
-        let statement = format!("ALTER TABLE instances RENAME COLUMN {from} TO {to}");
+    // Nova takes a cell to be down when a query of its database fails. With a time that cannot be
+    // read in this server's row, the queries of other tests still succeed.
+    let set_time = async |time: &str| {
+        let statement = format!("UPDATE instances SET terminated_at = {time} WHERE uuid = '{id}'");
         lab.execute("RegionTwo/nova.db", &statement).await;
     };
-    rename("display_name", "broken").await;
+    set_time("'broken'").await;
     let as_members_see_it = nova.get("/servers").await;
     let replies =
         [rig.delete(&identity, "").await, rig.delete(&identity, "purge=true&abandon=true").await];
-    rename("broken", "display_name").await;
+    set_time("NULL").await;
 
     assert_eq!(as_members_see_it.ok()["servers"], json!([]));
     for reply in replies {

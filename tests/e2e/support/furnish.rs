@@ -155,7 +155,8 @@ impl Furniture {
                 id
             }
             Self::NdpProxy => {
-                let v6 = json!({"ip_version": 6, "cidr": "2001:db8:1::/64"});
+                let pools = neutron.list("/subnetpools?name=public6", "subnetpools").await;
+                let v6 = json!({"ip_version": 6, "cidr": null, "subnetpool_id": pools[0]["id"]});
                 let (network, subnet) = subnet(neutron, v6).await;
                 let router = router(session, &subnet).await;
                 let enable = json!({"router": {"enable_ndp_proxy": true}});
@@ -224,6 +225,7 @@ const AVAILABLE: (&str, &str) = ("status", "available");
 
 fn merged(mut base: Value, more: Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut().unwrap().retain(|_, value| !value.is_null());
     base
 }
 

@@ -2,7 +2,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use tokio::sync::{RwLock, RwLockReadGuard};
 
 use super::furnish::Furniture;
 use super::lab::Session;
@@ -14,9 +13,6 @@ use super::{
 /// Flags that keep refreshes and audits out of a count of calls.
 pub const UNDISTURBED: &[&str] = &["--refresh-interval=1h", "--audit-interval=30d"];
 
-/// A test that breaks RegionTwo takes this for itself.
-pub static REGION_TWO: RwLock<()> = RwLock::const_new(());
-
 pub struct Rig {
     pub daemon: Daemon,
     pub proxy: Proxy,
@@ -26,7 +22,6 @@ pub struct Rig {
     pub secret: Value,
     /// The token that [`Rig::api`] sends.
     pub token: Option<&'static str>,
-    pub region_two: Option<RwLockReadGuard<'static, ()>>,
 }
 
 /// The Region of `fixtures/gpu-cloud`, named `demo`.
@@ -46,15 +41,7 @@ impl Rig {
     pub fn on(domain: Domain, proxy: Proxy, args: &[&str]) -> Self {
         let (region, secret) =
             (demo_region(&proxy.endpoint(Service::Keystone)), domain.secret("demo"));
-        Self {
-            daemon: Daemon::standalone(args),
-            proxy,
-            domain,
-            region,
-            secret,
-            token: None,
-            region_two: None,
-        }
+        Self { daemon: Daemon::standalone(args), proxy, domain, region, secret, token: None }
     }
 
     /// On the lab that has compute hosts, with `parts` in its catalog. Not yet started.
@@ -62,9 +49,6 @@ impl Rig {
         let lab = Lab::with(parts).await;
         let mut rig = Self::on(Domain::on(lab).await, Proxy::before(lab, parts, None).await, args);
         rig.openstack()["regionName"] = "RegionOne".into();
-        if parts.contains(&Part::Region2) {
-            rig.region_two = Some(REGION_TWO.read().await);
-        }
         rig
     }
 

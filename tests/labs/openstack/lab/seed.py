@@ -186,8 +186,12 @@ def seed_network(token):
         cidr="203.0.113.0/24",
         enable_dhcp=False,
     )
-    # A router needs an IPv6 gateway to proxy neighbour discovery.
-    create(token, base, "subnet", network_id=network, ip_version=6, cidr="2001:db8::/64")
+    # A router proxies neighbour discovery only within the address scope of its gateway.
+    scope = {"address_scope": {"name": "public6", "ip_version": 6, "shared": True}}
+    scope = call(token, "POST", f"{base}/address-scopes", scope)["address_scope"]["id"]
+    addresses = {"prefixes": ["2001:db8::/32"], "default_prefixlen": 64, "address_scope_id": scope}
+    pool = create(token, base, "subnetpool", name="public6", shared=True, **addresses)
+    create(token, base, "subnet", network_id=network, ip_version=6, subnetpool_id=pool)
     return network
 
 

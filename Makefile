@@ -19,8 +19,8 @@ demo: ## Run regiond on a real OpenStack on this machine, until Ctrl-C
 test: ## Run the tests against a real OpenStack and Kubernetes API; ARGS go to `cargo test`
 	@exec tests/run $(ARGS)
 
-faults: ## Break each call that removes a kind of resource; too slow for `make test`
-	@exec tests/run --test e2e -- --ignored faults::
+faults: ## Run every case of the fault driver, of which `make test` takes a sample
+	@ALL_FAULTS=1 exec tests/run --test e2e -- --include-ignored faults::
 
 bench: ## Measure speed and memory beside their baselines; ARGS name scenarios, or --quick
 	@exec python3 -m benches $(ARGS)

@@ -1056,9 +1056,31 @@ spec:
                   edit it.
                 nullable: true
                 properties:
-                  abandon:
-                    description: Whether its deletion leaves behind what would block it.
-                    type: boolean
+                  abandoned:
+                    description: What an admin has agreed that its deletion leaves behind.
+                    items:
+                      description: One thing in a cloud.
+                      properties:
+                        id:
+                          description: Its ID in the cloud.
+                          type: string
+                        kind:
+                          description: Such as `server`, `volume` or `floating_ip`. Later releases may add kinds.
+                          type: string
+                        name:
+                          description: Empty if it has none.
+                          type: string
+                        region:
+                          description: The region in Keystone's catalog. Empty if the catalog names none.
+                          type: string
+                      required:
+                      - id
+                      - kind
+                      - name
+                      - region
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   attempted:
                     description: When a creation or rotation that has not finished was last tried.
                     format: date-time

@@ -66,7 +66,7 @@ pub fn record(object: &Identity) -> Option<Record> {
         record.purge_on_expiry = object.spec.purge;
     }
     if object.metadata.deletion_timestamp.is_some() {
-        record.purge = object.spec.purge;
+        record.purge_declared = object.spec.purge;
         record.phase = Phase::Deprovisioning;
         record.force |= object.spec.force_deletion;
     }

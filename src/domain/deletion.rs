@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -45,7 +46,7 @@ impl Consent {
 }
 
 /// One thing in a cloud.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[schema(as = CloudResource)]
 pub struct Item {
     /// Such as `server`, `volume` or `floating_ip`. Later releases may add kinds.
@@ -125,8 +126,9 @@ pub enum Holder {
     AnyOfKind(&'static str),
 }
 
-/// A survey, sorted. Each list keeps the survey's order.
-pub fn decide(survey: &[Resource], consent: Consent) -> Report {
+/// A survey, sorted. Each list keeps the survey's order. `abandoned` is what an admin has already
+/// agreed to leave behind.
+pub fn decide(survey: &[Resource], consent: Consent, abandoned: &[Item]) -> Report {
     let ids: HashSet<&str> = survey.iter().map(|it| it.item.id.as_str()).collect();
     let kinds: HashSet<&str> = survey.iter().map(|it| it.item.kind.as_str()).collect();
     let stands = |obstacle: &&Obstacle| match &obstacle.cleared_by {
@@ -141,8 +143,9 @@ pub fn decide(survey: &[Resource], consent: Consent) -> Report {
             None => resource.class.lacks(consent),
         })
         .collect();
-    let abandoned = survey.iter().zip(&reasons).filter(|(_, it)| consent.abandon && it.is_some());
-    let kept = with_dependencies(survey, abandoned.map(|(resource, _)| resource));
+    let blocking = survey.iter().zip(&reasons).filter_map(|(it, reason)| reason.and(Some(it)));
+    let may_stay = |it: &&Resource| consent.abandon || abandoned.contains(&it.item);
+    let kept = with_dependencies(survey, blocking.filter(may_stay));
 
     let mut report = Report::default();
     for (resource, reason) in survey.iter().zip(reasons) {
@@ -178,9 +181,17 @@ fn with_dependencies<'a>(
     roots: impl Iterator<Item = &'a Resource>,
 ) -> HashSet<&'a str> {
     let mut keeps: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for Resource { item, needs, serves, .. } in survey {
+    for Resource { item, needs, serves, obstacle, .. } in survey {
         keeps.entry(&item.id).or_default().extend(needs.iter().map(String::as_str));
-        for served in serves {
+        // What would have gone with its holder stays with it.
+        let holders: Vec<&String> = match obstacle.as_ref().and_then(|it| it.cleared_by.as_ref()) {
+            None => Vec::new(),
+            Some(Holder::Ids(ids)) => ids.iter().collect(),
+            Some(Holder::AnyOfKind(kind)) => {
+                survey.iter().filter(|it| it.item.kind == *kind).map(|it| &it.item.id).collect()
+            }
+        };
+        for served in serves.iter().chain(holders) {
             keeps.entry(served).or_default().push(&item.id);
         }
     }

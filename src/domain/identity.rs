@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::deletion::Consent;
+use super::deletion::{Consent, Item};
 use super::quota::Quotas;
 use super::text::fingerprint;
 use super::units::later;
@@ -55,9 +55,12 @@ pub struct Identity {
     /// Whether its deletion may destroy data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge: bool,
-    /// Whether its deletion leaves behind what would block it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub abandon: bool,
+    /// The same, for as long as its manifest is being deleted and says so.
+    #[serde(skip)]
+    pub purge_declared: bool,
+    /// What an admin has agreed that its deletion leaves behind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abandoned: Vec<Item>,
     pub project_id: Option<String>,
     pub user_id: Option<String>,
     pub server_group_id: Option<String>,
@@ -211,8 +214,8 @@ impl Identity {
         let has_expired = self.has_expired(now);
         Consent {
             force: self.force || has_expired,
-            purge: self.purge || (has_expired && self.purge_on_expiry),
-            abandon: self.abandon,
+            purge: self.purge || self.purge_declared || (has_expired && self.purge_on_expiry),
+            abandon: false,
         }
     }
 

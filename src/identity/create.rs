@@ -227,15 +227,9 @@ impl Job {
             self.tenancy.set_quotas(project_id, self.record.quotas).await?;
         }
         let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
-        let (group, minted) = tokio::join!(
-            tenant.ensure_server_group(&name, policy),
-            plan.carry_out(&*tenant, credential_ttl)
-        );
-        if group.is_err() && minted.is_ok() {
-            plan.take_back(&*tenant).await;
-        }
-        self.record.server_group_id = Some(group?);
-        self.record_issue(&plan, minted?).await
+        self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
+        // Last, because an identity that has a credential can no longer be rolled back.
+        self.record_issue(&plan, plan.carry_out(&*tenant, credential_ttl).await?).await
     }
 
     /// Makes or adopts both, grants `roles`, and notes all that in the record without storing it.

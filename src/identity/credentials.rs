@@ -124,7 +124,7 @@ impl Plan {
     }
 
     /// Deletes the credential, if it was made. If this fails, it is recorded later instead.
-    pub async fn take_back(&self, tenant: &dyn Tenant) {
+    async fn take_back(&self, tenant: &dyn Tenant) {
         if let Err(error) = tenant.delete_credentials(std::slice::from_ref(&self.name)).await {
             tracing::warn!(%error, "a credential that nobody got may remain");
         }

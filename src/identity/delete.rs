@@ -19,14 +19,16 @@ use crate::domain::region::WantedRole;
 use crate::ports::{CloudError, Footprint, Found, ProjectAccess};
 
 /// Services accept a cached token for a while after its user is disabled, so things can reappear.
-const MAX_ROUNDS: usize = 5;
+const MAX_ROUNDS: usize = 6;
+/// A record has to stay small. With more, an interrupted deletion needs its admin again.
+const MAX_ABANDONED: usize = 500;
 
 impl Job {
     /// What [`Job::delete`] would do.
     pub async fn preview(&self, asked: Consent) -> Result<Report, Error> {
         let footprint = self.locate().await?;
         let mut report = match &footprint.project {
-            Some(project) => decide(&self.survey(project).await?, self.consent(asked)),
+            Some(project) => self.decide(&self.survey(project).await?, self.consent(asked)),
             None => Report::default(),
         };
         for (part, found) in [(Part::Project, footprint.project), (Part::User, footprint.user)] {
@@ -46,11 +48,22 @@ impl Job {
 
     /// Records that the deletion is forced, and ends the identity's access. It needs only Keystone.
     pub async fn force(&mut self, asked: Consent) -> Result<Footprint, Error> {
-        // Only things that a survey has named can be abandoned.
-        self.commit(Consent { abandon: false, ..self.consent(asked) }).await?;
-        let mut footprint = self.locate().await?;
-        self.end_access(&mut footprint).await?;
-        Ok(footprint)
+        let committed = self.commit(self.consent(asked), &[]).await;
+        // An expiry is on record already, so it need not wait for a store that cannot be written.
+        if !self.record.has_expired(Timestamp::now()) {
+            committed.clone()?;
+        }
+        let (project, user) = tokio::join!(self.find(Part::Project), self.find(Part::User));
+        let mut user = user?;
+        // Without its project a user has no access, and may have been enabled for its key pairs.
+        if project != Ok(None) {
+            self.end_access(&mut user).await?;
+        }
+        committed.and(Ok(Footprint { project: project?, user }))
+    }
+
+    fn decide(&self, survey: &[Resource], consent: Consent) -> Report {
+        decide(survey, consent, &self.record.abandoned)
     }
 
     fn consent(&self, asked: Consent) -> Consent {
@@ -58,13 +71,15 @@ impl Job {
     }
 
     /// From here on the deletion finishes by itself, as far as `consent` allows.
-    async fn commit(&mut self, consent: Consent) -> Result<(), Error> {
+    async fn commit(&mut self, consent: Consent, abandons: &[Item]) -> Result<(), Error> {
         let before = self.record.clone();
         self.record.phase = Phase::Deprovisioning;
         self.record.force |= consent.force;
-        // What the expiry allows is not copied, so that a manifest can still take it back.
+        // What a manifest allows is not copied, so that it can still be taken back.
         self.record.purge |= consent.purge && !before.consent(Timestamp::now()).purge;
-        self.record.abandon |= consent.abandon;
+        if consent.abandon && !abandons.is_empty() {
+            self.record.abandoned = abandons.iter().take(MAX_ABANDONED).cloned().collect();
+        }
         if self.record == before {
             return Ok(());
         }
@@ -72,30 +87,30 @@ impl Job {
         self.save().await
     }
 
-    /// Without its project a user has no access, and may have been enabled for its key pairs.
-    async fn end_access(&self, footprint: &mut Footprint) -> Result<(), Error> {
-        if let (Some(_), Some(user @ Found { enabled: true, .. })) =
-            (&footprint.project, &mut footprint.user)
-        {
-            self.tenancy.set_enabled(Part::User, &user.id, false).await?;
-            user.enabled = false;
-        }
-        Ok(())
+    /// Returns whether it still had any.
+    async fn end_access(&self, user: &mut Option<Found>) -> Result<bool, Error> {
+        let Some(user @ Found { enabled: true, .. }) = user else { return Ok(false) };
+        self.tenancy.set_enabled(Part::User, &user.id, false).await?;
+        user.enabled = false;
+        Ok(true)
     }
 
     async fn tear_down(&mut self, consent: Consent, report: &mut Report) -> Result<(), Error> {
-        let mut footprint =
+        let Footprint { project, mut user } =
             if consent.force { self.force(consent).await? } else { self.locate().await? };
-        match footprint.project.clone() {
-            None => self.commit(consent).await?,
+        match project {
+            None => {
+                self.commit(consent, &[]).await?;
+                report.abandons.clone_from(&self.record.abandoned);
+            }
             Some(project @ Found { enabled: true, .. }) => {
-                self.delete_project(&project, &mut footprint, consent, report).await?;
+                self.delete_project(&project, &mut user, consent, report).await?;
             }
             Some(_) if !consent.force => return Err(Error::Disabled(Part::Project)),
             // Only an enabled project can be surveyed. Its user is disabled by now.
             Some(project) => {
                 self.tenancy.set_enabled(Part::Project, &project.id, true).await?;
-                let outcome = self.delete_project(&project, &mut footprint, consent, report).await;
+                let outcome = self.delete_project(&project, &mut user, consent, report).await;
                 if outcome.is_err()
                     && let Err(error) =
                         self.tenancy.set_enabled(Part::Project, &project.id, false).await
@@ -105,23 +120,42 @@ impl Job {
                 outcome?;
             }
         }
-        if let Some(user) = &footprint.user {
-            self.tenancy.delete_key_pairs(&self.mark, &user.id, &mut report.removes).await?;
-            self.tenancy.delete(Part::User, &user.id, &self.mark).await?;
-            report.removes.push(self.item(Part::User, user));
+        if let Some(user) = &user {
+            self.delete_user(user, consent, report).await?;
         }
         Ok(self.store.remove(&self.record).await?)
+    }
+
+    async fn delete_user(
+        &self,
+        user: &Found,
+        consent: Consent,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let access = self.tenancy.enter_as_user(&self.mark, &user.id).await?;
+        let Report { blockers, removes, mut abandons } =
+            self.decide(&access.survey().await?, consent);
+        if !blockers.is_empty() {
+            return Err(Error::Blocked(blockers));
+        }
+        access.remove(&removes, &mut report.removes).await?;
+        access.leave().await?;
+        self.tenancy.delete(Part::User, &user.id, &self.mark).await?;
+        report.removes.push(self.item(Part::User, user));
+        abandons.retain(|item| !report.abandons.contains(item));
+        report.abandons.extend(abandons);
+        Ok(())
     }
 
     async fn delete_project(
         &mut self,
         project: &Found,
-        footprint: &mut Footprint,
+        user: &mut Option<Found>,
         consent: Consent,
         report: &mut Report,
     ) -> Result<(), Error> {
         let access = self.enter(project).await?;
-        if let Err(error) = self.empty(&*access, footprint, consent, report).await {
+        if let Err(error) = self.empty(&*access, user, consent, report).await {
             self.leave(&*access).await;
             return Err(error);
         }
@@ -137,22 +171,26 @@ impl Job {
     async fn empty(
         &mut self,
         access: &dyn ProjectAccess,
-        footprint: &mut Footprint,
+        user: &mut Option<Found>,
         consent: Consent,
         report: &mut Report,
     ) -> Result<(), Error> {
-        for round in 0..MAX_ROUNDS {
-            let Report { blockers, removes, abandons } = decide(&access.survey().await?, consent);
+        for _ in 0..MAX_ROUNDS {
+            let Report { blockers, removes, abandons } =
+                self.decide(&access.survey().await?, consent);
             if !blockers.is_empty() {
                 return Err(Error::Blocked(blockers));
             }
-            if round > 0 && removes.is_empty() {
+            self.commit(consent, &abandons).await?;
+            let is_outdated = self.end_access(user).await?;
+            if removes.is_empty() && !is_outdated {
                 report.abandons = abandons;
                 return Ok(());
             }
-            self.commit(consent).await?;
-            self.end_access(footprint).await?;
-            access.remove(&removes, &mut report.removes).await?;
+            // A server that appeared meanwhile may need what the tenant made, but not our group.
+            if !is_outdated || removes.iter().all(|item| item.name == self.mark.name()) {
+                access.remove(&removes, &mut report.removes).await?;
+            }
         }
         let message = "the project is not empty yet, as new things keep appearing in it";
         Err(CloudError::Unavailable(message.to_owned()).into())

@@ -49,9 +49,11 @@ impl Identities {
             let delete = async {
                 check_allowed(&actor, consent)?;
                 let record = this.get(&actor.caller, &region, &id).await?;
-                this.run_deletion(record, consent, &mut change.report).await
+                // Another replica may finish what this request has forced.
+                let did_it = this.run_deletion(record, consent, &mut change.report).await?;
+                (did_it || consent.force).then_some(()).ok_or(Error::UnknownIdentity)
             };
-            let outcome = delete.await.map(|_| change.report.clone());
+            let outcome = delete.await.map(|()| change.report.clone());
             this.audit(&actor, change, outcome)
         })
         .await

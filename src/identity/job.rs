@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::locks::LONGEST_WAIT;
 use super::{Actor, Error, Identities};
-use crate::domain::identity::{Identity, Mark};
+use crate::domain::identity::{Identity, Mark, Part};
 use crate::domain::region::IdentityPolicy;
-use crate::ports::{CloudError, Footprint, Store, Tenancy};
+use crate::ports::{CloudError, Footprint, Found, Store, Tenancy};
 
 /// A record, with the cloud that it belongs to.
 pub struct Job {
@@ -73,7 +73,16 @@ impl Identities {
 
 impl Job {
     pub async fn locate(&self) -> Result<Footprint, CloudError> {
-        self.tenancy.locate(&self.mark, &self.record).await
+        let (project, user) = tokio::join!(self.find(Part::Project), self.find(Part::User));
+        Ok(Footprint { project: project?, user: user? })
+    }
+
+    pub async fn find(&self, part: Part) -> Result<Option<Found>, CloudError> {
+        let recorded = match part {
+            Part::Project => &self.record.project_id,
+            Part::User => &self.record.user_id,
+        };
+        self.tenancy.find(part, &self.mark, recorded.as_deref()).await
     }
 
     pub async fn note_failure(&mut self, error: &Error) {

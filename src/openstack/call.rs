@@ -1,6 +1,7 @@
 //! One call to a service: what is sent, and what comes back.
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
@@ -242,6 +243,11 @@ impl<T> Tolerate<T> for Result<T, Error> {
             other => other.map(Some),
         }
     }
+}
+
+/// Services give times in UTC, with or without saying so.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| format!("{text}Z").parse().ok())
 }
 
 /// The two fields that most resources share.

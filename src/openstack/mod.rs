@@ -9,7 +9,6 @@ mod client_config;
 mod diagnose;
 mod endpoints;
 mod inventory;
-mod key_pairs;
 mod keystone;
 mod lockout;
 mod marks;
@@ -24,6 +23,7 @@ mod tenancy;
 mod tenant;
 mod throttle;
 mod transport;
+mod user_access;
 
 use std::sync::Arc;
 

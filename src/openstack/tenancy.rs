@@ -9,17 +9,15 @@ use uuid::Uuid;
 
 use super::call::{Call, Error, Service};
 use super::keystone::{Ensured, Keystone};
+use super::marks;
 use super::project_access::Access;
 use super::session::{Scope, Session, User};
 use super::tenant::OwnUser;
-use super::{key_pairs, marks};
-use crate::domain::deletion::Item;
+use super::user_access::UserAccess;
 use crate::domain::identity::{Identity, Mark, Part, Realm};
 use crate::domain::quota::Quotas;
 use crate::domain::region::WantedRole;
-use crate::ports::{
-    CloudError, CloudRole, Footprint, Login, ProjectAccess, Sighting, Tenancy, Tenant,
-};
+use crate::ports::{CloudError, CloudRole, Found, Login, ProjectAccess, Sighting, Tenancy, Tenant};
 
 /// A password change revokes tokens by the whole second, those issued just after it included.
 pub const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
@@ -111,12 +109,13 @@ impl Tenancy for Domain {
         Box::new(OwnUser(Session::new(self.0.session.transport.clone(), user, scope)))
     }
 
-    async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError> {
-        let (project, user) = tokio::join!(
-            self.0.find(Part::Project, mark, identity.project_id.as_deref()),
-            self.0.find(Part::User, mark, identity.user_id.as_deref()),
-        );
-        Ok(Footprint { project: project?, user: user? })
+    async fn find(
+        &self,
+        part: Part,
+        mark: &Mark,
+        recorded: Option<&str>,
+    ) -> Result<Option<Found>, CloudError> {
+        Ok(self.0.find(part, mark, recorded).await?)
     }
 
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError> {
@@ -153,13 +152,12 @@ impl Tenancy for Domain {
         }
     }
 
-    async fn delete_key_pairs(
+    async fn enter_as_user(
         &self,
         mark: &Mark,
         user_id: &str,
-        removed: &mut Vec<Item>,
-    ) -> Result<(), CloudError> {
-        key_pairs::delete(&self.0, mark, user_id, removed).await
+    ) -> Result<Box<dyn ProjectAccess>, CloudError> {
+        Ok(Box::new(UserAccess::begin(&self.0, mark, user_id).await?))
     }
 
     async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError> {

@@ -1,13 +1,12 @@
 //! [`Tenant`]: the calls made as an identity's own user.
 
 use async_trait::async_trait;
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
+use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::call::{Named, Service};
+use super::call::{Named, Service, parse_time};
 use super::client_config::ClientConfig;
 use super::session::Session;
 use crate::domain::identity::Credential;
@@ -75,15 +74,10 @@ impl Tenant for OwnUser {
             expires_at: Option<String>,
         }
 
-        // Keystone gives UTC, with or without saying so.
-        let parse = |text: String| {
-            let time: civil::DateTime = text.trim_end_matches('Z').parse().ok()?;
-            TimeZone::UTC.to_timestamp(time).ok()
-        };
         let credential = |Listed { id, expires_at }| Credential {
             id,
             created,
-            expires: expires_at.and_then(parse),
+            expires: expires_at.as_deref().and_then(parse_time),
         };
         let call = Service::Keystone.get(&self.credentials_path());
         let listed = self.0.list(&call, "application_credentials").await?;

@@ -121,8 +121,13 @@ pub trait Tenancy: Send + Sync {
     /// Acts as an identity's own user. With no project, it can only list and delete credentials.
     fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant>;
 
-    /// Finds what exists of an identity: by its recorded IDs, or by name where it has none.
-    async fn locate(&self, mark: &Mark, identity: &Identity) -> Result<Footprint, CloudError>;
+    /// Finds a part of an identity: by its recorded ID, or by name if it has none.
+    async fn find(
+        &self,
+        part: Part,
+        mark: &Mark,
+        recorded: Option<&str>,
+    ) -> Result<Option<Found>, CloudError>;
     /// Every marked project and user in the domain, whichever installation made it.
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
 
@@ -135,15 +140,14 @@ pub trait Tenancy: Send + Sync {
     ) -> Result<Box<dyn ProjectAccess>, CloudError>;
     /// Removes Nova's record of a project's quotas, where the cloud's policy allows it.
     async fn clear_quotas(&self, project_id: &str) -> Result<(), CloudError>;
-    /// Removes a user's key pairs in every region, and adds them to `removed`.
+    /// Reaches what belongs to a user rather than to its project, which is its key pairs.
     ///
     /// It enables the user, so its project must be gone, and its credentials with it.
-    async fn delete_key_pairs(
+    async fn enter_as_user(
         &self,
         mark: &Mark,
         user_id: &str,
-        removed: &mut Vec<Item>,
-    ) -> Result<(), CloudError>;
+    ) -> Result<Box<dyn ProjectAccess>, CloudError>;
     /// Succeeds if the part is already gone.
     async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError>;
 }
@@ -165,14 +169,14 @@ pub trait Tenant: Send + Sync {
     async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError>;
 }
 
-/// The service account's access to an identity's project.
+/// Access to what an identity holds in the cloud's services.
 #[async_trait]
 pub trait ProjectAccess: Send + Sync {
     /// All that the project holds in every region, in the order of removal. It changes nothing.
     async fn survey(&self) -> Result<Vec<Resource>, CloudError>;
     /// Removes things that a survey found, and adds each to `removed` once it is gone.
     async fn remove(&self, doomed: &[Item], removed: &mut Vec<Item>) -> Result<(), CloudError>;
-    /// Gives up the roles that the access needed.
+    /// Undoes what was set up for the access.
     async fn leave(&self) -> Result<(), CloudError>;
 }
 

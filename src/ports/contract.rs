@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{Store, StoreError};
+use crate::domain::deletion::Item;
 use crate::domain::identity::*;
 use crate::domain::quota::Quotas;
 use crate::domain::text::fingerprint;
@@ -42,7 +43,7 @@ async fn every_field_survives(store: &dyn Store) {
         attempted: Some(now),
         force: true,
         purge: true,
-        abandon: true,
+        abandoned: vec![Item { kind: "server".into(), ..Item::default() }],
         purge_on_expiry: true,
         peer: text("hub"),
         project_id: text("p"),

@@ -149,7 +149,7 @@ async fn the_audit_reports_an_orphan_and_deletes_it_on_request() {
     rig.start().await;
     let shell = shell_for(&rig);
     shell.regiond("audit").await.exits(1, &lost.project_id);
-    shell.regiond(&format!("audit --delete {} --dry-run", lost.id)).await.exits(0, "Would delete");
+    shell.regiond(&format!("audit --delete {} --dry-run", lost.id)).await.exits(0, "would go");
     assert!(lost.works().await);
     shell.regiond(&format!("audit --delete {}", lost.id)).await.exits(0, "Deleted");
     shell.regiond("audit").await.exits(0, "agree");

@@ -76,4 +76,7 @@ async fn a_project_whose_marks_were_wiped_is_left_alone() {
     rig.domain.admin.keystone.patch(&format!("/projects/{}", identity.project_id), wipe).await.ok();
     rig.api().delete(&identity.path).await.fails(502, "is not marked as this identity's");
     assert!(identity.works().await);
+    rig.delete(&identity, "force=true").await.fails(502, "is not marked as this identity's");
+    assert!(!identity.works().await, "its user is still ours to disable");
+    assert_eq!(rig.domain.census().await, (1, 1));
 }

@@ -3,6 +3,8 @@
 //! It first runs an operation unharmed to learn its calls, so a new step is covered without a new
 //! test. Each case then breaks one call, lets the caller or the daemon recover, and has an
 //! administrator count what the cloud holds.
+//!
+//! `make faults` runs every case. `make test` has time for a [`sample`].
 
 mod cluster;
 
@@ -18,7 +20,7 @@ use crate::support::proxy::Gate;
 use crate::support::*;
 
 /// Much of a case is spent waiting out the second after a password change.
-const WORKERS: usize = 6;
+const WORKERS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Operation {
@@ -116,6 +118,24 @@ impl Point {
     }
 }
 
+/// Of the cases, in the order of their points: those that `make test` runs. It takes one fault
+/// for each write, in turn. Another test fails each read of a survey, at less cost.
+fn sample<T>(cases: Vec<T>, point: impl Fn(&T) -> &Point) -> Vec<T> {
+    if std::env::var_os("ALL_FAULTS").is_some() {
+        return cases;
+    }
+    let chosen: Vec<bool> = (cases.chunk_by(|a, b| point(a) == point(b)).enumerate())
+        .flat_map(|(turn, same)| (0..same.len()).map(move |index| index == turn % same.len()))
+        .collect();
+    let is_write = |case: &T| !point(case).label.contains(" GET ");
+    cases
+        .into_iter()
+        .zip(chosen)
+        .filter(|(case, it)| *it && is_write(case))
+        .map(|it| it.0)
+        .collect()
+}
+
 fn assert_documented(title: &str, points: usize, cases: usize) {
     let row = format!("| {title} | {points} | {cases} |");
     let documented = std::fs::read_to_string(repository("docs/architecture.md")).unwrap();
@@ -168,7 +188,7 @@ async fn every_fault_in_the_removal_of_each_kind_ends_in_a_clean_cloud() {
         )
     });
     let parts = &[Part::Cinder, Part::Octavia];
-    drive("The removal of each kind (`make faults`)", parts, &operations, Fault::VARIANTS).await;
+    drive("The removal of each kind", parts, &operations, Fault::VARIANTS).await;
 }
 
 fn deletions(is_wanted: fn(&Furniture) -> bool) -> Vec<Operation> {
@@ -201,7 +221,7 @@ async fn drive(title: &str, parts: &'static [Part], operations: &[Operation], fa
     assert!(has_writes || !parts.is_empty(), "store writes are not seen");
     let count = cases.len();
 
-    let cases = Mutex::new(cases);
+    let cases = Mutex::new(sample(cases, |case| &case.point));
     let next = || cases.lock().unwrap().pop();
     let work = workers.iter_mut().map(async |worker| {
         while let Some(case) = next() {

@@ -224,5 +224,5 @@ async fn check_provision_leaves_nothing_even_when_the_cloud_fails() {
     shell.regiond("check --provision").await.exits(0, "an identity was made and removed");
     proxy.on("Nova POST /v2.1/os-server-groups", |_| Action::fail(500));
     shell.regiond("check --provision").await.exits(1, "an identity cannot be made: Nova POST");
-    assert_eq!((proxy.take_created_projects().len(), domain.census().await), (2, (0, 0)));
+    assert_eq!((proxy.count("Keystone POST /v3/users"), domain.census().await), (2, (0, 0)));
 }

@@ -144,6 +144,10 @@ class Guide:
         if case.path.endswith("/offer"):
             options["auth"] = as_hub
         replies = self.replies[case.operation.label]
+        # Schemathesis reuses the IDs that it sees, and the other routes need this identity.
+        is_deletion = case.method == "DELETE" and case.path.endswith("{identity}")
+        if is_deletion and (case.path_parameters or {}).get("identity") == self.identity:
+            case.path_parameters["identity"] = str(uuid.UUID(int=0))
         if case.method != case.operation.method.upper() or replies.total() % 5 == 4:
             return
         # Keystone is slow, so each route has a budget, after which its target does not exist.

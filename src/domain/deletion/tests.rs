@@ -20,7 +20,7 @@ fn stuck(id: &str, class: Class, cleared_by: Option<Holder>) -> Resource {
 
 /// The IDs of what blocks, what goes and what is abandoned.
 fn sorted(survey: &[Resource], consent: Consent) -> [String; 3] {
-    let Report { blockers, removes, abandons } = decide(survey, consent);
+    let Report { blockers, removes, abandons } = decide(survey, consent, &[]);
     let blockers = blockers.into_iter().map(|blocker| blocker.item).collect();
     [blockers, removes, abandons]
         .map(|items: Vec<Item>| items.into_iter().map(|it| it.id).collect::<Vec<_>>().join(" "))
@@ -60,17 +60,26 @@ fn what_is_abandoned_keeps_all_that_it_depends_on_and_nothing_else() {
         resource("server", Workload),
         linked("port", &["net", "unlisted"], &["server"]),
         linked("idle", &["net"], &[]),
+        stuck("helper", Untouchable, Some(Holder::AnyOfKind("server"))),
         linked("rule", &[], &["unlisted"]),
         linked("net", &["port"], &[]),
     ];
-    assert_eq!(sorted(&survey, ABANDON), ["", "idle", "server port rule net"]);
+    assert_eq!(sorted(&survey, ABANDON), ["", "idle", "server port helper rule net"]);
+}
+
+#[test]
+fn a_resumed_deletion_abandons_only_what_was_named() {
+    let survey = [stuck("named", Data, None), stuck("new", Unlisted, None)];
+    let report = decide(&survey, PURGE, &[survey[0].item.clone()]);
+    assert_eq!(report.abandons, [survey[0].item.clone()]);
+    assert_eq!(report.blockers[0].item, survey[1].item);
 }
 
 #[test]
 fn a_long_list_of_one_sort_does_not_hide_another() {
     let mut survey = vec![resource("server", Workload); 500];
     survey.push(stuck("image", Data, None));
-    let text = explain(&decide(&survey, Consent::default()).blockers);
+    let text = explain(&decide(&survey, Consent::default(), &[]).blockers);
     let end = r#"and 480 more: delete these first, or pass ?force=true; and by image "n" (image) in r: ask"#;
     assert!(text.ends_with(end), "{text}");
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::nova::Server;
-use super::{Kind, ProjectApi, Record, obstacle, obstacle_unless};
+use super::{Kind, ProjectApi, Record, obstacle, obstacle_if_stuck, obstacle_unless};
 use crate::domain::deletion::{Class, Holder, Obstacle, Resource};
 use crate::openstack::call::{Call, Error};
 
@@ -21,23 +21,27 @@ pub const KINDS: &[&dyn Kind] = &[
         needs: &["group_id"],
         ..PLAIN
     },
-    &Storage { name: "volume_group", path: "groups", key: "group", delete: delete_group, ..PLAIN },
-    &Storage {
-        name: "volume",
-        path: "volumes",
-        key: "volume",
-        needs: &["group_id", "snapshot_id"],
-        delete: |api, path| api.delete(path).query("cascade", "true"),
-        ..PLAIN
-    },
-    &Storage {
-        name: "snapshot",
-        path: "snapshots",
-        key: "snapshot",
-        needs: &["volume_id", "group_snapshot_id"],
-        ..PLAIN
-    },
+    &Group,
+    &VOLUME,
+    &SNAPSHOT,
 ];
+
+const VOLUME: Storage = Storage {
+    name: "volume",
+    path: "volumes",
+    key: "volume",
+    needs: &["group_id", "snapshot_id"],
+    delete: |api, path| api.delete(path).query("cascade", "true"),
+    ..PLAIN
+};
+
+const SNAPSHOT: Storage = Storage {
+    name: "snapshot",
+    path: "snapshots",
+    key: "snapshot",
+    needs: &["volume_id", "group_snapshot_id"],
+    ..PLAIN
+};
 
 /// The first with groups and their snapshots.
 const VERSION: &str = "3.14";
@@ -62,9 +66,11 @@ const PLAIN: Storage = Storage {
     delete: |api, path| api.delete(path),
 };
 
-/// A volume cannot be deleted by itself while it is in a group.
-fn delete_group(api: &ProjectApi, path: &[&str]) -> Call {
-    api.action(path, json!({"delete": {"delete-volumes": true}}))
+impl Storage {
+    async fn records(&self, api: &ProjectApi<'_>) -> Result<Vec<Record>, Error> {
+        let call = api.get(&[self.path, "detail"]).version(VERSION);
+        api.list(&call, &format!("{}s", self.key)).await
+    }
 }
 
 #[async_trait]
@@ -74,25 +80,19 @@ impl Kind for Storage {
     }
 
     async fn list(&self, api: &ProjectApi) -> Result<Vec<Resource>, Error> {
-        let call = api.get(&[self.path, "detail"]).version(VERSION);
-        let records = api.list(&call, &format!("{}s", self.key)).await?;
         let found = |record: &Record| Resource {
             obstacle: find_obstacle(record),
             needs: record.ids(self.needs),
             serves: record.ids_within("attachments", "server_id"),
             ..self.found(record, Class::Data)
         };
-        Ok(records.iter().map(found).collect())
+        Ok(self.records(api).await?.iter().map(found).collect())
     }
 
     async fn remove(&self, api: &ProjectApi, id: &str) -> Result<(), Error> {
         let path = [self.path, id];
         let read = api.get(&path).version(VERSION);
         // A server that was just deleted may still be letting go of it, or deleting it.
-        let is_idle = |record: &Record| {
-            let status = record.text("status");
-            matches!(status, "" | "available") || status.starts_with("error")
-        };
         if api.wait_for(&read, self.key, is_idle).await?.is_some() {
             api.change(&(self.delete)(api, &path).version(VERSION)).await?;
             api.wait_until_gone(&read, self.key).await?;
@@ -103,6 +103,47 @@ impl Kind for Storage {
     fn is_independent(&self) -> bool {
         self.is_independent
     }
+}
+
+/// A volume in a group can only be deleted with it, and only once it has no snapshot.
+struct Group;
+
+impl Group {
+    const ITSELF: Storage = Storage {
+        name: "volume_group",
+        path: "groups",
+        key: "group",
+        delete: |api, path| api.action(path, json!({"delete": {"delete-volumes": true}})),
+        ..PLAIN
+    };
+}
+
+#[async_trait]
+impl Kind for Group {
+    fn name(&self) -> &'static str {
+        Self::ITSELF.name
+    }
+
+    async fn list(&self, api: &ProjectApi) -> Result<Vec<Resource>, Error> {
+        Self::ITSELF.list(api).await
+    }
+
+    async fn remove(&self, api: &ProjectApi, id: &str) -> Result<(), Error> {
+        let mut volumes = VOLUME.records(api).await?;
+        volumes.retain(|volume| volume.text("group_id") == id);
+        for snapshot in SNAPSHOT.records(api).await? {
+            if volumes.iter().any(|volume| volume.id == snapshot.text("volume_id")) {
+                SNAPSHOT.remove(api, &snapshot.id).await?;
+            }
+        }
+        Self::ITSELF.remove(api, id).await
+    }
+}
+
+/// A transfer has no status.
+fn is_idle(record: &Record) -> bool {
+    let status = record.text("status");
+    matches!(status, "" | "available") || status.starts_with("error")
 }
 
 fn find_obstacle(record: &Record) -> Option<Obstacle> {
@@ -119,6 +160,7 @@ fn find_obstacle(record: &Record) -> Option<Obstacle> {
         "reserved" | "attaching" => {
             Some(obstacle_unless(Holder::AnyOfKind(Server.name()), ATTACHED))
         }
-        _ => None,
+        "awaiting-transfer" => None,
+        _ => obstacle_if_stuck(record).filter(|_| !is_idle(record)),
     }
 }

@@ -7,7 +7,6 @@ use futures::future::join_all;
 
 use super::{Kind, Kinds, ProjectApi, obstacle};
 use crate::domain::deletion::{Class, Item, Resource};
-use crate::domain::text::is_uuid;
 use crate::openstack::call::{Error, Service};
 use crate::openstack::session::Session;
 use crate::ports::CloudError;
@@ -50,11 +49,10 @@ impl<'a> Contents<'a> {
     pub async fn survey(&self) -> Result<Vec<Resource>, CloudError> {
         let lists = join_all(self.kinds().into_iter().map(|(api, kind)| list(api, kind))).await;
         let mut survey: Vec<Resource> = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-        // Regions can share a service under different URLs. Only a UUID proves that it is the same.
+        // Something that changed between two lists is in both, as a refusal is in each kind's.
         let mut seen = HashSet::new();
         survey.retain(|Resource { item, .. }| {
-            let region = Some(&item.region).filter(|_| !is_uuid(&item.id));
-            seen.insert((item.kind.clone(), item.id.clone(), region.cloned()))
+            seen.insert((item.kind.clone(), item.id.clone(), item.region.clone()))
         });
         Ok(survey)
     }

@@ -13,12 +13,16 @@ mod nova;
 mod octavia;
 mod report_only;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 use self::api::{ProjectApi, Record};
 pub use self::contents::Contents;
-use super::call::{Error, Service};
+use super::call::{Error, Service, parse_time};
 use crate::domain::deletion::{Class, Holder, Item, Obstacle, Resource};
+use crate::domain::units::later;
 use crate::ports::CloudError;
 
 /// One kind of resource.
@@ -72,6 +76,17 @@ pub fn user_kinds() -> Kinds {
 /// An obstacle that only someone else can clear.
 fn obstacle(reason: impl Into<String>) -> Obstacle {
     Obstacle { reason: reason.into(), cleared_by: None }
+}
+
+/// For a resource that is in the middle of a change: an obstacle, if that has lasted too long for
+/// a removal to wait it out.
+fn obstacle_if_stuck(record: &Record) -> Option<Obstacle> {
+    const LONGEST_CHANGE: Duration = Duration::from_mins(10);
+    const REASON: &str = "it has been busy for over ten minutes, so wait for that to end, or have \
+        a cloud admin reset it";
+    let since =
+        ["updated_at", "created_at"].into_iter().find_map(|it| parse_time(record.text(it)))?;
+    (later(since, LONGEST_CHANGE) < Timestamp::now()).then(|| obstacle(REASON))
 }
 
 /// An obstacle, unless `holder` is in the project too.

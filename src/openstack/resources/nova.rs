@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Kind, ProjectApi, Record, obstacle};
 use crate::domain::deletion::{Class, Resource};
 use crate::openstack::call::{Error, Tolerate};
+use crate::ports::CloudError;
 
 pub const KINDS: &[&dyn Kind] = &[&Server, &ServerGroup];
 pub const USER_KINDS: &[&dyn Kind] = &[&KeyPair];
@@ -33,6 +34,11 @@ impl Kind for Server {
         // A soft-deleted server keeps its GPUs. A member sees it only among recent changes.
         let call = call.query("status", "SOFT_DELETED").query("changes-since", "1970-01-01");
         servers.extend(api.list(&call, "servers").await?);
+        servers.retain(|server| server.text("status") != "DELETED");
+        // A soft-deleted server gets no stub. This call has no answer unless every cell does.
+        let usage = api.get(&["os-simple-tenant-usage", api.project_id]);
+        let within = |error| CloudError::from(error).within("a cell may be down");
+        api.session.send(&usage).await.tolerate(403).map_err(within)?;
 
         let mut resources = Vec::new();
         for server in &servers {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Kind, ProjectApi, Record};
+use super::{Kind, ProjectApi, Record, obstacle_if_stuck};
 use crate::domain::deletion::{Class, Resource};
 use crate::openstack::call::Error;
 
@@ -19,6 +19,7 @@ impl Kind for LoadBalancer {
     async fn list(&self, api: &ProjectApi) -> Result<Vec<Resource>, Error> {
         let balancers = api.list_own(api.get(&["lbaas", "loadbalancers"]), "loadbalancers").await?;
         let found = |balancer: &Record| Resource {
+            obstacle: obstacle_if_stuck(balancer).filter(|_| !is_idle(balancer)),
             needs: balancer.ids(&["vip_port_id", "vip_network_id"]),
             ..self.found(balancer, Class::Workload)
         };
@@ -28,11 +29,14 @@ impl Kind for LoadBalancer {
     async fn remove(&self, api: &ProjectApi, id: &str) -> Result<(), Error> {
         let path = ["lbaas", "loadbalancers", id];
         let read = api.get(&path);
-        // Octavia refuses every change while another is under way.
-        let is_idle = |it: &Record| !it.text("provisioning_status").starts_with("PENDING_");
         if api.wait_for(&read, "loadbalancer", is_idle).await?.is_some() {
             api.change(&api.delete(&path).query("cascade", "true")).await?;
         }
         api.wait_until_gone(&read, "loadbalancer").await
     }
+}
+
+/// Octavia refuses every change while another is under way.
+fn is_idle(balancer: &Record) -> bool {
+    !balancer.text("provisioning_status").starts_with("PENDING_")
 }

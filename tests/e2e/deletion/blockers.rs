@@ -121,6 +121,11 @@ async fn a_volume_that_a_member_cannot_delete_blocks_even_a_purge() {
         reset(status).await;
         refuses(&rig, &identity, "purge=true", 409, &[&id, reason]).await;
     }
+    reset("creating").await;
+    let age =
+        format!("UPDATE volumes SET updated_at = '2020-01-01 00:00:00.000000' WHERE id = '{id}'");
+    identity.lab.execute("cinder.db", &age).await;
+    refuses(&rig, &identity, "purge=true", 409, &[&id, "has been busy"]).await;
     reset("error").await;
     rig.delete(&identity, "purge=true").await.ok();
     rig.has_nothing_of(&identity).await;

@@ -65,16 +65,23 @@ async fn only_an_admin_abandons_and_what_is_left_keeps_what_it_needs() {
     }
 
     rig.token = Some("r");
-    let reply = rig.delete(&identity, "abandon=true").await.ok();
+    let reply = rig.delete(&identity, "abandon=true&dryRun=true").await.ok();
+    // What the admin agreed to outlasts an interruption.
+    rig.proxy.on("Keystone DELETE /v3/users/_", |_| Action::fail(500));
+    rig.delete(&identity, "abandon=true").await.fails(503, "answered 500");
+    rig.proxy.pass_all();
+    rig.ends_clean().await;
     let mut left: Vec<_> = rig.holdings(&identity).await.into_iter().map(|(_, id)| id).collect();
     let mut named = ids(&reply["abandons"]);
     assert!(named.contains(&server) && ids(&reply["removes"]).contains(&idle), "{reply}");
     left.sort();
     named.sort();
     assert_eq!(left, named);
-    let audited: Value = text(&rig.audited("delete")["abandoned"]).parse().unwrap();
-    assert_eq!(audited, reply["abandons"]);
-    rig.ends_clean().await;
+    rig.daemon.logs("finish_deletion").await;
+    for action in ["delete", "finish_deletion"] {
+        let audited: Value = text(&rig.audited(action)["abandoned"]).parse().unwrap();
+        assert_eq!(audited, reply["abandons"]);
+    }
     rig.domain.admin.nova.delete(&format!("/servers/{server}")).await.ok();
 }
 

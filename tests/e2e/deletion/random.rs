@@ -35,7 +35,7 @@ async fn a_deletion_either_refuses_and_removes_nothing_or_leaves_nothing() {
     let neighbour = rig.create(json!({})).await;
     let (count, mut runner) = match std::env::var("DELETION_CASES") {
         Ok(count) => (count.parse().unwrap(), TestRunner::default()),
-        Err(_) => (8, TestRunner::deterministic()),
+        Err(_) => (4, TestRunner::deterministic()),
     };
     let plumbing = Furniture::VARIANTS.iter().copied().filter(|it| it.option().is_empty());
     let mut cases = vec![

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use strum::VariantArray;
+
 use super::{ids, refuses};
 use crate::support::furnish::Furniture;
 use crate::support::proxy::LOGIN;
@@ -50,8 +52,48 @@ async fn a_cell_that_is_down_stops_the_deletion() {
         reply.fails(503, &format!("cannot reach the cell of the server {id}"));
     }
     assert!(identity.works().await);
+
+    // Nova has no stub for a server that is soft-deleted.
+    nova.delete(&format!("/servers/{id}")).await.ok();
+    eventually("it is not listed", || async { nova.list("/servers", "servers").await.is_empty() })
+        .await;
+    set_time("'broken'").await;
+    let reply = rig.delete(&identity, "").await;
+    set_time("NULL").await;
+    reply.fails(503, "a cell may be down");
     rig.delete(&identity, "force=true").await.ok();
     rig.has_nothing_of(&identity).await;
+}
+
+/// With no host to ask, Nova marks a server as soft-deleted, and yet deletes it for good.
+#[tokio::test]
+async fn a_shelved_server_is_data_until_it_is_deleted() {
+    let rig = Rig::ready_with(&[Part::Region2]).await;
+    let identity = rig.create(json!({})).await;
+    let id = rig.furnish(&identity, Furniture::ServerElsewhere).await;
+    let (nova, path) = (identity.session().await.nova_two, format!("/servers/{id}"));
+    let shelve = format!(
+        "UPDATE instances SET vm_state = 'shelved_offloaded', host = NULL WHERE uuid = '{id}'"
+    );
+    identity.lab.execute("RegionTwo/nova.db", &shelve).await;
+    let preview = rig.delete(&identity, "force=true&dryRun=true").await.ok();
+    assert_eq!(ids(&preview["blockers"]), [id]);
+    nova.delete(&path).await.ok();
+    let remains =
+        nova.list("/servers/detail?status=SOFT_DELETED&changes-since=2000-01-01", "servers").await;
+    assert_eq!(remains[0]["status"], "DELETED");
+    rig.delete(&identity, "").await.ok();
+}
+
+#[tokio::test]
+async fn key_pairs_that_cannot_be_listed_keep_the_user_until_an_admin_abandons_them() {
+    let rig = Rig::ready(&[]).await;
+    let identity = rig.create(json!({})).await;
+    rig.proxy.on("Nova GET /v2.1/os-keypairs", |_| Action::fail(403));
+    rig.delete(&identity, "").await.fails(409, "os-keypairs answered 403");
+    assert!(!identity.works().await);
+    assert_eq!(ids(&rig.delete(&identity, "abandon=true").await.ok()["abandons"]), ["nova"]);
+    rig.ends_clean().await;
 }
 
 #[tokio::test]
@@ -77,9 +119,33 @@ async fn a_service_that_refuses_to_list_blocks_and_so_does_its_port() {
 }
 
 #[tokio::test]
-async fn what_appears_while_a_deletion_runs_is_found_before_the_project_goes() {
+async fn any_one_list_that_fails_stops_the_deletion() {
+    let rig = Rig::ready_with(Part::VARIANTS).await;
+    let identity = rig.create(json!({})).await;
+    rig.is_measured().await;
+    rig.proxy.take_calls();
+    rig.delete(&identity, "dryRun=true").await.ok();
+    let mut lists = rig.proxy.take_calls();
+    lists.retain(|call| call.service != Service::Keystone);
+    assert!(lists.len() > 25 && lists.iter().all(|call| call.method == "GET"), "{lists:?}");
+    for list in lists {
+        let label = list.label();
+        let broken = (list.service, list.path);
+        rig.proxy.rule(move |call| match (call.service, call.path.clone()) {
+            asked if asked == broken => Action::fail(500),
+            _ => Action::Pass,
+        });
+        let reply = rig.delete(&identity, "purge=true&abandon=true").await;
+        assert_eq!(reply.status, 503, "{label}: {}", reply.text());
+    }
+    assert!(identity.works().await);
+}
+
+#[tokio::test]
+async fn what_appears_while_a_deletion_runs_is_found_before_anything_goes() {
     let rig = Rig::ready(&[]).await;
     let identity = rig.create(json!({})).await;
+    let router = rig.furnish(&identity, Furniture::Router).await;
     let (gate, session) = (proxy::Gate::new(), identity.session().await);
     let hold = gate.clone();
     rig.proxy.on("Keystone PATCH /v3/users/_", move |_| Action::HoldBefore(hold.clone()));
@@ -91,7 +157,7 @@ async fn what_appears_while_a_deletion_runs_is_found_before_the_project_goes() {
     };
     let (reply, server) = tokio::join!(rig.delete(&identity, ""), meanwhile);
     reply.fails(409, &server);
-    assert_eq!(rig.domain.census().await, (1, 1));
+    assert!(rig.holdings(&identity).await.contains(&("routers".into(), router)));
     rig.delete(&identity, "force=true").await.ok();
     rig.has_nothing_of(&identity).await;
 }

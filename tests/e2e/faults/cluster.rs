@@ -6,7 +6,7 @@ use super::*;
 use crate::support::rig::{decode, log_in_with};
 use crate::support::site::{self, reaches, region};
 
-const WORKERS: usize = 4;
+const WORKERS: usize = 2;
 
 #[derive(Clone, Copy, Debug, strum::VariantArray)]
 enum Operation {
@@ -32,7 +32,7 @@ async fn every_fault_in_the_kubernetes_store_or_a_delivery_is_recovered_from() {
         }
     }
     assert!(cases.iter().any(|(_, point, _)| point.label.ends_with("/secrets")));
-    let (total, cases) = (cases.len(), Mutex::new(cases));
+    let (total, cases) = (cases.len(), Mutex::new(sample(cases, |case| &case.1)));
     let next = || cases.lock().unwrap().pop();
     let work = workers.iter_mut().map(async |worker| {
         while let Some((operation, point, fault)) = next() {

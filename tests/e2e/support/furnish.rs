@@ -1,7 +1,7 @@
 //! What a cluster leaves in its project.
 
 use super::lab::Session;
-use super::{Api, Part, Value, eventually, json, text};
+use super::{Api, Value, eventually, json, text};
 
 pub const SIGNED_IMAGE: &str = "00000000-0000-4000-8000-000000000001";
 const PUBLIC_KEY: &str =
@@ -45,7 +45,7 @@ pub enum Furniture {
     Volume,
     /// And an incremental one. Their volume is gone.
     Backup,
-    /// With a volume and a snapshot.
+    /// With a volume, and a snapshot of each.
     VolumeGroup,
     Transfer,
     /// Deleting the server would delete the volume.
@@ -53,17 +53,6 @@ pub enum Furniture {
 }
 
 impl Furniture {
-    pub fn part(self) -> Option<Part> {
-        use Furniture::*;
-        match self {
-            WiredServer => Some(Part::Compute),
-            KeyPairElsewhere | ServerElsewhere => Some(Part::Region2),
-            LoadBalancer => Some(Part::Octavia),
-            Volume | Backup | VolumeGroup | Transfer | ServerOnVolume => Some(Part::Cinder),
-            _ => None,
-        }
-    }
-
     /// The least option with which a deletion removes it.
     pub fn option(self) -> &'static str {
         use Furniture::*;
@@ -209,7 +198,9 @@ impl Furniture {
                 let kind = admin.cinder.create("/group_types", "group_type", kind).await;
                 let group = json!({"group_type": kind, "volume_types": ["__DEFAULT__"]});
                 let id = make(cinder, "group", group, AVAILABLE).await;
-                volume(cinder, json!({"group_id": id, "volume_type": "__DEFAULT__"})).await;
+                let member =
+                    volume(cinder, json!({"group_id": id, "volume_type": "__DEFAULT__"})).await;
+                make(cinder, "snapshot", json!({"volume_id": member}), AVAILABLE).await;
                 make(cinder, "group_snapshot", json!({"group_id": id}), AVAILABLE).await;
                 id
             }

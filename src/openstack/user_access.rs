@@ -1,49 +1,57 @@
-//! Removing a user's key pairs, which would outlive it.
+//! [`ProjectAccess`] to a user's key pairs, which would outlive it.
 //!
 //! Only the user itself can list or delete them, and only from within a project. Enabling it while
 //! its own project exists would bring its credentials back to life, so it gets an empty project
 //! for the purpose, once its own is gone.
 
+use async_trait::async_trait;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::call::{Error, Named, Service, Tolerate};
 use super::keystone::Keystone;
-use super::marks::{self, Resource};
+use super::marks;
 use super::resources::{Contents, user_kinds};
 use super::session::{Scope, Session, User};
 use super::tenancy::{REVOCATION_WINDOW, generate_password};
-use crate::domain::deletion::{Consent, Item, decide, explain};
+use crate::domain::deletion::{Item, Resource};
 use crate::domain::identity::{Mark, Part};
 use crate::domain::region::WantedRole;
-use crate::ports::CloudError;
+use crate::ports::{CloudError, ProjectAccess};
 
-pub async fn delete(
-    keystone: &Keystone,
-    mark: &Mark,
-    user_id: &str,
-    removed: &mut Vec<Item>,
-) -> Result<(), CloudError> {
-    let project_id = ensure_scratch_project(keystone, mark, user_id).await?;
-    let outcome = async {
+pub struct UserAccess {
+    session: Session,
+    keystone: Keystone,
+    mark: Mark,
+    project_id: String,
+}
+
+impl UserAccess {
+    pub async fn begin(keystone: &Keystone, mark: &Mark, user_id: &str) -> Result<Self, Error> {
+        let project_id = ensure_scratch_project(keystone, mark, user_id).await?;
         let session = sign_in(keystone, user_id, &project_id).await?;
-        let contents =
-            Contents::open(&session, &keystone.domain_id, &project_id, user_kinds()).await?;
-        let found = decide(&contents.survey().await?, Consent::default());
-        contents.remove(&found.removes, removed).await?;
-        match found.blockers.as_slice() {
-            [] => Ok(()),
-            blockers => Err(CloudError::Denied(explain(blockers))),
-        }
-    };
-    match outcome.await {
-        // Public keys hold no resource, and are no reason to keep the user for good.
-        Err(cause) if cause.is_refusal() => {
-            tracing::warn!(user_id, %cause, "key pairs left behind")
-        }
-        outcome => outcome?,
+        Ok(Self { session, keystone: keystone.clone(), mark: mark.clone(), project_id })
     }
-    Ok(keystone.delete(Part::Project, &project_id, mark).await?)
+
+    async fn contents(&self) -> Result<Contents<'_>, CloudError> {
+        let domain_id = &self.keystone.domain_id;
+        Contents::open(&self.session, domain_id, &self.project_id, user_kinds()).await
+    }
+}
+
+#[async_trait]
+impl ProjectAccess for UserAccess {
+    async fn survey(&self) -> Result<Vec<Resource>, CloudError> {
+        self.contents().await?.survey().await
+    }
+
+    async fn remove(&self, doomed: &[Item], removed: &mut Vec<Item>) -> Result<(), CloudError> {
+        self.contents().await?.remove(doomed, removed).await
+    }
+
+    async fn leave(&self) -> Result<(), CloudError> {
+        Ok(self.keystone.delete(Part::Project, &self.project_id, &self.mark).await?)
+    }
 }
 
 /// It carries the identity's mark, so the audit finds it if the record is lost meanwhile.
@@ -61,7 +69,7 @@ async fn ensure_scratch_project(
         return Ok(created.id);
     }
     let search = Service::Keystone.get(&["projects"]).query("name", &name);
-    let found: Vec<Resource> =
+    let found: Vec<marks::Resource> =
         session.list(&search.query("domain_id", domain_id), "projects").await?;
     let ours = found.into_iter().find(|project| project.mark().as_ref() == Some(mark));
     let taken = format!("a project named {name} exists and is not ours; rename it");

@@ -76,7 +76,7 @@ impl Relay {
         // Only what is set, so that a site which lacks an option refuses just those who use it.
         let options = [("force", force), ("purge", purge), ("dryRun", dry_run)].into_iter();
         let options =
-            options.filter_map(|(name, is_set)| is_set.then(|| (name, "true".to_owned())));
+            options.filter(|(_, is_set)| *is_set).map(|(name, _)| (name, "true".to_owned()));
         let call = match self.call(Method::DELETE, &[id]) {
             Ok(_) if abandon => Err(Error::refused(403, identity::Error::AbandonForbidden)),
             call => {

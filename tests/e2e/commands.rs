@@ -152,6 +152,9 @@ async fn the_audit_reports_an_orphan_and_deletes_it_on_request() {
     shell.regiond(&format!("audit --delete {} --dry-run", lost.id)).await.exits(0, "would go");
     assert!(lost.works().await);
     shell.regiond(&format!("audit --delete {}", lost.id)).await.exits(0, "Deleted");
-    shell.regiond("audit").await.exits(0, "agree");
+    shell.regiond("audit").await.exits(1, "the store has lost its last");
+    rig.daemon.stop().await;
+    rig.start().await;
+    shell_for(&rig).regiond("audit").await.exits(0, "agree");
     rig.ends_clean().await;
 }

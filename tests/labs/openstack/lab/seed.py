@@ -97,7 +97,8 @@ def seed_service_roles(token):
     [admin] = call(token, "GET", f"{KEYSTONE}/users?name=admin")["users"]
     [project] = call(token, "GET", f"{KEYSTONE}/projects?name=admin")["projects"]
     [role] = call(token, "GET", f"{KEYSTONE}/roles?name=service")["roles"]
-    call(token, "PUT", f"{KEYSTONE}/projects/{project['id']}/users/{admin['id']}/roles/{role['id']}")
+    grant = f"projects/{project['id']}/users/{admin['id']}/roles/{role['id']}"
+    call(token, "PUT", f"{KEYSTONE}/{grant}")
 
 
 def seed_keystone(admin_password):

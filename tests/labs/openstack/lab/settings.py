@@ -61,7 +61,7 @@ def configure_compute(conf, home, region):
     (home / "hosts.json").write_text(json.dumps(cloud))
     in_placement = region == ONE and os.environ.get("LAB_PCI") != "untracked"
     devices = {
-        alias: dict(zip(("vendor_id", "product_id"), ids.split(":")))
+        alias: dict(zip(("vendor_id", "product_id"), ids.split(":"), strict=True))
         for alias, ids in cloud["pciAliases"].items()
     }
     conf["DEFAULT"] |= ALWAYS_UP | {"compute_driver": "fake.FakeDriver"}

@@ -25,7 +25,8 @@ spec:
     identity:
       # By default: member, and load-balancer_member where it can be granted.
       #clusterRoles: [member, load-balancer_member]
-      # These need a policy override in Nova; see docs/cloud.md.
+      # Nova's default quotas are too small for most GPU flavors; `regiond check` names those.
+      # These need a policy override; see docs/cloud.md.
       #quotas:
       #  defaults: {instances: 10, cores: 256, ram: 1048576}
       #  ceiling: {instances: 50, cores: 2048, ram: 8388608}

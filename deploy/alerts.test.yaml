@@ -182,7 +182,23 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, region: bad}
       exp_annotations:
-        summary: Region bad has images whose signature no key verifies.
+        summary: Region bad has images whose signature is wrong or was removed.
+
+- name: An advertised image loses its signature
+  interval: 1m
+  input_series:
+  - series: regiond_images_signature_lost{job="regiond", region="bad"}
+    values: 0x4 1x25
+  - series: regiond_images_signature_lost{job="regiond", region="good"}
+    values: 0x30
+  alert_rule_test:
+  - {eval_time: 15m, alertname: RegiondInvalidImageSignature}
+  - eval_time: 25m
+    alertname: RegiondInvalidImageSignature
+    exp_alerts:
+    - exp_labels: {severity: warning, region: bad}
+      exp_annotations:
+        summary: Region bad has images whose signature is wrong or was removed.
 
 - name: Repeated failures, unlike refusals or a single failure
   interval: 1m
@@ -236,7 +252,7 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, region: bad}
       exp_annotations:
-        summary: Region bad has identities whose project or user is gone.
+        summary: Region bad has identities that were changed in the cloud.
 
 - name: The last day of an identity
   interval: 1m

@@ -96,6 +96,16 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
 
+    /// Serve TLS for these DNS names and addresses, from a CA that regiond keeps in the cluster
+    #[arg(long, env = "REGIOND_TLS_NAMES", value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(value_parser = parse_tls_name, conflicts_with_all = ["tls_cert", "config"])]
+    pub tls_names: Vec<String>,
+
+    /// Other namespaces that get a ConfigMap with that CA's certificate
+    #[arg(long, env = "REGIOND_TLS_CA_NAMESPACES", value_name = "NS,...", value_delimiter = ',')]
+    #[arg(requires = "tls_names")]
+    pub tls_ca_namespaces: Vec<String>,
+
     /// Web origins whose pages may call the API
     #[arg(long, env = "REGIOND_CORS_ORIGINS", value_name = "ORIGIN,...", value_delimiter = ',')]
     #[arg(value_parser = http::parse_origin, requires = "authenticator")]
@@ -120,6 +130,11 @@ pub struct Serve {
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     address.ok_or_else(|| "write it like 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080".to_owned())
+}
+
+fn parse_tls_name(text: &str) -> Result<String, &'static str> {
+    let name = rustls::pki_types::ServerName::try_from(text.strip_prefix("*.").unwrap_or(text));
+    name.map(|_| text.to_owned()).map_err(|_| "give a DNS name or an IP address, with no port")
 }
 
 /// A name that a Peer could have.

@@ -13,6 +13,7 @@ mod daemon;
 
 // Edges
 mod auth;
+mod authority;
 mod cluster;
 mod http;
 mod kubernetes;

@@ -8,24 +8,43 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, Guard};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
+/// A change applies after this many polls, even if the files never hold still.
+const MAX_POLLS: usize = 3;
 
-/// The last value that some files held. Files that turn bad leave it in force.
+/// The value that some files hold.
 pub struct Reloaded<T>(Arc<ArcSwap<T>>);
 
+impl<T> Clone for Reloaded<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 impl<T: Send + Sync + 'static> Reloaded<T> {
+    /// A value that no file holds, and that [`Reloaded::set`] changes.
+    pub fn new(value: T) -> Self {
+        Self(Arc::new(ArcSwap::from_pointee(value)))
+    }
+
+    pub fn set(&self, value: T) {
+        self.0.store(Arc::new(value));
+    }
+
     /// Reads the files now, and again for as long as the value is kept. `flag` names them in errors.
+    ///
+    /// If they turn bad or go, `fallback` gives the value, or `None` to keep the last good one.
     pub fn open<const N: usize>(
         flag: &'static str,
         paths: [&Path; N],
         parse: fn(&[Vec<u8>; N]) -> Result<T, String>,
+        fallback: fn() -> Option<T>,
     ) -> anyhow::Result<Self> {
-        let source = Source { flag, paths: paths.map(Path::to_owned), parse };
+        let source = Source { flag, paths: paths.map(Path::to_owned), parse, fallback };
         let contents = source.read();
-        let value =
-            Arc::new(ArcSwap::from_pointee(source.parse(&contents).map_err(anyhow::Error::msg)?));
-        let weak = Arc::downgrade(&value);
+        let value = Self::new(source.parse(&contents).map_err(anyhow::Error::msg)?);
+        let weak = Arc::downgrade(&value.0);
         std::thread::Builder::new().spawn(move || source.follow(contents, &weak))?;
-        Ok(Self(value))
+        Ok(value)
     }
 
     /// A brief look, which writes to no memory that other cores share.
@@ -40,6 +59,7 @@ struct Source<T, const N: usize> {
     flag: &'static str,
     paths: [PathBuf; N],
     parse: fn(&[Vec<u8>; N]) -> Result<T, String>,
+    fallback: fn() -> Option<T>,
 }
 
 impl<T, const N: usize> Source<T, N> {
@@ -59,20 +79,30 @@ impl<T, const N: usize> Source<T, N> {
 
     /// A change counts once two polls agree, so that a file caught half written does not.
     fn follow(&self, mut applied: Contents<N>, value: &Weak<ArcSwap<T>>) {
-        let mut seen = applied.clone();
+        let (mut seen, mut polls) = (applied.clone(), 0);
         loop {
             std::thread::sleep(POLL_PERIOD);
             let Some(value) = value.upgrade() else { return };
             let before = std::mem::replace(&mut seen, self.read());
-            if seen == before && seen != applied {
-                // A panic would end this thread unseen, and with it every later withdrawal.
-                let parsed = catch_unwind(AssertUnwindSafe(|| self.parse(&seen)));
-                match parsed.unwrap_or_else(|_| Err(format!("{}: its reader failed", self.flag))) {
-                    Ok(parsed) => value.store(Arc::new(parsed)),
-                    Err(error) => tracing::error!(error, "bad file; its last good content stays"),
-                }
-                applied = before;
+            polls = if seen == applied { 0 } else { polls + 1 };
+            if polls > 0 && (seen == before || polls >= MAX_POLLS) {
+                self.apply(&seen, &value);
+                (applied, polls) = (seen.clone(), 0);
             }
+        }
+    }
+
+    fn apply(&self, contents: &Contents<N>, value: &ArcSwap<T>) {
+        // A panic would end this thread unseen, and with it every later withdrawal.
+        let parsed = catch_unwind(AssertUnwindSafe(|| self.parse(contents)));
+        let parsed = parsed.unwrap_or_else(|_| Err(format!("{}: its reader failed", self.flag)));
+        match parsed.map_err(|error| (error, (self.fallback)())) {
+            Ok(parsed) => value.store(Arc::new(parsed)),
+            Err((error, Some(fallback))) => {
+                value.store(Arc::new(fallback));
+                tracing::error!(error, "bad file; nothing in it counts until it is corrected");
+            }
+            Err((error, None)) => tracing::error!(error, "bad file; its last good content stays"),
         }
     }
 }

@@ -7,15 +7,36 @@
 #[path = "e2e/support/ports.rs"]
 mod ports;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-fn lab(name: &str) -> String {
-    std::env::var(format!("LAB_{name}")).expect("run the tests with `make test`")
+/// The second lab, started afresh with one region and its compute hosts. Returns its settings.
+fn start_lab() -> BTreeMap<String, String> {
+    let plain = std::env::var("LAB_AUTH_URL").expect("run the tests with `make test`");
+    let port = reqwest::Url::parse(&plain).unwrap().port().unwrap() + 50;
+    let run = |verb| {
+        let program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/labs/openstack/openstack-lab");
+        let mut lab = Command::new(program);
+        let output = lab
+            .arg(verb)
+            .env("LAB_PORT", port.to_string())
+            .env("LAB_WITH", "compute")
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let [_, _, exports] = ["down", "up", "env"].map(run);
+    let settings =
+        exports.lines().filter_map(|line| line.strip_prefix("export LAB_")?.split_once('='));
+    settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 #[test]
 fn the_tutorials_commands_work() {
+    let settings = start_lab();
+    let lab = |name: &str| settings[name].clone();
     let home = tempfile::tempdir().unwrap();
     let auth = serde_json::json!({
         "auth_url": lab("AUTH_URL"), "username": "admin", "password": lab("ADMIN_PASSWORD"),
@@ -46,9 +67,10 @@ fn the_tutorials_commands_work() {
     assert!(run.status.success());
     for expected in [
         "an identity was made and removed",
+        "os-quota-sets:update",
         "h100.x8",
         "its content is signed by",
-        "soft-anti-affinity",
+        "ACTIVE",
         "Deleted.",
     ] {
         assert!(printed.contains(expected), "{expected}");

@@ -56,7 +56,8 @@ auth:
   tokenFile:
     secretName: ""
     key: tokens.csv
-  # Whether the groups regiond:viewer, regiond:provisioner and regiond:admin have their roles.
+  # Whether the groups regiond:viewer, regiond:provisioner and regiond:admin have their roles, in the
+  # token file and in this cluster. An OIDC issuer's groups always need a binding.
   defaultGroups: true
   # Who has which role and organizations; a change needs no restart.
   bindings: []
@@ -69,8 +70,16 @@ auth:
   #- users: [system:serviceaccount:regiond:hub]
   #  peer: true                                    # a hub, which has no role
 
+# The API port serves TLS. regiond issues and renews its own certificate, and clients find the CA
+# in the ConfigMap regiond-ca.
 tls:
-  # An existing kubernetes.io/tls Secret for the API port. A renewal needs no restart.
+  # Turn this off only where a service mesh encrypts the traffic.
+  enabled: true
+  # DNS names and addresses for the certificate, beside the Service's, the Ingress's and localhost.
+  names: []
+  # Other namespaces whose pods mount the CA, as the ConfigMap regiond-ca-NAMESPACE. They must exist.
+  caNamespaces: []
+  # An existing kubernetes.io/tls Secret to serve instead. A renewal needs no restart.
   secretName: ""
 
 cors:
@@ -122,9 +131,11 @@ ingress:
   className: ""
   # Required when enabled.
   host: ""
-  # Replies carry credentials, so set this unless TLS ends in front of the Ingress.
+  # Turn this off only where TLS ends in front of the Ingress.
+  tls: true
+  # Empty leaves the controller's default certificate.
   tlsSecretName: ""
-  # With tls.secretName, tell your controller here that the backend speaks HTTPS.
+  # ingress-nginx is told that the backend speaks HTTPS. Tell any other controller here.
   annotations: {}
 
 networkPolicy:

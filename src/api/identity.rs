@@ -1,16 +1,17 @@
-//! Identities, credentials and drift on the wire.
+//! Identities and credentials on the wire.
 
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
 
+use super::drift::Damaged;
 use super::{Metadata, ProvisioningStatus};
-use crate::domain::deletion::{Consent, Report};
+use crate::domain::deletion::Consent;
 use crate::domain::identity::{self, Part, Phase, Tag};
-use crate::domain::quota::Quotas;
+use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::Provider;
 use crate::domain::taint::Toleration;
 use crate::domain::units::whole_seconds;
@@ -48,6 +49,31 @@ pub struct IdentityRequest {
     pub tolerations: Option<Vec<Toleration>>,
 }
 
+/// Asks for a change to an identity. What is left out stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IdentityPatch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    /// Replaces all its tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 64)]
+    pub tags: Option<Vec<TagRequest>>,
+    /// It expires this long from now. With null, it never does.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<String>, example = "4h")]
+    pub ttl: Option<Option<String>>,
+    /// Within the Region's ceiling. Its other quotas are set again as they were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<QuotaRequest>,
+}
+
+/// Tells `null` from a field that is left out.
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(field).map(Some)
+}
+
 /// A label of the caller's own. Unlike a reply's, it can have no other field.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -68,7 +94,7 @@ impl From<Tag> for TagRequest {
     }
 }
 
-/// Asks for Nova quotas. One that is left out gets the Region's default.
+/// Asks for Nova quotas. For one that is left out, a new identity gets the Region's default.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct QuotaRequest {
@@ -126,6 +152,7 @@ pub struct IdentitySpec {
     pub peer: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<Tag>,
+    /// As the cloud confirmed them when they were set.
     #[serde(default, skip_serializing_if = "Quotas::is_empty")]
     pub quotas: Quotas,
     /// When its access ends and its deletion begins.
@@ -172,6 +199,7 @@ fn reveal<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result
 
 /// What is wrong with an identity, if anything.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct IdentityStatus {
     /// The cause, and what to do.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -183,6 +211,19 @@ pub struct IdentityStatus {
         deserialize_with = "newer::known_items"
     )]
     pub missing: Vec<Part>,
+    /// What was last found disabled in the cloud, other than by regiond.
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "newer::known_items"
+    )]
+    pub disabled: Vec<Part>,
+    /// The quotas that the last audit found changed in the cloud.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_quotas: Vec<QuotaChange>,
+    /// Whether its access is stopped until it is resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
     /// Whether its `expiryTime` has passed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
@@ -203,18 +244,18 @@ pub fn describe(
         let message = format!("it expired at {}", whole_seconds(expires));
         return (ProvisioningStatus::Deprovisioning, Some(message + &obstacle.unwrap_or_default()));
     }
-    let missing: Vec<String> = record.missing.iter().map(Part::to_string).collect();
-    match record.phase {
-        Phase::Deprovisioning => (ProvisioningStatus::Deprovisioning, record.failure.clone()),
+    match (record.phase, Damaged::of(record)) {
+        (Phase::Deprovisioning, _) => (ProvisioningStatus::Deprovisioning, record.failure.clone()),
         _ if record.failure.is_some() => (ProvisioningStatus::Error, record.failure.clone()),
-        Phase::Provisioning => (ProvisioningStatus::Provisioning, None),
-        Phase::Provisioned if missing.is_empty() => (ProvisioningStatus::Provisioned, None),
-        Phase::Provisioned => {
-            let parts = missing.join(" and ");
-            let message =
-                format!("the cloud no longer has its {parts}; delete it and make another");
-            (ProvisioningStatus::Error, Some(message))
+        (Phase::Provisioning, _) => (ProvisioningStatus::Provisioning, None),
+        (_, Some(damage)) if damage.is_fatal() => {
+            (ProvisioningStatus::Error, Some(damage.message()))
         }
+        _ if record.is_suspended() => {
+            let message = "it is suspended, so none of its credentials works until it is resumed";
+            (ProvisioningStatus::Provisioned, Some(message.to_owned()))
+        }
+        (_, damage) => (ProvisioningStatus::Provisioned, damage.map(|damage| damage.message())),
     }
 }
 
@@ -223,7 +264,15 @@ impl Identity {
     pub fn new(record: identity::Identity, has_region: bool) -> Self {
         let ((status, message), owner) =
             (describe(&record, has_region), record.owner_name().to_owned());
-        let expired = record.has_expired(Timestamp::now());
+        let quotas = record.confirmed_quotas();
+        let details = IdentityStatus {
+            message,
+            missing: record.missing.clone(),
+            disabled: record.disabled_by_others(),
+            changed_quotas: record.changed_quotas.clone(),
+            suspended: record.is_suspended(),
+            expired: record.has_expired(Timestamp::now()),
+        };
         Self {
             metadata: Metadata {
                 provisioning_status: Some(status),
@@ -235,7 +284,7 @@ impl Identity {
                 owner,
                 peer: record.peer,
                 tags: record.tags,
-                quotas: record.quotas,
+                quotas,
                 expiry_time: record.expires.map(whole_seconds),
                 purge: record.purge_on_expiry,
                 openstack: OpenStackIdentity {
@@ -250,7 +299,7 @@ impl Identity {
                     roles: record.roles,
                 },
             },
-            status: IdentityStatus { message, missing: record.missing, expired },
+            status: details,
         }
     }
 }
@@ -267,7 +316,7 @@ pub struct Credential {
 }
 
 impl From<identity::Credential> for Credential {
-    fn from(identity::Credential { id, created, expires }: identity::Credential) -> Self {
+    fn from(identity::Credential { id, created, expires, .. }: identity::Credential) -> Self {
         Self { id, creation_time: whole_seconds(created), expiry_time: expires }
     }
 }
@@ -315,52 +364,4 @@ impl DeleteQuery {
     pub fn consent(self) -> Consent {
         Consent { force: self.force, purge: self.purge, abandon: self.abandon }
     }
-}
-
-/// Where the records and the cloud disagree.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Drift {
-    pub observed_time: Timestamp,
-    /// This installation's ID.
-    pub installation: String,
-    /// What the store had lost when the daemon started.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub store_warning: Option<String>,
-    /// Our projects and users that have no record.
-    pub orphans: Vec<Orphan>,
-    /// Records whose project or user is gone.
-    pub damaged: Vec<Damaged>,
-    /// Other installations with projects or users in this domain. They are never touched.
-    pub other_installations: Vec<String>,
-    /// Regions that are gone but left projects or users in this domain. Restore one to audit it.
-    pub removed_regions: Vec<String>,
-}
-
-/// What remains in the cloud of an identity that has no record.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Orphan {
-    /// The ID that the identity had.
-    pub id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub project_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user_id: Option<String>,
-}
-
-/// An orphan, with what its deletion removed or would remove.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct OrphanDeletion {
-    #[serde(flatten)]
-    pub orphan: Orphan,
-    #[serde(flatten)]
-    pub report: Report,
-}
-
-/// An identity that the cloud has lost a part of.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Damaged {
-    pub id: String,
-    pub missing: Vec<Part>,
 }

@@ -45,7 +45,8 @@ pub struct Sources {
     tokens: Option<Reloaded<Tokens>>,
     issuers: Vec<Box<dyn Issuer>>,
     vouched: Cache,
-    bindings: Option<Reloaded<Bindings>>,
+    /// The inner `None` stands for a file that has turned bad.
+    bindings: Option<Reloaded<Option<Bindings>>>,
 }
 
 impl Sources {
@@ -58,14 +59,15 @@ impl Sources {
         if let Some((client, audience)) = cluster.zip(flags.token_review_audience.clone()) {
             issuers.push(Box::new(TokenReview::new(client, audience)));
         }
-        let tokens = flags
-            .token_file
-            .as_deref()
-            .map(|path| Reloaded::open("--token-file", [path], |[bytes]| token_file::parse(bytes)));
-        let bindings = flags
-            .bindings
-            .as_deref()
-            .map(|path| Reloaded::open("--bindings", [path], |[bytes]| parse_bindings(bytes)));
+        // A file that cannot be read may have withdrawn anything, so none of it stays in force.
+        let tokens = flags.token_file.as_deref().map(|path| {
+            let parse = |[bytes]: &[Vec<u8>; 1]| Ok(token_file::parse(bytes));
+            Reloaded::open("--token-file", [path], parse, || Some(Tokens::default()))
+        });
+        let bindings = flags.bindings.as_deref().map(|path| {
+            let parse = |[bytes]: &[Vec<u8>; 1]| parse_bindings(bytes).map(Some);
+            Reloaded::open("--bindings", [path], parse, || Some(None))
+        });
         let (tokens, bindings) = (tokens.transpose()?, bindings.transpose()?);
         if let Some(fault) = tokens.as_ref().and_then(|it| it.get().faults.first().cloned()) {
             anyhow::bail!("--token-file: {fault}");
@@ -97,10 +99,13 @@ impl Sources {
 impl Authenticator for Sources {
     async fn authenticate(&self, token: &str) -> Result<Caller, AuthError> {
         let principal = self.principal(token).await?;
-        Ok(match &self.bindings {
-            Some(bindings) => bindings.get().resolve(&principal),
-            None => Bindings::default().resolve(&principal),
-        })
+        let Some(bindings) = &self.bindings else {
+            return Ok(Bindings::default().resolve(&principal));
+        };
+        let caller = Option::as_ref(&bindings.get()).map(|bindings| bindings.resolve(&principal));
+        let cause =
+            "the --bindings file cannot be read; an operator must correct it, as the log says";
+        caller.ok_or_else(|| AuthError::Unavailable(cause.to_owned()))
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::{TokenHash, hash};
 use crate::domain::binding::Principal;
-use crate::domain::text::decode_text;
 
 const SHAPE: &str =
     r#"write it as token,user,uid,"group1,group2", with commas and straight quotes"#;
@@ -19,11 +18,14 @@ pub struct Tokens {
 }
 
 /// No message quotes the file.
-pub fn parse(bytes: &[u8]) -> Result<Tokens, String> {
+pub fn parse(bytes: &[u8]) -> Tokens {
     let mut tokens = Tokens::default();
-    let text = decode_text(bytes)?.replace("\r\n", "\n");
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
     for (line, number) in text.split(['\n', '\r']).map(str::trim).zip(1..) {
         match parse_line(line) {
+            Ok(Some(_)) | Err(_) if line.contains([char::REPLACEMENT_CHARACTER, '\0']) => {
+                tokens.faults.push(format!("line {number} is not UTF-8; save the file as UTF-8"));
+            }
             Ok(None) => {}
             Ok(Some((token, _))) if tokens.principals.contains_key(&token) => {
                 tokens
@@ -39,7 +41,7 @@ pub fn parse(bytes: &[u8]) -> Result<Tokens, String> {
     for error in &tokens.faults {
         tracing::error!(error, "bad line in --token-file");
     }
-    Ok(tokens)
+    tokens
 }
 
 fn parse_line(line: &str) -> Result<Option<(TokenHash, Principal)>, &'static str> {
@@ -89,11 +91,18 @@ mod tests {
             " s3cret , ann , 1 , \"staff, regiond:admin\" ",
             "\"s3cret\",\"ann\",,staff,regiond:admin,",
         ] {
-            let Tokens { principals: tokens, faults } = parse(text.as_bytes()).unwrap();
+            let Tokens { principals: tokens, faults } = parse(text.as_bytes());
             assert_eq!(faults, [""; 0]);
             let caller = Bindings::default().resolve(&tokens[&hash("s3cret")]);
             assert_eq!((tokens.len(), caller), (1, Caller::admin("ann")), "{text}");
         }
+    }
+
+    #[test]
+    fn another_encoding_voids_only_the_lines_that_it_changes() {
+        let tokens = parse(b"# Caf\xe9\ngood,bob,1\ns3cret,Jos\xe9,2\n");
+        assert_eq!(Vec::from_iter(tokens.principals.values().map(|it| &it.name[..])), ["bob"]);
+        assert_eq!(tokens.faults, ["line 3 is not UTF-8; save the file as UTF-8"]);
     }
 
     #[test]
@@ -106,7 +115,7 @@ mod tests {
             "s3cret,ann,1,regiond:admin # ours",
             "good,other,2",
         ] {
-            let tokens = parse(format!("good,bob,1\n{bad}").as_bytes()).unwrap();
+            let tokens = parse(format!("good,bob,1\n{bad}").as_bytes());
             assert_eq!(Vec::from_iter(tokens.principals.values().map(|it| &it.name[..])), ["bob"]);
             assert!(
                 tokens.faults[0].starts_with("line 2 ") && !tokens.faults[0].contains("s3cret")

@@ -12,12 +12,14 @@ use super::{Region, Snapshot};
 use crate::background::Priority;
 use crate::domain::capacity::Capacity;
 use crate::domain::cluster::survey;
+use crate::domain::image::SignatureHistory;
 use crate::domain::region::{RawInventory, Rules, Settings};
 use crate::domain::signature::Verdicts;
 use crate::domain::units::whole_seconds;
 use crate::telemetry::metrics::Metrics;
 
-type Pass = (Snapshot, Verdicts);
+type Judged = (Snapshot, SignatureHistory);
+type Pass = (Judged, Verdicts);
 
 /// What one region's builds carry from each to the next.
 pub struct Builder {
@@ -37,7 +39,10 @@ impl Builder {
     pub async fn rebuild(&mut self, region: &mut Region, priority: Priority) {
         let snapshot = match (region.reading.clone(), region.rules.clone()) {
             (Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) => {
-                Some(self.judge(inventory, settings, priority).await)
+                let history = region.signatures.clone();
+                let (snapshot, history) = self.judge(inventory, settings, history, priority).await;
+                region.signatures = Arc::new(history);
+                Some(snapshot)
             }
             (Some(Reading::Cluster(state)), Some(Rules::Kubernetes(settings))) => {
                 let build = move || {
@@ -61,8 +66,9 @@ impl Builder {
         &mut self,
         inventory: Packed<RawInventory>,
         settings: Arc<Settings>,
+        history: Arc<SignatureHistory>,
         priority: Priority,
-    ) -> Snapshot {
+    ) -> Judged {
         // So no signature is checked twice, and overtaken passes cannot fill the threads.
         if let (Priority::Low, Some(overtaken)) = (priority, &mut self.slow_pass) {
             let (_outdated, verdicts) = overtaken.await;
@@ -70,9 +76,13 @@ impl Builder {
         }
         let verdicts = self.verdicts.fork();
         let pass = priority.compute(move || {
-            (Snapshot::build(&inventory.unpack(), &settings, &verdicts), verdicts)
+            let inventory = inventory.unpack();
+            let snapshot = Snapshot::build(&inventory, &settings, &verdicts);
+            let history =
+                history.after(&settings.images, &inventory.images, snapshot.exclusions.items());
+            ((snapshot, history), verdicts)
         });
-        let (snapshot, verdicts) = match priority {
+        let (judged, verdicts) = match priority {
             Priority::Normal => pass.await,
             Priority::Low => {
                 let pass = self.slow_pass.insert(pass.boxed()).await;
@@ -81,7 +91,7 @@ impl Builder {
             }
         };
         self.keep(verdicts);
-        snapshot
+        judged
     }
 
     fn keep(&mut self, verdicts: Verdicts) {
@@ -131,10 +141,15 @@ mod tests {
         let mut builder = Builder::new(Arc::default());
 
         let stalled = background::stall();
-        assert!(builder.judge(new, settings.clone(), Priority::Low).now_or_never().is_none());
-        builder.judge(old.clone(), settings.clone(), Priority::Normal).await;
+        assert!(
+            builder
+                .judge(new, settings.clone(), Arc::default(), Priority::Low)
+                .now_or_never()
+                .is_none()
+        );
+        builder.judge(old.clone(), settings.clone(), Arc::default(), Priority::Normal).await;
         drop(stalled);
-        builder.judge(old, settings, Priority::Low).await;
+        builder.judge(old, settings, Arc::default(), Priority::Low).await;
         let metrics = builder.metrics.encode(&Gauges::default()).unwrap();
         assert!(metrics.contains("regiond_signature_checks_total 1\n"), "{metrics}");
     }

@@ -65,6 +65,10 @@ impl Catalog {
         let images = gauges.family("images_advertised", "Images in the listing");
         let hidden_flavors = gauges.family("flavors_excluded", "Flavors hidden, by reason");
         let hidden_images = gauges.family("images_excluded", "Images hidden, by reason");
+        let stripped = gauges.family(
+            "images_signature_lost",
+            "Images that lost the signature they were advertised with",
+        );
         for region in self.all() {
             let id = ("region", region.meta.id.as_str());
             available.add(&[id], (region.status().0 == ProvisioningStatus::Provisioned).into());
@@ -76,6 +80,9 @@ impl Catalog {
             flavors.add(&[id], snapshot.flavors.items().len() as f64);
             if region.require_cloud("images").is_ok() {
                 images.add(&[id], snapshot.images.items().len() as f64);
+            }
+            if region.cloud().is_ok() {
+                stripped.add(&[id], region.signatures.lost.len() as f64);
             }
             for exclusion in snapshot.exclusions.items() {
                 let hidden = match exclusion.kind {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{OptionFuture, join};
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
@@ -10,13 +11,15 @@ use super::pacer::Pacer;
 use super::packed::Packed;
 use crate::background;
 use crate::domain::cluster::ClusterState;
-use crate::domain::region::{Credentials, RawInventory, Rules};
+use crate::domain::region::{Credentials, IdentityPolicy, RawInventory, Rules};
 use crate::domain::text::fingerprint;
 use crate::ports::{Cloud, CloudError, ClusterConnector, ClusterView, Connector};
 use crate::telemetry::traces::TRACE;
 
 /// A busy cluster changes all the time, and is read at most this often.
 const SETTLE: Duration = Duration::from_secs(1);
+/// How long the listings wait for a Keystone that hangs.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Opens each kind of provider.
 pub struct Connectors {
@@ -35,6 +38,13 @@ pub enum Link {
 pub enum Reading {
     Cloud(Packed<RawInventory>),
     Cluster(Arc<ClusterState>),
+}
+
+/// The outcome of one refresh.
+pub struct Refresh {
+    pub reading: Reading,
+    /// Why no identity could be created now. The reading holds all the same.
+    pub obstacle: Option<CloudError>,
 }
 
 /// What a link is opened with.
@@ -80,24 +90,42 @@ impl Connectors {
 }
 
 impl Link {
+    /// What keeps a new identity from being created, apart from the listings.
+    async fn probe(cloud: &Cloud, policy: &IdentityPolicy) -> Result<(), CloudError> {
+        policy.check_roles().map_err(CloudError::Refused)?;
+        let silent = || format!("Keystone did not answer in {} s", PROBE_TIMEOUT.as_secs());
+        let probed = timeout(PROBE_TIMEOUT, cloud.tenancy.probe(&policy.roles)).await;
+        probed.unwrap_or_else(|_| Err(CloudError::Unreachable(silent())))
+    }
+
     /// Reads after `delay`, or sooner where the provider tells of its changes.
     pub async fn read(
         &self,
+        rules: Option<&Rules>,
         delay: Duration,
         pacer: &Pacer,
         region: &str,
-    ) -> Result<Reading, CloudError> {
+    ) -> Result<Refresh, CloudError> {
         let trace = || tracing::info_span!(target: TRACE, parent: None, "refresh", region);
         match self {
             Self::Cloud(cloud) => {
                 sleep(delay).await;
-                let inventory = pacer.pace(cloud.inventory.fetch().instrument(trace())).await?;
-                Ok(Reading::Cloud(background::compute(move || Packed::new(&inventory)).await))
+                let policy = rules.and_then(Rules::openstack).map(|settings| &settings.identities);
+                let probe = OptionFuture::from(policy.map(|policy| Self::probe(cloud, policy)));
+                let both = join(cloud.inventory.fetch(), probe).instrument(trace());
+                let (inventory, probed) = pacer.pace(both).await;
+                let inventory = inventory?;
+                let packed = background::compute(move || Packed::new(&inventory)).await;
+                Ok(Refresh {
+                    reading: Reading::Cloud(packed),
+                    obstacle: probed.and_then(Result::err),
+                })
             }
             Self::Cluster(view) => {
                 let change = async { tokio::join!(sleep(SETTLE), view.changed()) };
                 let _either = timeout(delay, change).await;
-                Ok(Reading::Cluster(Arc::new(view.read().instrument(trace()).await?)))
+                let state = view.read().instrument(trace()).await?;
+                Ok(Refresh { reading: Reading::Cluster(Arc::new(state)), obstacle: None })
             }
         }
     }

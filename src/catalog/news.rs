@@ -25,6 +25,13 @@ pub fn of_change(before: &Region, after: &Region) {
     {
         warn!(error, "refresh failed");
     }
+    for image in after.signatures.lost.iter().filter(|it| !before.signatures.lost.contains(it)) {
+        warn!(image, "an advertised image has lost its signature");
+    }
+    let unbootable = |region: &Region| region.snapshot.as_ref()?.unbootable.clone();
+    if let Some(warning) = unbootable(after).filter(|it| Some(it) != unbootable(before).as_ref()) {
+        warn!(warning, "region advertises what new identities cannot boot");
+    }
     for warning in after.snapshot.iter().flat_map(|it| &it.warnings) {
         if before.snapshot.as_ref().is_none_or(|it| !it.warnings.contains(warning)) {
             warn!(warning, "flavor has a doubtful GPU count");

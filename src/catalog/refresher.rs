@@ -17,12 +17,13 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::builder::Builder;
-use super::link::{Address, Link, Reading};
+use super::link::{Address, Link, Reading, Refresh};
 use super::measurement::Measurement;
 use super::{Region, Shared, news};
 use crate::background::{self, Priority};
 use crate::backoff::Backoff;
 use crate::domain::health::Monitor;
+use crate::domain::network::NONE_SELECTED;
 use crate::domain::region::{Credentials, Declaration, Rules};
 use crate::ports::{CloudError, Measured};
 use crate::roster::Slot;
@@ -31,7 +32,7 @@ use crate::telemetry::traces::TRACE;
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
 const CAPACITY_GRACE: Duration = Duration::from_secs(1);
 
-type Read = Result<Reading, CloudError>;
+type Read = Result<Refresh, CloudError>;
 type Pending<T> = BoxFuture<'static, T>;
 
 /// What the provider is being asked, or will be.
@@ -108,7 +109,7 @@ impl Refresher {
         tokio::select! {
             biased;
             reading = &mut *read => {
-                let is_first = matches!(reading, Ok(Reading::Cloud(_))) && self.builder.measurement.is_none();
+                let is_first = matches!(reading, Ok(Refresh { reading: Reading::Cloud(_), .. })) && self.builder.measurement.is_none();
                 if is_first && let Ok(measured) = timeout(CAPACITY_GRACE, &mut *measure).await {
                     *measure = self.absorb_measured(measured).await;
                 }
@@ -127,7 +128,8 @@ impl Refresher {
     fn read_after(&self, delay: Duration) -> Pending<Read> {
         let Some(link) = self.region.link.clone() else { return pending().boxed() };
         let (id, shared) = (self.region.meta.id.clone(), self.shared.clone());
-        spawn(async move { link.read(delay, &shared.pacer, &id).await })
+        let rules = self.region.rules.clone();
+        spawn(async move { link.read(rules.as_ref(), delay, &shared.pacer, &id).await })
     }
 
     fn measure_after(&self, delay: Duration) -> Pending<Measured> {
@@ -195,22 +197,36 @@ impl Refresher {
     }
 
     /// Takes in a reading, and returns the next.
-    async fn absorb(&mut self, reading: Read) -> Pending<Read> {
-        let fault = reading.as_ref().err().map(|error| (error.health(), error.to_string()));
-        let error = fault.clone().map(|(_, message)| message);
-        if let Ok(reading) = reading {
-            self.region.observed = Some((Timestamp::now(), Instant::now()));
-            let before = self.region.reading.replace(reading.clone());
-            if !matches!((before, reading), (Some(Reading::Cloud(a)), Reading::Cloud(b)) if a == b)
-            {
-                self.builder.rebuild(&mut self.region, Priority::Low).await;
+    async fn absorb(&mut self, read: Read) -> Pending<Read> {
+        let fault = match read {
+            Ok(Refresh { reading, obstacle }) => {
+                self.take_in(reading).await;
+                obstacle.or_else(|| self.lack_of_network())
             }
-        }
+            Err(error) => Some(error),
+        };
+        let fault = fault.map(|error| (error.health(), error.to_string()));
+        let error = fault.clone().map(|(_, message)| message);
         let (timing, now) = (self.shared.timing, Timestamp::now());
         let delay = self.backoff.next(error.is_none(), timing.refresh_interval);
         self.monitor.note(fault, now, timing.health_threshold);
         self.region.refresh_error = error;
         self.read_after(self.monitor.due_in(now).map_or(delay, |due| due.min(delay)))
+    }
+
+    async fn take_in(&mut self, reading: Reading) {
+        self.region.observed = Some((Timestamp::now(), Instant::now()));
+        let before = self.region.reading.replace(reading.clone());
+        if !matches!((before, reading), (Some(Reading::Cloud(a)), Reading::Cloud(b)) if a == b) {
+            self.builder.rebuild(&mut self.region, Priority::Low).await;
+        }
+    }
+
+    fn lack_of_network(&self) -> Option<CloudError> {
+        let settings = self.region.rules.as_ref()?.openstack()?;
+        let has_none = self.region.snapshot.as_ref()?.networks.items().is_empty();
+        (has_none && settings.networks.is_selective())
+            .then(|| CloudError::Refused(NONE_SELECTED.to_owned()))
     }
 
     /// Takes in a measurement, and returns the next.

@@ -14,6 +14,7 @@ use crate::api::{self, ProvisioningStatus};
 use crate::domain::capacity::Capacity;
 use crate::domain::exclusion::Exclusion;
 use crate::domain::health::Health;
+use crate::domain::image::SignatureHistory;
 use crate::domain::placement::{Candidate, Supply};
 use crate::domain::region::{Meta, Provider, Rules, Settings};
 use crate::domain::units::whole_seconds;
@@ -33,6 +34,7 @@ pub struct Region {
     /// What the snapshot was built from.
     pub(super) reading: Option<Reading>,
     pub(super) snapshot: Option<Arc<Snapshot>>,
+    pub(super) signatures: Arc<SignatureHistory>,
     /// It goes with the snapshot, and means nothing without one.
     pub(super) capacity: Arc<Capacity>,
     /// When the snapshot's inventory was read, by the wall clock and by a clock that cannot jump.
@@ -40,7 +42,7 @@ pub struct Region {
     pub(super) max_stale: Duration,
     /// What is wrong with the manifest or the Secret.
     pub(super) declaration_error: Option<String>,
-    /// Why the last refresh failed.
+    /// Why the last refresh failed, or found that no identity could be created.
     pub(super) refresh_error: Option<String>,
     pub(super) declaration_warnings: Vec<String>,
 }
@@ -67,6 +69,7 @@ impl Region {
             link: None,
             reading: None,
             snapshot: None,
+            signatures: Arc::default(),
             capacity: Arc::default(),
             observed: None,
             max_stale,
@@ -112,7 +115,7 @@ impl Region {
     }
 
     /// The cloud and the rules for it. They do not depend on the last refresh.
-    pub fn cloud(&self) -> Result<(&Cloud, &Settings), Unusable> {
+    pub fn cloud(&self) -> Result<(&Cloud, &Arc<Settings>), Unusable> {
         self.require_own("audits and Identity manifests")?;
         self.require_cloud("identities")?;
         match (&self.link, &self.rules) {
@@ -180,7 +183,8 @@ impl Region {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let from_inventory = self.snapshot.iter().flat_map(|snapshot| &snapshot.warnings);
+        let from_inventory =
+            self.snapshot.iter().flat_map(|it| it.warnings.iter().chain(&it.unbootable));
         self.declaration_warnings.iter().chain(from_inventory).cloned().collect()
     }
 

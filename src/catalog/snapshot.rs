@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Listing;
 use crate::api::catalog as wire;
 use crate::background;
+use crate::domain::bootable;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::{Image, Profile};
@@ -27,6 +28,8 @@ pub struct Snapshot {
     /// The images that a plan chooses from.
     pub newest_images: Vec<Newest>,
     pub warnings: Vec<String>,
+    /// What is advertised, and a new identity cannot boot.
+    pub unbootable: Option<String>,
 }
 
 impl Snapshot {
@@ -57,7 +60,8 @@ impl Snapshot {
         }
 
         let networks = settings.networks.select(&inventory.networks);
-        Self { warnings, ..Self::of(flavors, images, networks, exclusions) }
+        let unbootable = bootable::summary(&bootable::unbootable(inventory, settings, &exclusions));
+        Self { warnings, unbootable, ..Self::of(flavors, images, networks, exclusions) }
     }
 
     /// Lists what has been judged already. Only the networks need be in order.
@@ -85,6 +89,7 @@ impl Snapshot {
             networks: Listing::new(networks, |network| wire::ExternalNetwork::from(network)),
             exclusions: Listing::new(exclusions, Exclusion::clone),
             warnings: Vec::new(),
+            unbootable: None,
         }
     }
 }

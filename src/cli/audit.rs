@@ -4,8 +4,7 @@ use super::Outcome;
 use super::client::InRegion;
 use super::deletion::Deletion;
 use super::output::{Output, cell, table, with_progress};
-use crate::api::identity::{Drift, Orphan};
-use crate::domain::text::enumerate;
+use crate::api::drift::{Drift, Orphan};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("deletion")
@@ -41,13 +40,8 @@ impl Audit {
                 ),
             )
         });
-        let damaged = drift.damaged.iter().map(|it| {
-            (
-                "damaged",
-                &it.id,
-                format!("the cloud has lost its {}; delete the identity", enumerate(&it.missing)),
-            )
-        });
+        let damaged = drift.damaged.iter().map(|it| ("damaged", &it.id, it.message()));
+        let unchecked = drift.unchecked.iter().map(|it| ("unchecked", &it.id, it.message.clone()));
         let removed = drift.removed_regions.iter().map(|id| {
             (
                 "removed region",
@@ -60,6 +54,7 @@ impl Audit {
         let rows: Vec<_> = store
             .chain(orphans)
             .chain(damaged)
+            .chain(unchecked)
             .chain(removed)
             .map(|(kind, id, why)| [kind.into(), id.clone(), why])
             .collect();

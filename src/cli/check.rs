@@ -15,7 +15,7 @@ use crate::domain::cluster::{ClusterAccess, ClusterSettings};
 use crate::domain::exclusion::Kind;
 use crate::domain::peer::{PeerDeclaration, hub_id};
 use crate::domain::region::{Credentials, Declaration, Rules};
-use crate::domain::review::{Finding, Severity, review};
+use crate::domain::review::{Finding, Severity, review, review_booting};
 use crate::domain::signature::Verdicts;
 use crate::kubernetes::Kubernetes;
 use crate::openstack::OpenStack;
@@ -123,7 +123,9 @@ impl Check {
             return findings;
         };
         findings.extend(review(&inventory, settings));
-        findings.extend(summarize(&Snapshot::build(&inventory, settings, &Verdicts::default())));
+        let snapshot = Snapshot::build(&inventory, settings, &Verdicts::default());
+        findings.extend(summarize(&snapshot));
+        findings.extend(review_booting(&inventory, settings, snapshot.exclusions.items()));
         if settings.images.keys.is_empty() {
             findings
                 .push(Severity::Ok.of("keys", "none is configured, so no signature is checked"));

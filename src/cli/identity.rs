@@ -1,17 +1,19 @@
 //! `identity`.
 
 mod destination;
+mod view;
 
 use anyhow::{Context, bail};
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 
 use self::destination::Destination;
+use self::view::{identity_table, show};
 use super::Outcome;
 use super::client::{Client, InRegion, Refusal};
 use super::deletion::Deletion;
-use super::output::{Output, cell, say, table, with_progress};
+use super::output::{Output, say, with_progress};
 use crate::api::identity::{
-    self as wire, Credential, CredentialRequest, IdentityRequest, QuotaRequest, TagRequest,
+    self as wire, CredentialRequest, IdentityPatch, IdentityRequest, QuotaRequest, TagRequest,
 };
 use crate::domain::taint::Toleration;
 use crate::domain::text::enumerate;
@@ -46,12 +48,33 @@ enum Action {
         #[command(flatten)]
         destination: Destination,
     },
-    /// Revoke one credential
+    /// Revoke one credential, or all
     Revoke {
         /// Its ID, or its name if no other has it
         identity: String,
         /// The credential's ID, as `show` lists it
-        credential: String,
+        #[arg(required_unless_present = "all")]
+        credential: Option<String>,
+        /// Revoke every credential, also while the identity is suspended
+        #[arg(long, conflicts_with = "credential")]
+        all: bool,
+    },
+    /// Stop all its access at once, and keep everything
+    Suspend {
+        /// Its ID, or its name if no other has it
+        identity: String,
+    },
+    /// End a suspension
+    Resume {
+        /// Its ID, or its name if no other has it
+        identity: String,
+    },
+    /// Change its name, tags, ttl or quotas
+    Update {
+        /// Its ID, or its name if no other has it
+        identity: String,
+        #[command(flatten)]
+        update: Update,
     },
     /// Delete an identity, unless its project holds servers, load balancers or data
     Delete {
@@ -78,15 +101,8 @@ struct Create {
     /// Its credential stops working after this long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     credential_ttl: Option<String>,
-    /// The quota of servers
-    #[arg(long, value_name = "N")]
-    instances: Option<u32>,
-    /// The quota of CPUs
-    #[arg(long, value_name = "N")]
-    cores: Option<u32>,
-    /// The quota of memory
-    #[arg(long, value_name = "MIB")]
-    ram: Option<u32>,
+    #[command(flatten)]
+    quotas: QuotaFlags,
     /// Go past a taint of the region; can be repeated
     #[arg(long, value_name = "KEY[=VALUE][:EFFECT]")]
     tolerate: Vec<Toleration>,
@@ -96,6 +112,66 @@ struct Create {
     idempotency_key: Option<String>,
     #[command(flatten)]
     destination: Destination,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args([
+    "name", "tags", "no_tags", "ttl", "no_ttl", "instances", "cores", "ram", "reset_quotas",
+]))]
+struct Update {
+    /// A new name for people
+    #[arg(long)]
+    name: Option<String>,
+    /// Replace all its tags with these; can be repeated
+    #[arg(long = "tag", value_name = "NAME=VALUE", value_parser = tag)]
+    tags: Vec<TagRequest>,
+    /// Remove all its tags
+    #[arg(long, conflicts_with = "tags")]
+    no_tags: bool,
+    /// Let it expire this long from now, such as 4h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    ttl: Option<String>,
+    /// Let it never expire
+    #[arg(long, conflicts_with = "ttl")]
+    no_ttl: bool,
+    #[command(flatten)]
+    quotas: QuotaFlags,
+    /// Set its quotas again, where the cloud has others
+    #[arg(long)]
+    reset_quotas: bool,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+struct QuotaFlags {
+    /// The quota of servers
+    #[arg(long, value_name = "N")]
+    instances: Option<u32>,
+    /// The quota of CPUs
+    #[arg(long, value_name = "N")]
+    cores: Option<u32>,
+    /// The quota of memory
+    #[arg(long, value_name = "MIB")]
+    ram: Option<u32>,
+}
+
+impl QuotaFlags {
+    /// `None` if no flag is given.
+    fn request(self) -> Option<QuotaRequest> {
+        let Self { instances, cores, ram } = self;
+        instances.or(cores).or(ram).map(|_| QuotaRequest { instances, cores, ram })
+    }
+}
+
+impl From<Update> for IdentityPatch {
+    fn from(update: Update) -> Self {
+        Self {
+            name: update.name,
+            tags: Some(update.tags).filter(|tags| update.no_tags || !tags.is_empty()),
+            ttl: Some(update.ttl).filter(|ttl| update.no_ttl || ttl.is_some()),
+            quotas: update.quotas.request().or(update.reset_quotas.then(QuotaRequest::default)),
+        }
+    }
 }
 
 impl Identity {
@@ -111,7 +187,26 @@ impl Identity {
                 let rotate = one.send(|| one.request(Method::POST, &["credentials"]).json(&body));
                 ready.deliver(with_progress("Rotating", rotate).await?, output)
             }
-            Action::Revoke { identity, credential } => {
+            Action::Suspend { identity } => {
+                let request = |one: &Client| one.request(Method::POST, &["suspend"]);
+                change("Suspending", &find(&all, &identity).await?, request, output).await
+            }
+            Action::Resume { identity } => {
+                let request = |one: &Client| one.request(Method::POST, &["resume"]);
+                change("Resuming", &find(&all, &identity).await?, request, output).await
+            }
+            Action::Update { identity, update } => {
+                let patch = IdentityPatch::from(update);
+                let request = |one: &Client| one.request(Method::PATCH, &[]).json(&patch);
+                change("Updating", &find(&all, &identity).await?, request, output).await
+            }
+            Action::Revoke { identity, credential: None, .. } => {
+                let one = find(&all, &identity).await?;
+                let revoke = one.persist(|| one.request(Method::DELETE, &["credentials"]));
+                let reply: wire::Identity = with_progress("Revoking", revoke).await?;
+                output.show(&reply, || "Revoked every credential.\n".to_owned())
+            }
+            Action::Revoke { identity, credential: Some(credential), .. } => {
                 let credential = find(&all, &identity).await?.under(&["credentials", &credential]);
                 let reply = with_progress("Revoking", credential.delete(&())).await?;
                 output.show(&reply, || "Revoked.\n".to_owned())
@@ -125,8 +220,8 @@ impl Identity {
 
 impl Create {
     async fn run(self, all: &Client, output: Output) -> anyhow::Result<Outcome> {
-        let Self { name, tags, ttl, purge, credential_ttl, instances, cores, ram, .. } = self;
-        let quotas = Some(QuotaRequest { instances, cores, ram });
+        let Self { name, tags, ttl, purge, credential_ttl, .. } = self;
+        let quotas = self.quotas.request();
         let tolerations = Some(self.tolerate).filter(|all| !all.is_empty());
         let body = IdentityRequest {
             name,
@@ -177,58 +272,20 @@ async fn find(all: &Client, wanted: &str) -> anyhow::Result<Client> {
     }
 }
 
+/// Sends a change that is safe to repeat, and shows the identity after it.
+async fn change(
+    doing: &str,
+    one: &Client,
+    request: impl Fn(&Client) -> RequestBuilder,
+    output: Output,
+) -> anyhow::Result<Outcome> {
+    let identity: wire::Identity = with_progress(doing, one.persist(|| request(one))).await?;
+    output.show(&identity, || identity_table(std::slice::from_ref(&identity)))
+}
+
 async fn list(all: &Client, output: Output) -> anyhow::Result<Outcome> {
     let identities: Vec<wire::Identity> = all.get(&[], &()).await?;
     output.show(&identities, || identity_table(&identities))
-}
-
-fn identity_table(identities: &[wire::Identity]) -> String {
-    let row = |wire::Identity { metadata, spec, status }: &wire::Identity| {
-        [
-            metadata.id.clone(),
-            metadata.name.clone(),
-            cell(metadata.provisioning_status.map(<&str>::from)),
-            spec.owner.clone(),
-            cell(spec.openstack.project_id.as_ref()),
-            metadata.creation_time.to_string(),
-            cell(spec.expiry_time),
-            status.message.clone().unwrap_or_default(),
-        ]
-    };
-    let header = ["ID", "NAME", "STATUS", "OWNER", "PROJECT", "CREATED", "EXPIRES", "MESSAGE"];
-    table(header, identities.iter().map(row))
-}
-
-async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
-    let identity: wire::Identity = one.get(&[], &()).await?;
-    let credentials: Vec<Credential> = one.get(&["credentials"], &()).await?;
-    let mut whole = serde_json::to_value(&identity)?;
-    whole["credentials"] = serde_json::to_value(&credentials)?;
-    output.show(&whole, || {
-        let wire::Identity { metadata, spec, status } = identity;
-        let tags: Vec<String> =
-            spec.tags.iter().map(|tag| format!("{}={}", tag.name, tag.value)).collect();
-        let with_data = if spec.purge { ", with its data" } else { "" };
-        let facts = [
-            ("Name", Some(metadata.name)),
-            ("Status", metadata.provisioning_status.map(|it| <&str>::from(it).to_owned())),
-            ("Message", status.message),
-            ("Owner", Some(spec.owner)),
-            ("Created", Some(metadata.creation_time.to_string())),
-            ("Expires", spec.expiry_time.map(|time| format!("{time}{with_data}"))),
-            ("Tags", Some(tags.join(", ")).filter(|tags| !tags.is_empty())),
-            ("Project", spec.openstack.project_id),
-            ("User", spec.openstack.user_id),
-            ("Roles", Some(spec.openstack.roles.join(", "))),
-            ("Server group", spec.openstack.server_group_id),
-            ("External network", spec.openstack.external_network_id),
-        ];
-        let facts = facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
-        let row = |it: Credential| [it.id, it.creation_time.to_string(), cell(it.expiry_time)];
-        let credentials =
-            table(["CREDENTIAL", "CREATED", "EXPIRES"], credentials.into_iter().map(row));
-        format!("{}\n{credentials}", table(["ID", &metadata.id], facts))
-    })
 }
 
 fn tag(text: &str) -> anyhow::Result<TagRequest> {

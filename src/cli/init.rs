@@ -10,11 +10,12 @@ use serde_json::json;
 use super::files::{self, Draft, PRIVATE, PUBLIC};
 use super::output::{Output, table, with_progress};
 use super::{Login, Outcome, templates};
+use crate::domain::bootable;
 use crate::domain::proposal::{self, Verdict};
 use crate::domain::region::Account;
 use crate::domain::signature::PublicKey;
 use crate::domain::text::{enumerate, is_plain_name, printable, unwrap_pem};
-use crate::openstack::{Bootstrap, OpenStack, Operator, Step};
+use crate::openstack::{Bootstrap, OpenStack, Operator, Step, policy_override};
 use crate::ports::Connector;
 use crate::standalone::Folder;
 
@@ -61,9 +62,10 @@ impl Init {
             check_existing(folder, &name, &keys)?;
         }
 
-        let account = self.account(&operator, &name, folder.as_ref());
+        let secret = self.secret_name(&operator, &name, folder.as_ref()).await?;
+        let account = self.account(&operator, &secret, folder.as_ref());
         let (account, mut steps) = with_progress("Preparing the account", account).await?;
-        let mut undecided = Vec::new();
+        let (mut undecided, mut policy) = (Vec::new(), None);
         let existing = folder.and_then(|folder| folder.file_of_region(&name));
         let path = existing.clone().unwrap_or_else(|| self.config.join(format!("{name}.yaml")));
         if existing.is_some() || self.dry_run {
@@ -75,7 +77,11 @@ impl Init {
             let inventory = with_progress("Reading the cloud", cloud.inventory.fetch()).await;
             let inventory = inventory.context("mend this, and run the same command again")?;
             let proposals = proposal::propose(&inventory.flavors);
-            let region = templates::region(&name, operator.site(), &proposals, &keys);
+            let quotas = bootable::propose(&inventory);
+            let is_unified = inventory.default_quotas.is_ok_and(|it| !it.registered.is_empty());
+            policy = quotas.are_needed.then(|| policy_override(is_unified));
+            let region =
+                templates::region(&name, &secret, operator.site(), &proposals, &quotas, &keys);
             Draft::new(&path, Some(TAKEN))?.write(&region, PUBLIC)?;
             steps.push(Step { what: path.display().to_string(), outcome: "written" });
             let open =
@@ -83,7 +89,8 @@ impl Init {
             undecided.extend(open.map(|proposal| proposal.name));
         }
 
-        output.show(&json!({"region": name, "steps": steps, "undecided": undecided}), || {
+        let report = json!({"region": name, "steps": steps, "undecided": undecided, "policyOverride": policy});
+        output.show(&report, || {
             let mut text = table(
                 ["WHAT", "OUTCOME"],
                 steps.iter().map(|it| [it.what.clone(), it.outcome.into()]),
@@ -95,11 +102,43 @@ impl Init {
                     path.display()
                 );
             }
+            if let Some(policy) = &policy {
+                text += "\nThe Region sets quotas that fit its flavors. No identity can be created until \
+                    the cloud allows that:\n\n";
+                text += policy;
+            }
             if !self.dry_run {
-                text += &format!("\nNext: regiond check --config {}\n", self.config.display());
+                text += &format!("\nNext: regiond check --provision --config {}\n", self.config.display());
             }
             text
         })
+    }
+
+    fn bootstrap<'a>(&'a self, admin: &'a Operator, known: Option<Account>) -> Bootstrap<'a> {
+        Bootstrap {
+            admin,
+            domain: self.domain.as_deref().unwrap_or("regiond"),
+            dry_run: self.dry_run,
+            reset_password: self.reset_password,
+            known,
+            steps: Vec::new(),
+        }
+    }
+
+    /// The Region's own name, unless another Region's Secret already holds the manager's password.
+    async fn secret_name(
+        &self,
+        operator: &Operator,
+        name: &str,
+        folder: Option<&Folder>,
+    ) -> anyhow::Result<String> {
+        let lacks_own = |folder: &&Folder| self.bootstrap && folder.file_of_secret(name).is_none();
+        let Some(folder) = folder.filter(lacks_own) else { return Ok(name.to_owned()) };
+        let manager = self.bootstrap(operator, None).existing().await?;
+        let holds_it = |secret: &&str| {
+            folder.account(secret).is_ok_and(|it| Some((it.domain_id, it.user_id)) == manager)
+        };
+        Ok(folder.secret_names().find(holds_it).unwrap_or(name).to_owned())
     }
 
     /// Finds or makes the account, and writes its Secret before anything else can fail.
@@ -125,17 +164,14 @@ impl Init {
             Draft::new(&path, known.is_none().then_some(TAKEN))
         });
         let draft = draft.transpose()?;
-        let mut bootstrap = Bootstrap {
-            admin: operator,
-            domain: self.domain.as_deref().unwrap_or("regiond"),
-            dry_run: self.dry_run,
-            reset_password: self.reset_password,
-            known: known.clone(),
-            steps: Vec::new(),
-        };
+        let mut bootstrap = self.bootstrap(operator, known.clone());
         let account = match self.bootstrap {
             true => bootstrap.ensure_account().await?,
-            false => operator.as_account(self.domain.as_deref()).await?,
+            false => {
+                let account = operator.as_account(self.domain.as_deref()).await?;
+                let cloud = OpenStack::new(Arc::default()).connect(operator.site(), &account)?;
+                cloud.tenancy.check_account().await.map(|()| account)?
+            }
         };
 
         let is_same =

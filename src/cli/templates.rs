@@ -3,6 +3,7 @@
 use secrecy::ExposeSecret;
 
 use crate::crd::API_VERSION;
+use crate::domain::bootable::ProposedQuotas;
 use crate::domain::proposal::{Proposal, Verdict};
 use crate::domain::region::{Account, Site};
 use crate::domain::text::{enumerate, excerpt, is_unprintable};
@@ -28,8 +29,17 @@ stringData:
     )
 }
 
-pub fn region(name: &str, site: &Site, proposals: &[Proposal], keys: &[String]) -> String {
-    let (name, endpoint) = (quoted(name), quoted(site.endpoint.as_str()));
+/// `secret` names the Secret of its account.
+pub fn region(
+    name: &str,
+    secret: &str,
+    site: &Site,
+    proposals: &[Proposal],
+    quotas: &ProposedQuotas,
+    keys: &[String],
+) -> String {
+    let [name, secret, endpoint] = [name, secret, site.endpoint.as_str()].map(quoted);
+    let identity = identity(quotas);
     let mut place = format!("    interface: {}\n", quoted(&site.interface));
     place.extend(site.region_name.iter().map(|it| format!("    regionName: {}\n", quoted(it))));
     place.extend(site.ca_bundle.iter().map(|pem| format!("    caBundle: |\n{}", indented(pem, 6))));
@@ -59,8 +69,8 @@ spec:
   openstack:
     endpoint: {endpoint}
 {place}    serviceAccountSecret:
-      name: {name}
-    compute:
+      name: {secret}
+{identity}    compute:
       # What kubeadm needs.
       minCpus: 2
       minMemory: 2Gi
@@ -72,6 +82,24 @@ spec:
       #propertiesInclude: [k8s]
 {trust}"
     )
+}
+
+fn identity(ProposedQuotas { quotas, are_needed }: &ProposedQuotas) -> String {
+    let all = [("instances", quotas.instances), ("cores", quotas.cores), ("ram", quotas.ram)];
+    let fields = all.into_iter().filter_map(|(name, amount)| Some(format!("{name}: {}", amount?)));
+    let fields = Vec::from_iter(fields).join(", ");
+    let (why, off) = match are_needed {
+        true => ("The cloud's default quotas are too small for some flavors.", ""),
+        false => ("The cloud's default quotas hold one server of every flavor.", "#"),
+    };
+    let lines = format!(
+        "# {why} These hold a cluster of any.
+# They need a policy override; see docs/cloud.md. With a ceiling, callers can ask for more.
+{off}identity:
+{off}  quotas:
+{off}    defaults: {{{fields}}}"
+    );
+    indented(&lines, 4)
 }
 
 fn descriptor(Proposal { property, expression, name, verdict, flavors }: &Proposal) -> String {

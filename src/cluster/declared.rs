@@ -16,7 +16,7 @@ use super::{Cluster, objects};
 use crate::api::identity::IdentityRequest;
 use crate::catalog::Catalog;
 use crate::crd::NAME_LABEL;
-use crate::crd::identity::{Identity, RotationSpec};
+use crate::crd::identity::{HAND_SET, Identity, IdentitySpec, RotationSpec};
 use crate::domain::text::fingerprint;
 use crate::domain::upkeep::{self, Rotation};
 use crate::identity::{Declared, Error, Identities, Order, parse_ttl, schedule};
@@ -25,6 +25,8 @@ use crate::ports::StoreError;
 const PERIOD: Duration = Duration::from_millis(500);
 /// Each rotation ends the cluster's tokens.
 const SHORTEST_INTERVAL: Duration = Duration::from_hours(1);
+/// Time for a person to copy a new `cloud.conf` into its cluster.
+const USUAL_GRACE: Duration = Duration::from_hours(24);
 
 /// An Identity's name, and its circumstances. When those change, a failure is retried at once.
 type Need = (String, String);
@@ -53,16 +55,17 @@ impl Cluster {
             let own = secret.filter(|secret| secret.controller == object.uid());
             let delivered =
                 own.and_then(|secret| secret.credential(&site_version(region.as_deref())));
-            let is_due = rotation(&object.spec.rotation).map_or(true, |rotation| {
+            let has_step = rotation(&object.spec.rotation).map_or(true, |rotation| {
                 upkeep::next(record.as_ref(), delivered, rotation, Timestamp::now()).is_some()
             });
+            let is_edited = order(object).map_or(true, |order| {
+                record.as_ref().is_some_and(|record| order.amendment(record).is_some())
+            });
+            let is_due = has_step || is_edited;
             let region = region.map(|it| (it.generation, it.status().0));
-            let asked = (
-                object.uid(),
-                &object.spec.secret_name,
-                &object.spec.rotation,
-                &object.spec.tolerations,
-            );
+            // regiond itself writes the rest of the spec.
+            let spec = IdentitySpec { openstack: None, ..object.spec.clone() };
+            let asked = (object.uid(), spec, object.labels().get(NAME_LABEL));
             let circumstances = format!("{asked:?} {region:?} {}", secret.is_some());
             (is_due || !is_settled || !objects::is_delivered(object))
                 .then(|| (object.name_any(), fingerprint([circumstances])))
@@ -107,17 +110,9 @@ impl Cluster {
             let mend = "set spec.secretName to the Secret that should get the credential";
             return Err(Error::InvalidRequest(mend.to_owned()));
         };
-        let request = IdentityRequest {
-            name: Some(
-                object.labels().get(NAME_LABEL).cloned().unwrap_or_else(|| object.name_any()),
-            ),
-            tags: spec.tags.map(|tags| tags.into_iter().map(Into::into).collect()),
-            ttl: spec.ttl,
-            purge: spec.purge,
-            credential_ttl: None,
-            quotas: spec.quotas.map(Into::into),
-            tolerations: spec.tolerations,
-        };
+        if spec.openstack.is_some() && objects::record(object).is_none() {
+            return Err(Error::InvalidRequest(HAND_SET.to_owned()));
+        }
         let api = Api::namespaced(self.client.clone(), &self.namespace);
         let credentials = objects::record(object).into_iter().flat_map(|record| record.credentials);
         let recorded = credentials.map(|credential| credential.id).collect();
@@ -125,7 +120,8 @@ impl Cluster {
         Ok(Declared {
             id: object.name_any(),
             region: spec.region,
-            order: Order::new(request, None)?,
+            order: order(object)?,
+            credential_generation: spec.credential_generation,
             rotation: rotation(&spec.rotation)?,
             delivery: Box::new(OwnedSecret { api, name, owner, recorded, site }),
         })
@@ -137,20 +133,34 @@ fn is_the_apis(object: &Identity) -> bool {
     object.spec.secret_name.is_none() && objects::record(object).is_some_and(|it| !it.declared)
 }
 
-fn rotation(spec: &Option<RotationSpec>) -> Result<Option<Rotation>, Error> {
-    let interval =
-        parse_ttl("spec.rotation.interval", spec.as_ref().map(|it| it.interval.as_str()))?;
+fn order(object: &Identity) -> Result<Order, Error> {
+    let spec = object.spec.clone();
+    let request = IdentityRequest {
+        name: Some(object.labels().get(NAME_LABEL).cloned().unwrap_or_else(|| object.name_any())),
+        tags: spec.tags.map(|tags| tags.into_iter().map(Into::into).collect()),
+        ttl: spec.ttl,
+        purge: spec.purge,
+        credential_ttl: None,
+        quotas: spec.quotas.map(Into::into),
+        tolerations: spec.tolerations,
+    };
+    Order::new(request, None)
+}
+
+fn rotation(spec: &Option<RotationSpec>) -> Result<Rotation, Error> {
+    let interval = spec.as_ref().and_then(|spec| spec.interval.as_deref());
+    let interval = parse_ttl("spec.rotation.interval", interval)?;
     let grace = spec.as_ref().and_then(|spec| spec.grace_period.as_deref());
     match (interval, parse_ttl("spec.rotation.gracePeriod", grace)?) {
-        (None, _) => Ok(None),
         (Some(interval), _) if interval < SHORTEST_INTERVAL => Err(Error::InvalidRequest(
             "spec.rotation.interval is under an hour; write a month as 30d".to_owned(),
         )),
         (Some(interval), Some(grace)) if grace > interval => Err(Error::InvalidRequest(
             "spec.rotation.gracePeriod is longer than the interval; shorten it".to_owned(),
         )),
-        (Some(interval), grace) => {
-            Ok(Some(Rotation { interval, grace: grace.unwrap_or(interval / 2) }))
+        (interval, grace) => {
+            let usual = interval.map_or(USUAL_GRACE, |interval| interval / 2);
+            Ok(Rotation { interval, grace: grace.unwrap_or(usual) })
         }
     }
 }

@@ -6,6 +6,7 @@
 //! for, but nothing depends on there being only one: all of that work takes the identity's own
 //! lock, and every write is conditional.
 
+mod authority;
 mod declared;
 mod expiry;
 mod installation;

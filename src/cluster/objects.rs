@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use crate::api::ProvisioningStatus;
 use crate::api::identity::describe;
-use crate::crd::available;
 use crate::crd::identity::{Identity, IdentitySpec, OpenStackParts};
+use crate::crd::{available, suspended};
 use crate::domain::identity::{Identity as Record, Phase};
 use crate::domain::text::excerpt;
+use crate::domain::units::parse_duration;
 use crate::ports::{StoreError, Unreadable};
 
 /// Holds an Identity until the cloud is clean.
@@ -48,8 +49,7 @@ pub fn parse(object: &Value) -> Result<Identity, Malformed> {
 
 /// A resource for a record that the API made.
 pub fn new(record: &Record) -> Identity {
-    let tags = Some(record.tags.clone()).filter(|tags| !tags.is_empty());
-    let spec = IdentitySpec { region: record.region.clone(), tags, ..IdentitySpec::default() };
+    let spec = IdentitySpec { region: record.region.clone(), ..IdentitySpec::default() };
     let mut object = Identity::new(&record.id, spec);
     set_record(&mut object, Some(record));
     object
@@ -64,7 +64,10 @@ pub fn record(object: &Identity) -> Option<Record> {
     // `spec.purge` counts as it stands now, so it can be taken back until the data has gone.
     if record.declared {
         record.purge_on_expiry = object.spec.purge;
+        record.requested.ttl = object.spec.ttl.as_deref().map(parse_duration).transpose().ok();
     }
+    record.requested.suspend = object.spec.suspend;
+    record.requested.credential_generation = object.spec.credential_generation;
     if object.metadata.deletion_timestamp.is_some() {
         record.purge_declared = object.spec.purge;
         record.phase = Phase::Deprovisioning;
@@ -80,12 +83,18 @@ pub fn set_record(object: &mut Identity, record: Option<&Record>) {
     status.revision = status.revision.wrapping_add(1);
     let is_held = object.finalizers().iter().any(|name| name == FINALIZER);
     match record {
-        None => object.finalizers_mut().retain(|name| name != FINALIZER),
+        None => {
+            object.finalizers_mut().retain(|name| name != FINALIZER);
+            object.spec.openstack = None;
+        }
         Some(record) => {
             if !is_held && object.metadata.deletion_timestamp.is_none() {
                 object.finalizers_mut().push(FINALIZER.to_owned());
             }
             object.labels_mut().insert(REGION_LABEL.to_owned(), record.region.clone());
+            if !record.declared {
+                object.spec.tags = Some(record.tags.clone()).filter(|tags| !tags.is_empty());
+            }
             let (user_id, project_id) = (record.user_id.clone(), record.project_id.clone());
             object.spec.openstack =
                 project_id.is_some().then_some(OpenStackParts { user_id, project_id });
@@ -121,6 +130,10 @@ fn set_condition(object: &mut Identity) {
         text.replace("pass ?force=true", "set spec.forceDeletion")
             .replace("pass ?purge=true", "set spec.purge")
     };
+    let is_suspended = record(object).is_some_and(|record| record.is_suspended());
     let status = object.status.get_or_insert_default();
-    status.conditions = vec![available((state, message.map(in_spec)), None, &status.conditions)];
+    status.conditions = vec![match state {
+        ProvisioningStatus::Provisioned if is_suspended => suspended(message, &status.conditions),
+        _ => available((state, message.map(in_spec)), None, &status.conditions),
+    }];
 }

@@ -24,6 +24,12 @@ pub fn available(
     condition("Available", verdict, message, generation, unchanged)
 }
 
+/// `Available`, of an identity that is suspended.
+pub fn suspended(message: Option<String>, before: &[Condition]) -> Condition {
+    let unchanged = before.iter().filter(|it| it.status == "False");
+    condition("Available", ("False", "Suspended"), message, None, unchanged)
+}
+
 /// `Ready`. It has no probe time, since a refresh that changes nothing must write nothing.
 pub fn ready(health: &Health, generation: Option<i64>, before: &[Condition]) -> Condition {
     let verdict = match health.state {

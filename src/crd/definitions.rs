@@ -4,7 +4,7 @@ use anyhow::Context;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::identity::Identity;
+use super::identity::{HAND_SET, Identity};
 use super::peer::Peer;
 use super::region::Region;
 
@@ -14,7 +14,7 @@ type Rule = (&'static str, &'static str, &'static str);
 const NAME_RULE: Rule =
     ("", "self.metadata.name.size() <= 63", "the name must have at most 63 characters");
 const DURATION: &str = "self.matches('^([0-9]+(ms|s|m|h|d|w))+$')";
-const FIXED: &str = "ttl and quotas are fixed when the identity is created";
+const MADE_BY_API: &str = "with no secretName, change tags, ttl and quotas through the API";
 const NOT_A_DURATION: &str = "write a duration like 90s, 12h or 30d";
 
 const REGION_RULES: &[Rule] = &[
@@ -47,9 +47,32 @@ const IDENTITY_RULES: &[Rule] = &[
     ("spec.provider", "self == 'openstack'", "only OpenStack regions have identities"),
     ("spec.region", "self == oldSelf", "an identity cannot move to another region"),
     ("spec", "!has(self.rotation) || has(self.secretName)", "rotation needs a secretName"),
-    ("spec", "has(self.ttl) == has(oldSelf.ttl) && has(self.quotas) == has(oldSelf.quotas)", FIXED),
-    ("spec.ttl", "self == oldSelf", FIXED),
-    ("spec.quotas", "self == oldSelf", FIXED),
+    (
+        "",
+        "!has(self.spec.region) || !has(self.spec.openstack) || has(self.status) && \
+         (!has(self.status.record) || has(self.status.record.projectId) && \
+         has(self.spec.openstack.projectID) && \
+         self.spec.openstack.projectID == self.status.record.projectId)",
+        HAND_SET,
+    ),
+    (
+        "spec",
+        "has(self.secretName) || \
+         (has(self.ttl) ? has(oldSelf.ttl) && self.ttl == oldSelf.ttl : !has(oldSelf.ttl)) && \
+         (has(self.quotas) ? has(oldSelf.quotas) && self.quotas == oldSelf.quotas \
+         : !has(oldSelf.quotas))",
+        MADE_BY_API,
+    ),
+    // regiond's own writes are those that count up the revision.
+    (
+        "",
+        "has(self.spec.secretName) || !has(self.status) || !has(oldSelf.status) || \
+         !has(self.status.record) || !has(oldSelf.status.record) || \
+         self.status.revision != oldSelf.status.revision || \
+         (has(self.spec.tags) ? has(oldSelf.spec.tags) && self.spec.tags == oldSelf.spec.tags \
+         : !has(oldSelf.spec.tags))",
+        MADE_BY_API,
+    ),
     ("spec.ttl", DURATION, NOT_A_DURATION),
     ("spec.rotation.interval", DURATION, NOT_A_DURATION),
     ("spec.rotation.gracePeriod", DURATION, NOT_A_DURATION),

@@ -13,6 +13,10 @@ use crate::domain::quota::Quotas;
 use crate::domain::region::Provider;
 use crate::domain::taint::Toleration;
 
+/// The refusal of a `spec.openstack` that regiond did not write.
+pub const HAND_SET: &str = "regiond writes spec.openstack, and takes over no existing project; \
+    remove it, or restore the Identity with its status";
+
 /// What an identity is, and where its credential goes.
 #[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -40,18 +44,25 @@ pub struct IdentitySpec {
     /// Identities made through the API have none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<String>,
-    /// Replaces the Secret's credential on a schedule.
+    /// When the Secret's credential is replaced, and how long the one before then works.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<RotationSpec>,
-    /// Labels of your own, which are copied to the project when it is created.
+    /// Labels of your own, which are copied to the project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<Tag>>,
-    /// Nova quotas, within the Region's ceiling.
+    /// Nova quotas, within the Region's ceiling. One that is removed keeps its value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quotas: Option<Quotas>,
     /// After this long, such as 4h, the identity's access ends and it is deleted as by force.
+    /// A new value counts from when it is applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<String>,
+    /// Stops all the identity's access, and keeps everything.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspend: bool,
+    /// Each new value revokes every credential at once. The Secret then gets a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential_generation: Option<i64>,
     /// Needed for each taint that the Region declares when the identity is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerations: Option<Vec<Toleration>>,
@@ -63,7 +74,7 @@ pub struct IdentitySpec {
     /// balancers, and its data too: volumes, snapshots, backups and images.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge: bool,
-    /// The identity's parts in OpenStack. regiond writes them, and does not read them.
+    /// The identity's parts in OpenStack. Only regiond can write them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub openstack: Option<OpenStackParts>,
 }
@@ -73,8 +84,10 @@ pub struct IdentitySpec {
 #[serde(rename_all = "camelCase")]
 pub struct RotationSpec {
     /// How long each credential is the current one, such as 30d. At least 1h.
-    pub interval: String,
-    /// How long the one before keeps working, such as 24h. Defaults to half the interval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<String>,
+    /// How long a credential keeps working once the Secret has another. Defaults to half the
+    /// interval, or without one to 24h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<String>,
 }
@@ -94,7 +107,7 @@ pub struct OpenStackParts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct IdentityStatus {
-    /// Available, with the reason Provisioning, Provisioned, Deprovisioning or Errored.
+    /// Available, with the reason Provisioning, Provisioned, Suspended, Deprovisioning or Errored.
     pub conditions: Vec<Condition>,
     /// Whether the Secret has been written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -18,7 +18,7 @@ mod settings;
 mod unknown_fields;
 mod urls;
 
-pub use condition::{available, peer_conditions, ready};
+pub use condition::{available, peer_conditions, ready, suspended};
 pub use declare::declare;
 pub use declare_peer::{SEAT_ANNOTATION, check_peer_name, declare_peer, held_seat, peer_endpoint};
 pub use definitions::definitions;

@@ -129,7 +129,7 @@ pub enum Interface {
 #[serde(default, rename_all = "camelCase")]
 pub struct IdentityRules {
     /// The roles of each identity's user on its project. Defaults to member, and
-    /// load-balancer_member where it can be granted.
+    /// load-balancer_member where it can be granted. None may be or imply admin, service or manager.
     pub cluster_roles: Vec<String>,
     /// Nova quotas for each identity's project.
     pub quotas: QuotaRules,
@@ -279,12 +279,12 @@ pub struct GpuMetadata {
 pub struct ImageRules {
     /// Properties that an image must have.
     pub properties_include: Vec<String>,
-    /// An ECDSA public key that must have signed the image's ID: PEM, or base64 of PEM.
+    /// An ECDSA public key that must have signed the image: PEM, or base64 of PEM.
     pub signing_key: Option<String>,
     /// More such keys, for rotation. A signature by any one is enough.
     pub signing_keys: Option<Vec<String>>,
     /// What a signature must cover: id, the default, or content, which adds the image's bytes and
-    /// the properties that are advertised.
+    /// the properties that are advertised. A content signature that is wrong always hides an image.
     pub required_signature: crate::domain::image::Coverage,
     /// IDs of images that are never advertised, however they are signed.
     pub denied_ids: Vec<String>,

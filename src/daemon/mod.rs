@@ -1,5 +1,6 @@
 //! Wires the parts together, runs them, and stops them in order.
 
+mod certificate;
 mod mode;
 mod process;
 
@@ -13,6 +14,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use self::certificate::Renewer;
 use self::mode::Mode;
 use self::process::{Signals, Tasks};
 use crate::api::peer::Installation;
@@ -44,7 +46,7 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
         config.listen
     );
     let tls = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
-    let tls = tls.map(|(certificate, key)| http::tls::open(certificate, key)).transpose()?;
+    let mut tls = tls.map(|(certificate, key)| http::tls::open(certificate, key)).transpose()?;
     // Bound first, so that a client that comes early waits instead of being refused.
     let api_listener = bind("--listen", config.listen).await;
     let admin_listener = bind("--admin-listen", config.admin_listen).await;
@@ -57,6 +59,11 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
     let app = assemble(&config, store, authenticator);
     let mut tasks = Tasks::default();
+    if let (Mode::Cluster(cluster), false) = (&mode, config.tls_names.is_empty()) {
+        let renewer = Renewer::start(cluster.clone(), &config).await?;
+        tls = Some(renewer.acceptor.clone());
+        tasks.spawn("the renewal of certificates", renewer.run());
+    }
     let background = mode.start(&app, &mut tasks).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),

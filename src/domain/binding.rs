@@ -17,6 +17,11 @@ pub struct Principal {
 }
 
 impl Principal {
+    /// Those who name groups at an OIDC issuer need not be regiond's operators.
+    fn is_from_oidc(&self) -> bool {
+        !self.claims.is_empty()
+    }
+
     /// A claim's values as text, whether it holds one or a list.
     pub fn claim(&self, name: &str) -> Vec<String> {
         let claim = self.claims.get(name);
@@ -37,7 +42,8 @@ fn scalar(value: &Value) -> Option<String> {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Bindings {
-    /// Whether the groups `regiond:ROLE` have their roles. They do unless this says otherwise.
+    /// Whether the groups `regiond:ROLE` have their roles. They do unless this says otherwise, or
+    /// an OIDC issuer names them.
     default_groups: Option<bool>,
     bindings: Vec<Binding>,
 }
@@ -91,7 +97,8 @@ impl Bindings {
 
     /// The highest role and all the organizations that a principal is given.
     pub fn resolve(&self, principal: &Principal) -> Caller {
-        let groups = principal.groups.iter().filter(|_| self.default_groups != Some(false));
+        let has_defaults = self.default_groups != Some(false) && !principal.is_from_oidc();
+        let groups = principal.groups.iter().filter(|_| has_defaults);
         let named = groups.filter_map(|group| group.strip_prefix("regiond:"));
         let mut is_hub = named.clone().any(|name| name == "peer");
         let mut role = named.filter_map(|name| name.parse().ok()).max();
@@ -143,6 +150,19 @@ mod tests {
         );
         assert_eq!(resolve("bob", &["ann"], json!({"team": "ml", "orgs": "x"})), (None, "".into()));
         assert_eq!(resolve("bob", &["regiond:viewer"], json!({})), (Some(Role::Viewer), "".into()));
+    }
+
+    #[test]
+    fn an_oidc_issuers_groups_need_a_binding() {
+        let principal = Principal {
+            groups: vec!["regiond:admin".into(), "regiond:peer".into()],
+            claims: serde_json::from_value(json!({"iss": "https://issuer.example"})).unwrap(),
+            ..Principal::default()
+        };
+        let resolve = |yaml| bindings(yaml).unwrap().resolve(&principal).role;
+        assert_eq!(resolve("{defaultGroups: true, bindings: []}"), None);
+        let bound = "bindings: [{groups: ['regiond:admin'], role: viewer}]";
+        assert_eq!(resolve(bound), Some(Role::Viewer));
     }
 
     #[test]

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::deletion::{Consent, Item};
-use super::quota::Quotas;
+use super::quota::{QuotaChange, Quotas};
+use super::suspension::{Requested, Revocation, Suspension};
 use super::text::fingerprint;
 use super::units::later;
 
@@ -37,11 +38,17 @@ pub struct Identity {
     pub created: Timestamp,
     /// When it deletes itself.
     pub expires: Option<Timestamp>,
+    /// When its `ttl` was last changed, and so began again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_changed: Option<Timestamp>,
     /// Whether its expiry may destroy data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge_on_expiry: bool,
     pub tags: Vec<Tag>,
     pub quotas: Quotas,
+    /// Whether the cloud may have other quotas, from a change that did not finish.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending_quotas: bool,
     pub idempotency: Option<Idempotency>,
     /// Whether a manifest asks for it, so that its creation is retried rather than rolled back.
     #[serde(default)]
@@ -71,10 +78,27 @@ pub struct Identity {
     pub credentials: Vec<Credential>,
     /// The name of a credential that may exist in the cloud without being recorded here.
     pub pending_credential: Option<String>,
-    /// Why the last attempt to create or delete it failed.
+    /// Set from its suspension until it is resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspension: Option<Suspension>,
+    /// A revocation that has not finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revocation: Option<Revocation>,
+    /// The manifest's `credentialGeneration` for which every credential was last revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential_generation: Option<i64>,
+    #[serde(skip)]
+    pub requested: Requested,
+    /// Why the last attempt to create it, delete it or change its access failed.
     pub failure: Option<String>,
-    /// What the last audit found gone from the cloud.
+    /// What was last found gone from the cloud.
     pub missing: Vec<Part>,
+    /// What was last found disabled there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disabled: Vec<Part>,
+    /// The quotas that the last audit found changed there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_quotas: Vec<QuotaChange>,
     /// The store's token for detecting a concurrent write.
     #[serde(skip)]
     pub version: String,
@@ -136,12 +160,15 @@ pub struct Credential {
     pub created: Timestamp,
     /// When it stops working.
     pub expires: Option<Timestamp>,
+    /// Since when its Secret has held another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Timestamp>,
 }
 
 /// A part of an identity that Keystone holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[derive(strum::Display)]
+#[derive(PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Part {
     /// The project.
@@ -190,7 +217,7 @@ impl Identity {
 
     /// Whether its `ttl` has passed at `now`.
     pub fn has_expired(&self, now: Timestamp) -> bool {
-        self.expires.is_some_and(|expires| expires <= now)
+        self.expires.is_some_and(|expires| expires <= now) && self.requested_ttl().is_none()
     }
 
     /// Whether it is being deleted at `now`, or is about to be.
@@ -217,6 +244,11 @@ impl Identity {
             purge: self.purge || self.purge_declared || (has_expired && self.purge_on_expiry),
             abandon: false,
         }
+    }
+
+    /// Its quotas, once they have been read back. The server group is made only after that.
+    pub fn confirmed_quotas(&self) -> Quotas {
+        if self.server_group_id.is_some() { self.quotas } else { Quotas::default() }
     }
 
     /// Whether its `Idempotency-Key` still names it at `now`.

@@ -1,5 +1,6 @@
 //! Images: what their properties say, and what they suit.
 
+mod history;
 mod policy;
 
 use std::cmp::Reverse;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::history::SignatureHistory;
 pub use self::policy::{Coverage, ImagePolicy, Verified};
 use super::flavor::{Flavor, is_wanted};
 use super::units::GIB;

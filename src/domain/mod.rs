@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod binding;
+pub mod bootable;
 pub mod capacity;
 pub mod cluster;
 pub mod content;
@@ -20,10 +21,12 @@ pub mod proposal;
 pub mod quota;
 pub mod region;
 pub mod review;
+pub mod roles;
 pub mod rule;
 pub mod signature;
 pub mod signing;
 pub mod stock;
+pub mod suspension;
 pub mod taint;
 pub mod text;
 pub mod units;

@@ -11,6 +11,10 @@ pub struct Network {
     pub is_default: bool,
 }
 
+/// Why no identity can be created.
+pub const NONE_SELECTED: &str = "no external network that a new project can use matches \
+    network.externalNetworks.selector; correct the Region";
+
 /// A region's rules for external networks.
 #[derive(Clone, Debug, Default)]
 pub struct NetworkPolicy {

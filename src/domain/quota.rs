@@ -1,5 +1,7 @@
 //! The Nova quotas of an identity's project.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,6 +26,82 @@ impl Quotas {
     /// Whether every quota is left to the cloud.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// These, with `others` for those that are left out.
+    pub fn or(self, others: Self) -> Self {
+        Self {
+            instances: self.instances.or(others.instances),
+            cores: self.cores.or(others.cores),
+            ram: self.ram.or(others.ram),
+        }
+    }
+
+    /// Those that `others` does not have as well.
+    pub fn unlike(self, others: Self) -> Self {
+        Self {
+            instances: self.instances.filter(|_| self.instances != others.instances),
+            cores: self.cores.filter(|_| self.cores != others.cores),
+            ram: self.ram.filter(|_| self.ram != others.ram),
+        }
+    }
+
+    /// Where the quotas of one catalog region are not these.
+    pub fn changes(&self, region: &str, in_force: &NovaQuotas) -> Vec<QuotaChange> {
+        let NovaQuotas { instances, cores, ram, server_group_members: members } = *in_force;
+        // A larger group does no harm, and Nova shows a unified limit that is not registered as 0.
+        let overflow = self.instances.filter(|&wanted| members > 0 && members < wanted.into());
+        let pairs = [
+            ("instances", self.instances, instances),
+            ("cores", self.cores, cores),
+            ("ram", self.ram, ram),
+            (GROUP_MEMBERS, overflow, members),
+        ];
+        let change = |(name, expected, actual): (&str, Option<u32>, i64)| {
+            let expected = expected.filter(|&expected| i64::from(expected) != actual)?;
+            Some(QuotaChange { region: region.to_owned(), name: name.to_owned(), expected, actual })
+        };
+        pairs.into_iter().filter_map(change).collect()
+    }
+}
+
+/// Nova's name for the size of a server group.
+pub const GROUP_MEMBERS: &str = "server_group_members";
+
+/// The quotas that Nova says are in force. Below zero, there is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NovaQuotas {
+    pub instances: i64,
+    pub cores: i64,
+    pub ram: i64,
+    pub server_group_members: i64,
+}
+
+/// What a project gets if regiond sets nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CloudDefaults {
+    pub quotas: NovaQuotas,
+    /// Nova's registered limits in Keystone, by name. A cloud without unified limits has none.
+    pub registered: BTreeMap<String, i64>,
+}
+
+/// A quota that the cloud does not hold as regiond set it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+pub struct QuotaChange {
+    /// The region in Keystone's catalog.
+    pub region: String,
+    /// Nova's name for the quota.
+    pub name: String,
+    pub expected: u32,
+    /// -1 means no limit.
+    pub actual: i64,
+}
+
+impl std::fmt::Display for QuotaChange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { region, name, expected, actual } = self;
+        write!(f, "{name} is {actual} rather than {expected}")?;
+        if region.is_empty() { Ok(()) } else { write!(f, " in {region}") }
     }
 }
 
@@ -50,29 +128,52 @@ pub enum QuotaError {
 }
 
 impl QuotaPolicy {
-    /// The quotas to set for a request.
+    /// The quotas to set for a new identity.
     pub fn grant(&self, requested: Quotas) -> Result<Quotas, QuotaError> {
-        let grant = |name, field: fn(&Quotas) -> Option<u32>| {
-            let default = field(&self.defaults);
-            match (field(&requested).or(default), field(&self.ceiling).or(default)) {
+        let granted = requested.or(self.defaults);
+        self.check(granted).map(|()| granted)
+    }
+
+    /// The most that can be asked for.
+    pub fn most(&self) -> Quotas {
+        self.ceiling.or(self.defaults)
+    }
+
+    pub fn check(&self, requested: Quotas) -> Result<(), QuotaError> {
+        let check =
+            |name, field: fn(Quotas) -> Option<u32>| match (field(requested), field(self.most())) {
                 (Some(requested), Some(ceiling)) if requested > ceiling => {
                     Err(QuotaError::AboveCeiling { name, requested, ceiling })
                 }
                 (Some(_), None) => Err(QuotaError::NoCeiling { name }),
-                (granted, _) => Ok(granted),
-            }
-        };
-        Ok(Quotas {
-            instances: grant("instances", |quotas| quotas.instances)?,
-            cores: grant("cores", |quotas| quotas.cores)?,
-            ram: grant("ram", |quotas| quotas.ram)?,
-        })
+                _ => Ok(()),
+            };
+        check("instances", |quotas| quotas.instances)?;
+        check("cores", |quotas| quotas.cores)?;
+        check("ram", |quotas| quotas.ram)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_quotas_that_were_set_can_change_and_a_group_may_be_larger() {
+        let set = Quotas { instances: Some(50), cores: Some(8), ram: None };
+        let changes = |cores, server_group_members| {
+            let in_force = NovaQuotas { instances: 50, cores, ram: 1, server_group_members };
+            Vec::from_iter(set.changes("One", &in_force).iter().map(QuotaChange::to_string))
+        };
+        assert_eq!([changes(8, 50), changes(8, 99), changes(8, -1)].concat(), [""; 0]);
+        assert_eq!(
+            changes(-1, 10),
+            [
+                "cores is -1 rather than 8 in One",
+                "server_group_members is 10 rather than 50 in One"
+            ]
+        );
+    }
 
     #[test]
     fn a_request_is_filled_from_the_defaults_and_held_to_the_ceiling() {

@@ -16,7 +16,8 @@ use super::flavor::{FlavorPolicy, RawFlavor};
 use super::image::{ImagePolicy, RawImage};
 use super::network::{Network, NetworkPolicy};
 use super::peer::Sharing;
-use super::quota::QuotaPolicy;
+use super::quota::{CloudDefaults, QuotaPolicy};
+use super::roles;
 use super::stock::PciAlias;
 use super::taint::Taint;
 use super::text::fingerprint;
@@ -143,6 +144,13 @@ pub struct IdentityPolicy {
     pub quotas: QuotaPolicy,
 }
 
+impl IdentityPolicy {
+    /// Not part of a Region's validity, as its listings and its deletions must go on.
+    pub fn check_roles(&self) -> Result<(), String> {
+        roles::check_named(self.roles.iter().map(|role| role.name.as_str()))
+    }
+}
+
 /// A role to grant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WantedRole {
@@ -169,11 +177,21 @@ impl Account {
 }
 
 /// All that a cloud lists, before any rule is applied.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawInventory {
     pub flavors: Vec<RawFlavor>,
     pub images: Vec<RawImage>,
     pub networks: Vec<Network>,
     /// Records that could not be decoded.
     pub unreadable: Vec<Exclusion>,
+    /// Or why they are not known, which stops no listing.
+    pub default_quotas: Result<CloudDefaults, String>,
+}
+
+#[cfg(test)]
+impl Default for RawInventory {
+    fn default() -> Self {
+        let (flavors, images, networks, unreadable) = Default::default();
+        Self { flavors, images, networks, unreadable, default_quotas: Err("not read".to_owned()) }
+    }
 }

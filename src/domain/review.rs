@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::bootable::{Unbootable, unbootable};
+use super::exclusion::Exclusion;
 use super::gpu::{self, Descriptor, PCI_ALIAS};
 use super::image::ImagePolicy;
 use super::region::{RawInventory, Settings};
@@ -77,6 +79,31 @@ pub fn review(inventory: &RawInventory, settings: &Settings) -> Vec<Finding> {
         let message =
             format!("the selector matches no external network; the cloud has: {}", enumerate(&ids));
         findings.push(Severity::Error.of("networks", message));
+    }
+    findings
+}
+
+/// Names all that is advertised, and that a new identity cannot boot.
+pub fn review_booting(
+    inventory: &RawInventory,
+    settings: &Settings,
+    exclusions: &[Exclusion],
+) -> Vec<Finding> {
+    let finding = |Unbootable { name, message, can_ask }| {
+        let severity = if can_ask { Severity::Ok } else { Severity::Warning };
+        severity.of("booting", format!("a new identity cannot boot {name}: {message}"))
+    };
+    let mut findings: Vec<_> =
+        unbootable(inventory, settings, exclusions).into_iter().map(finding).collect();
+    match &inventory.default_quotas {
+        Err(cause) => findings.push(
+            Severity::Warning
+                .of("booting", format!("the cloud's default quotas are not known: {cause}")),
+        ),
+        Ok(_) if findings.is_empty() => {
+            findings.push(Severity::Ok.of("booting", "a new identity's quotas hold every flavor"));
+        }
+        Ok(_) => {}
     }
     findings
 }

@@ -104,6 +104,12 @@ impl PublicKey {
     }
 }
 
+/// Whether text has the form of a signature, whoever made it: base64 of an ASN.1 sequence.
+pub fn is_signature(text: &str) -> bool {
+    decode_base64(text)
+        .is_some_and(|der| matches!(der[..], [0x30, _, 2, ..] | [0x30, 0x81, _, 2, ..]))
+}
+
 /// The bytes of each PEM block, whatever its label and line length; `None` for a damaged one.
 pub(super) fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
     pem.split("-----BEGIN ").skip(1).map(|block| {

@@ -6,16 +6,10 @@ use sha2::{Digest, Sha256};
 
 /// Decodes a file saved as UTF-8 or, as Windows tools do, as UTF-16 with a byte-order mark.
 pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.filter(|text| !text.contains('\0')).ok_or("it is not UTF-8; save it as UTF-8".to_owned())
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        _ => Err("it is not UTF-8; save it as UTF-8".to_owned()),
+    }
 }
 
 /// Decodes base64, ignoring the line breaks and spaces that tools wrap it with.

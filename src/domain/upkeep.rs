@@ -1,86 +1,117 @@
-//! What a declared identity needs next, to keep a working credential in its Secret.
+//! What a declared identity needs next, to keep one working credential in its Secret.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::identity::{Identity, Phase};
+use super::identity::{Credential, Identity, Phase};
 use super::units::later;
 
-/// How often a credential is replaced, and for how long the old one then still works.
+/// How often a credential is replaced, and for how long one that was replaced still works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rotation {
-    pub interval: Duration,
+    pub interval: Option<Duration>,
     pub grace: Duration,
 }
 
 /// The next step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Upkeep {
     /// Make the identity, or finish making it.
     Create,
     /// Issue and deliver a credential.
     Rotate,
-    /// Revoke the credentials before this place in the record.
-    Revoke(usize),
+    /// Start the grace period of every credential but this one, which the Secret holds.
+    Retire(String),
+    /// Revoke these credentials, whose grace period is over.
+    Revoke(Vec<String>),
 }
 
 /// `delivered` is the ID of the credential that the Secret holds.
 pub fn next(
     record: Option<&Identity>,
     delivered: Option<&str>,
-    rotation: Option<Rotation>,
+    rotation: Rotation,
     now: Timestamp,
 ) -> Option<Upkeep> {
-    let credentials = match record {
+    let record = match record {
         Some(record) if record.is_leaving(now) => return None,
-        Some(Identity { phase: Phase::Provisioned, credentials, .. }) => credentials,
+        Some(record) if record.phase == Phase::Provisioned => record,
         _ => return Some(Upkeep::Create),
     };
-    let Some(current) = credentials.iter().position(|it| Some(it.id.as_str()) == delivered) else {
-        return Some(Upkeep::Rotate);
-    };
-    // Without a schedule nothing is revoked: a copy of an old credential may still be in use.
-    let Rotation { interval, grace } = rotation?;
-    let has_passed = |duration| later(credentials[current].created, duration) <= now;
-    if current > 0 && has_passed(grace) {
-        return Some(Upkeep::Revoke(current));
+    let is_revoking = record.revocation.is_some() || record.is_revocation_requested();
+    let rotate = (!record.is_to_be_suspended() && !is_revoking).then_some(Upkeep::Rotate);
+    let is_delivered = |credential: &&Credential| Some(credential.id.as_str()) == delivered;
+    // Until the Secret has a successor, a copy of any earlier credential may be all that works.
+    let Some(current) = record.credentials.iter().find(is_delivered) else { return rotate };
+    if record.credentials.iter().any(|it| it.replaced.is_some() == is_delivered(&it)) {
+        return Some(Upkeep::Retire(current.id.clone()));
     }
-    has_passed(interval).then_some(Upkeep::Rotate)
+    let is_spent =
+        |it: &&Credential| it.replaced.is_some_and(|it| later(it, rotation.grace) <= now);
+    let spent: Vec<_> =
+        record.credentials.iter().filter(is_spent).map(|it| it.id.clone()).collect();
+    if !spent.is_empty() {
+        return Some(Upkeep::Revoke(spent));
+    }
+    rotate.filter(|_| rotation.interval.is_some_and(|it| later(current.created, it) <= now))
+}
+
+/// Carries out [`Upkeep::Retire`]. A Secret that was restored makes its credential current again.
+pub fn retire(record: &mut Identity, delivered: &str, now: Timestamp) {
+    for credential in &mut record.credentials {
+        credential.replaced =
+            (credential.id != delivered).then(|| credential.replaced.unwrap_or(now));
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::identity::Credential;
+
+    const GRACE: Duration = Duration::from_hours(2);
+    const ON_DEMAND: Rotation = Rotation { interval: None, grace: GRACE };
+
+    fn at(hour: u64) -> Timestamp {
+        later(Timestamp::UNIX_EPOCH, Duration::from_hours(hour))
+    }
+
+    fn with(ids: &[&str]) -> Identity {
+        let credential = |&id: &&str| Credential {
+            id: id.into(),
+            created: at(0),
+            expires: None,
+            replaced: None,
+        };
+        let credentials = ids.iter().map(credential).collect();
+        Identity { phase: Phase::Provisioned, credentials, ..Identity::default() }
+    }
 
     #[test]
-    fn the_old_credential_goes_only_after_the_new_one_has_been_delivered_for_the_grace_period() {
-        let at = |hour| later(Timestamp::UNIX_EPOCH, Duration::from_hours(hour));
-        let credential =
-            |id: &str, hour| Credential { id: id.into(), created: at(hour), expires: None };
-        let credentials = vec![credential("old", 0), credential("new", 24)];
-        let record = Identity { phase: Phase::Provisioned, credentials, ..Identity::default() };
-        let daily =
-            Some(Rotation { interval: Duration::from_hours(24), grace: Duration::from_hours(2) });
-        for (delivered, rotation, hour, expected) in [
-            (Some("old"), daily, 23, None),
-            (Some("old"), daily, 30, Some(Upkeep::Rotate)),
-            (Some("new"), daily, 25, None),
-            (Some("new"), daily, 26, Some(Upkeep::Revoke(1))),
-            (Some("new"), None, 999, None),
-            (Some("revoked"), None, 25, Some(Upkeep::Rotate)),
-            (None, None, 25, Some(Upkeep::Rotate)),
-        ] {
-            assert_eq!(
-                next(Some(&record), delivered, rotation, at(hour)),
-                expected,
-                "{delivered:?} {hour}"
-            );
-        }
+    fn each_replaced_credential_goes_when_its_own_grace_period_ends() {
+        let mut record = with(&["a", "b"]);
+        let step = |record: &_, delivered, hour| next(Some(record), delivered, ON_DEMAND, at(hour));
+        assert_eq!(step(&record, Some("b"), 100), Some(Upkeep::Retire("b".into())));
+        retire(&mut record, "b", at(100));
+        record.credentials.extend(with(&["c"]).credentials);
+        retire(&mut record, "c", at(101));
+        assert_eq!(step(&record, Some("c"), 101), None);
+        assert_eq!(step(&record, Some("c"), 102), Some(Upkeep::Revoke(vec!["a".into()])));
+        assert_eq!(step(&record, Some("a"), 102), Some(Upkeep::Retire("a".into())));
+        assert_eq!(step(&record, None, 999), Some(Upkeep::Rotate));
+    }
+
+    #[test]
+    fn a_credential_is_issued_on_schedule_unless_the_identity_is_suspended_or_expired() {
+        let daily = Rotation { interval: Some(Duration::from_hours(24)), grace: GRACE };
+        let step = |record: &_, delivered, hour| next(Some(record), delivered, daily, at(hour));
+        let mut record = with(&["a"]);
         assert_eq!(next(None, None, daily, at(0)), Some(Upkeep::Create));
-        let expired = Identity { expires: Some(at(25)), ..record };
-        assert_eq!(next(Some(&expired), None, daily, at(25)), None);
+        assert_eq!(step(&record, Some("a"), 23), None);
+        assert_eq!(step(&record, Some("a"), 24), Some(Upkeep::Rotate));
+        assert_eq!(step(&record, Some("revoked"), 1), Some(Upkeep::Rotate));
+        assert_eq!(step(&Identity { expires: Some(at(25)), ..record.clone() }, None, 25), None);
+        record.requested.suspend = true;
+        assert_eq!([step(&record, None, 1), step(&record, Some("a"), 24)], [None, None]);
     }
 }

@@ -22,7 +22,7 @@ pub fn layer(origins: &[HeaderValue]) -> CorsLayer {
     let idempotency_key = HeaderName::from_static("idempotency-key");
     CorsLayer::new()
         .allow_origin(origins.to_vec())
-        .allow_methods([Method::GET, Method::POST, Method::DELETE])
+        .allow_methods([Method::GET, Method::POST, Method::PATCH, Method::DELETE])
         .allow_headers([AUTHORIZATION, CONTENT_TYPE, IF_NONE_MATCH, REQUEST_ID, idempotency_key])
         .expose_headers([AGE, ETAG, LINK, LOCATION, RETRY_AFTER, REQUEST_ID])
         .max_age(Duration::from_mins(10))

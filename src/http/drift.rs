@@ -10,7 +10,8 @@ use utoipa_axum::routes;
 use super::access::{Admin, Holding};
 use super::extract::Target;
 use super::{App, Error};
-use crate::api::identity::{DeleteQuery, Drift, OrphanDeletion};
+use crate::api::drift::{Drift, OrphanDeletion};
+use crate::api::identity::DeleteQuery;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new().routes(routes!(get_drift)).routes(routes!(delete_orphan))

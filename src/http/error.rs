@@ -86,6 +86,9 @@ impl From<identity::Error> for Error {
             | Unfinished
             | BeingDeleted
             | Declared
+            | SetByManifest
+            | Suspended
+            | SuspendedByManifest
             | TooManyCredentials
             | Gone(_)
             | Disabled(_)

@@ -10,7 +10,6 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use secrecy::ExposeSecret;
-use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -19,20 +18,19 @@ use super::extract::{JsonBody, Target};
 use super::listing::respond;
 use super::{App, Error};
 use crate::api::identity::{
-    Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest, PageQuery,
+    Credential, CredentialRequest, DeleteQuery, Identity, IdentityPatch, IdentityRequest, PageQuery,
 };
 use crate::catalog::Body;
 use crate::domain::deletion::Report;
 use crate::domain::identity::Identity as Record;
-use crate::identity::{Order, Page, parse_ttl};
+use crate::identity::{Amendment, Order, Page, parse_ttl};
 use crate::ports::Issued;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
         .routes(routes!(create_identity, list_identities))
-        .routes(routes!(get_identity, delete_identity))
+        .routes(routes!(get_identity, update_identity, delete_identity))
         .routes(routes!(issue_credential, list_credentials))
-        .routes(routes!(revoke_credential))
 }
 
 /// Creates a project, a user, a server group and an application credential.
@@ -117,6 +115,26 @@ async fn get_identity(
     Ok(Json(Identity::new(app.identities.get(&actor.caller, &region, &id).await?, has_region)))
 }
 
+/// Changes an identity's name, tags, `ttl` or quotas.
+#[utoipa::path(patch, path = "/regions/{region}/identities/{identity}", tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path)),
+    request_body = Option<IdentityPatch>,
+    responses((status = 200, description = "The identity.", body = Identity)),
+)]
+async fn update_identity(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((region, id), _): Target<(String, String)>,
+    JsonBody(patch): JsonBody<IdentityPatch>,
+) -> Result<Json<Identity>, Error> {
+    if let Some(relay) = app.peers.relay(&actor, &region) {
+        return Ok(Json(relay.update(&id, patch).await?));
+    }
+    let has_region = app.region_or_remains(&actor.caller, &region).await?;
+    let record = app.identities.update(actor, region, id, Amendment::new(patch)?).await?;
+    Ok(Json(Identity::new(record, has_region)))
+}
+
 /// Deletes an identity, with its project's networks, security groups and the like.
 ///
 /// It first surveys the project in every region of the catalog. While servers, load balancers,
@@ -176,25 +194,6 @@ async fn list_credentials(
     app.region_or_remains(&actor.caller, &region).await?;
     let record = app.identities.get(&actor.caller, &region, &id).await?;
     Ok(Json(record.credentials.into_iter().map(Credential::from).collect()))
-}
-
-/// Revokes one credential.
-#[utoipa::path(delete, path = "/regions/{region}/identities/{identity}/credentials/{credential}",
-    tag = "identities",
-    params(("region" = String, Path), ("identity" = String, Path), ("credential" = String, Path)),
-    responses((status = 200, description = "It no longer logs in.", body = Object)),
-)]
-async fn revoke_credential(
-    State(app): State<Arc<App>>,
-    Holding(actor): Provisioner,
-    Target((region, id, credential), _): Target<(String, String, String)>,
-) -> Result<Json<Value>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(relay.revoke(&id, &credential).await.map(|()| Json(json!({})))?);
-    }
-    app.region_or_remains(&actor.caller, &region).await?;
-    app.identities.revoke(actor, region, id, credential).await?;
-    Ok(Json(json!({})))
 }
 
 /// The one place where a credential of our own goes into a reply.

@@ -18,6 +18,7 @@ mod placement;
 mod regions;
 mod server;
 mod shortcut;
+mod suspension;
 pub mod tls;
 
 use std::sync::Arc;
@@ -60,6 +61,7 @@ pub struct App {
 pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Routes {
     let routes = catalog::routes()
         .merge(identities::routes())
+        .merge(suspension::routes())
         .merge(drift::routes())
         .merge(placement::routes())
         .merge(peering::routes());

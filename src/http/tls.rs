@@ -12,11 +12,11 @@ use crate::reload::Reloaded;
 
 /// New connections get a renewed certificate once it and its key match.
 pub fn open(certificate: &Path, key: &Path) -> anyhow::Result<Reloaded<TlsAcceptor>> {
-    Reloaded::open("--tls-cert and --tls-key", [certificate, key], acceptor)
+    Reloaded::open("--tls-cert and --tls-key", [certificate, key], acceptor, || None)
 }
 
 /// The PEM reader's own errors are left out, as they can quote a line of the key.
-fn acceptor([certificate, key]: &[Vec<u8>; 2]) -> Result<TlsAcceptor, String> {
+pub fn acceptor([certificate, key]: &[Vec<u8>; 2]) -> Result<TlsAcceptor, String> {
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(certificate).collect();
     let chain =
         chain.ok().filter(|chain| !chain.is_empty()).ok_or("no PEM certificate is there")?;

@@ -1,4 +1,4 @@
-//! The work that nobody asks for: rollbacks, expiries and interrupted deletions.
+//! The work that nobody asks for: rollbacks, expiries, and changes that were interrupted.
 //!
 //! It is driven by records alone, so an empty or lost store causes no deletion. A record that
 //! cannot be read holds up only its own chores.
@@ -12,13 +12,21 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::roll_back::Ending;
-use super::{Actor, Change, Error, Identities, schedule};
+use super::{AccessChange, Actor, Change, Error, Identities, schedule};
 use crate::api::ProvisioningStatus;
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Chore, Identity, Phase};
+use crate::domain::suspension::{AccessChore, Selection};
 
-/// An identity's ID and its chore. When more is due or allowed, a failure is retried at once.
-type Due = (String, Chore, Consent);
+/// An identity's ID and its work. When more is due or allowed, a failure is retried at once.
+type Due = (String, Work);
+
+/// The two kinds run apart, so that no change of access waits behind a deletion.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Work {
+    Life(Chore, Consent),
+    Access(AccessChore),
+}
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
@@ -28,7 +36,16 @@ impl Identities {
     pub async fn do_chores(self: &Arc<Self>) -> Infallible {
         let period = (self.limits.abandon_after / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
         let removed_regions = Mutex::default();
-        let chore = |(id, ..): Due| async { self.do_chore(id).await.is_ok() };
+        let chore = |(id, work): Due| async move {
+            let this = self.clone();
+            let outcome = match work {
+                Work::Life(..) => self.do_chore(id).await,
+                Work::Access(_) => {
+                    self.detach(async move { this.do_access_chore(&id).await }).await
+                }
+            };
+            outcome.is_ok()
+        };
         schedule::run(period, || self.due(&removed_regions), chore).await
     }
 
@@ -44,12 +61,11 @@ impl Identities {
                 // With no cloud nothing can be done, but a deletion should say what it waits for.
                 _ => record.phase == Phase::Deprovisioning,
             };
-            if let Some(chore) = self.chore(record)
-                && can_tell
-                && !self.forced.is_in_use(&record.id)
-            {
-                due.insert((record.id.clone(), chore, record.consent(Timestamp::now())));
-            }
+            let now = Timestamp::now();
+            let life = self.chore(record).filter(|_| !self.forced.is_in_use(&record.id));
+            let life = life.map(|chore| Work::Life(chore, record.consent(now)));
+            let work = life.into_iter().chain(record.access_chore(now).map(Work::Access));
+            due.extend(work.filter(|_| can_tell).map(|work| (record.id.clone(), work)));
             if region.is_none() {
                 removed.insert(record.region.clone());
             }
@@ -77,7 +93,7 @@ impl Identities {
                     this.run_deletion(record, Consent::default(), &mut change.report).await
                 }
                 Chore::RollBack | Chore::Recover => {
-                    this.exclusively(&id, this.end_attempt(&id, chore, &mut change)).await
+                    this.turns.change(&id, this.end_attempt(&id, chore, &mut change)).await
                 }
             };
             match outcome {
@@ -98,10 +114,11 @@ impl Identities {
     ) -> Result<bool, Error> {
         let record = self.store.get(id).await?.filter(|record| self.chore(record) == Some(chore));
         let Some(record) = record else { return Ok(false) };
-        let mut job = self.job(record).await?;
         if chore == Chore::Recover {
-            return job.revoke(Vec::new()).await.map(|()| true);
+            let nothing = AccessChange::Revoke(Selection::default());
+            return self.apply_to_access(id, &nothing).await.map(|_| true);
         }
+        let mut job = self.job(record).await?;
         match job.roll_back(&mut change.report).await {
             Ok(Ending::Undone) => {}
             Ok(Ending::Finished) => change.action = Chore::Recover.into(),

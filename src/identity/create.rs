@@ -14,9 +14,11 @@ use crate::catalog::Region;
 use crate::domain::access::Caller;
 use crate::domain::deletion::{Consent, Report};
 use crate::domain::identity::{Identity, Phase};
+use crate::domain::network::NONE_SELECTED;
+use crate::domain::roles;
 use crate::domain::taint::untolerated;
 use crate::domain::units::later;
-use crate::ports::{CloudRole, Issued, Tenant};
+use crate::ports::{CloudError, CloudRole, Issued, Tenant};
 
 /// A key can name an identity that is on its way out; the next round then makes a new one.
 const MAX_ROUNDS: usize = 3;
@@ -49,7 +51,7 @@ impl Identities {
         let idempotency = order.idempotency(caller, &region.meta.id);
         // The store alone prevents twins. Queueing here keeps duplicates off the rate limit.
         let _queue = match &idempotency {
-            Some(idempotency) => Some(self.locks.acquire(&idempotency.key).await?),
+            Some(idempotency) => Some(self.turns.locks.acquire(&idempotency.key).await?),
             None => None,
         };
         for _ in 0..MAX_ROUNDS {
@@ -70,7 +72,7 @@ impl Identities {
             }
             change.identity = Some(record.id.clone());
             let advance = self.advance(&record.id, roles, order.credential_ttl, &mut change.report);
-            if let Some(done) = self.exclusively(&record.id, advance).await? {
+            if let Some(done) = self.turns.change(&record.id, advance).await? {
                 return Ok(done);
             }
         }
@@ -98,7 +100,7 @@ impl Identities {
             }
             Ok(self.store.insert(record).await?)
         };
-        self.exclusively(&format!("cap {} {hub}", region.meta.id), insert).await
+        self.turns.change(&format!("cap {} {hub}", region.meta.id), insert).await
     }
 
     /// Settles all that can be refused without changing anything.
@@ -117,6 +119,7 @@ impl Identities {
             return Err(Error::Tainted(taint.clone()));
         }
         let quotas = settings.identities.quotas.grant(order.quotas)?;
+        settings.identities.check_roles().map_err(CloudError::Refused)?;
         let network = region.snapshot()?.networks.items().first();
         if network.is_none() && settings.networks.is_selective() {
             return Err(Error::NoExternalNetwork);
@@ -127,7 +130,9 @@ impl Identities {
             per_minute: self.limits.creations_per_minute.get(),
             wait: denial.wait_time_from(self.creations.clock().now()),
         })?;
-        let roles = cloud.tenancy.resolve_roles(&settings.identities.roles).await?;
+        cloud.tenancy.check_account().await?;
+        let roles = cloud.tenancy.resolve_roles(&settings.identities.roles).await;
+        let roles = roles.inspect_err(|_| cloud.tenancy.distrust_probe())?;
 
         let (id, now) = (Uuid::new_v4().to_string(), Timestamp::now());
         let record = Identity {
@@ -161,17 +166,20 @@ impl Identities {
         if record.has_expired(Timestamp::now()) {
             return Err(Error::Expired);
         }
-        let mut job = self.job(record).await?;
-        let issued = match job.record.phase {
-            Phase::Provisioning => job.provision_or_undo(roles, credential_ttl, report).await?,
-            Phase::Provisioned => {
-                job.reissue(credential_ttl, AtCap::RevokeOldest { except: None }).await?
+        match record.phase {
+            Phase::Provisioning => {
+                let mut job = self.job(record).await?;
+                let issued = job.provision_or_undo(roles, credential_ttl, report).await?;
+                Ok(Some((job.record, issued)))
             }
+            Phase::Provisioned => self
+                .reissue(id, credential_ttl, AtCap::RevokeOldest { except: None })
+                .await
+                .map(Some),
             Phase::Deprovisioning => {
-                return job.delete(Consent::default(), report).await.map(|()| None);
+                self.job(record).await?.delete(Consent::default(), report).await.map(|()| None)
             }
-        };
-        Ok(Some((job.record, issued)))
+        }
     }
 }
 
@@ -185,6 +193,9 @@ impl Job {
         report: &mut Report,
     ) -> Result<Issued, Error> {
         let outcome = self.provision(roles, credential_ttl).await;
+        if matches!(&outcome, Err(Error::Cloud(cause)) if cause.is_refusal()) {
+            self.tenancy.distrust_probe();
+        }
         match &outcome {
             Ok(_) => {}
             Err(refusal @ Error::Cloud(cause)) if cause.is_refusal() && !self.record.declared => {
@@ -211,25 +222,54 @@ impl Job {
                 self.record.attempted = Some(Timestamp::now());
                 self.record.failure = None;
                 self.save().await?;
-                self.tenancy.resolve_roles(&self.policy.roles).await?
+                self.settings.identities.check_roles().map_err(CloudError::Refused)?;
+                self.tenancy.resolve_roles(&self.settings.identities.roles).await?
             }
         };
         let tenant = self.ensure_project_and_user(&roles).await?;
+        self.check_implied_roles(&*tenant).await?;
         if is_resumed {
             self.sync_credentials(&*tenant).await?;
         }
         let plan = self.plan_credential(AtCap::RevokeOldest { except: None })?;
         self.save().await?;
 
+        self.equip(&*tenant).await?;
+        // Last, because an identity that has a credential can no longer be rolled back.
+        self.record_issue(&plan, plan.carry_out(&*tenant, credential_ttl).await?).await
+    }
+
+    async fn check_implied_roles(&self, tenant: &dyn Tenant) -> Result<(), CloudError> {
+        let source = format!("one of {}", self.record.roles.join(", "));
+        let held = tenant.roles().await?;
+        roles::check_implied(&source, held.iter().map(String::as_str)).map_err(CloudError::Refused)
+    }
+
+    /// Gives the project its quotas, its server group and its external network.
+    async fn equip(&mut self, tenant: &dyn Tenant) -> Result<(), Error> {
         if let Some(project_id) = &self.record.project_id
             && !self.record.quotas.is_empty()
         {
             self.tenancy.set_quotas(project_id, self.record.quotas).await?;
         }
-        let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
-        self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
-        // Last, because an identity that has a credential can no longer be rolled back.
-        self.record_issue(&plan, plan.carry_out(&*tenant, credential_ttl).await?).await
+        let (name, policy) = (self.mark.name(), &self.settings.identities.server_group_policy);
+        let (group, network) =
+            tokio::join!(tenant.ensure_server_group(&name, policy), self.usable_network(tenant));
+        self.record.server_group_id = Some(group?);
+        self.record.external_network_id = network?;
+        Ok(())
+    }
+
+    /// The listing is the service project's, which may have a network of its own.
+    async fn usable_network(&self, tenant: &dyn Tenant) -> Result<Option<String>, CloudError> {
+        let policy = &self.settings.networks;
+        if self.record.external_network_id.is_none() && !policy.is_selective() {
+            return Ok(None);
+        }
+        match policy.select(&tenant.external_networks().await?).into_iter().next() {
+            None if policy.is_selective() => Err(CloudError::Refused(NONE_SELECTED.to_owned())),
+            first => Ok(first.map(|network| network.id)),
+        }
     }
 
     /// Makes or adopts both, grants `roles`, and notes all that in the record without storing it.

@@ -1,4 +1,4 @@
-//! Issuing and revoking credentials without keeping a password.
+//! Issuing credentials without keeping a password.
 //!
 //! Only a user itself can manage its application credentials. So each change sets a new random
 //! password, uses it and forgets it. That ends the user's tokens, but none of its credentials.
@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
 use crate::domain::identity::{Credential, Identity, MAX_CREDENTIALS, Part, Phase};
+use crate::domain::suspension::Selection;
 use crate::domain::units::later;
 use crate::ports::{Found, Issued, Tenant};
 
@@ -31,13 +32,10 @@ impl Identities {
         let this = self.clone();
         self.detach(async move {
             let rotate = async {
-                let record = this.get(&actor.caller, &region, &id).await?;
-                check_may_rotate(&record)?;
-                let mut job = this.job(record).await?;
-                let issued = job.reissue(ttl, AtCap::Refuse).await?;
-                Ok((job.record, issued))
+                check_may_rotate(&this.get(&actor.caller, &region, &id).await?)?;
+                this.turns.change(&id, this.reissue(&id, ttl, AtCap::Refuse)).await
             };
-            let outcome = this.exclusively(&id, rotate).await;
+            let outcome = rotate.await;
             let credential = outcome.as_ref().ok().map(|(_, issued)| issued.id.clone());
             let change = Change { credential, ..Change::new("rotate", &region, Some(&id)) };
             this.audit(&actor, change, outcome)
@@ -45,44 +43,51 @@ impl Identities {
         .await
     }
 
-    /// Deletes one credential.
-    pub async fn revoke(
-        self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
-        credential: String,
-    ) -> Result<(), Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let revoke = async {
-                let mut job = this.job_for(&actor, &region, &id).await?;
-                if !job.record.credentials.iter().any(|it| it.id == credential) {
-                    return Err(Error::UnknownCredential);
-                }
-                job.revoke(vec![credential.clone()]).await
-            };
-            let outcome = this.exclusively(&id, revoke).await;
-            // An unknown ID is not logged: it may be a secret pasted in the wrong place.
-            let credential = Some(credential).filter(|_| outcome.is_ok());
-            let change = Change { credential, ..Change::new("revoke", &region, Some(&id)) };
-            this.audit(&actor, change, outcome)
-        })
-        .await
+    /// Adds a credential to an identity that is in use.
+    pub(super) async fn reissue(
+        &self,
+        id: &str,
+        ttl: Option<Duration>,
+        at_cap: AtCap<'_>,
+    ) -> Result<(Identity, Issued), Error> {
+        let reissue = async {
+            let mut job = self.fresh_job(id).await?;
+            check_may_issue(&job.record)?;
+            let issued = job.reissue(ttl, at_cap).await?;
+            Ok((job.record, issued))
+        };
+        self.turns.access(id, reissue).await
     }
 }
 
-fn check_may_rotate(record: &Identity) -> Result<(), Error> {
-    let now = Timestamp::now();
+/// Whether it has been made, and is not on its way out.
+pub fn check_in_use(record: &Identity) -> Result<(), Error> {
     match record.phase {
-        _ if record.has_expired(now) => Err(Error::Expired),
+        _ if record.has_expired(Timestamp::now()) => Err(Error::Expired),
         Phase::Provisioning => Err(Error::Unfinished),
         Phase::Deprovisioning => Err(Error::BeingDeleted),
-        Phase::Provisioned if record.declared => Err(Error::Declared),
-        Phase::Provisioned if record.live_credentials(now).count() >= MAX_CREDENTIALS => {
-            Err(Error::TooManyCredentials)
-        }
         Phase::Provisioned => Ok(()),
+    }
+}
+
+fn check_may_issue(record: &Identity) -> Result<(), Error> {
+    check_in_use(record)?;
+    if record.is_to_be_suspended() {
+        return Err(Error::Suspended);
+    }
+    // The new credential would go with the others.
+    if record.revocation.is_some() || record.is_revocation_requested() {
+        return Err(Error::Busy);
+    }
+    Ok(())
+}
+
+fn check_may_rotate(record: &Identity) -> Result<(), Error> {
+    check_may_issue(record)?;
+    match record.live_credentials(Timestamp::now()).count() {
+        _ if record.declared => Err(Error::Declared),
+        MAX_CREDENTIALS.. => Err(Error::TooManyCredentials),
+        _ => Ok(()),
     }
 }
 
@@ -97,7 +102,7 @@ pub enum AtCap<'a> {
 pub struct Plan {
     name: String,
     /// The IDs of what goes first: the expired, and the oldest at the cap.
-    doomed: Vec<String>,
+    doomed: Selection,
 }
 
 /// A credential that the cloud has made, and that is not yet recorded.
@@ -109,7 +114,7 @@ impl Plan {
         tenant: &dyn Tenant,
         ttl: Option<Duration>,
     ) -> Result<Minted, Error> {
-        if !self.doomed.is_empty() {
+        if !self.doomed.ids.is_empty() {
             tenant.delete_credentials(&self.doomed).await?;
         }
         let created = Timestamp::now();
@@ -120,24 +125,19 @@ impl Plan {
             self.take_back(tenant).await;
         }
         let issued = outcome?;
-        Ok((Credential { id: issued.id.clone(), created, expires }, issued))
+        Ok((Credential { id: issued.id.clone(), created, expires, replaced: None }, issued))
     }
 
     /// Deletes the credential, if it was made. If this fails, it is recorded later instead.
     async fn take_back(&self, tenant: &dyn Tenant) {
-        if let Err(error) = tenant.delete_credentials(std::slice::from_ref(&self.name)).await {
+        if let Err(error) = tenant.delete_credentials(&Selection::of([self.name.clone()])).await {
             tracing::warn!(%error, "a credential that nobody got may remain");
         }
     }
 }
 
 impl Job {
-    /// Adds a credential to an identity that is in use.
-    pub async fn reissue(
-        &mut self,
-        ttl: Option<Duration>,
-        at_cap: AtCap<'_>,
-    ) -> Result<Issued, Error> {
+    async fn reissue(&mut self, ttl: Option<Duration>, at_cap: AtCap<'_>) -> Result<Issued, Error> {
         let tenant = self.sign_in_again().await?;
         self.sync_credentials(&*tenant).await?;
         let plan = self.plan_credential(at_cap);
@@ -169,7 +169,7 @@ impl Job {
             kept.remove(usize::from(Some(kept[0].id.as_str()) == except));
         }
         let spent = self.record.credentials.iter().filter(|it| !kept.contains(it));
-        let doomed = spent.map(|credential| credential.id.clone()).collect();
+        let doomed = Selection::of(spent.map(|credential| credential.id.clone()));
         let name = format!("regiond-{}", Uuid::new_v4());
         self.record.pending_credential = Some(name.clone());
         self.record.attempted = Some(now);
@@ -185,36 +185,14 @@ impl Job {
         self.record.credentials.push(credential);
         self.record.phase = Phase::Provisioned;
         self.record.pending_credential = None;
-        self.settle(&plan.doomed).await.map(|()| issued)
-    }
-
-    /// Deletes credentials, and records any that an interrupted rotation made. The record changes
-    /// only afterwards: one whose revocation failed must still be listed.
-    pub async fn revoke(&mut self, doomed: Vec<String>) -> Result<(), Error> {
-        match self.sign_in_again().await {
-            Ok(tenant) => {
-                if !doomed.is_empty() {
-                    tenant.delete_credentials(&doomed).await?;
-                }
-                if self.record.pending_credential.is_some() {
-                    self.sync_credentials(&*tenant).await?;
-                }
-            }
-            Err(Error::Gone(_)) => self.record.pending_credential = None,
-            Err(error) => return Err(error),
-        }
-        self.settle(&doomed).await
-    }
-
-    async fn settle(&mut self, deleted: &[String]) -> Result<(), Error> {
-        self.record.credentials.retain(|credential| !deleted.contains(&credential.id));
-        self.record.attempted.take_if(|_| self.record.phase == Phase::Provisioned);
-        self.save().await
+        self.record.attempted = None;
+        self.record.credentials.retain(|credential| !plan.doomed.has(&credential.id));
+        self.save().await.map(|()| issued)
     }
 
     /// It never enables what someone has disabled.
-    async fn sign_in_again(&self) -> Result<Box<dyn Tenant>, Error> {
-        let footprint = self.locate().await?;
+    async fn sign_in_again(&mut self) -> Result<Box<dyn Tenant>, Error> {
+        let footprint = self.inspect().await?;
         let usable = |part, found: Option<Found>| match found {
             None => Err(Error::Gone(part)),
             Some(Found { enabled: false, .. }) => Err(Error::Disabled(part)),

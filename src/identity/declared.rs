@@ -5,9 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::credentials::AtCap;
-use super::job::Job;
-use super::{Actor, Change, Error, Identities, Order};
+use super::{AccessChange, Actor, Change, Error, Identities, Order};
+use crate::domain::deletion::Report;
 use crate::domain::identity::Identity;
+use crate::domain::suspension::Selection;
 use crate::domain::upkeep::{self, Rotation, Upkeep};
 use crate::ports::{Delivery, Issued};
 
@@ -16,7 +17,8 @@ pub struct Declared {
     pub id: String,
     pub region: String,
     pub order: Order,
-    pub rotation: Option<Rotation>,
+    pub rotation: Rotation,
+    pub credential_generation: Option<i64>,
     pub delivery: Box<dyn Delivery>,
 }
 
@@ -24,69 +26,102 @@ impl Identities {
     /// Takes the next step that a declared identity needs, if any.
     pub async fn uphold(self: &Arc<Self>, declared: Declared) -> Result<(), Error> {
         let this = self.clone();
-        self.detach(async move { this.exclusively(&declared.id, this.take_step(&declared)).await })
+        self.detach(async move { this.turns.change(&declared.id, this.take_step(&declared)).await })
             .await
     }
 
     async fn take_step(&self, declared: &Declared) -> Result<(), Error> {
+        let id = &declared.id;
         // First, so that nothing is made for a Secret that we may not write.
         let delivered = declared.delivery.current().await?;
-        let record = self.store.get(&declared.id).await?;
+        let record = self.store.get(id).await?;
         if record.as_ref().is_some_and(|record| !record.declared) {
             let mend =
                 "this identity was made through the API, and has no Secret; remove spec.secretName";
             return Err(Error::InvalidRequest(mend.to_owned()));
         }
-        let step = upkeep::next(
-            record.as_ref(),
-            delivered.as_deref(),
-            declared.rotation,
-            Timestamp::now(),
-        );
-        let Some(step) = step else { return Ok(()) };
-
-        let actor = Actor::daemon();
-        let mut change = Change::new(step.into(), &declared.region, Some(&declared.id));
-        let work = async {
-            let (record, roles) = match record {
-                Some(record) => (record, None),
-                None => {
-                    let unknown = || Error::UnknownRegion(declared.region.clone());
-                    let region = self.catalog.get(&declared.region).ok_or_else(unknown)?;
-                    let (record, roles) =
-                        self.admit(&actor.caller, &region, &declared.order).await?;
-                    let record = Identity { id: declared.id.clone(), declared: true, ..record };
-                    (self.store.insert(record).await?, Some(roles))
+        let now = Timestamp::now();
+        let change = |action| Change::new(action, &declared.region, Some(id));
+        let (change, outcome) =
+            match upkeep::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
+                Some(Upkeep::Create) => {
+                    let mut change = change("create");
+                    let issued = self.create_declared(declared, record, &mut change.report).await;
+                    self.deliver(declared, change, issued).await
                 }
+                Some(Upkeep::Rotate) => {
+                    let at_cap = AtCap::RevokeOldest { except: delivered.as_deref() };
+                    let issued = self.reissue(id, None, at_cap).await.map(|(_, issued)| issued);
+                    self.deliver(declared, change("rotate"), issued).await
+                }
+                Some(Upkeep::Retire(current)) => {
+                    let retire = |record: &mut _| upkeep::retire(record, &current, now);
+                    return self.edit_record(id, retire).await.map(drop);
+                }
+                Some(Upkeep::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
+                None => match record.and_then(|record| declared.order.amendment(&record)) {
+                    Some(amendment) => {
+                        (change("update"), self.amend(id, &amendment).await.map(drop))
+                    }
+                    None => return Ok(()),
+                },
             };
-            let mut job = self.job(record).await?;
-            let issued = match step {
-                Upkeep::Create => job.provision_or_undo(roles, None, &mut change.report).await?,
-                Upkeep::Rotate => {
-                    job.reissue(None, AtCap::RevokeOldest { except: delivered.as_deref() }).await?
-                }
-                Upkeep::Revoke(before) => {
-                    let older = job.record.credentials.iter().take(before);
-                    return job.revoke(older.map(|it| it.id.clone()).collect()).await;
-                }
-            };
-            change.credential = Some(issued.id.clone());
-            job.deliver(&*declared.delivery, &issued).await
-        };
-        let outcome = work.await;
-        self.audit(&actor, change, outcome)
+        self.audit(&Actor::daemon(), change, outcome)
     }
-}
 
-impl Job {
-    /// Credentials that never arrive must not pile up, or they would push out the one in use.
-    async fn deliver(&mut self, delivery: &dyn Delivery, issued: &Issued) -> Result<(), Error> {
-        let Err(error) = delivery.deliver(issued).await else { return Ok(()) };
-        // If this cannot be told either, the credential may be in use, and must stay.
-        if delivery.current().await?.as_ref() == Some(&issued.id) {
-            return Ok(());
+    async fn create_declared(
+        &self,
+        declared: &Declared,
+        record: Option<Identity>,
+        report: &mut Report,
+    ) -> Result<Issued, Error> {
+        let (record, roles) = match record {
+            Some(record) => (record, None),
+            None => {
+                let unknown = || Error::UnknownRegion(declared.region.clone());
+                let region = self.catalog.get(&declared.region).ok_or_else(unknown)?;
+                let (record, roles) =
+                    self.admit(&Actor::daemon().caller, &region, &declared.order).await?;
+                let record = Identity {
+                    id: declared.id.clone(),
+                    declared: true,
+                    credential_generation: declared.credential_generation,
+                    ..record
+                };
+                (self.store.insert(record).await?, Some(roles))
+            }
+        };
+        let mut job = self.job(record).await?;
+        // An edit may be the answer to a refusal. A half-made identity takes it as it is.
+        if roles.is_none() {
+            job.record.quotas = job.settings.identities.quotas.grant(declared.order.quotas)?;
+            job.record.pending_quotas = true;
         }
-        self.revoke(vec![issued.id.clone()]).await?;
-        Err(error.into())
+        job.provision_or_undo(roles, None, report).await
+    }
+
+    /// Credentials that never arrive must not pile up, or they would push out the one in use.
+    async fn deliver(
+        &self,
+        declared: &Declared,
+        mut change: Change,
+        issued: Result<Issued, Error>,
+    ) -> (Change, Result<(), Error>) {
+        change.credential = issued.as_ref().ok().map(|issued| issued.id.clone());
+        let deliver = async {
+            let (issued, delivery) = (issued?, &declared.delivery);
+            let Err(error) = delivery.deliver(&issued).await else { return Ok(()) };
+            // If this cannot be told either, the credential may be in use, and must stay.
+            if delivery.current().await?.as_ref() == Some(&issued.id) {
+                return Ok(());
+            }
+            self.revoke(&declared.id, vec![issued.id]).await?;
+            Err(error.into())
+        };
+        (change, deliver.await)
+    }
+
+    async fn revoke(&self, id: &str, credentials: Vec<String>) -> Result<(), Error> {
+        self.apply_to_access(id, &AccessChange::Revoke(Selection::of(credentials))).await.map(drop)
     }
 }

@@ -16,7 +16,8 @@ use super::job::Job;
 use crate::domain::deletion::{Consent, Item, Report, Resource, decide};
 use crate::domain::identity::{Part, Phase};
 use crate::domain::region::WantedRole;
-use crate::ports::{CloudError, Footprint, Found, ProjectAccess};
+use crate::domain::roles::is_forbidden;
+use crate::ports::{CloudError, Footprint, Found, ProjectAccess, StoreError};
 
 /// Services accept a cached token for a while after its user is disabled, so things can reappear.
 const MAX_ROUNDS: usize = 6;
@@ -50,7 +51,9 @@ impl Job {
     pub async fn force(&mut self, asked: Consent) -> Result<Footprint, Error> {
         let committed = self.commit(self.consent(asked), &[]).await;
         // An expiry is on record already, so it need not wait for a store that cannot be written.
-        if !self.record.has_expired(Timestamp::now()) {
+        // A conflict is another matter, as the `ttl` may just have been changed.
+        let is_outdated = matches!(committed, Err(Error::Store(StoreError::Conflict)));
+        if is_outdated || !self.record.has_expired(Timestamp::now()) {
             committed.clone()?;
         }
         let (project, user) = tokio::join!(self.find(Part::Project), self.find(Part::User));
@@ -107,9 +110,8 @@ impl Job {
                 self.delete_project(&project, &mut user, consent, report).await?;
             }
             Some(_) if !consent.force => return Err(Error::Disabled(Part::Project)),
-            // Only an enabled project can be surveyed. Its user is disabled by now.
             Some(project) => {
-                self.tenancy.set_enabled(Part::Project, &project.id, true).await?;
+                self.turns.access(&self.record.id, self.open_for_survey(&project)).await?;
                 let outcome = self.delete_project(&project, &mut user, consent, report).await;
                 if outcome.is_err()
                     && let Err(error) =
@@ -124,6 +126,12 @@ impl Job {
             self.delete_user(user, consent, report).await?;
         }
         Ok(self.store.remove(&self.record).await?)
+    }
+
+    /// Only an enabled project can be surveyed. A revocation may have enabled its user meanwhile.
+    async fn open_for_survey(&self, project: &Found) -> Result<(), Error> {
+        self.end_access(&mut self.find(Part::User).await?).await?;
+        Ok(self.tenancy.set_enabled(Part::Project, &project.id, true).await?)
     }
 
     async fn delete_user(
@@ -159,7 +167,7 @@ impl Job {
             self.leave(&*access).await;
             return Err(error);
         }
-        if !self.record.quotas.is_empty() {
+        if !self.record.quotas.is_empty() || self.record.pending_quotas {
             self.tenancy.clear_quotas(&project.id).await?;
         }
         self.tenancy.delete(Part::Project, &project.id, &self.mark).await?;
@@ -209,9 +217,11 @@ impl Job {
 
     /// Takes the Region's roles as well as the record's, which may be older than the grants.
     async fn enter(&self, project: &Found) -> Result<Box<dyn ProjectAccess>, CloudError> {
-        let configured = self.policy.roles.iter().map(|role| role.name.as_str());
+        let configured = self.settings.identities.roles.iter().map(|role| role.name.as_str());
         let recorded = self.record.roles.iter().map(String::as_str);
-        let names: BTreeSet<&str> = configured.chain(recorded).chain(["member"]).collect();
+        // With `admin` or `service`, a list could hold other projects' things.
+        let names = configured.chain(recorded).filter(|name| !is_forbidden(name));
+        let names: BTreeSet<&str> = names.chain(["member"]).collect();
         let wanted = |name: &str| WantedRole { name: name.to_owned(), optional: name != "member" };
         let wanted: Vec<_> = names.into_iter().map(wanted).collect();
         self.tenancy.enter(&project.id, &self.tenancy.resolve_roles(&wanted).await?).await

@@ -30,7 +30,7 @@ impl Identities {
             this.get(&actor.caller, &region, &id).await?;
             let preview =
                 async { this.job_for(&actor, &region, &id).await?.preview(consent).await };
-            this.exclusively(&id, preview).await
+            this.turns.change(&id, preview).await
         })
         .await
     }
@@ -89,7 +89,7 @@ impl Identities {
                 }
             }
         };
-        tokio::join!(self.exclusively(&seen.id, delete), force.clone()).0
+        tokio::join!(self.turns.change(&seen.id, delete), force.clone()).0
     }
 
     /// This needs no turn. Every write is conditional, so it only makes a change under way fail.

@@ -12,10 +12,10 @@ use jiff::Timestamp;
 
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
-use crate::api::identity::{Damaged, Drift, Orphan, OrphanDeletion};
+use crate::api::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 use crate::catalog::Region;
 use crate::domain::deletion::Consent;
-use crate::domain::identity::{Identity, Part, Phase};
+use crate::domain::identity::{Identity, Part};
 use crate::domain::units::whole_seconds;
 use crate::ports::{Footprint, Sighting};
 
@@ -25,7 +25,7 @@ const CONCURRENT_AUDITS: usize = 8;
 #[derive(Default)]
 struct Survey {
     /// Our identities, each as the record that it would have if it were an orphan.
-    ours: BTreeMap<String, Identity>,
+    ours: BTreeMap<String, (Identity, Footprint)>,
     other_installations: BTreeSet<String>,
     removed_regions: BTreeSet<String>,
 }
@@ -52,22 +52,23 @@ impl Identities {
         let records = self.store.list(&region.meta.id).await?;
         let Survey { mut ours, other_installations, removed_regions } = self.survey(region).await?;
 
-        let mut damaged = Vec::new();
-        for record in records {
-            let seen = ours.remove(&record.id);
-            let is_whole = seen.is_some_and(|it| it.project_id.is_some() && it.user_id.is_some());
-            if record.phase != Phase::Provisioned || is_whole && record.missing.is_empty() {
-                continue;
-            }
-            match self.exclusively(&record.id, self.inspect(&record.id)).await {
-                Ok(missing) if missing.is_empty() => {}
-                Ok(missing) => damaged.push(Damaged { id: record.id, missing }),
-                Err(error) => tracing::warn!(identity = record.id, %error, "identity not audited"),
-            }
-        }
+        let with_footprint = |record: Identity| {
+            let footprint = ours.remove(&record.id).map(|(_, footprint)| footprint);
+            (record, footprint.unwrap_or_default())
+        };
+        let (damaged, unchecked) =
+            self.find_damage(records.into_iter().map(with_footprint).collect()).await;
         let mut orphans = Vec::new();
-        for suspect in ours.into_values() {
+        for (suspect, _) in ours.into_values() {
             orphans.extend(self.confirm_orphan(suspect).await?.map(|(_, orphan)| orphan));
+        }
+        if let Some(Unchecked { id, message }) = unchecked.first() {
+            tracing::warn!(
+                identity = id,
+                error = message,
+                all = unchecked.len(),
+                "identity not audited"
+            );
         }
         if !orphans.is_empty() || !damaged.is_empty() {
             let (orphans, damaged) = (orphans.len(), damaged.len());
@@ -80,6 +81,7 @@ impl Identities {
             store_warning: self.store.warning().map(str::to_owned),
             orphans,
             damaged,
+            unchecked,
             other_installations: other_installations.into_iter().collect(),
             removed_regions: removed_regions.into_iter().collect(),
         };
@@ -102,7 +104,7 @@ impl Identities {
                 let (job, orphan) = this.orphan_job(&region, &id).await?;
                 Ok(OrphanDeletion { orphan, report: job.preview(consent).await? })
             };
-            this.exclusively(&id, preview).await
+            this.turns.change(&id, preview).await
         })
         .await
     }
@@ -124,21 +126,22 @@ impl Identities {
                 job.delete(consent, &mut change.report).await?;
                 Ok(OrphanDeletion { orphan, report: change.report.clone() })
             };
-            let outcome = this.exclusively(&id, delete).await;
+            let outcome = this.turns.change(&id, delete).await;
             this.audit(&actor, change, outcome)
         })
         .await
     }
 
     async fn orphan_job(&self, region: &Region, id: &str) -> Result<(Job, Orphan), Error> {
-        let suspect = self.survey(region).await?.ours.remove(id).ok_or(Error::UnknownOrphan)?;
+        let (suspect, _) =
+            self.survey(region).await?.ours.remove(id).ok_or(Error::UnknownOrphan)?;
         self.confirm_orphan(suspect).await?.ok_or(Error::UnknownOrphan)
     }
 
     async fn survey(&self, region: &Region) -> Result<Survey, Error> {
         let (cloud, settings) = region.cloud()?;
         let (mut survey, realm) = (Survey::default(), cloud.tenancy.realm().await?);
-        for Sighting { mark, part, id } in cloud.tenancy.survey().await? {
+        for Sighting { mark, part, found } in cloud.tenancy.survey().await? {
             if mark.installation != self.store.installation() {
                 survey.other_installations.insert(mark.installation);
                 continue;
@@ -149,7 +152,8 @@ impl Identities {
                 survey.removed_regions.extend(is_removed.then_some(mark.region));
                 continue;
             }
-            let record = survey.ours.entry(mark.identity.clone()).or_insert_with(|| Identity {
+            let entry = survey.ours.entry(mark.identity.clone());
+            let suspect = Identity {
                 name: mark.identity.clone(),
                 id: mark.identity,
                 region: region.meta.id.clone(),
@@ -158,11 +162,14 @@ impl Identities {
                 realm: realm.clone(),
                 roles: settings.identities.roles.iter().map(|role| role.name.clone()).collect(),
                 ..Identity::default()
-            });
-            match part {
-                Part::Project => record.project_id = Some(id),
-                Part::User => record.user_id = Some(id),
-            }
+            };
+            let (record, footprint) = entry.or_insert((suspect, Footprint::default()));
+            let (id, seen) = match part {
+                Part::Project => (&mut record.project_id, &mut footprint.project),
+                Part::User => (&mut record.user_id, &mut footprint.user),
+            };
+            *id = Some(found.id.clone());
+            *seen = Some(found);
         }
         Ok(survey)
     }
@@ -179,20 +186,5 @@ impl Identities {
         let exists = project_id.is_some() || user_id.is_some();
         let orphan = Orphan { id: job.record.id.clone(), project_id, user_id };
         Ok(exists.then_some((job, orphan)))
-    }
-
-    /// Looks up an identity's parts, and records which are gone.
-    async fn inspect(&self, id: &str) -> Result<Vec<Part>, Error> {
-        let in_use = self.store.get(id).await?.filter(|record| record.phase == Phase::Provisioned);
-        let Some(record) = in_use else { return Ok(Vec::new()) };
-        let mut job = self.job(record).await?;
-        let Footprint { project, user } = job.locate().await?;
-        let parts = [(Part::Project, project), (Part::User, user)].into_iter();
-        let missing: Vec<Part> = parts.filter(|it| it.1.is_none()).map(|it| it.0).collect();
-        if job.record.missing != missing {
-            job.record.missing = missing;
-            job.save().await?;
-        }
-        Ok(job.record.missing)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::catalog::Unusable;
 use crate::domain::deletion::{Blocker, explain};
 use crate::domain::identity::{MAX_CREDENTIALS, Part, Realm};
+use crate::domain::network::NONE_SELECTED;
 use crate::domain::quota::QuotaError;
 use crate::domain::taint::Taint;
 use crate::ports::{CloudError, DeliveryError, StoreError};
@@ -26,10 +27,16 @@ pub enum Error {
     Unfinished,
     #[error("the identity is being deleted; create another")]
     BeingDeleted,
-    #[error("the identity has expired, and gets no new credential; create another")]
+    #[error("the identity has expired; create another")]
     Expired,
     #[error("this identity's credential goes to its Secret; delete the Secret to have a new one")]
     Declared,
+    #[error("a manifest asks for this identity; change it there")]
+    SetByManifest,
+    #[error("the identity is suspended, and gets no new credential; resume it first")]
+    Suspended,
+    #[error("the identity's manifest suspends it; remove spec.suspend first")]
+    SuspendedByManifest,
     #[error("the identity already has {MAX_CREDENTIALS} credentials; revoke one first")]
     TooManyCredentials,
     #[error("the identity's {0} is gone from the cloud; delete the identity and create another")]
@@ -60,7 +67,7 @@ pub enum Error {
          point the Region back to manage it"
     )]
     RegionMoved { made_in: Realm, managing: Realm },
-    #[error("no external network matches network.externalNetworks.selector; correct the Region")]
+    #[error("{NONE_SELECTED}")]
     NoExternalNetwork,
     #[error("each caller may create {per_minute} identities a minute; try again shortly")]
     TooManyCreations { per_minute: u32, wait: Duration },

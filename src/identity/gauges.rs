@@ -7,6 +7,7 @@ use strum::IntoEnumIterator;
 
 use super::Identities;
 use crate::api::ProvisioningStatus;
+use crate::api::drift::Damaged;
 use crate::api::identity::describe;
 use crate::telemetry::metrics::Gauges;
 
@@ -25,11 +26,15 @@ impl Identities {
         let Ok(overview) = &overview else { return };
 
         let identities = gauges.family("identities", "Identities, by state");
-        let damaged =
-            gauges.family("identities_damaged", "Identities whose project or user is gone");
+        let damaged = gauges.family(
+            "identities_damaged",
+            "Identities with a part gone or disabled, or a quota changed",
+        );
+        let suspended = gauges.family("identities_suspended", "Identities that are suspended");
         for region in self.catalog.clouds() {
             let id = ("region", region.meta.id.as_str());
             damaged.add(&[id], 0.0);
+            suspended.add(&[id], 0.0);
             for state in ProvisioningStatus::iter() {
                 identities.add(&[id, ("state", state.into())], 0.0);
             }
@@ -43,7 +48,8 @@ impl Identities {
             let id = ("region", record.region.as_str());
             let (state, _) = describe(record, self.catalog.get(&record.region).is_some());
             identities.add(&[id, ("state", state.into())], 1.0);
-            damaged.add(&[id], (!record.missing.is_empty()).into());
+            damaged.add(&[id], Damaged::of(record).is_some().into());
+            suspended.add(&[id], record.is_suspended().into());
             let credentials =
                 record.live_credentials(now).map(|it| (credential_expiry, it.expires));
             for (gauge, expires) in
@@ -66,9 +72,12 @@ impl Identities {
     pub fn observe_audits(&self, gauges: &mut Gauges) {
         let orphans = gauges.family("orphans", "Projects or users of ours that have no record");
         let audited = gauges.family("audit_timestamp_seconds", "When the last audit finished");
+        let unchecked =
+            gauges.family("identities_unchecked", "Identities that the last audit could not check");
         let audits = self.audits.lock();
         for (region, drift) in audits.iter().filter(|(id, _)| self.catalog.get(id).is_some()) {
             orphans.add(&[("region", region)], drift.orphans.len() as f64);
+            unchecked.add(&[("region", region)], drift.unchecked.len() as f64);
             audited.add(&[("region", region)], drift.observed_time.as_second() as f64);
         }
     }

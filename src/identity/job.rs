@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::locks::LONGEST_WAIT;
+use super::turns::Turns;
 use super::{Actor, Error, Identities};
 use crate::domain::identity::{Identity, Mark, Part};
-use crate::domain::region::IdentityPolicy;
+use crate::domain::region::Settings;
 use crate::ports::{CloudError, Footprint, Found, Store, Tenancy};
 
 /// A record, with the cloud that it belongs to.
@@ -13,28 +13,15 @@ pub struct Job {
     pub record: Identity,
     pub mark: Mark,
     pub tenancy: Arc<dyn Tenancy>,
-    pub policy: IdentityPolicy,
+    pub settings: Arc<Settings>,
     pub store: Arc<dyn Store>,
+    pub turns: Arc<Turns>,
 }
 
 impl Identities {
-    /// Runs `work` while no other change to the identity runs. It must read the record afresh.
-    pub(super) async fn exclusively<T>(
-        &self,
-        id: &str,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let _turn = self.locks.acquire(id).await?;
-        let shared = tokio::time::timeout(LONGEST_WAIT, self.store.lock(id)).await;
-        let Some(lock) = shared.map_err(|_| Error::Busy)?? else { return work.await };
-        // Work cut short here is like work cut short by a crash: the record says how to go on.
-        let outcome = tokio::select! {
-            biased;
-            () = lock.lost() => return Err(Error::Busy),
-            outcome = work => outcome,
-        };
-        lock.release().await;
-        outcome
+    /// The job of an identity, as its record is now.
+    pub(super) async fn fresh_job(&self, id: &str) -> Result<Job, Error> {
+        self.job(self.store.get(id).await?.ok_or(Error::UnknownIdentity)?).await
     }
 
     /// The job of an identity that `actor` manages.
@@ -65,7 +52,8 @@ impl Identities {
             mark,
             record,
             tenancy: cloud.tenancy.clone(),
-            policy: settings.identities.clone(),
+            settings: settings.clone(),
+            turns: self.turns.clone(),
             store: self.store.clone(),
         })
     }
@@ -83,6 +71,29 @@ impl Job {
             Part::User => &self.record.user_id,
         };
         self.tenancy.find(part, &self.mark, recorded.as_deref()).await
+    }
+
+    /// Notes in the record what is gone or disabled, without storing it.
+    pub fn observe(&mut self, part: Part, found: Option<&Found>) {
+        let note = |parts: &mut Vec<Part>, holds: bool| {
+            parts.retain(|other| *other != part);
+            parts.extend(holds.then_some(part));
+            parts.sort();
+        };
+        note(&mut self.record.missing, found.is_none());
+        note(&mut self.record.disabled, found.is_some_and(|found| !found.enabled));
+    }
+
+    /// Looks up both parts, and stores what has changed about them.
+    pub async fn inspect(&mut self) -> Result<Footprint, Error> {
+        let (before, footprint) = (self.record.clone(), self.locate().await?);
+        self.observe(Part::Project, footprint.project.as_ref());
+        self.observe(Part::User, footprint.user.as_ref());
+        self.save_if_changed(&before).await.map(|()| footprint)
+    }
+
+    pub async fn save_if_changed(&mut self, before: &Identity) -> Result<(), Error> {
+        if self.record == *before { Ok(()) } else { self.save().await }
     }
 
     pub async fn note_failure(&mut self, error: &Error) {

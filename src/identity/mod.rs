@@ -5,10 +5,12 @@
 //! attempt made or else makes it, so recovery is the same code as the first attempt, and a crash
 //! at any point leaves a record from which the work can be finished or undone.
 
+mod access;
 mod audit;
 mod chores;
 mod create;
 mod credentials;
+mod damage;
 mod declared;
 mod delete;
 mod delete_request;
@@ -19,8 +21,11 @@ mod job;
 mod locks;
 mod order;
 mod read;
+mod revoke;
 mod roll_back;
 pub mod schedule;
+mod turns;
+mod update;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -31,13 +36,15 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
+pub use self::access::AccessChange;
 pub use self::audit::{Actor, Change, Verdict};
 pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
-pub use self::order::{Order, parse_ttl};
+pub use self::order::{Amendment, Order, parse_ttl};
 pub use self::read::Page;
-use crate::api::identity::Drift;
+use self::turns::Turns;
+use crate::api::drift::Drift;
 use crate::catalog::Catalog;
 use crate::ports::Store;
 use crate::telemetry::metrics::Metrics;
@@ -59,7 +66,7 @@ pub struct Identities {
     limits: Limits,
     /// By caller, and by the hub that it comes through.
     creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
-    locks: Locks,
+    turns: Arc<Turns>,
     /// The identities whose forced deletion is running in this process.
     forced: Locks,
     changes: TaskTracker,
@@ -75,12 +82,12 @@ impl Identities {
         limits: Limits,
     ) -> Self {
         Self {
+            turns: Arc::new(Turns::new(store.clone())),
             store,
             catalog,
             metrics,
             limits,
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
-            locks: Locks::default(),
             forced: Locks::default(),
             changes: TaskTracker::new(),
             audits: Mutex::default(),

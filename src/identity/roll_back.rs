@@ -10,6 +10,7 @@ use super::Error;
 use super::job::Job;
 use crate::domain::deletion::{Class, Consent, Report, Resource};
 use crate::domain::identity::{Part, Phase};
+use crate::domain::roles::is_forbidden;
 use crate::ports::Footprint;
 
 /// What became of an unfinished creation.
@@ -49,9 +50,11 @@ impl Job {
 
     /// The creation's steps, but for issuing a credential.
     async fn finish(&mut self) -> Result<(), Error> {
-        let roles = self.tenancy.resolve_roles(&self.policy.roles).await?;
+        let mut wanted = self.settings.identities.roles.clone();
+        wanted.retain(|role| !is_forbidden(&role.name));
+        let roles = self.tenancy.resolve_roles(&wanted).await?;
         let tenant = self.ensure_project_and_user(&roles).await?;
-        let (name, policy) = (self.mark.name(), &self.policy.server_group_policy);
+        let (name, policy) = (self.mark.name(), &self.settings.identities.server_group_policy);
         self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
         self.record.phase = Phase::Provisioned;
         self.record.failure = None;

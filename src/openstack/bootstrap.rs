@@ -44,11 +44,8 @@ impl Bootstrap<'_> {
         ensure!(!is_an_id, "with --bootstrap, give the domain's name rather than its ID");
         if let Some(known) = &self.known {
             // Checked first, since the new password could not be written anywhere.
-            let domain_id = self.find("domain", self.domain, None).await?;
-            let user_id = self.find("user", NAME, Some(&known.domain_id)).await?;
             ensure!(
-                domain_id.as_ref() == Some(&known.domain_id)
-                    && user_id.as_ref() == Some(&known.user_id),
+                self.existing().await? == Some((known.domain_id.clone(), known.user_id.clone())),
                 "the Secret in the --config folder is another user's; give another --name or --config"
             );
         }
@@ -65,6 +62,14 @@ impl Bootstrap<'_> {
             _ => {}
         }
         Ok(Account { domain_id, user_id, password, project_id: Some(project_id) })
+    }
+
+    /// The IDs of the domain and its manager, if an earlier run made them.
+    pub async fn existing(&self) -> Result<Option<(String, String)>, CloudError> {
+        let Some(domain_id) = self.find("domain", self.domain, None).await? else {
+            return Ok(None);
+        };
+        Ok(self.find("user", NAME, Some(&domain_id)).await?.map(|user_id| (domain_id, user_id)))
     }
 
     pub async fn ensure_grants(&mut self, account: &Account) -> anyhow::Result<()> {

@@ -1,9 +1,10 @@
-//! Checks of a Region's account and cloud that change nothing.
+//! Checks of a Region's account and cloud that leave it as it was.
 
 use super::OpenStack;
 use super::call::Service;
 use super::inventory::Reader;
 use super::keystone::Keystone;
+use super::readiness::{check_account, grantable};
 use super::session::{Session, Token};
 use crate::domain::region::{Account, RawInventory, Settings, Site, WantedRole};
 use crate::domain::review::{Finding, Severity};
@@ -19,7 +20,10 @@ impl OpenStack {
     ) -> Option<RawInventory> {
         let (keystone, reader) = passed("TLS", self.sessions(&settings.site, account), findings)?;
         let token = passed("domain login", keystone.session.token().await, findings)?;
-        findings.push(check_manager(&token, account));
+        findings.push(match check_account(&token, &account.domain_id) {
+            Ok(()) => Severity::Ok.of("domain login", "manages the domain"),
+            Err(error) => Severity::Error.of("domain login", error),
+        });
         for role in &settings.identities.roles {
             findings.push(check_role(&keystone, role).await);
         }
@@ -41,39 +45,17 @@ fn passed<T>(
     outcome.map_err(|error| findings.push(Severity::Error.of(check, error))).ok()
 }
 
-fn check_manager(token: &Token, account: &Account) -> Finding {
-    let Account { domain_id, user_id, .. } = account;
-    let mut names = token.roles.iter().filter_map(|role| role.name.as_deref());
-    match names.find(|name| matches!(*name, "manager" | "admin")) {
-        Some(role) => Severity::Ok.of("domain login", format!("has the role {role} on the domain")),
-        None => Severity::Error.of(
-            "domain login",
-            format!(
-                "the policy rule identity:create_project needs the manager role; grant it with: \
-                 openstack role add --domain {domain_id} --user {user_id} manager"
-            ),
-        ),
-    }
-}
-
-/// Keystone lets a manager read exactly the roles that it may grant.
 async fn check_role(keystone: &Keystone, wanted: &WantedRole) -> Finding {
     let name = &wanted.name;
-    let read = async {
-        let Some(role) = keystone.resolve_roles(std::slice::from_ref(wanted)).await?.pop() else {
-            return Ok(format!("{name} does not exist, and is skipped"));
-        };
-        let call = Service::Keystone.get(&["roles", &role.id]);
-        keystone.session.send(&call).await.map(|_| format!("{name} can be granted"))
-    };
-    let rule = "Keystone's policy rule domain_managed_target_role";
-    match read.await {
-        Ok(message) => Severity::Ok.of("roles", message),
-        Err(error) if error.is(403) && wanted.optional => Severity::Ok
-            .of("roles", format!("{name} is skipped; if clusters need it, list it in {rule}")),
-        Err(error) if error.is(403) => {
-            Severity::Error.of("roles", format!("{name} cannot be granted; list it in {rule}"))
-        }
+    match grantable(keystone, wanted).await {
+        Ok(Some(_)) => Severity::Ok.of("roles", format!("{name} can be granted")),
+        Ok(None) => Severity::Ok.of(
+            "roles",
+            format!(
+                "{name} is skipped; if clusters need it, it must exist, and Keystone's policy rule \
+                 domain_managed_target_role must list it"
+            ),
+        ),
         Err(error) => Severity::Error.of("roles", CloudError::from(error)),
     }
 }

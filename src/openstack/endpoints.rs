@@ -19,6 +19,7 @@ pub struct Catalog(Vec<Entry>);
 
 #[derive(Debug, Deserialize)]
 struct Entry {
+    id: Option<String>,
     r#type: Option<String>,
     #[serde(default)]
     endpoints: Vec<Endpoint>,
@@ -160,6 +161,13 @@ impl Catalog {
             }
         }
         Ok(found)
+    }
+
+    /// The ID of the service that serves a region, and the region of that endpoint.
+    pub fn registration(&self, service: Service, region: &str) -> Option<(&str, Option<&str>)> {
+        let endpoint = *self.in_region(service, Some(region)).first()?;
+        let has_it = |entry: &&Entry| entry.endpoints.iter().any(|it| std::ptr::eq(it, endpoint));
+        Some((self.0.iter().find(has_it)?.id.as_deref()?, endpoint.region()))
     }
 
     /// Where workloads reach Keystone.

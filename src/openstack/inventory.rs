@@ -3,6 +3,8 @@
 //! Records are read one by one and only for the fields used, so one odd record hides only itself.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -10,14 +12,18 @@ use serde_json::Value;
 use super::call::{Error, Service};
 use super::paging::{Decoder, PAGE_SIZE};
 use super::placement::Placement;
-use super::session::Session;
+use super::session::{Scope, Session};
+use super::{quotas, trust};
 use crate::domain::exclusion::{Exclusion, Kind, Reason};
 use crate::domain::flavor::RawFlavor;
 use crate::domain::image::RawImage;
 use crate::domain::network::Network;
+use crate::domain::quota::CloudDefaults;
 use crate::domain::region::RawInventory;
 use crate::ports::{CloudError, Inventory, Measured};
 
+/// The listings do not need the default quotas, so they wait no longer for them.
+const DEFAULTS_TIMEOUT: Duration = Duration::from_secs(10);
 /// Glance's own fields that hold text. Every other text field is a property.
 const IMAGE_FIELDS: [&str; 16] = [
     "checksum",
@@ -40,7 +46,9 @@ const IMAGE_FIELDS: [&str; 16] = [
 
 /// Reads a cloud with the service account's project token.
 pub struct Reader {
-    session: Session,
+    session: Arc<Session>,
+    /// Logs in only where `session` sees more networks than a cluster does.
+    as_member: Session,
     placement: Placement,
 }
 
@@ -49,15 +57,17 @@ type Records<T> = Vec<Result<T, Exclusion>>;
 #[async_trait]
 impl Inventory for Reader {
     async fn fetch(&self) -> Result<RawInventory, CloudError> {
-        // Not `try_join`: a cancelled login would be repeated, and could count against the account.
-        let (flavors, images, networks) =
-            tokio::join!(self.flavors(), self.images(), self.networks());
+        // A login that was cancelled would be repeated, and could count against the account.
+        self.session.token().await?;
+        let (flavors, images, networks, default_quotas) =
+            tokio::join!(self.flavors(), self.images(), self.networks(), self.default_quotas());
         let mut unreadable = Vec::new();
         Ok(RawInventory {
             flavors: sift(flavors?, &mut unreadable),
             images: sift(images?, &mut unreadable),
             networks: networks?,
             unreadable,
+            default_quotas,
         })
     }
 
@@ -69,8 +79,16 @@ impl Inventory for Reader {
 }
 
 impl Reader {
-    pub fn new(session: Session) -> Self {
-        Self { session, placement: Placement::default() }
+    pub fn new(session: Arc<Session>) -> Self {
+        let scope = Scope::AsMember(session.clone());
+        let as_member = Session::new(session.transport.clone(), session.user.clone(), scope);
+        Self { session, as_member, placement: Placement::default() }
+    }
+
+    async fn default_quotas(&self) -> Result<CloudDefaults, String> {
+        let read = tokio::time::timeout(DEFAULTS_TIMEOUT, quotas::defaults(&self.session)).await;
+        let read = read.map_err(|_| "Nova or Keystone did not answer in time")?;
+        read.map_err(|error| CloudError::from(error).to_string())
     }
 
     /// Nothing depends on these, so a failure only leaves them unknown.
@@ -120,14 +138,21 @@ impl Reader {
     }
 
     async fn networks(&self) -> Result<Vec<Network>, Error> {
-        if !self.session.has(Service::Neutron).await? {
-            return Ok(Vec::new());
+        match trust::sees_all_networks(&*self.session.token().await?) {
+            true => external_networks(&self.as_member).await,
+            false => external_networks(&self.session).await,
         }
-        let call = Service::Neutron.get(&["networks"]).query("router:external", "true");
-        let networks =
-            self.session.list_with(&call, "networks", |_, record, _| Ok(network(&record))).await?;
-        Ok(networks.into_iter().flatten().collect())
     }
+}
+
+pub async fn external_networks(session: &Session) -> Result<Vec<Network>, Error> {
+    if !session.has(Service::Neutron).await? {
+        return Ok(Vec::new());
+    }
+    let call = Service::Neutron.get(&["networks"]).query("router:external", "true");
+    let networks =
+        session.list_with(&call, "networks", |_, record, _| Ok(network(&record))).await?;
+    Ok(networks.into_iter().flatten().collect())
 }
 
 fn sift<T>(records: Records<T>, unreadable: &mut Vec<Exclusion>) -> Vec<T> {

@@ -14,6 +14,7 @@ use super::marks::{self, Resource};
 use super::session::Session;
 use crate::domain::identity::{Mark, Part};
 use crate::domain::region::WantedRole;
+use crate::domain::roles::is_forbidden;
 use crate::domain::text::{excerpt, nearest};
 use crate::ports::{CloudError, CloudRole, Found};
 
@@ -143,6 +144,7 @@ impl Keystone {
                 None if wanted.optional => {}
                 None => {
                     let names = existing.iter().filter_map(|role| role.name.as_deref());
+                    let names = names.filter(|name| !is_forbidden(name));
                     return Err(Error::from(CloudError::Refused(format!(
                         "the cloud has no role {:?}, and the nearest is {:?}; create it, or \
                          correct identity.clusterRoles",

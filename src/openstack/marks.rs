@@ -24,10 +24,24 @@ pub struct Resource {
 }
 
 impl Resource {
+    fn tags(&self) -> impl Iterator<Item = &str> {
+        self.tags.as_array().into_iter().flatten().filter_map(|tag| tag.as_str())
+    }
+
+    /// Its tags, with the copies of `new` in place of those of `old`.
+    pub fn retagged(&self, mark: &Mark, old: &[Tag], new: &[Tag]) -> Vec<String> {
+        let (old, mut tags) = (project_tags(mark, old), project_tags(mark, new));
+        for tag in self.tags().filter(|tag| old.iter().all(|ours| ours != tag)) {
+            if !repeats(&tags, tag) {
+                tags.push(tag.to_owned());
+            }
+        }
+        tags
+    }
+
     pub fn mark(&self) -> Option<Mark> {
-        let tags = self.tags.as_array().into_iter().flatten().filter_map(|tag| tag.as_str());
         let description = self.description.as_deref().unwrap_or_default();
-        parse(tags.collect()).or_else(|| parse(description.split_whitespace().collect()))
+        parse(self.tags().collect()).or_else(|| parse(description.split_whitespace().collect()))
     }
 }
 
@@ -58,14 +72,19 @@ pub fn project_tags(mark: &Mark, callers: &[Tag]) -> Vec<String> {
     tags.extend(words(mark));
     for Tag { name, value } in callers {
         let tag = escape(&format!("{name}={value}"));
-        // MariaDB refuses two tags that differ only in case or in trailing spaces.
-        let repeats =
-            tags.iter().any(|other| other.trim_end().eq_ignore_ascii_case(tag.trim_end()));
-        if tag.len() <= LONGEST_TAG && !repeats && !tag.starts_with(&format!("{OURS}:")) {
+        if tag.len() <= LONGEST_TAG
+            && !repeats(&tags, &tag)
+            && !tag.starts_with(&format!("{OURS}:"))
+        {
             tags.push(tag);
         }
     }
     tags
+}
+
+/// MariaDB refuses two tags that differ only in case or in trailing spaces.
+fn repeats(tags: &[String], tag: &str) -> bool {
+    tags.iter().any(|other| other.trim_end().eq_ignore_ascii_case(tag.trim_end()))
 }
 
 /// Percent-encodes what Keystone forbids, and what some of its databases cannot store.

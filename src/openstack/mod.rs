@@ -10,6 +10,7 @@ mod diagnose;
 mod endpoints;
 mod inventory;
 mod keystone;
+mod limits;
 mod lockout;
 mod marks;
 mod operator;
@@ -17,12 +18,15 @@ mod os_cloud;
 mod paging;
 mod placement;
 mod project_access;
+mod quotas;
+mod readiness;
 mod resources;
 mod session;
 mod tenancy;
 mod tenant;
 mod throttle;
 mod transport;
+mod trust;
 mod user_access;
 
 use std::sync::Arc;
@@ -32,6 +36,7 @@ use self::keystone::Keystone;
 use self::lockout::Guards;
 pub use self::operator::Operator;
 pub use self::os_cloud::OsCloud;
+pub use self::quotas::policy_override;
 use self::session::{Scope, Session, User};
 use self::transport::{Clients, Transport};
 use crate::domain::region::{Account, Site};
@@ -51,7 +56,11 @@ impl OpenStack {
     }
 
     /// The account's two sessions: in its domain, and in its project.
-    fn sessions(&self, site: &Site, account: &Account) -> Result<(Keystone, Session), CloudError> {
+    fn sessions(
+        &self,
+        site: &Site,
+        account: &Account,
+    ) -> Result<(Keystone, Arc<Session>), CloudError> {
         let transport =
             Arc::new(Transport::new(site.clone(), &self.clients, self.metrics.clone())?);
         let user = User {
@@ -61,7 +70,7 @@ impl OpenStack {
         };
         let domain_id = account.domain_id.clone();
         let manager = Arc::new(Session::new(transport, user, Scope::Domain(domain_id.clone())));
-        let reader = manager.in_project(account.project_id.clone());
+        let reader = Arc::new(manager.in_project(account.project_id.clone()));
         Ok((Keystone { session: manager, domain_id }, reader))
     }
 }
@@ -70,8 +79,8 @@ impl Connector for OpenStack {
     fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError> {
         let (keystone, reader) = self.sessions(site, account)?;
         Ok(Cloud {
-            inventory: Arc::new(inventory::Reader::new(reader)),
-            tenancy: Arc::new(tenancy::Domain(keystone)),
+            inventory: Arc::new(inventory::Reader::new(reader.clone())),
+            tenancy: Arc::new(tenancy::Domain::new(keystone, reader)),
         })
     }
 }

@@ -91,14 +91,20 @@ impl Operator {
         }
     }
 
-    /// Sets properties of an image, all in one step.
-    pub async fn set_properties(
+    /// Sets properties of an image, and removes those with no value, all in one step.
+    pub async fn edit_properties(
         &self,
         id: &str,
-        properties: &[(&str, String)],
+        edits: &[(&str, Option<String>)],
     ) -> Result<(), CloudError> {
-        let add = |(name, value): &(&str, String)| json!({"op": "add", "path": format!("/{}", name.replace('~', "~0").replace('/', "~1")), "value": value});
-        let call = Service::Glance.patch(&["images", id], properties.iter().map(add).collect());
+        let operation = |(name, value): &(&str, Option<String>)| {
+            let path = format!("/{}", name.replace('~', "~0").replace('/', "~1"));
+            match value {
+                Some(value) => json!({"op": "add", "path": path, "value": value}),
+                None => json!({"op": "remove", "path": path}),
+            }
+        };
+        let call = Service::Glance.patch(&["images", id], edits.iter().map(operation).collect());
         let mend = "log in to the project that owns the image; the policy rule is modify_image";
         Ok(self.session.send(&call).await.map(drop).map_err(|error| error.advise(403, mend))?)
     }

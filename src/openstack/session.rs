@@ -15,8 +15,8 @@ use tokio::time::Instant;
 use super::call::{Call, Error, Named, Reply, Service};
 use super::endpoints::Catalog;
 use super::lockout::{self, Guard};
-use super::marks;
 use super::transport::Transport;
+use super::{marks, trust};
 use crate::domain::region::Site;
 use crate::ports::CloudError;
 
@@ -42,6 +42,8 @@ pub enum Scope {
         manager: Arc<Session>,
         id: Option<String>,
     },
+    /// The project of this session, with an ordinary member's rights and no more.
+    AsMember(Arc<Session>),
 }
 
 /// A login's result.
@@ -51,7 +53,18 @@ pub struct Token {
     pub catalog: Catalog,
     pub roles: Vec<Named>,
     pub user_id: Option<String>,
+    pub user_domain_id: Option<String>,
     pub project_id: Option<String>,
+}
+
+impl Token {
+    pub fn role_names(&self) -> impl Iterator<Item = &str> {
+        self.roles.iter().filter_map(|role| role.name.as_deref())
+    }
+
+    pub fn has_any_role(&self, names: &[&str]) -> bool {
+        self.role_names().any(|role| names.iter().any(|name| name.eq_ignore_ascii_case(role)))
+    }
 }
 
 type LoginOutcome = Result<Arc<Token>, CloudError>;
@@ -117,6 +130,16 @@ impl Session {
         self.token_other_than(None).await
     }
 
+    /// Logs in afresh. The kept token stays in use meanwhile, and if this fails.
+    pub async fn renew(&self) -> Result<Arc<Token>, CloudError> {
+        if !self.login.try_lock().is_ok_and(|login| matches!(*login, Some((_, Ok(_))))) {
+            return self.token().await;
+        }
+        let token = Arc::new(self.log_in().await?);
+        *self.login.lock().await = Some((Instant::now(), Ok(token.clone())));
+        Ok(token)
+    }
+
     async fn send_with(&self, token: &Token, call: &Call) -> Result<Reply, Error> {
         if let Some(endpoint) = &call.endpoint {
             return self.transport.send(call, endpoint, Some(&token.secret)).await;
@@ -153,6 +176,9 @@ impl Session {
             Scope::ServiceProject { manager, id } => {
                 let (id, known_cause) = manager.choose_project(id.as_deref()).await?;
                 (json!({"project": {"id": id}}), known_cause)
+            }
+            Scope::AsMember(full) => {
+                (json!({"OS-TRUST:trust": {"id": trust::ensure(full).await?}}), None)
             }
         };
         let user = json!({"id": self.user.id, "password": self.user.password.expose_secret()});
@@ -196,11 +222,12 @@ impl Session {
         }
         let standing = projects.into_iter().filter(|project| project.mark().is_none());
         standing.map(|project| project.id).min().map(|id| (id, None)).ok_or_else(|| {
-            CloudError::Denied(
-                "the user can log in to no project, and flavors and images need one; grant it \
-                 member on a project, and add that project's ID to the Secret as project-id"
-                    .to_owned(),
-            )
+            CloudError::Denied(format!(
+                "the user can log in to no project, and flavors and images need one, since roles \
+                 on a domain give none on its projects; run `openstack role add --project PROJECT \
+                 --user {} member`, and add that project's ID to the Secret as project-id",
+                self.user.id
+            ))
         })
     }
 
@@ -213,8 +240,13 @@ impl Session {
             catalog: Catalog,
             #[serde(default)]
             roles: Vec<Named>,
-            user: Option<Named>,
+            user: Option<Holder>,
             project: Option<Named>,
+        }
+        #[derive(Deserialize)]
+        struct Holder {
+            id: String,
+            domain: Option<Named>,
         }
 
         let call = Service::Keystone.post(&["auth", "tokens"], json!({"auth": auth}));
@@ -237,7 +269,8 @@ impl Session {
             renew_at: started + life.min(Duration::from_hours(24)) * 2 / 3,
             catalog: details.catalog,
             roles: details.roles,
-            user_id: details.user.map(|user| user.id),
+            user_id: details.user.as_ref().map(|user| user.id.clone()),
+            user_domain_id: details.user.and_then(|user| Some(user.domain?.id)),
             project_id: details.project.map(|project| project.id),
         })
     }

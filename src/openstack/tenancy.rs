@@ -1,21 +1,25 @@
 //! [`Tenancy`] on a Keystone domain.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
+use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::call::{Call, Error, Service};
+use super::call::Service;
 use super::keystone::{Ensured, Keystone};
-use super::marks;
 use super::project_access::Access;
+use super::quotas::ProjectQuotas;
 use super::session::{Scope, Session, User};
 use super::tenant::OwnUser;
 use super::user_access::UserAccess;
-use crate::domain::identity::{Identity, Mark, Part, Realm};
-use crate::domain::quota::Quotas;
+use super::{marks, readiness};
+use crate::domain::identity::{Identity, Mark, Part, Realm, Tag};
+use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::WantedRole;
 use crate::ports::{CloudError, CloudRole, Found, Login, ProjectAccess, Sighting, Tenancy, Tenant};
 
@@ -23,15 +27,29 @@ use crate::ports::{CloudError, CloudRole, Found, Login, ProjectAccess, Sighting,
 pub const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
 const PASSWORD_RULE: &str = "generated passwords have 36 characters, with both cases, digits and \
     a '!'; Keystone's [security_compliance] password_regex must allow that";
+/// How long roles that passed a probe are taken to be as they were. Each creation checks them too.
+const ROLES_TRUSTED: Duration = Duration::from_hours(1);
 
-pub struct Domain(pub Keystone);
+pub struct Domain {
+    keystone: Keystone,
+    /// The account's session in its own project.
+    home: Arc<Session>,
+    /// The roles that last passed a probe, and when.
+    probed: Mutex<Option<(Vec<WantedRole>, Instant)>>,
+}
+
+impl Domain {
+    pub fn new(keystone: Keystone, home: Arc<Session>) -> Self {
+        Self { keystone, home, probed: Mutex::default() }
+    }
+}
 
 #[async_trait]
 impl Tenancy for Domain {
     async fn realm(&self) -> Result<Realm, CloudError> {
-        let (token, site) = (self.0.session.token().await?, self.0.session.site());
+        let (token, site) = (self.keystone.session.token().await?, self.keystone.session.site());
         // Domain IDs are random and so outlast a change of address, but every cloud has `default`.
-        let domain = match self.0.domain_id.as_str() {
+        let domain = match self.keystone.domain_id.as_str() {
             "default" => format!("default at {}", Service::Keystone.api_root(&site.endpoint)),
             id => id.to_owned(),
         };
@@ -40,22 +58,48 @@ impl Tenancy for Domain {
 
     async fn holds(&self, mark: &Mark, identity: &Identity) -> Result<bool, CloudError> {
         let (then, now) = (&identity.realm, self.realm().await?);
-        let token = self.0.session.token().await?;
+        let token = self.keystone.session.token().await?;
         let is_elsewhere = |region: &str| token.catalog.regions().contains(region);
         if then.region != now.region && then.region.as_deref().is_some_and(is_elsewhere) {
             return Ok(false);
         }
-        Ok(then.domain == now.domain || self.0.find(Part::Project, mark, None).await?.is_some())
+        Ok(then.domain == now.domain
+            || self.keystone.find(Part::Project, mark, None).await?.is_some())
+    }
+
+    async fn check_account(&self) -> Result<(), CloudError> {
+        readiness::check_account(&*self.keystone.session.token().await?, &self.keystone.domain_id)
+    }
+
+    async fn probe(&self, roles: &[WantedRole]) -> Result<(), CloudError> {
+        let token = self.keystone.session.renew().await?;
+        readiness::check_account(&token, &self.keystone.domain_id)?;
+        let is_trusted =
+            |(passed, at): &(Vec<_>, Instant)| passed == roles && at.elapsed() < ROLES_TRUSTED;
+        if self.probed.lock().as_ref().is_some_and(is_trusted) {
+            return Ok(());
+        }
+        // A deletion needs this one, whatever the clusters get.
+        let member = WantedRole { name: "member".to_owned(), optional: false };
+        for role in roles.iter().filter(|role| **role != member).chain([&member]) {
+            readiness::grantable(&self.keystone, role).await?;
+        }
+        *self.probed.lock() = Some((roles.to_vec(), Instant::now()));
+        Ok(())
+    }
+
+    fn distrust_probe(&self) {
+        self.probed.lock().take();
     }
 
     async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError> {
-        Ok(self.0.resolve_roles(wanted).await?)
+        Ok(self.keystone.resolve_roles(wanted).await?)
     }
 
     async fn ensure_project(&self, mark: &Mark, identity: &Identity) -> Result<String, CloudError> {
         let fields = json!({"tags": marks::project_tags(mark, &identity.tags)});
         let (Ensured::Created(id) | Ensured::Adopted(id)) =
-            self.0.ensure(Part::Project, mark, fields, None).await?;
+            self.keystone.ensure(Part::Project, mark, fields, None).await?;
         Ok(id)
     }
 
@@ -70,7 +114,7 @@ impl Tenancy for Domain {
             "ignore_user_inactivity": true,
         });
         let fields = json!({"password": password.expose_secret(), "options": options});
-        let ensured = self.0.ensure(Part::User, mark, fields, Some(&password)).await;
+        let ensured = self.keystone.ensure(Part::User, mark, fields, Some(&password)).await;
         match ensured.map_err(|error| error.advise(400, PASSWORD_RULE))? {
             Ensured::Created(user_id) => Ok(Login { user_id, password }),
             Ensured::Adopted(user_id) => self.reset_password(&user_id).await,
@@ -80,7 +124,7 @@ impl Tenancy for Domain {
     async fn reset_password(&self, user_id: &str) -> Result<Login, CloudError> {
         let password = generate_password();
         let fields = json!({"password": password.expose_secret()});
-        let reset = self.0.update(Part::User, user_id, fields, Some(&password)).await;
+        let reset = self.keystone.update(Part::User, user_id, fields, Some(&password)).await;
         reset.map_err(|error| error.advise(400, PASSWORD_RULE))?;
         tokio::time::sleep(REVOCATION_WINDOW).await;
         Ok(Login { user_id: user_id.to_owned(), password })
@@ -92,21 +136,42 @@ impl Tenancy for Domain {
         user_id: &str,
         roles: &[CloudRole],
     ) -> Result<Vec<String>, CloudError> {
-        let granted = self.0.grant(project_id, user_id, roles).await?;
+        let granted = self.keystone.grant(project_id, user_id, roles).await?;
         Ok(granted.into_iter().map(|role| role.wanted.name).collect())
     }
 
+    async fn retag(
+        &self,
+        project_id: &str,
+        mark: &Mark,
+        old: &[Tag],
+        new: &[Tag],
+    ) -> Result<(), CloudError> {
+        let call = Service::Keystone.get(&["projects", project_id]);
+        let project: marks::Resource = self.keystone.session.fetch(&call, "project").await?;
+        let fields = json!({"tags": project.retagged(mark, old, new)});
+        Ok(self.keystone.update(Part::Project, project_id, fields, None).await?)
+    }
+
     async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError> {
-        let call = Service::Nova.put(&["os-quota-sets", project_id], json!({"quota_set": quotas}));
-        let mend = "Nova's policy rule os_compute_api:os-quota-sets:update must allow \
-            \"role:manager and project_id:%(project_id)s\", or else remove identity.quotas";
-        Ok(self.as_project_manager(project_id, &call).await.map_err(|it| it.advise(403, mend))?)
+        ProjectQuotas::enter(&self.keystone, project_id, "manager")
+            .await?
+            .set(quotas, &self.home)
+            .await
+    }
+
+    async fn quota_changes(
+        &self,
+        project_id: &str,
+        expected: Quotas,
+    ) -> Result<Vec<QuotaChange>, CloudError> {
+        ProjectQuotas::enter(&self.keystone, project_id, "reader").await?.changes(expected).await
     }
 
     fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant> {
         let user = User { id: login.user_id, password: login.password, guard: None };
         let scope = project_id.map_or(Scope::Unscoped, |id| Scope::Project(id.to_owned()));
-        Box::new(OwnUser(Session::new(self.0.session.transport.clone(), user, scope)))
+        Box::new(OwnUser(Session::new(self.keystone.session.transport.clone(), user, scope)))
     }
 
     async fn find(
@@ -115,21 +180,27 @@ impl Tenancy for Domain {
         mark: &Mark,
         recorded: Option<&str>,
     ) -> Result<Option<Found>, CloudError> {
-        Ok(self.0.find(part, mark, recorded).await?)
+        Ok(self.keystone.find(part, mark, recorded).await?)
     }
 
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError> {
         let mut sightings = Vec::new();
         for part in [Part::Project, Part::User] {
-            let all = self.0.all(part).await?.into_iter();
-            sightings
-                .extend(all.filter_map(|it| Some(Sighting { mark: it.mark()?, part, id: it.id })));
+            let all = self.keystone.all(part).await?.into_iter();
+            sightings.extend(all.filter_map(|it| {
+                let mark = it.mark()?;
+                Some(Sighting { mark, part, found: Found { id: it.id, enabled: it.enabled } })
+            }));
         }
         Ok(sightings)
     }
 
     async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError> {
-        Ok(self.0.update(part, id, json!({"enabled": enabled}), None).await?)
+        Ok(self.keystone.update(part, id, json!({"enabled": enabled}), None).await?)
+    }
+
+    async fn outwait_revocation(&self) {
+        tokio::time::sleep(REVOCATION_WINDOW).await;
     }
 
     async fn enter(
@@ -137,12 +208,14 @@ impl Tenancy for Domain {
         project_id: &str,
         roles: &[CloudRole],
     ) -> Result<Box<dyn ProjectAccess>, CloudError> {
-        Ok(Box::new(Access::begin(&self.0, project_id, roles).await?))
+        Ok(Box::new(Access::begin(&self.keystone, project_id, roles).await?))
     }
 
     async fn clear_quotas(&self, project_id: &str) -> Result<(), CloudError> {
-        let call = Service::Nova.delete(&["os-quota-sets", project_id]);
-        match self.as_project_manager(project_id, &call).await.map_err(CloudError::from) {
+        let clear = async {
+            ProjectQuotas::enter(&self.keystone, project_id, "manager").await?.clear().await
+        };
+        match clear.await {
             // A few rows that hold no resource are no reason to strand the project.
             Err(cause) if cause.is_refusal() => {
                 tracing::warn!(project_id, %cause, "quotas left behind");
@@ -157,23 +230,11 @@ impl Tenancy for Domain {
         mark: &Mark,
         user_id: &str,
     ) -> Result<Box<dyn ProjectAccess>, CloudError> {
-        Ok(Box::new(UserAccess::begin(&self.0, mark, user_id).await?))
+        Ok(Box::new(UserAccess::begin(&self.keystone, mark, user_id).await?))
     }
 
     async fn delete(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError> {
-        Ok(self.0.delete(part, id, mark).await?)
-    }
-}
-
-impl Domain {
-    /// The identity's own user never gets this role, or it could raise its own quotas.
-    async fn as_project_manager(&self, project_id: &str, call: &Call) -> Result<(), Error> {
-        let manager = WantedRole { name: "manager".to_owned(), optional: false };
-        let roles = self.0.resolve_roles(&[manager]).await?;
-        let access = Access::begin(&self.0, project_id, &roles).await?;
-        let outcome = access.session.send(call).await;
-        access.leave().await?;
-        outcome.map(drop)
+        Ok(self.keystone.delete(part, id, mark).await?)
     }
 }
 

@@ -8,14 +8,25 @@ use serde_json::{Value, json};
 
 use super::call::{Named, Service, parse_time};
 use super::client_config::ClientConfig;
+use super::inventory;
 use super::session::Session;
 use crate::domain::identity::Credential;
+use crate::domain::network::Network;
+use crate::domain::suspension::Selection;
 use crate::ports::{CloudError, Issued, Tenant};
 
 pub struct OwnUser(pub Session);
 
 #[async_trait]
 impl Tenant for OwnUser {
+    async fn roles(&self) -> Result<Vec<String>, CloudError> {
+        Ok(self.0.token().await?.role_names().map(str::to_owned).collect())
+    }
+
+    async fn external_networks(&self) -> Result<Vec<Network>, CloudError> {
+        Ok(inventory::external_networks(&self.0).await?)
+    }
+
     async fn ensure_server_group(&self, name: &str, policy: &str) -> Result<String, CloudError> {
         // Nova allows twins, so a lost reply is resolved by looking, never by sending again.
         let call = Service::Nova.get(&["os-server-groups"]);
@@ -78,17 +89,18 @@ impl Tenant for OwnUser {
             id,
             created,
             expires: expires_at.as_deref().and_then(parse_time),
+            replaced: None,
         };
         let call = Service::Keystone.get(&self.credentials_path());
         let listed = self.0.list(&call, "application_credentials").await?;
         Ok(listed.into_iter().map(credential).collect())
     }
 
-    async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError> {
+    async fn delete_credentials(&self, doomed: &Selection) -> Result<(), CloudError> {
         let path = self.credentials_path();
         let call = Service::Keystone.get(&path);
         for Named { id, name } in self.0.list(&call, "application_credentials").await? {
-            if doomed.contains(&id) || name.is_some_and(|name| doomed.contains(&name)) {
+            if doomed.has(&id) || name.is_some_and(|name| doomed.has(&name)) {
                 self.0.remove(Service::Keystone, &[&path[..], &[&id]].concat()).await?;
             }
         }

@@ -16,21 +16,26 @@ use tokio::time::{sleep, timeout};
 use super::call::LISTING_MIB;
 use super::{Error, Peer, Peers};
 use crate::api::identity::{
-    Credential, CredentialRequest, DeleteQuery, Identity, IdentityRequest, PageQuery,
+    Credential, CredentialRequest, DeleteQuery, Identity, IdentityPatch, IdentityRequest, PageQuery,
 };
 use crate::api::peer::OnBehalf;
 use crate::domain::access::Role;
 use crate::domain::deletion::Report;
 use crate::domain::peer::hub_id;
 use crate::domain::text::is_plain_name;
-use crate::identity::{self, Actor, Change, Page, Verdict};
+use crate::identity::{self, AccessChange, Actor, Change, Page, Verdict};
 use crate::ports::{SiteCall, SiteReply};
 use crate::telemetry::traces;
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
 const HOLD_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_CHANGES: usize = 256;
+
+/// How many changes may wait for one site. Those that stop a leak have room of their own.
+enum Lane {
+    Usual = 256,
+    Urgent = 320,
+}
 
 /// One caller's way to the identities of one peered region.
 #[derive(Clone)]
@@ -87,7 +92,7 @@ impl Relay {
             return self.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await?.parse();
         }
         let change = self.change(query.consent().action(), Some(id));
-        self.audited(change, call, |_, reply, change| {
+        self.audited(change, call, Lane::Usual, |_, reply, change| {
             change.report = reply.parse()?;
             Ok(change.report.clone())
         })
@@ -101,11 +106,29 @@ impl Relay {
         );
         // An unknown ID is not logged: it may be a secret pasted in the wrong place.
         let credential = credential.to_owned();
-        self.audited(change, call, |_, reply, change| {
+        self.audited(change, call, Lane::Urgent, |_, reply, change| {
             change.credential = Some(credential);
             reply.parse::<IgnoredAny>().map(drop)
         })
         .await
+    }
+
+    /// A revocation here is of every credential.
+    pub async fn change_access(self, id: &str, asked: &AccessChange) -> Result<Identity, Error> {
+        let call = match asked {
+            AccessChange::Suspend => self.call(Method::POST, &[id, "suspend"]),
+            AccessChange::Resume => self.call(Method::POST, &[id, "resume"]),
+            AccessChange::Revoke(_) => self.call(Method::DELETE, &[id, "credentials"]),
+        };
+        let change = self.change(asked.action(), Some(id));
+        self.audited(change, call, Lane::Urgent, |this, reply, _| this.adopt(reply.parse()?)).await
+    }
+
+    pub async fn update(self, id: &str, patch: IdentityPatch) -> Result<Identity, Error> {
+        let call =
+            self.call(Method::PATCH, &[id]).map(|it| SiteCall { body: Some(json!(patch)), ..it });
+        let change = self.change("update", Some(id));
+        self.audited(change, call, Lane::Usual, |this, reply, _| this.adopt(reply.parse()?)).await
     }
 
     pub async fn get(&self, id: &str) -> Result<Identity, Error> {
@@ -229,7 +252,7 @@ impl Relay {
         call: Result<SiteCall, Error>,
     ) -> Result<Identity, Error> {
         let change = self.change(action, id);
-        self.audited(change, call, |this, reply, change| {
+        self.audited(change, call, Lane::Usual, |this, reply, change| {
             let identity = this.adopt(reply.parse()?)?;
             change.identity = Some(identity.metadata.id.clone());
             change.credential =
@@ -244,12 +267,13 @@ impl Relay {
         self,
         mut change: Change,
         call: Result<SiteCall, Error>,
+        lane: Lane,
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let changes = self.peer.bond.traffic.under_way.clone();
         let busy = || Error::refused(503, "too many changes wait for this site; try again shortly");
         let call =
-            call.and_then(|call| (changes.len() < MAX_CHANGES).then_some(call).ok_or_else(busy));
+            call.and_then(|call| (changes.len() < lane as usize).then_some(call).ok_or_else(busy));
         let work = async move {
             let reply = async { self.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await };
             let outcome = reply.await.and_then(|reply| read(&self, reply, &mut change));

@@ -8,10 +8,12 @@ use secrecy::SecretString;
 
 use crate::domain::deletion::{Item, Resource};
 use crate::domain::health::State;
-use crate::domain::identity::{Credential, Identity, Mark, Part, Realm};
-use crate::domain::quota::Quotas;
+use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
+use crate::domain::network::Network;
+use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::{Account, RawInventory, Site, WantedRole};
 use crate::domain::stock::ResourceProvider;
+use crate::domain::suspension::Selection;
 
 /// Opens clouds. It makes no call: logins happen on first use.
 pub trait Connector: Send + Sync {
@@ -102,6 +104,13 @@ pub trait Tenancy: Send + Sync {
     /// Whether this is where an identity was made, perhaps under a new address or name.
     async fn holds(&self, mark: &Mark, identity: &Identity) -> Result<bool, CloudError>;
 
+    /// Refuses a service account that could not make an identity, or could not delete it again.
+    async fn check_account(&self) -> Result<(), CloudError>;
+    /// Whether an identity with these roles could be created now. It tries the password afresh.
+    async fn probe(&self, roles: &[WantedRole]) -> Result<(), CloudError>;
+    /// Makes the next probe take nothing from earlier ones, because the cloud refused a creation.
+    fn distrust_probe(&self);
+
     /// Looks roles up by name, leaving out optional ones that do not exist.
     async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError>;
     /// Creates or adopts the project, and returns its ID.
@@ -117,7 +126,22 @@ pub trait Tenancy: Send + Sync {
         user_id: &str,
         roles: &[CloudRole],
     ) -> Result<Vec<String>, CloudError>;
+    /// Replaces the copies of an identity's tags on its project, and leaves other tags there.
+    async fn retag(
+        &self,
+        project_id: &str,
+        mark: &Mark,
+        old: &[Tag],
+        new: &[Tag],
+    ) -> Result<(), CloudError>;
+    /// Sets quotas in every region of the catalog. It fails unless each then reads back as set.
     async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError>;
+    /// Where the project's quotas are not `expected`.
+    async fn quota_changes(
+        &self,
+        project_id: &str,
+        expected: Quotas,
+    ) -> Result<Vec<QuotaChange>, CloudError>;
     /// Acts as an identity's own user. With no project, it can only list and delete credentials.
     fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant>;
 
@@ -132,6 +156,8 @@ pub trait Tenancy: Send + Sync {
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
 
     async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError>;
+    /// Waits until a login is safe from the revocation of tokens that disabling has just caused.
+    async fn outwait_revocation(&self);
     /// Lets the service account into a project, without disturbing the project's user.
     async fn enter(
         &self,
@@ -155,6 +181,10 @@ pub trait Tenancy: Send + Sync {
 /// What only an identity's own user can do.
 #[async_trait]
 pub trait Tenant: Send + Sync {
+    /// The names of its roles, with those that they imply.
+    async fn roles(&self) -> Result<Vec<String>, CloudError>;
+    /// Those that its project can use.
+    async fn external_networks(&self) -> Result<Vec<Network>, CloudError>;
     /// Leaves exactly one server group of this name, and returns its ID.
     async fn ensure_server_group(&self, name: &str, policy: &str) -> Result<String, CloudError>;
     /// Makes an application credential. It is not repeatable, as the secret is shown only once.
@@ -165,8 +195,8 @@ pub trait Tenant: Send + Sync {
     ) -> Result<Issued, CloudError>;
     /// The credentials that the cloud has. It keeps no creation time, so each is given `created`.
     async fn credentials(&self, created: Timestamp) -> Result<Vec<Credential>, CloudError>;
-    /// Deletes the credentials that have these IDs or names.
-    async fn delete_credentials(&self, doomed: &[String]) -> Result<(), CloudError>;
+    /// Deletes credentials. A name counts as an ID.
+    async fn delete_credentials(&self, doomed: &Selection) -> Result<(), CloudError>;
 }
 
 /// Access to what an identity holds in the cloud's services.
@@ -223,5 +253,5 @@ pub struct Found {
 pub struct Sighting {
     pub mark: Mark,
     pub part: Part,
-    pub id: String,
+    pub found: Found,
 }

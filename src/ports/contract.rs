@@ -51,7 +51,12 @@ async fn every_field_survives(store: &dyn Store) {
         server_group_id: text("g"),
         external_network_id: text("n"),
         roles: vec!["member".into()],
-        credentials: vec![Credential { id: "c".into(), created: now, expires: Some(now) }],
+        credentials: vec![Credential {
+            id: "c".into(),
+            created: now,
+            expires: Some(now),
+            replaced: None,
+        }],
         pending_credential: text("c"),
         failure: text("f"),
         missing: vec![Part::User],

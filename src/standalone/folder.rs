@@ -129,6 +129,11 @@ impl Folder {
         Some((self.path.join(name), file.last_good.objects == 1))
     }
 
+    /// The names of its Secrets.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.files.values().flat_map(|file| &file.last_good.secrets).map(|it| it.name.as_str())
+    }
+
     /// Each with the name of its file.
     pub(super) fn peer_manifests(&self) -> impl Iterator<Item = (&String, &Manifest)> {
         self.files

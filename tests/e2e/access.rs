@@ -7,7 +7,7 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 22] = [
+const ROUTES: [(&str, &str, &str, u16); 26] = [
     ("GET", "/installation", "viewer", 200),
     ("GET", "/peers", "admin", 200),
     ("GET", "/hubs", "admin", 200),
@@ -28,7 +28,11 @@ const ROUTES: [(&str, &str, &str, u16); 22] = [
     // An empty key is refused after access is granted, so the table creates nothing.
     ("POST", "/regions/{region}/identities", "provisioner", 400),
     ("GET", "/regions/{region}/identities/{identity}", "provisioner", 404),
+    ("PATCH", "/regions/{region}/identities/{identity}", "provisioner", 404),
     ("DELETE", "/regions/{region}/identities/{identity}", "provisioner", 404),
+    ("POST", "/regions/{region}/identities/{identity}/suspend", "provisioner", 404),
+    ("POST", "/regions/{region}/identities/{identity}/resume", "provisioner", 404),
+    ("DELETE", "/regions/{region}/identities/{identity}/credentials", "provisioner", 404),
     ("GET", "/regions/{region}/identities/{identity}/credentials", "provisioner", 404),
     ("POST", "/regions/{region}/identities/{identity}/credentials", "provisioner", 404),
     (
@@ -115,6 +119,10 @@ async fn a_provisioner_reaches_only_its_own_identities_and_a_token_can_be_withdr
     for reply in [
         bob.get(&identity.path).await,
         bob.delete(&identity.path).await,
+        bob.patch(&identity.path, json!({"name": "mine"})).await,
+        bob.post(&format!("{}/suspend", identity.path), Value::Null).await,
+        bob.post(&format!("{}/resume", identity.path), Value::Null).await,
+        bob.delete(&credentials).await,
         bob.get(&credentials).await,
         bob.post(&credentials, json!({})).await,
         bob.delete(&format!("{credentials}/{}", identity.credential_id)).await,
@@ -126,6 +134,34 @@ async fn a_provisioner_reaches_only_its_own_identities_and_a_token_can_be_withdr
     rig.daemon.write("tokens.csv", others);
     eventually("ann is out", || async { rig.api().get("").await.status == 401 }).await;
     root.delete(&identity.path).await.ok();
+}
+
+#[tokio::test]
+async fn what_was_withdrawn_stops_working_whatever_else_is_wrong_with_its_file() {
+    let mut daemon = Daemon::standalone(&["--token-file=tokens.csv", "--bindings=bindings.yaml"]);
+    daemon.write("tokens.csv", "a,ann,1,regiond:admin\nb,bob,2\n");
+    let bindings = "bindings: [{users: [bob], role: viewer}]";
+    daemon.write("bindings.yaml", bindings);
+    daemon.start().await;
+    let gets = async |token: &str, status: u16| {
+        eventually(&format!("{token} gets {status}"), || async {
+            daemon.api.with_token(token).get("/regions").await.status == status
+        })
+        .await;
+    };
+    gets("a", 200).await;
+    std::fs::write(daemon.path("tokens.csv"), b"b,bob,2\r\nj,Jos\xe9,3,regiond:viewer\r\n")
+        .unwrap();
+    gets("a", 401).await;
+    gets("b", 200).await;
+    daemon.logs("line 2 is not UTF-8").await;
+
+    daemon.write("bindings.yaml", "bindings: [");
+    gets("b", 503).await;
+    daemon.write("bindings.yaml", bindings);
+    gets("b", 200).await;
+    std::fs::remove_file(daemon.path("tokens.csv")).unwrap();
+    gets("b", 401).await;
 }
 
 #[tokio::test]

@@ -119,11 +119,13 @@ async fn a_rotated_key_is_picked_up_and_an_absent_issuer_fails_closed() {
         &format!("--oidc-issuer={issuer}"),
         "--oidc-audience=regiond",
         "--oidc-groups-claim=roles",
+        "--bindings=b.yaml",
     ];
     let mut daemon = Daemon::standalone(&flags);
+    daemon.write("b.yaml", "bindings: [{groups: [staff], role: viewer}]");
     daemon.start().await;
     let call = async |(id, key): &(&str, EcdsaKeyPair)| {
-        let claims = json!({"iss": issuer, "aud": "regiond", "exp": now() + 600, "sub": unique("u"), "roles": ["regiond:viewer"]});
+        let claims = json!({"iss": issuer, "aud": "regiond", "exp": now() + 600, "sub": unique("u"), "roles": ["staff", "regiond:admin"]});
         let message =
             format!("{}.{}", encode(&json!({"alg": "ES256", "kid": id})), encode(&claims));
         let signature =
@@ -145,6 +147,9 @@ async fn a_rotated_key_is_picked_up_and_an_absent_issuer_fails_closed() {
     publish(&keys[1]);
     eventually("the new key works", || async { call(&keys[1]).await.is_ok() }).await;
     call(&keys[0]).await.fails(401, "not signed by");
+
+    daemon.write("b.yaml", "bindings: []");
+    eventually("no group has a role", || async { call(&keys[1]).await.status == 403 }).await;
 }
 
 #[tokio::test]

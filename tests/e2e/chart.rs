@@ -5,7 +5,9 @@ use tokio::process::Command;
 use crate::catalog::check_listings;
 use crate::identities::check_life;
 use crate::support::kube::OwnLab;
-use crate::support::site::{arguments, helm_install, merge, pod, region};
+use crate::support::site::{
+    arguments, helm_install, merge, pod, published_ca, region, trust_own_ca,
+};
 use crate::support::*;
 
 /// Helm installs the CRDs too. The daemon runs unprivileged, in a root that holds only what the
@@ -67,6 +69,8 @@ async fn with_no_values_it_is_restricted_and_closed() {
 
     let mut daemon = site::replica(&kube, &namespace).await;
     daemon.start().await;
+    assert_eq!(daemon.api.get("/regions").await.status, 0, "it answers without TLS");
+    trust_own_ca(&kube, &namespace, &mut daemon).await;
     eventually("it is ready", || async { daemon.admin.get("/readyz").await.is_ok() }).await;
     daemon.api.get("/regions").await.fails(401, "send a token");
     let for_us = kube.token(&namespace, "anyone", &["regiond"]).await;
@@ -83,6 +87,52 @@ async fn with_no_values_it_is_restricted_and_closed() {
     for forbidden in ["/api/v1/secrets", "/api/v1/namespaces/default/secrets"] {
         assert_eq!(own.get(forbidden).await.status, 403);
     }
+}
+
+#[tokio::test]
+async fn replicas_share_one_ca_which_is_published_renewed_and_replaced() {
+    let (kube, namespace, clients) = (Kube::shared(), unique("tls"), unique("clients"));
+    tokio::join!(kube.namespace(&namespace), kube.namespace(&clients));
+    helm_install(&kube, &namespace, &json!({"tls": {"caNamespaces": [clients]}})).await;
+    let (mut a, mut b) =
+        tokio::join!(site::replica(&kube, &namespace), site::replica(&kube, &namespace));
+    tokio::join!(a.start(), b.start());
+    let both_trust = async |ca: &str| {
+        let answers = async |daemon: &Daemon| {
+            let api = Api::new(daemon.api.base.replace("http://127.0.0.1", "https://localhost"));
+            api.trusting(ca).get("/regions").await.status == 401
+        };
+        answers(&a).await && answers(&b).await
+    };
+    let mounted = async || published_ca(&kube, &clients, &format!("regiond-ca-{namespace}")).await;
+    let first = mounted().await;
+    assert!(both_trust(&first).await);
+
+    let secret = kube.api.under(&format!("/api/v1/namespaces/{namespace}/secrets/regiond-ca"));
+    let due = json!({"region.unikorn-cloud.org/renew-at": jiff::Timestamp::now()});
+    let key = rig::decode(
+        &merge(&secret, "", json!({"metadata": {"annotations": due}})).await.ok()["data"]["tls.key"],
+    );
+    eventually("it is renewed", || async { mounted().await != first }).await;
+    assert!(both_trust(&first).await && both_trust(&mounted().await).await);
+
+    secret.delete("").await.ok();
+    eventually("it is replaced", || async {
+        !both_trust(&first).await && both_trust(&mounted().await).await
+    })
+    .await;
+    a.assert_keeps_none_of([key.lines().nth(1).unwrap().to_owned()]).await;
+    assert!(!a.log().contains("answered 403"), "a right is missing: {}", a.log());
+}
+
+#[tokio::test]
+async fn one_value_turns_tls_off_for_a_service_mesh() {
+    let (kube, namespace) = (Kube::shared(), unique("mesh"));
+    kube.namespace(&namespace).await;
+    helm_install(&kube, &namespace, &json!({"tls": {"enabled": false}})).await;
+    let mut daemon = site::replica(&kube, &namespace).await;
+    daemon.start().await;
+    daemon.api.get("/regions").await.fails(401, "send a token");
 }
 
 #[tokio::test]
@@ -116,7 +166,7 @@ async fn the_api_server_refuses_what_the_rules_forbid() {
             "public key",
         ),
         (merge(&site.identities, "/a", json!({"spec": {"region": "other"}})).await, "cannot move"),
-        (merge(&site.identities, "/a", json!({"spec": {"ttl": null}})).await, "are fixed"),
+        (merge(&site.identities, "/a", json!({"spec": {"ttl": null}})).await, "through the API"),
         (
             merge(&site.identities, "/a", json!({"spec": {"rotation": {"interval": "1h"}}})).await,
             "secretName",
@@ -124,6 +174,12 @@ async fn the_api_server_refuses_what_the_rules_forbid() {
         (
             site.identities.post("", identity("b", json!({"region": "demo", "ttl": "soon"}))).await,
             "like 90s",
+        ),
+        (
+            site.identities
+                .post("", identity("d", json!({"region": "demo", "secretName": "d", "openstack": {"projectID": "p"}})))
+                .await,
+            "takes over no existing project",
         ),
         (
             site.identities.post("", identity(&"c".repeat(64), json!({"region": "demo"}))).await,

@@ -126,7 +126,11 @@ async fn a_short_lived_token_is_renewed_before_it_is_refused() {
         })
     });
     rig.start().await;
-    eventually("both tokens are renewed", || async { rig.proxy.count(LOGIN) >= 4 }).await;
+    rig.proxy.take_calls();
+    eventually("the project's token is renewed", || async {
+        rig.proxy.take_calls().iter().any(|call| call.body["auth"]["scope"]["project"].is_object())
+    })
+    .await;
     assert_eq!(
         rig.daemon.metric("cloud_calls_total{service=\"nova\",outcome=\"refused\"}").await,
         None
@@ -216,6 +220,7 @@ async fn passing_failures_are_retried_a_bounded_number_of_times() {
     rig.start().await;
     assert!(rig.daemon.events("refresh failed").is_empty());
 
+    rig.proxy.take_calls();
     rig.proxy.on("Keystone GET /v3/roles", |_| Action::fail(503));
     rig.api().post("/identities", json!({})).await.fails(503, "Keystone GET /roles answered 503");
     assert_eq!(rig.proxy.count("Keystone GET /v3/roles"), 3);

@@ -4,12 +4,6 @@ use crate::support::proxy::IMAGES;
 use crate::support::rig::{decode, log_in_with};
 use crate::support::*;
 
-fn shell_for(rig: &Rig) -> Shell {
-    let mut shell = Shell::new();
-    shell.export("REGIOND_URL", &rig.daemon.root.base);
-    shell
-}
-
 /// A table with single spaces between its cells.
 fn squeezed(table: String) -> String {
     table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
@@ -21,7 +15,7 @@ async fn listings_are_tables_for_people_and_the_apis_own_data_for_programs() {
     rig.daemon.write("tokens.csv", "t,ann,1,regiond:admin");
     rig.token = Some("t");
     rig.start().await;
-    let mut shell = shell_for(&rig);
+    let mut shell = rig.shell();
     shell.regiond("regions").await.exits(1, "set REGIOND_TOKEN");
     shell.write("token", "t\r\n");
     assert_contains(
@@ -67,7 +61,7 @@ async fn a_hostile_name_stays_text_in_tables_json_and_logs() {
         })
     });
     rig.start().await;
-    let shell = shell_for(&rig);
+    let shell = rig.shell();
     let mut all = Vec::new();
     for command in
         ["images", "images --hidden", "explain image 00000000-0000-4000-8000-000000000001"]
@@ -92,12 +86,25 @@ async fn a_hostile_name_stays_text_in_tables_json_and_logs() {
 }
 
 #[tokio::test]
+async fn a_bad_name_for_a_secret_is_refused_before_anything_is_made() {
+    let rig = Rig::ready(&[]).await;
+    let shell = rig.shell();
+    for name in ["Bad\u{a0}Name", "a..b", "a-", &"a".repeat(254)] {
+        shell
+            .regiond(&format!("identity create --secret {name}"))
+            .await
+            .exits(2, "lower-case letters");
+    }
+    assert!(rig.identities().await.is_empty());
+}
+
+#[tokio::test]
 async fn an_identity_is_managed_by_name_and_its_credential_is_never_lost() {
     let mut rig = Rig::new(&[]).await;
     let ca = tls::certificate().0;
     rig.openstack()["caBundle"] = ca.clone().into();
     rig.start().await;
-    let shell = shell_for(&rig);
+    let shell = rig.shell();
     shell.write("taken.yaml", "mine");
     shell.regiond("identity create --clouds-yaml taken.yaml").await.exits(1, "--overwrite");
     shell
@@ -147,7 +154,7 @@ async fn the_audit_reports_an_orphan_and_deletes_it_on_request() {
     rig.daemon.stop().await;
     std::fs::write(store, backup).unwrap();
     rig.start().await;
-    let shell = shell_for(&rig);
+    let shell = rig.shell();
     shell.regiond("audit").await.exits(1, &lost.project_id);
     shell.regiond(&format!("audit --delete {} --dry-run", lost.id)).await.exits(0, "would go");
     assert!(lost.works().await);
@@ -155,6 +162,6 @@ async fn the_audit_reports_an_orphan_and_deletes_it_on_request() {
     shell.regiond("audit").await.exits(1, "the store has lost its last");
     rig.daemon.stop().await;
     rig.start().await;
-    shell_for(&rig).regiond("audit").await.exits(0, "agree");
+    rig.shell().regiond("audit").await.exits(0, "agree");
     rig.ends_clean().await;
 }

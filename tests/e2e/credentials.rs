@@ -46,8 +46,7 @@ async fn a_credential_expires_and_the_nearest_expiry_is_a_metric() {
 async fn rotation_does_not_revive_a_user_that_an_operator_disabled() {
     let rig = Rig::ready(&[]).await;
     let identity = rig.create(json!({})).await;
-    let user = format!("/users/{}", identity.user_id);
-    rig.domain.admin.keystone.patch(&user, json!({"user": {"enabled": false}})).await.ok();
+    rig.domain.set_enabled("user", &identity.user_id, false).await;
     let rotate = rig.api().post(&format!("{}/credentials", identity.path), json!({})).await;
     rotate.fails(409, "user is disabled");
     assert!(!identity.works().await);

@@ -6,6 +6,7 @@
 //!
 //! `make faults` runs every case. `make test` has time for a [`sample`].
 
+mod changes;
 mod cluster;
 
 use std::collections::BTreeSet;
@@ -27,6 +28,12 @@ enum Operation {
     Create(Caller, Quotas),
     Rotate,
     Revoke,
+    Suspend,
+    /// Every credential, while the identity is suspended.
+    RevokeAll,
+    Resume,
+    /// Its quotas and its tags.
+    Update,
     /// With this in the project, and the option that it needs.
     Delete(Option<Furniture>, Quotas),
 }
@@ -169,6 +176,18 @@ async fn every_fault_in_a_rotation_leaves_exactly_the_recorded_credentials() {
 }
 
 #[tokio::test]
+async fn no_fault_in_a_suspension_or_a_revocation_brings_a_credential_back() {
+    let operations = [Operation::RevokeAll, Operation::Suspend, Operation::Resume];
+    drive("Suspending, revoking all and resuming", &[], &operations, Fault::VARIANTS).await;
+}
+
+#[tokio::test]
+#[ignore = "slow; `make faults` runs it"]
+async fn no_fault_in_an_update_reports_a_quota_that_the_cloud_lacks() {
+    drive("Update", &[], &[Operation::Update], Fault::VARIANTS).await;
+}
+
+#[tokio::test]
 async fn every_fault_in_a_deletion_ends_in_a_clean_cloud() {
     let mut operations =
         vec![Operation::Delete(None, Quotas::None), Operation::Delete(None, Quotas::Set)];
@@ -204,10 +223,15 @@ async fn drive(title: &str, parts: &'static [Part], operations: &[Operation], fa
         let is_common = ["Keystone", "Nova", "Store"].iter().any(|it| point.label.starts_with(it));
         (parts.is_empty() || !is_common) && !point.is_repetition()
     };
-    let (mut seen, mut cases) = (BTreeSet::new(), Vec::new());
+    let (mut seen, mut total, mut cases) = (BTreeSet::new(), 0, Vec::new());
     for &operation in operations {
         let mut points = workers[0].run(operation, None).await;
+        // These have calls of the same name, each of which does something else.
+        if matches!(operation, Operation::Suspend | Operation::Resume) {
+            seen.clear();
+        }
         points.retain(|point| is_wanted(point) && seen.insert(point.clone()));
+        total += points.len();
         assert!(!points.is_empty(), "{operation:?} makes no call of its own");
         for point in points {
             cases.extend(point.faults(faults).into_iter().map(|fault| Case {
@@ -231,7 +255,7 @@ async fn drive(title: &str, parts: &'static [Part], operations: &[Operation], fa
         worker.rig.daemon.assert_keeps_none_of(worker.rig.proxy.secrets()).await;
     });
     join_all(work).await;
-    assert_documented(title, seen.len(), count);
+    assert_documented(title, total, count);
 }
 
 struct Worker {
@@ -264,6 +288,10 @@ impl Worker {
         match operation {
             Operation::Create(caller, quotas) => self.create(caller, quotas, case).await,
             Operation::Rotate | Operation::Revoke => self.change_credentials(operation, case).await,
+            Operation::Suspend | Operation::RevokeAll | Operation::Resume => {
+                self.change_access(operation, case).await
+            }
+            Operation::Update => self.update(case).await,
             Operation::Delete(contents, quotas) => self.delete(contents, quotas, case).await,
         }
     }

@@ -6,7 +6,7 @@ use crate::support::tls::certificate;
 use crate::support::*;
 
 /// Waits until the Secret holds a clouds.yaml other than `before`.
-async fn delivered(site: &Site, name: &str, before: &str) -> String {
+pub async fn delivered(site: &Site, name: &str, before: &str) -> String {
     let read = async || {
         let secret = site.secrets.get(&format!("/{name}")).await.json;
         secret["data"].get("clouds.yaml").map(decode).filter(|yaml| yaml != before)

@@ -112,15 +112,18 @@ async fn the_cloud_gets_what_the_region_and_the_request_say() {
 async fn a_role_that_is_unknown_or_ungrantable_leaves_nothing_behind() {
     let mut rig = Rig::new(&[]).await;
     rig.openstack()["identity"] = json!({"clusterRoles": ["membr"]});
-    rig.start().await;
+    rig.launch().await;
+    rig.reports("the nearest is").await;
     rig.api().post("/identities", json!({})).await.fails(502, "the nearest is \"member\"");
     assert!(
         !rig.proxy.take_calls().iter().any(|call| call.method != "GET" && !call.is(proxy::LOGIN))
     );
 
     rig.daemon.stop().await;
-    rig.openstack()["identity"] = json!({"clusterRoles": ["member", "admin"]});
-    rig.start().await;
+    rig.openstack()["identity"] = json!({"clusterRoles": ["member", "ungrantable"]});
+    Lab::plain().ensure_role("ungrantable").await;
+    rig.launch().await;
+    rig.reports("domain_managed_target_role").await;
     rig.api().post("/identities", json!({})).await.fails(502, "domain_managed_target_role");
     assert!(rig.identities().await.is_empty());
     rig.ends_clean().await;

@@ -1,10 +1,10 @@
 //! `init` and `check`.
 
-use crate::support::rig::demo_region;
+use crate::support::rig::{demo_region, roomy_quotas};
 use crate::support::*;
 
 /// A clouds.yaml for a domain's manager, as Horizon writes them.
-fn clouds_yaml(domain: &Domain) -> String {
+pub fn clouds_yaml(domain: &Domain) -> String {
     let Domain { id, project_id, password, .. } = domain;
     let url = lab::setting("AUTH_URL");
     format!(
@@ -34,6 +34,7 @@ async fn init_proposes_descriptors_that_give_the_true_counts_and_marks_what_it_c
     shell.write("clouds.yaml", clouds_yaml(&domain));
     let report = shell.regiond("init --os-cloud Lab_1 -o json").await.json();
     assert_eq!(shell.mode("regions/lab-1.secret.yaml"), 0o600);
+    assert_contains(&text(&report["policyOverride"]), "os_compute_api:os-quota-sets:update: ");
     let region = shell.read("regions/lab-1.yaml");
     assert!(report["undecided"].as_array().unwrap().len() >= 3, "{report}");
     for name in report["undecided"].as_array().unwrap() {
@@ -174,6 +175,9 @@ async fn bootstrap_has_a_dry_run_can_be_repeated_and_resets_no_password_unasked(
         .await
         .exits(1, "--reset-password");
     shell.regiond(&format!("init --bootstrap --domain {name}-2")).await.exits(1, "another user's");
+    assert_eq!(outcomes(" --name two").await[5..], ["exists, and is kept", "written"]);
+    assert_eq!(shell.read("regions/cloud.secret.yaml"), secret);
+    assert!(!shell.path("regions/two.secret.yaml").exists());
     shell.regiond("check").await.ok();
     outcomes(" --reset-password").await;
     assert_ne!(shell.read("regions/cloud.secret.yaml"), secret);
@@ -184,6 +188,7 @@ async fn bootstrap_has_a_dry_run_can_be_repeated_and_resets_no_password_unasked(
 async fn check_names_each_fault_with_its_mend_and_changes_nothing() {
     let (domain, proxy, shell) = (Domain::new().await, Proxy::start(None).await, Shell::new());
     let mut region = demo_region(&proxy.endpoint(Service::Keystone));
+    region["spec"]["openstack"]["identity"] = json!({"quotas": roomy_quotas()});
     shell.write("regions/region.json", region.to_string());
     shell.regiond("check --offline").await.exits(0, "All is fine");
     shell.regiond("check").await.exits(1, "is not in the folder");
@@ -204,7 +209,7 @@ async fn check_names_each_fault_with_its_mend_and_changes_nothing() {
     shell.write("regions/region.json", region.to_string());
     let run = shell.regiond("check --provision").await;
     for finding in [
-        "admin cannot be granted; list it in Keystone's policy rule domain_managed_target_role",
+        "identity.clusterRoles has admin",
         "the nearest is \"reader\"",
         "Nova has no admin endpoint for clusters",
         "the values of pci_passthrough:alias are: ",
@@ -213,13 +218,20 @@ async fn check_names_each_fault_with_its_mend_and_changes_nothing() {
     ] {
         run.exits(1, finding);
     }
-    assert!(proxy.take_calls().iter().all(|call| call.method == "GET" || call.is(proxy::LOGIN)));
+    let mut changes = proxy.take_calls();
+    changes.retain(|call| call.method != "GET" && !call.is(proxy::LOGIN));
+    let borrowing =
+        ["PUT", "DELETE"].map(|it| format!("Keystone {it} /v3/domains/_/users/_/roles/_"));
+    assert_eq!(Vec::from_iter(changes.iter().map(proxy::Call::label)), borrowing);
 }
 
 #[tokio::test]
-async fn check_provision_leaves_nothing_even_when_the_cloud_fails() {
+async fn check_provision_passes_a_taint_and_leaves_nothing_even_when_the_cloud_fails() {
     let (domain, proxy, shell) = (Domain::new().await, Proxy::start(None).await, Shell::new());
-    shell.write("regions/region.json", demo_region(&proxy.endpoint(Service::Keystone)).to_string());
+    let mut region = demo_region(&proxy.endpoint(Service::Keystone));
+    region["spec"]["openstack"]["identity"] = json!({"quotas": roomy_quotas()});
+    region["spec"]["taints"] = json!([{"key": "maintenance", "effect": "NoExecute"}]);
+    shell.write("regions/region.json", region.to_string());
     shell.write("regions/secret.json", domain.secret("demo").to_string());
     shell.regiond("check --provision").await.exits(0, "an identity was made and removed");
     proxy.on("Nova POST /v2.1/os-server-groups", |_| Action::fail(500));

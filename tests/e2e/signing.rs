@@ -59,11 +59,11 @@ async fn openssl_verifies_what_is_signed_with_every_form_of_key() {
 }
 
 #[tokio::test]
-async fn an_edited_or_recreated_image_is_hidden_where_its_content_must_be_signed() {
-    let (mut rig, shell) = (Rig::new(&["--refresh-interval=300ms"]).await, admin_shell());
+async fn an_edited_stripped_or_recreated_image_is_hidden_and_every_tool_agrees() {
+    let (mut rig, shell) = (Rig::new(&["--refresh-interval=1s"]).await, admin_shell());
     let (glance, id) = (rig.domain.admin.glance.clone(), uuid::Uuid::new_v4().to_string());
     let path = format!("/images/{id}");
-    let mut fields = json!({
+    let fields = json!({
         "id": id, "name": unique("node"), "owner": rig.domain.project_id, "visibility": "private",
         "disk_format": "raw", "container_format": "bare", "k8s": "v1.33.1",
     });
@@ -77,7 +77,15 @@ async fn an_edited_or_recreated_image_is_hidden_where_its_content_must_be_signed
     glance.post("/images", fields.clone()).await.ok();
     shell.regiond(&format!("image sign --key key {id}")).await.exits(1, "upload its data");
     upload("genuine").await;
-    shell.regiond(&format!("image sign --key key {}", text(&fields["name"]))).await.ok();
+    shell.write("other.raw", "forgery");
+    shell.write("node.raw", "genuine");
+    let sign = async |flags: &str| {
+        shell.regiond(&format!("image sign --key key {flags} {}", text(&fields["name"]))).await
+    };
+    sign("--file other.raw").await.exits(1, "does not hold the bytes of other.raw");
+    sign("--file absent.raw").await.exits(1, "cannot read absent.raw");
+    assert_eq!(glance.get(&path).await.ok().get(CONTENT), None);
+    sign("--file node.raw --id-signature").await.ok();
 
     // The message is put together here from docs/signatures.md alone.
     let signed = glance.get(&path).await.ok();
@@ -91,6 +99,8 @@ async fn an_edited_or_recreated_image_is_hidden_where_its_content_must_be_signed
 
     rig.openstack()["image"] =
         json!({"signingKey": shell.read("key.pub"), "visibilities": ["private"]});
+    rig.shell().regiond("check --offline").await.exits(1, "a signature of the ID proves nothing");
+    rig.openstack()["image"]["owners"] = json!([rig.domain.project_id]);
     for (name, field, value) in [
         ("strict", "requiredSignature", json!("content")),
         ("denying", "deniedIds", json!([id.to_uppercase()])),
@@ -105,31 +115,56 @@ async fn an_edited_or_recreated_image_is_hidden_where_its_content_must_be_signed
         let reply = rig.daemon.api.get(&format!("/regions/{region}/images")).await;
         reply.is_ok().then(|| reply.json[0]["spec"]["signature"].clone())
     };
-    let becomes = async |lenient: &str, strict: Value| {
-        let expected = (Some(json!({"key": key, "covers": lenient})), Some(strict));
-        eventually(lenient, || async {
+    let verify = format!("image verify --key key.pub {id}");
+    // What the signature covers for a Region that accepts either, or else why the image is hidden.
+    let becomes = async |verdict: Result<&str, &str>| {
+        let lenient = verdict.map_or(Value::Null, |covers| json!({"key": key, "covers": covers}));
+        let strict = if verdict == Ok("content") { lenient.clone() } else { Value::Null };
+        let expected = (Some(lenient), Some(strict));
+        eventually(&format!("{verdict:?}"), || async {
             (listed("demo").await, listed("strict").await) == expected
         })
         .await;
+        let (code, cause) = (i32::from(verdict.is_err()), verdict.err().unwrap_or_default());
+        shell.regiond(&verify).await.exits(code, cause);
+        rig.shell().regiond(&format!("explain image {id} -r demo")).await.exits(code, cause);
+        let counted = if verdict.is_ok() { "verifies 1 of" } else { "verifies no image" };
+        rig.shell().regiond("check").await.exits(1, counted);
     };
-    let set_version = async |version: &str| {
+    let edit = async |op: &str, name: &str, value: &str| {
         let patching = glance.with("content-type", "application/openstack-images-v2.1-json-patch");
         patching
-            .patch(&path, json!([{"op": "replace", "path": "/k8s", "value": version}]))
+            .patch(&path, json!([{"op": op, "path": format!("/{name}"), "value": value}]))
             .await
             .ok();
     };
-    let verify = format!("image verify --key key.pub {id}");
-    let whole = json!({"key": key, "covers": "content"});
+    let has_lost = async |count: f64| {
+        let metric = || rig.daemon.metric("images_signature_lost{region=\"demo\"}");
+        eventually("the loss is counted", || async { metric().await == Some(count) }).await;
+    };
+    let edited = Err("not those that any of the keys signed");
 
-    becomes("content", whole.clone()).await;
+    becomes(Ok("content")).await;
     eventually("it is denied", || async { listed("denying").await == Some(Value::Null) }).await;
-    shell.regiond(&verify).await.exits(0, "is verified");
-    set_version("v1.99.0").await;
-    becomes("id", Value::Null).await;
-    shell.regiond(&verify).await.exits(1, "not those that any of the keys signed");
-    set_version("v1.33.1").await;
-    becomes("content", whole).await;
+    edit("add", "k8s", "v1.99.0").await;
+    becomes(edited).await;
+    edit("add", "k8s", "v1.33.1").await;
+    becomes(Ok("content")).await;
+    edit("add", "os_command_line", "init=/bin/sh").await;
+    becomes(edited).await;
+    edit("remove", "os_command_line", "").await;
+    has_lost(0.0).await;
+    edit("remove", CONTENT, "").await;
+    becomes(Ok("id")).await;
+    has_lost(1.0).await;
+
+    sign("--file node.raw").await.exits(0, "Removed the weaker signature of its ID: digest=");
+    has_lost(0.0).await;
+    edit("remove", CONTENT, "").await;
+    becomes(Err("it has no digest")).await;
+    has_lost(1.0).await;
+    sign("--file node.raw").await.ok();
+    becomes(Ok("content")).await;
 
     glance.delete(&path).await.ok();
     shell.write(
@@ -144,10 +179,11 @@ async fn an_edited_or_recreated_image_is_hidden_where_its_content_must_be_signed
     );
     let python = lab::setting("OPENSTACK").replace("bin/openstack", "bin/python");
     shell.run(&python, "purge.py").await.ok();
+    let mut copy = fields.clone();
     for property in ["digest", CONTENT] {
-        fields[property] = signed[property].clone();
+        copy[property] = signed[property].clone();
     }
-    glance.post("/images", fields).await.ok();
+    glance.post("/images", copy).await.ok();
     upload("forgery").await;
-    becomes("id", Value::Null).await;
+    becomes(edited).await;
 }

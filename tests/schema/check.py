@@ -151,7 +151,7 @@ class Guide:
         if case.method != case.operation.method.upper() or replies.total() % 5 == 4:
             return
         # Keystone is slow, so each route has a budget, after which its target does not exist.
-        changes = replies[200] + replies[204] if case.method == "DELETE" else replies[201]
+        changes = 0 if case.method == "GET" else replies[200] + replies[201]
         for name in list(case.path_parameters or {}):
             if name == "region":
                 case.path_parameters[name] = REGION
@@ -167,6 +167,9 @@ class Guide:
                 return next((it for it in ids if it != self.identity), None) or (
                     self.api.create_identity()
                 )
+            case "identity" if case.method == "PATCH" or case.path.endswith("/suspend"):
+                # A short ttl or a suspension would take the identity from the other routes.
+                return self.api.create_identity()
             case "identity":
                 return self.identity
             case "credential":

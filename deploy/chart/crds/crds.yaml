@@ -377,7 +377,7 @@ spec:
                       clusterRoles:
                         description: |-
                           The roles of each identity's user on its project. Defaults to member, and
-                          load-balancer_member where it can be granted.
+                          load-balancer_member where it can be granted. None may be or imply admin, service or manager.
                         items:
                           type: string
                         type: array
@@ -461,7 +461,7 @@ spec:
                       requiredSignature:
                         description: |-
                           What a signature must cover: id, the default, or content, which adds the image's bytes and
-                          the properties that are advertised.
+                          the properties that are advertised. A content signature that is wrong always hides an image.
                         enum:
                         - id
                         - content
@@ -481,7 +481,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       signingKey:
-                        description: "An ECDSA public key that must have signed the image's ID: PEM, or base64 of PEM."
+                        description: "An ECDSA public key that must have signed the image: PEM, or base64 of PEM."
                         nullable: true
                         type: string
                         x-kubernetes-validations:
@@ -827,13 +827,18 @@ spec:
           spec:
             description: What an identity is, and where its credential goes.
             properties:
+              credentialGeneration:
+                description: Each new value revokes every credential at once. The Secret then gets a new one.
+                format: int64
+                nullable: true
+                type: integer
               forceDeletion:
                 description: |-
                   Makes the deletion of this resource end its access at once, and destroy its project's
                   servers and load balancers.
                 type: boolean
               openstack:
-                description: The identity's parts in OpenStack. regiond writes them, and does not read them.
+                description: The identity's parts in OpenStack. Only regiond can write them.
                 nullable: true
                 properties:
                   projectID:
@@ -860,7 +865,7 @@ spec:
                   balancers, and its data too: volumes, snapshots, backups and images.
                 type: boolean
               quotas:
-                description: Nova quotas, within the Region's ceiling.
+                description: Nova quotas, within the Region's ceiling. One that is removed keeps its value.
                 nullable: true
                 properties:
                   cores:
@@ -882,9 +887,6 @@ spec:
                     nullable: true
                     type: integer
                 type: object
-                x-kubernetes-validations:
-                - message: ttl and quotas are fixed when the identity is created
-                  rule: self == oldSelf
               region:
                 description: The name of a Region in this namespace.
                 type: string
@@ -892,13 +894,15 @@ spec:
                 - message: an identity cannot move to another region
                   rule: self == oldSelf
               rotation:
-                description: Replaces the Secret's credential on a schedule.
+                description: >-
+                  When the Secret's credential is replaced, and how long the one before then
+                  works.
                 nullable: true
                 properties:
                   gracePeriod:
-                    description: >-
-                      How long the one before keeps working, such as 24h. Defaults to half the
-                      interval.
+                    description: |-
+                      How long a credential keeps working once the Secret has another. Defaults to half the
+                      interval, or without one to 24h.
                     nullable: true
                     type: string
                     x-kubernetes-validations:
@@ -906,12 +910,11 @@ spec:
                       rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
                   interval:
                     description: How long each credential is the current one, such as 30d. At least 1h.
+                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration like 90s, 12h or 30d
                       rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
-                required:
-                - interval
                 type: object
               secretName:
                 description: |-
@@ -919,8 +922,11 @@ spec:
                   Identities made through the API have none.
                 nullable: true
                 type: string
+              suspend:
+                description: Stops all the identity's access, and keeps everything.
+                type: boolean
               tags:
-                description: Labels of your own, which are copied to the project when it is created.
+                description: Labels of your own, which are copied to the project.
                 items:
                   description: A caller's label, kept exactly as given.
                   properties:
@@ -970,14 +976,12 @@ spec:
                 nullable: true
                 type: array
               ttl:
-                description: >-
-                  After this long, such as 4h, the identity's access ends and it is deleted as by
-                  force.
+                description: |-
+                  After this long, such as 4h, the identity's access ends and it is deleted as by force.
+                  A new value counts from when it is applied.
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: ttl and quotas are fixed when the identity is created
-                  rule: self == oldSelf
                 - message: write a duration like 90s, 12h or 30d
                   rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
             required:
@@ -986,14 +990,16 @@ spec:
             x-kubernetes-validations:
             - message: rotation needs a secretName
               rule: "!has(self.rotation) || has(self.secretName)"
-            - message: ttl and quotas are fixed when the identity is created
-              rule: has(self.ttl) == has(oldSelf.ttl) && has(self.quotas) == has(oldSelf.quotas)
+            - message: with no secretName, change tags, ttl and quotas through the API
+              rule: "has(self.secretName) || (has(self.ttl) ? has(oldSelf.ttl) && self.ttl == oldSelf.ttl : !has(oldSelf.ttl)) && (has(self.quotas) ? has(oldSelf.quotas) && self.quotas == oldSelf.quotas : !has(oldSelf.quotas))"
           status:
             description: How far regiond has come with an identity.
             nullable: true
             properties:
               conditions:
-                description: Available, with the reason Provisioning, Provisioned, Deprovisioning or Errored.
+                description: >-
+                  Available, with the reason Provisioning, Provisioned, Suspended, Deprovisioning
+                  or Errored.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1083,9 +1089,43 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  changedQuotas:
+                    description: The quotas that the last audit found changed there.
+                    items:
+                      description: A quota that the cloud does not hold as regiond set it.
+                      properties:
+                        actual:
+                          description: -1 means no limit.
+                          format: int64
+                          type: integer
+                        expected:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: Nova's name for the quota.
+                          type: string
+                        region:
+                          description: The region in Keystone's catalog.
+                          type: string
+                      required:
+                      - actual
+                      - expected
+                      - name
+                      - region
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   created:
                     format: date-time
                     type: string
+                  credentialGeneration:
+                    description: >-
+                      The manifest's `credentialGeneration` for which every credential was last
+                      revoked.
+                    format: int64
+                    nullable: true
+                    type: integer
                   credentials:
                     description: Oldest first.
                     items:
@@ -1103,6 +1143,11 @@ spec:
                         id:
                           description: Its ID in Keystone.
                           type: string
+                        replaced:
+                          description: Since when its Secret has held another.
+                          format: date-time
+                          nullable: true
+                          type: string
                       required:
                       - created
                       - id
@@ -1114,6 +1159,15 @@ spec:
                       Whether a manifest asks for it, so that its creation is retried rather than
                       rolled back.
                     type: boolean
+                  disabled:
+                    description: What was last found disabled there.
+                    items:
+                      description: A part of an identity that Keystone holds.
+                      enum:
+                      - project
+                      - user
+                      type: string
+                    type: array
                   expires:
                     description: When it deletes itself.
                     format: date-time
@@ -1123,7 +1177,7 @@ spec:
                     nullable: true
                     type: string
                   failure:
-                    description: Why the last attempt to create or delete it failed.
+                    description: Why the last attempt to create it, delete it or change its access failed.
                     nullable: true
                     type: string
                   force:
@@ -1147,7 +1201,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   missing:
-                    description: What the last audit found gone from the cloud.
+                    description: What was last found gone from the cloud.
                     items:
                       description: A part of an identity that Keystone holds.
                       enum:
@@ -1169,6 +1223,9 @@ spec:
                       here.
                     nullable: true
                     type: string
+                  pendingQuotas:
+                    description: Whether the cloud may have other quotas, from a change that did not finish.
+                    type: boolean
                   phase:
                     description: Where an identity is in its life.
                     enum:
@@ -1224,6 +1281,32 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   region:
                     type: string
+                  revocation:
+                    description: A revocation that has not finished.
+                    nullable: true
+                    properties:
+                      credentials:
+                        description: Which credentials are to go.
+                        properties:
+                          all:
+                            description: Every one that the cloud has, recorded or not.
+                            type: boolean
+                          ids:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - all
+                        - ids
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      projectWasEnabled:
+                        type: boolean
+                    required:
+                    - credentials
+                    - projectWasEnabled
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   roles:
                     description: The names of the roles that its user was granted.
                     items:
@@ -1232,6 +1315,23 @@ spec:
                   serverGroupId:
                     nullable: true
                     type: string
+                  suspension:
+                    description: Set from its suspension until it is resumed.
+                    nullable: true
+                    properties:
+                      byManifest:
+                        description: Whether only its manifest asked, so that the manifest can end it.
+                        type: boolean
+                      userWasDisabled:
+                        description: >-
+                          Whether someone had disabled the user in the cloud. Resuming does not overrule
+                          them.
+                        type: boolean
+                    required:
+                    - byManifest
+                    - userWasDisabled
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   tags:
                     items:
                       description: A caller's label, kept exactly as given.
@@ -1248,6 +1348,11 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  ttlChanged:
+                    description: When its `ttl` was last changed, and so began again.
+                    format: date-time
+                    nullable: true
+                    type: string
                   userId:
                     nullable: true
                     type: string
@@ -1283,6 +1388,12 @@ spec:
             this would erase the record of the identity's project; use apply rather than
             replace
           rule: "!has(oldSelf.status) || !has(oldSelf.status.record) || has(self.status)"
+        - message: >-
+            regiond writes spec.openstack, and takes over no existing project; remove it,
+            or restore the Identity with its status
+          rule: "!has(self.spec.region) || !has(self.spec.openstack) || has(self.status) && (!has(self.status.record) || has(self.status.record.projectId) && has(self.spec.openstack.projectID) && self.spec.openstack.projectID == self.status.record.projectId)"
+        - message: with no secretName, change tags, ttl and quotas through the API
+          rule: "has(self.spec.secretName) || !has(self.status) || !has(oldSelf.status) || !has(self.status.record) || !has(oldSelf.status.record) || self.status.revision != oldSelf.status.revision || (has(self.spec.tags) ? has(oldSelf.spec.tags) && self.spec.tags == oldSelf.spec.tags : !has(oldSelf.spec.tags))"
     served: true
     storage: true
     subresources: {}

@@ -73,11 +73,13 @@ groups:
     annotations:
       summary: Region {{ $labels.region }} advertises no image.
   - alert: RegiondInvalidImageSignature
-    expr: max by (namespace, region) (regiond_images_excluded{job="regiond", reason="invalid_signature"}) > 0
+    expr: >-
+      max by (namespace, region) (regiond_images_excluded{job="regiond", reason="invalid_signature"}) > 0
+      or max by (namespace, region) (regiond_images_signature_lost{job="regiond"}) > 0
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: Region {{ $labels.region }} has images whose signature no key verifies.
+      summary: Region {{ $labels.region }} has images whose signature is wrong or was removed.
   - alert: RegiondIdentityChangesFailing
     expr: sum by (namespace, action) (increase(regiond_identity_changes_total{job="regiond", outcome="failure"}[15m])) > 2
     for: 5m
@@ -95,7 +97,7 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: Region {{ $labels.region }} has identities whose project or user is gone.
+      summary: Region {{ $labels.region }} has identities that were changed in the cloud.
   - alert: RegiondIdentityExpiring
     expr: min by (namespace, region) (regiond_identity_next_expiry_timestamp_seconds{job="regiond"}) - time() < 24 * 3600
     labels: {severity: warning}

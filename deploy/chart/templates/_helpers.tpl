@@ -25,6 +25,19 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 
+{{/* Not empty if regiond issues its own certificate. */}}
+{{- define "regiond.issues" -}}
+{{ if and .Values.tls.enabled (not .Values.tls.secretName) }}true{{ end }}
+{{- end }}
+
+{{/* localhost is for kubectl port-forward. */}}
+{{- define "regiond.tlsNames" -}}
+{{- $service := printf "regiond.%s" .Release.Namespace }}
+{{- $names := list (print $service ".svc") (print $service ".svc.cluster.local") $service "regiond" "localhost" "127.0.0.1" }}
+{{- if .Values.ingress.enabled }}{{ $names = append $names .Values.ingress.host }}{{ end }}
+{{- concat $names (.Values.tls.names | default list) | uniq | join "," }}
+{{- end }}
+
 {{/* Rules that span several values, with better messages than a schema gives. */}}
 {{- define "regiond.check" -}}
 {{- $auth := .Values.auth }}
@@ -36,6 +49,15 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- if and (not $auth.oidc.issuer) (or $auth.oidc.ca.configMapName $auth.oidc.usernameClaim $auth.oidc.groupsClaim) }}
 {{- fail "the other values of auth.oidc need auth.oidc.issuer" }}
+{{- end }}
+{{- if and .Values.tls.secretName (not .Values.tls.enabled) }}
+{{- fail "tls.secretName needs tls.enabled" }}
+{{- end }}
+{{- if and (or .Values.tls.names .Values.tls.caNamespaces) (not (include "regiond.issues" .)) }}
+{{- fail "tls.names and tls.caNamespaces are for regiond's own certificate: they need tls.enabled and no tls.secretName" }}
+{{- end }}
+{{- if and .Values.ingress.tlsSecretName (not .Values.ingress.tls) }}
+{{- fail "ingress.tlsSecretName needs ingress.tls" }}
 {{- end }}
 {{- if eq (include "regiond.port" .Values.listen.api) (include "regiond.port" .Values.listen.admin) }}
 {{- fail "listen.api and listen.admin need different ports" }}
@@ -60,6 +82,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
   "bindings" (and (or $v.auth.bindings (not $v.auth.defaultGroups)) "/etc/regiond/bindings/bindings.yaml")
   "tls-cert" (and $v.tls.secretName "/etc/regiond/tls/tls.crt")
   "tls-key" (and $v.tls.secretName "/etc/regiond/tls/tls.key")
+  "tls-names" (and (include "regiond.issues" .) (include "regiond.tlsNames" .))
+  "tls-ca-namespaces" (without ($v.tls.caNamespaces | default list) .Release.Namespace | join ",")
   "cors-origins" (join "," $v.cors.origins)
   "otlp-endpoint" $v.tracing.otlpEndpoint
   "installation-name" $v.installationName
@@ -91,6 +115,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 - name: tokens
   secret:
     secretName: {{ quote . }}
+    # Otherwise the kubelet keeps the file after its Secret is deleted.
+    optional: true
     items: [{key: {{ quote $auth.tokenFile.key }}, path: tokens.csv}]
 {{- end }}
 {{- with $auth.oidc.ca.configMapName }}

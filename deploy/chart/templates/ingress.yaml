@@ -6,17 +6,20 @@ metadata:
   name: regiond
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "regiond.labels" . | nindent 4 }}
-  {{- with .Values.ingress.annotations }}
+  {{- $backend := ternary (dict "nginx.ingress.kubernetes.io/backend-protocol" "HTTPS") dict .Values.tls.enabled }}
+  {{- with merge dict (.Values.ingress.annotations | default dict) $backend }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
   {{- with .Values.ingress.className }}
   ingressClassName: {{ quote . }}
   {{- end }}
-  {{- with .Values.ingress.tlsSecretName }}
+  {{- if .Values.ingress.tls }}
   tls:
   - hosts: [{{ quote $host }}]
+    {{- with .Values.ingress.tlsSecretName }}
     secretName: {{ quote . }}
+    {{- end }}
   {{- end }}
   rules:
   - host: {{ quote $host }}

@@ -38,6 +38,12 @@ rules:
   resources: [configmaps]
   resourceNames: [regiond-installation]
   verbs: [get]
+{{- if include "regiond.issues" . }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [regiond-ca]
+  verbs: [get, update]
+{{- end }}
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
@@ -71,6 +77,33 @@ metadata:
   namespace: {{ quote . }}
   labels: {{- include "regiond.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: regiond-{{ $.Release.Namespace }}-secrets}
+subjects:
+- {kind: ServiceAccount, name: regiond, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- range without (.Values.tls.caNamespaces | default list) .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: regiond-{{ $.Release.Namespace }}-ca
+  namespace: {{ quote . }}
+  labels: {{- include "regiond.labels" $ | nindent 4 }}
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [regiond-ca-{{ $.Release.Namespace }}]
+  verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: regiond-{{ $.Release.Namespace }}-ca
+  namespace: {{ quote . }}
+  labels: {{- include "regiond.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: regiond-{{ $.Release.Namespace }}-ca}
 subjects:
 - {kind: ServiceAccount, name: regiond, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}

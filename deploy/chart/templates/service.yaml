@@ -14,7 +14,7 @@ spec:
   - name: api
     port: {{ include "regiond.servicePort" . }}
     targetPort: api
-    appProtocol: {{ if .Values.tls.secretName }}https{{ else }}http{{ end }}
+    appProtocol: {{ if .Values.tls.enabled }}https{{ else }}http{{ end }}
 ---
 # Apart from the API's Service, so that a load balancer never exposes the admin port.
 apiVersion: v1

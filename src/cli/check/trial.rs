@@ -14,6 +14,7 @@ use crate::api::identity::IdentityRequest;
 use crate::catalog::{Catalog, Connectors, Timing};
 use crate::domain::deletion::Consent;
 use crate::domain::region::Declaration;
+use crate::domain::taint::{Operator, Toleration};
 use crate::identity::{Actor, Identities, Limits, Order};
 use crate::kubernetes::Kubernetes;
 use crate::ports::Connector;
@@ -73,8 +74,12 @@ async fn create(catalog: &Catalog, identities: &Arc<Identities>, id: &str) -> an
             _ => tokio::time::sleep(Duration::from_millis(50)).await,
         }
     };
-    let request =
-        IdentityRequest { name: Some("regiond check".to_owned()), ..IdentityRequest::default() };
+    let every_taint = Toleration { operator: Operator::Exists, ..Toleration::default() };
+    let request = IdentityRequest {
+        name: Some("regiond check".to_owned()),
+        tolerations: Some(vec![every_taint]),
+        ..IdentityRequest::default()
+    };
     let created = identities.create(Actor::daemon(), region, Order::new(request, None)?).await;
     created.map(drop).context("an identity cannot be made")
 }

@@ -20,7 +20,7 @@ pub struct Destination {
     #[arg(long, value_name = "FILE")]
     clouds_yaml: Option<PathBuf>,
     /// Print a Secret manifest of this name instead, for `kubectl apply -f -`
-    #[arg(long, value_name = "NAME", conflicts_with = "clouds_yaml")]
+    #[arg(long, value_name = "NAME", conflicts_with = "clouds_yaml", value_parser = secret_name)]
     secret: Option<String>,
     /// Replace the file named by --clouds-yaml, whole, if it exists
     #[arg(long, requires = "clouds_yaml")]
@@ -95,6 +95,19 @@ fn print_credential(text: &str) -> anyhow::Result<Outcome> {
     let mut out = std::io::stdout();
     let printed = out.write_all(text.as_bytes()).and_then(|()| out.flush());
     printed.map(|()| Outcome::Fine).context("the credential was issued, but nothing read it")
+}
+
+/// Kubernetes' rule for the name of a Secret.
+fn secret_name(text: &str) -> Result<String, &'static str> {
+    let is_label = |label: &str| {
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        label.starts_with(plain)
+            && label.ends_with(plain)
+            && label.chars().all(|c| plain(c) || c == '-')
+    };
+    (text.len() <= 253 && text.split('.').all(is_label))
+        .then(|| text.to_owned())
+        .ok_or("use up to 253 lower-case letters and digits, with dashes or dots only between them")
 }
 
 fn decode(base64: &str) -> anyhow::Result<String> {

@@ -15,7 +15,7 @@ use crate::domain::signature::{PublicKey, Verdicts};
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
-#[derive(strum::Display)]
+#[derive(PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Coverage {
     #[default]
@@ -132,7 +132,9 @@ impl ImagePolicy {
         [rule::explain(&RULES, self, raw), vec![Ruling::new("signature", signature)]].concat()
     }
 
-    /// The strongest valid signature. `None` if the region asks for none.
+    /// The one verdict on an image's signatures. `None` if the region asks for none.
+    ///
+    /// A content signature that is there and wrong means an edit, which no ID signature makes good.
     pub fn check_signature(
         &self,
         raw: &RawImage,
@@ -141,11 +143,30 @@ impl ImagePolicy {
         if self.keys.is_empty() {
             return Ok(None);
         }
-        match self.check_content(raw, verdicts) {
-            Err(_) if self.required_coverage == Coverage::Id => self.check_id(raw, verdicts),
-            outcome => outcome,
+        let accepts_id = self.required_coverage == Coverage::Id;
+        if accepts_id && self.claimed_coverage(raw) != Some(Coverage::Content) {
+            return self.check_id(raw, verdicts).map(Some);
         }
-        .map(Some)
+        let verified = self.check_content(raw, verdicts)?;
+        let covered = content::covered(raw);
+        let Some(name) = self.version_properties.iter().find(|it| !covered.contains(it.as_str()))
+        else {
+            return Ok(Some(verified));
+        };
+        let by_id = accepts_id.then(|| self.check_id(raw, verdicts).ok()).flatten();
+        by_id.map(Some).ok_or_else(|| {
+            Reason::InvalidSignature.because(format!(
+                "its signature does not cover {name}; sign it again with --cover {name}"
+            ))
+        })
+    }
+
+    /// The stronger signature that an image has, whether or not it is valid.
+    pub fn claimed_coverage(&self, raw: &RawImage) -> Option<Coverage> {
+        match raw.properties.contains_key(content::SIGNATURE_PROPERTY) {
+            true => Some(Coverage::Content),
+            false => raw.first_property(&self.digest_properties).map(|_| Coverage::Id),
+        }
     }
 
     pub fn check_id(&self, raw: &RawImage, verdicts: &Verdicts) -> Result<Verified, Rejection> {
@@ -165,15 +186,8 @@ impl ImagePolicy {
         raw: &RawImage,
         verdicts: &Verdicts,
     ) -> Result<Verified, Rejection> {
-        let signature = raw.first_property(&[content::SIGNATURE_PROPERTY]);
+        let signature = raw.properties.get(content::SIGNATURE_PROPERTY);
         let signature = signature.ok_or_else(|| unsigned(content::SIGNATURE_PROPERTY))?;
-        let covered = content::covered(raw);
-        if let Some(name) = self.version_properties.iter().find(|it| !covered.contains(it.as_str()))
-        {
-            let message =
-                format!("its signature does not cover {name}; sign it again with --cover {name}");
-            return Err(Reason::InvalidSignature.because(message));
-        }
         let message = content::message(raw);
         let key = message.and_then(|it| verdicts.signer(&self.keys, it.as_bytes(), signature));
         let key = key.ok_or_else(|| {

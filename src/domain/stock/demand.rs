@@ -64,6 +64,13 @@ impl Group {
 }
 
 impl Demand {
+    /// How much of a resource class it takes in all.
+    pub fn total(&self, class: &str) -> u64 {
+        let amounts =
+            self.granular.iter().chain([&self.loose]).filter_map(|it| it.resources.get(class));
+        amounts.copied().fold(0, u64::saturating_add)
+    }
+
     /// Fails, with the reason, where Placement alone cannot tell what fits.
     pub fn of(flavor: &RawFlavor, aliases: &[PciAlias]) -> Result<Self, String> {
         let mut groups = stated_groups(flavor)?;

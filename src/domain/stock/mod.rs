@@ -5,8 +5,7 @@ mod fit;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::demand::Demand;
-pub use self::demand::PciAlias;
+pub use self::demand::{Demand, PciAlias};
 use self::fit::Hosts;
 use super::capacity::FlavorRoom;
 use super::flavor::{Flavor, RawFlavor};

@@ -17,10 +17,10 @@ function project({ openstack: { projectId }, quotas: { instances, cores, ram } =
   return [projectId && el("code", {}, projectId), detail(quota && `Quota: ${quota}`)];
 }
 
-const condition = ({ metadata, status }) => [
-  statusBadge(metadata.provisioningStatus),
-  detail(status.message),
-];
+const stateOf = ({ metadata: { provisioningStatus: state }, status }) =>
+  state === "provisioned" && status.suspended ? "suspended" : state;
+
+const condition = (identity) => [statusBadge(stateOf(identity)), detail(identity.status.message)];
 
 function expiry({ spec, status }) {
   if (!spec.expiryTime) return "Never";
@@ -35,10 +35,10 @@ export const identities = {
   empty: "None that you may see has been created in this region.",
   fields: (all) => [
     { name: "search", label: "Search", type: "search", hint: "Name, ID, owner or tag" },
-    { name: "state", label: "State", options: choices(all.map((it) => it.metadata.provisioningStatus), words) },
+    { name: "state", label: "State", options: choices(all.map(stateOf), words) },
   ],
-  matches: ({ metadata, spec }, { search, state }) =>
-    (!state || metadata.provisioningStatus === state) &&
+  matches: ({ metadata, spec, status }, { search, state }) =>
+    (!state || stateOf({ metadata, status }) === state) &&
     mentions([metadata.name, metadata.id, spec.owner, spec.openstack.projectId, ...tagsOf(spec)], search),
   columns: () => [
     { title: "Name", cell: title },

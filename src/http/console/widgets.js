@@ -3,7 +3,13 @@
 import { el, isPresent } from "./dom.js";
 import { capital, words } from "./format.js";
 
-const TONES = { provisioned: "good", error: "bad", provisioning: "busy", deprovisioning: "busy" };
+const TONES = {
+  provisioned: "good",
+  error: "bad",
+  provisioning: "busy",
+  suspended: "busy",
+  deprovisioning: "busy",
+};
 const FAILURES = {
   0: "regiond does not answer",
   400: "These filters cannot be used",

@@ -232,7 +232,7 @@ async fn make(api: &Api, kind: &str, fields: Value, (field, value): (&str, &str)
     id
 }
 
-fn server(more: Value) -> Value {
+pub fn server(more: Value) -> Value {
     let base = json!({"name": "gpu-worker-0", "flavorRef": "cpu.small", "imageRef": SIGNED_IMAGE, "networks": "none"});
     merged(base, more)
 }

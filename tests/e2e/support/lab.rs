@@ -127,6 +127,13 @@ impl Lab {
         text(&self.admin().await.1.iter().find(|role| role["name"] == name).unwrap()["id"])
     }
 
+    /// A role that the lab lacks until a test asks for it.
+    pub async fn ensure_role(&'static self, name: &str) -> String {
+        let keystone = self.session(&self.admin().await.0).keystone;
+        keystone.post("/roles", json!({"role": {"name": name}})).await;
+        text(&keystone.list(&format!("/roles?name={name}"), "roles").await[0]["id"])
+    }
+
     /// Runs SQL on one of the lab's databases, to do what no API can.
     pub async fn execute(&self, database: &str, statement: &str) {
         let program =
@@ -197,6 +204,24 @@ impl Domain {
             keystone.put(&path, Value::Null).await.ok();
         }
         Self { admin, id, user_id, project_id, password }
+    }
+
+    /// Gives the service account a role on its own project.
+    pub async fn grant(&self, role: &str) {
+        let (project, user) = (&self.project_id, &self.user_id);
+        let role = self.admin.lab.ensure_role(role).await;
+        let path = format!("/projects/{project}/users/{user}/roles/{role}");
+        self.admin.keystone.put(&path, Value::Null).await.ok();
+    }
+
+    /// `kind` is `user` or `project`.
+    pub async fn set_enabled(&self, kind: &str, id: &str, enabled: bool) {
+        let body = json!({kind: {"enabled": enabled}});
+        self.admin.keystone.patch(&format!("/{kind}s/{id}"), body).await.ok();
+    }
+
+    pub async fn is_enabled(&self, kind: &str, id: &str) -> bool {
+        self.admin.keystone.get(&format!("/{kind}s/{id}")).await.ok()[kind]["enabled"] == true
     }
 
     pub async fn change_password(&mut self) {

@@ -6,8 +6,8 @@ use base64::engine::general_purpose::STANDARD;
 use super::furnish::Furniture;
 use super::lab::Session;
 use super::{
-    Api, Daemon, Domain, Lab, Part, Proxy, Reply, Service, Value, eventually, json, repository,
-    text,
+    Api, Daemon, Domain, Lab, Part, Proxy, Reply, Service, Shell, Value, eventually, json,
+    repository, text,
 };
 
 /// Flags that keep refreshes and audits out of a count of calls.
@@ -30,6 +30,11 @@ pub fn demo_region(endpoint: &str) -> Value {
     let mut region: Value = serde_saphyr::from_str(&yaml).unwrap();
     region["spec"]["openstack"]["endpoint"] = endpoint.into();
     region
+}
+
+/// Quotas that hold every flavor of the fixtures.
+pub fn roomy_quotas() -> Value {
+    json!({"defaults": {"cores": 1000, "ram": 9_000_000}})
 }
 
 impl Rig {
@@ -122,6 +127,20 @@ impl Rig {
         })
         .await;
         message().await
+    }
+
+    /// A shell whose folder `regions` has this Region and its Secret.
+    pub fn shell(&self) -> Shell {
+        let mut shell = Shell::new();
+        shell.write("regions/region.json", self.region.to_string());
+        shell.write("regions/secret.json", self.secret.to_string());
+        shell.export("REGIOND_URL", &self.daemon.root.base);
+        shell
+    }
+
+    /// Sends `suspend` or `resume`.
+    pub async fn act(&self, identity: &Identity, verb: &str) -> Reply {
+        self.api().post(&format!("{}/{verb}", identity.path), Value::Null).await
     }
 
     pub async fn create(&self, body: Value) -> Identity {

@@ -52,6 +52,7 @@ impl Site {
 
     pub async fn serves(&self, daemon: &mut Daemon) {
         daemon.start().await;
+        trust_own_ca(&self.kube, &self.namespace, daemon).await;
         daemon.api = daemon.api.with_token(&self.token);
         eventually("it serves", || async { region(daemon).get("/flavors").await.is_ok() }).await;
     }
@@ -77,6 +78,23 @@ impl Site {
             .filter(|it| it["regarding"]["name"] == name)
             .map(|it| text(&it["reason"]))
             .collect()
+    }
+}
+
+/// The certificate of the CA in a ConfigMap, once it is there.
+pub async fn published_ca(kube: &Kube, namespace: &str, name: &str) -> String {
+    let read =
+        async || kube.api.get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}")).await;
+    eventually("the CA is published", || async { read().await.is_ok() }).await;
+    text(&read().await.ok()["data"]["ca.crt"])
+}
+
+/// Makes a started replica's clients speak TLS, if it does.
+pub async fn trust_own_ca(kube: &Kube, namespace: &str, daemon: &mut Daemon) {
+    if daemon.args.iter().any(|arg| arg.starts_with("--tls-names=")) {
+        daemon.root = daemon.root.trusting(&published_ca(kube, namespace, "regiond-ca").await);
+        daemon.root.base = daemon.root.base.replace("http:", "https:");
+        daemon.api = daemon.root.under("/api/v1");
     }
 }
 

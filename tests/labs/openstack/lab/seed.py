@@ -85,10 +85,13 @@ def seed_catalog(token):
             place = {"service_id": ids[project], "region_id": region, "url": URL[name]}
             for interface in ("public", "internal"):
                 ensure(token, "endpoint", interface=interface, **place)
-        if UNIFIED_LIMITS and is_new:
+        if region in UNIFIED_LIMITS and is_new:
             # Without a registered limit, Nova takes that of `servers` to be 0.
-            limit = {"resource_name": "servers", "default_limit": 10}
-            limits = [limit | {"service_id": ids["nova"], "region_id": region}]
+            place = {"service_id": ids["nova"], "region_id": region}
+            limits = [
+                place | {"resource_name": name, "default_limit": amount}
+                for name, amount in UNIFIED_LIMITS[region].items()
+            ]
             call(token, "POST", f"{KEYSTONE}/registered_limits", {"registered_limits": limits})
 
 

@@ -5,9 +5,12 @@ import os
 import secrets
 import shutil
 
-from .layout import HOSTS, KNOWN, ONE, URL, VENV, WITH
+from .layout import HOSTS, KNOWN, ONE, TWO, URL, VENV, WITH
 
-UNIFIED_LIMITS = os.environ.get("LAB_QUOTA") == "unified"
+# The registered limits of each region whose Nova uses Keystone's unified limits.
+UNIFIED_LIMITS = {TWO: {"servers": 10, "class:VCPU": 100, "server_group_members": 20}}
+if os.environ.get("LAB_QUOTA") == "unified":
+    UNIFIED_LIMITS[ONE] = {"servers": 10}
 # A busy machine delays heartbeats, and Cinder's services in one process all send the last one's.
 ALWAYS_UP = {"report_interval": 0, "service_down_time": 10**8}
 FILTERS = (
@@ -17,14 +20,17 @@ FILTERS = (
 )
 
 OWN_QUOTA = "rule:context_is_admin or (role:manager and project_id:%(project_id)s)"
+OWN_LIMITS = "rule:admin_required or role:limit-setter"
 
 # What a domain manager lacks under the stock policies.
 POLICY = {
     "keystone": {
         "domain_managed_target_role": " or ".join(
             f"'{role}':%(target.role.name)s"
-            for role in ("manager", "member", "reader", "load-balancer_member")
-        )
+            for role in ("manager", "member", "reader", "load-balancer_member", "lab-extra")
+        ),
+        "identity:create_limits": OWN_LIMITS,
+        "identity:update_limit": OWN_LIMITS,
     },
     "nova": {
         "os_compute_api:os-quota-sets:update": OWN_QUOTA,
@@ -131,7 +137,7 @@ def configure(home, password, *, region=ONE, hardened):
             if "compute" in WITH:
                 conf["service_user"] = login | {"send_service_user_token": True}
                 configure_compute(conf, home, region)
-            if UNIFIED_LIMITS:
+            if region in UNIFIED_LIMITS:
                 conf["quota"] = {
                     "driver": "nova.quota.UnifiedLimitsDriver",
                     "unified_limits_resource_strategy": "require",

@@ -1,0 +1,72 @@
+//! Identities as tables.
+
+use crate::api::ProvisioningStatus;
+use crate::api::identity::{self as wire, Credential};
+use crate::cli::Outcome;
+use crate::cli::client::Client;
+use crate::cli::output::{Output, cell, table};
+use crate::domain::quota::Quotas;
+
+pub fn identity_table(identities: &[wire::Identity]) -> String {
+    let row = |identity @ wire::Identity { metadata, spec, status }: &wire::Identity| {
+        [
+            metadata.id.clone(),
+            metadata.name.clone(),
+            cell(state(identity)),
+            spec.owner.clone(),
+            cell(spec.openstack.project_id.as_ref()),
+            metadata.creation_time.to_string(),
+            cell(spec.expiry_time),
+            status.message.clone().unwrap_or_default(),
+        ]
+    };
+    let header = ["ID", "NAME", "STATUS", "OWNER", "PROJECT", "CREATED", "EXPIRES", "MESSAGE"];
+    table(header, identities.iter().map(row))
+}
+
+pub async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
+    let identity: wire::Identity = one.get(&[], &()).await?;
+    let credentials: Vec<Credential> = one.get(&["credentials"], &()).await?;
+    let mut whole = serde_json::to_value(&identity)?;
+    whole["credentials"] = serde_json::to_value(&credentials)?;
+    output.show(&whole, || {
+        let state = state(&identity);
+        let wire::Identity { metadata, spec, status } = identity;
+        let tags: Vec<String> =
+            spec.tags.iter().map(|tag| format!("{}={}", tag.name, tag.value)).collect();
+        let with_data = if spec.purge { ", with its data" } else { "" };
+        let facts = [
+            ("Name", Some(metadata.name)),
+            ("Status", state.map(str::to_owned)),
+            ("Message", status.message),
+            ("Owner", Some(spec.owner)),
+            ("Created", Some(metadata.creation_time.to_string())),
+            ("Expires", spec.expiry_time.map(|time| format!("{time}{with_data}"))),
+            ("Tags", Some(tags.join(", ")).filter(|tags| !tags.is_empty())),
+            ("Quotas", quotas(spec.quotas)),
+            ("Project", spec.openstack.project_id),
+            ("User", spec.openstack.user_id),
+            ("Roles", Some(spec.openstack.roles.join(", "))),
+            ("Server group", spec.openstack.server_group_id),
+            ("External network", spec.openstack.external_network_id),
+        ];
+        let facts = facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
+        let row = |it: Credential| [it.id, it.creation_time.to_string(), cell(it.expiry_time)];
+        let credentials =
+            table(["CREDENTIAL", "CREATED", "EXPIRES"], credentials.into_iter().map(row));
+        format!("{}\n{credentials}", table(["ID", &metadata.id], facts))
+    })
+}
+
+fn state(identity: &wire::Identity) -> Option<&'static str> {
+    match identity.metadata.provisioning_status? {
+        ProvisioningStatus::Provisioned if identity.status.suspended => Some("suspended"),
+        state => Some(state.into()),
+    }
+}
+
+fn quotas(Quotas { instances, cores, ram }: Quotas) -> Option<String> {
+    let all = [(instances, "servers"), (cores, "CPUs"), (ram, "MiB")].into_iter();
+    let set = all.filter_map(|(amount, unit)| Some(format!("{} {unit}", amount?)));
+    set.reduce(|all, next| format!("{all}, {next}"))
+}

@@ -1,0 +1,91 @@
+//! The API's certificate, where regiond issues it. Each replica has its own, in memory only.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use tokio_rustls::TlsAcceptor;
+
+use crate::authority::{self, Certified};
+use crate::cluster::Cluster;
+use crate::config::Serve;
+use crate::http::tls;
+use crate::reload::Reloaded;
+
+const PERIOD: Duration = Duration::from_secs(10);
+
+pub struct Renewer {
+    cluster: Arc<Cluster>,
+    names: Vec<String>,
+    /// Beside our own.
+    namespaces: Vec<String>,
+    authority: Certified,
+    renew_at: Timestamp,
+    pub acceptor: Reloaded<TlsAcceptor>,
+}
+
+impl Renewer {
+    /// Issues the first certificate.
+    pub async fn start(cluster: Arc<Cluster>, config: &Serve) -> anyhow::Result<Self> {
+        let authority = cluster.authority(Timestamp::now()).await.context("--tls-names")?;
+        cluster.publish_authority(None, &authority.certificate).await.context("--tls-names")?;
+        let (acceptor, renew_at) = issue(&authority, &config.tls_names)?;
+        Ok(Self {
+            cluster,
+            names: config.tls_names.clone(),
+            namespaces: config.tls_ca_namespaces.clone(),
+            authority,
+            renew_at,
+            acceptor: Reloaded::new(acceptor),
+        })
+    }
+
+    /// Follows the authority, renews the certificate, and keeps the ConfigMaps right.
+    pub async fn run(mut self) -> Infallible {
+        let mut reported = Vec::new();
+        loop {
+            let errors = self.round().await;
+            for error in errors.iter().filter(|error| !reported.contains(*error)) {
+                tracing::warn!(error, "the certificates are not up to date");
+            }
+            reported = errors;
+            tokio::time::sleep(PERIOD).await;
+        }
+    }
+
+    async fn round(&mut self) -> Vec<String> {
+        let now = Timestamp::now();
+        let stored = self.cluster.authority(now).await;
+        // The authority in memory serves while the Kubernetes API is down.
+        let authority = stored.as_ref().unwrap_or(&self.authority).clone();
+        let mut errors = Vec::from_iter(stored.as_ref().err().map(ToString::to_string));
+        if authority.certificate != self.authority.certificate || self.renew_at <= now {
+            match issue(&authority, &self.names) {
+                Ok((acceptor, renew_at)) => {
+                    self.acceptor.set(acceptor);
+                    self.authority = authority;
+                    self.renew_at = renew_at;
+                }
+                Err(error) => errors.push(format!("{error:#}")),
+            }
+        }
+        if errors.is_empty() {
+            for namespace in self.namespaces.iter().map(|it| Some(it.as_str())).chain([None]) {
+                let published =
+                    self.cluster.publish_authority(namespace, &self.authority.certificate);
+                errors.extend(published.await.err().map(|error| error.to_string()));
+            }
+        }
+        errors
+    }
+}
+
+fn issue(authority: &Certified, names: &[String]) -> anyhow::Result<(TlsAcceptor, Timestamp)> {
+    let server = authority::issue(authority, names, Timestamp::now());
+    let server = server.context("no certificate can be issued from the Secret regiond-ca")?;
+    let pair = [server.certificate.as_str(), server.key.expose_secret()].map(Vec::from);
+    Ok((tls::acceptor(&pair).map_err(anyhow::Error::msg)?, server.renew_at))
+}

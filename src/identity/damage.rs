@@ -1,0 +1,89 @@
+//! The audit's look at identities in use: what is gone, what is disabled, and which quotas changed.
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+
+use super::credentials::check_in_use;
+use super::{Error, Identities};
+use crate::api::drift::{Damaged, Unchecked};
+use crate::domain::identity::{Identity, Part, Phase};
+use crate::ports::{CloudError, Footprint, Found};
+
+const CONCURRENT_INSPECTIONS: usize = 4;
+
+impl Identities {
+    /// Takes each record with what a survey saw of it, and brings its status up to date.
+    pub(super) async fn find_damage(
+        &self,
+        seen: Vec<(Identity, Footprint)>,
+    ) -> (Vec<Damaged>, Vec<Unchecked>) {
+        let outage = &Mutex::new(None);
+        let in_use = seen.into_iter().filter(|(record, _)| record.phase == Phase::Provisioned);
+        let inspections = in_use.map(|(mut record, footprint)| async move {
+            let outcome = self.inspect(&mut record, &footprint, outage).await;
+            (record, outcome)
+        });
+        let mut inspections = futures::stream::iter(inspections).buffered(CONCURRENT_INSPECTIONS);
+
+        let (mut damaged, mut unchecked) = (Vec::new(), Vec::new());
+        while let Some((record, outcome)) = inspections.next().await {
+            match outcome {
+                // It was deleted meanwhile, or is about to be.
+                Err(Error::UnknownIdentity | Error::BeingDeleted | Error::Expired) => continue,
+                Err(error) => {
+                    unchecked.push(Unchecked { id: record.id.clone(), message: error.to_string() });
+                }
+                Ok(()) => {}
+            }
+            damaged.extend(Damaged::of(&record));
+        }
+        (damaged, unchecked)
+    }
+
+    async fn inspect(
+        &self,
+        record: &mut Identity,
+        seen: &Footprint,
+        outage: &Mutex<Option<CloudError>>,
+    ) -> Result<(), Error> {
+        let id = record.id.clone();
+        let is_enabled = |found: &Option<Found>| found.as_ref().is_some_and(|it| it.enabled);
+        let is_well = record.missing.is_empty() && record.disabled.is_empty();
+        if !(is_well && is_enabled(&seen.project) && is_enabled(&seen.user)) {
+            let confirm = async {
+                let mut job = self.fresh_job(&id).await?;
+                check_in_use(&job.record)?;
+                job.inspect().await.map(|_| job.record)
+            };
+            *record = self.turns.access(&id, confirm).await?;
+        }
+        if record.quotas.is_empty() || record.missing.contains(&Part::Project) {
+            return Ok(());
+        }
+        // A service that hangs would otherwise be waited for once for each identity.
+        if let Some(cause) = outage.lock().clone() {
+            return Err(cause.into());
+        }
+        let compared = self.turns.change(&id, self.compare_quotas(&id)).await;
+        if let Err(Error::Cloud(cause @ CloudError::Unreachable(_))) = &compared {
+            *outage.lock() = Some(cause.clone());
+        }
+        *record = compared?;
+        Ok(())
+    }
+
+    /// It needs the identity's turn, since it borrows a role on the project.
+    async fn compare_quotas(&self, id: &str) -> Result<Identity, Error> {
+        let job = self.fresh_job(id).await?;
+        check_in_use(&job.record)?;
+        if job.record.disabled.contains(&Part::Project) {
+            return Err(Error::Disabled(Part::Project));
+        }
+        let Some(project_id) = &job.record.project_id else { return Ok(job.record) };
+        let changes = job.tenancy.quota_changes(project_id, job.record.quotas).await?;
+        if changes == job.record.changed_quotas {
+            return Ok(job.record);
+        }
+        self.edit_record(id, |record| record.changed_quotas = changes).await
+    }
+}

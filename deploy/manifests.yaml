@@ -1356,6 +1356,9 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  ttlUnpublished:
+                    description: Whether the cloud has yet to be told of that.
+                    type: boolean
                   userId:
                     nullable: true
                     type: string

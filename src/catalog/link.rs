@@ -94,7 +94,7 @@ impl Link {
     async fn probe(cloud: &Cloud, policy: &IdentityPolicy) -> Result<(), CloudError> {
         policy.check_roles().map_err(CloudError::Refused)?;
         let silent = || format!("Keystone did not answer in {} s", PROBE_TIMEOUT.as_secs());
-        let probed = timeout(PROBE_TIMEOUT, cloud.tenancy.probe(&policy.roles)).await;
+        let probed = timeout(PROBE_TIMEOUT, cloud.tenancy.probe(policy)).await;
         probed.unwrap_or_else(|_| Err(CloudError::Unreachable(silent())))
     }
 

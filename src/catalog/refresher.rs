@@ -152,7 +152,8 @@ impl Refresher {
         let kept = self.region.rules.clone().filter(|_| trust_revision == self.trust_revision);
         self.region.declaration_error = match (rules, kept) {
             (Ok(rules), _) => {
-                let error = self.open(&rules, credentials).err();
+                let fault = rules.openstack().and_then(|settings| settings.fault.clone());
+                let error = self.open(&rules, credentials).err().or(fault);
                 (self.region.meta, self.region.rules) = (meta, Some(rules));
                 self.trust_revision = trust_revision;
                 error

@@ -100,9 +100,17 @@ impl Check {
         needs_secret: bool,
         openstack: &Arc<OpenStack>,
     ) -> Vec<Finding> {
-        let mut findings = vec![match &declaration.rules {
-            Ok(_) => Severity::Ok.of("manifest", "is valid"),
-            Err(error) => Severity::Error.of("manifest", error),
+        let fault = match &declaration.rules {
+            Ok(rules) => rules.openstack().and_then(|settings| {
+                // The cloud's own check of the roles says this too.
+                let roles = settings.identities.check_roles().err().filter(|_| self.offline);
+                settings.fault.clone().or(roles)
+            }),
+            Err(error) => Some(error.clone()),
+        };
+        let mut findings = vec![match fault {
+            None => Severity::Ok.of("manifest", "is valid"),
+            Some(fault) => Severity::Error.of("manifest", fault),
         }];
         findings.extend(declaration.warnings.iter().map(|it| Severity::Warning.of("manifest", it)));
         if let (Err(error), true) = (&declaration.credentials, needs_secret) {

@@ -108,7 +108,7 @@ impl Init {
                 text += policy;
             }
             if !self.dry_run {
-                text += &format!("\nNext: regiond check --provision --config {}\n", self.config.display());
+                text += &format!("\nNext: regiond check --config {}\n", self.config.display());
             }
             text
         })

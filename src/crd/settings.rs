@@ -29,10 +29,12 @@ const MAX_DESCRIPTORS: usize = 128;
 pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, String> {
     let mut settings = || {
         let selector = spec.network.external_networks.selector.clone();
+        let mut images = images(&spec.image, warnings).map_err(|error| format!("image.{error}"))?;
         Ok(Settings {
+            fault: images.make_safe().map(|fault| format!("spec.openstack.{fault}")),
             site: site(spec, warnings)?,
             flavors: flavors(&spec.compute).map_err(|error| format!("compute.{error}"))?,
-            images: images(&spec.image, warnings).map_err(|error| format!("image.{error}"))?,
+            images,
             networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
             identities: identities(spec)?,
             pci_aliases: pci_aliases(&spec.compute)?,
@@ -203,14 +205,6 @@ fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy,
         [] => &[Visibility::Public],
         listed => listed,
     };
-    let is_public_only = visibilities.iter().all(|it| matches!(it, Visibility::Public));
-    let accepts_id = !keys.is_empty() && rules.required_signature == Coverage::Id;
-    if accepts_id && !is_public_only && rules.owners.is_empty() {
-        return Err("visibilities lets in images that are not public, whose owners can choose \
-            their IDs, so a signature of the ID proves nothing; set image.owners, or \
-            image.requiredSignature: content"
-            .into());
-    }
     let anyone_publishes = visibilities.iter().any(|it| matches!(it, Visibility::Community));
     if anyone_publishes && keys.is_empty() && rules.owners.is_empty() {
         let risk = "any project can publish a community image; set image.owners or a signing key";

@@ -41,6 +41,9 @@ pub struct Identity {
     /// When its `ttl` was last changed, and so began again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ttl_changed: Option<Timestamp>,
+    /// Whether the cloud has yet to be told of that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ttl_unpublished: bool,
     /// Whether its expiry may destroy data.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub purge_on_expiry: bool,
@@ -189,6 +192,8 @@ pub enum Chore {
     FinishDeletion,
     /// Record a credential that an interrupted rotation may have made.
     Recover,
+    /// Undo a change of quotas that did not finish.
+    RestoreQuotas,
 }
 
 impl Identity {
@@ -211,6 +216,7 @@ impl Identity {
             Phase::Deprovisioning => Some(Chore::FinishDeletion),
             Phase::Provisioning if abandoned && !self.declared => Some(Chore::RollBack),
             Phase::Provisioned if abandoned => Some(Chore::Recover),
+            Phase::Provisioned if self.pending_quotas => Some(Chore::RestoreQuotas),
             _ => None,
         }
     }

@@ -106,7 +106,7 @@ impl std::fmt::Display for QuotaChange {
 }
 
 /// A region's quotas for new identities.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QuotaPolicy {
     pub defaults: Quotas,
     /// Where there is no ceiling, the default is the ceiling.

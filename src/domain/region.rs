@@ -120,6 +120,8 @@ pub struct Settings {
     pub networks: NetworkPolicy,
     pub identities: IdentityPolicy,
     pub pci_aliases: Vec<PciAlias>,
+    /// An unsafe rule that was replaced by a safe one. It is an error that stops nothing else.
+    pub fault: Option<String>,
 }
 
 /// Where a cloud is, and how to reach it.
@@ -137,7 +139,7 @@ pub struct Site {
 }
 
 /// A region's rules for new identities.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IdentityPolicy {
     pub roles: Vec<WantedRole>,
     pub server_group_policy: String,

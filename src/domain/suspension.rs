@@ -65,6 +65,13 @@ pub struct Requested {
     pub ttl: Option<Option<Duration>>,
 }
 
+/// A changed `ttl`, as the cloud keeps it. A record from a backup may not know of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TtlChange {
+    pub time: Timestamp,
+    pub expires: Option<Timestamp>,
+}
+
 /// A change of access that falls due without a caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -75,7 +82,11 @@ pub enum AccessChore {
     FinishRevocation,
     #[strum(serialize = "update")]
     SetTtl,
+    /// Copy a changed `ttl` to the cloud.
+    PublishTtl,
     Resume,
+    /// Forget why a change failed that is no longer asked for.
+    Settle,
 }
 
 impl Identity {
@@ -92,9 +103,13 @@ impl Identity {
             Some(AccessChore::FinishRevocation)
         } else if self.requested_ttl().is_some() {
             Some(AccessChore::SetTtl)
+        } else if self.ttl_unpublished && !self.force {
+            Some(AccessChore::PublishTtl)
+        } else if is_manifests && !self.requested.suspend && !self.consent(now).force {
+            Some(AccessChore::Resume)
         } else {
-            let is_over = is_manifests && !self.requested.suspend;
-            (is_over && !self.consent(now).force).then_some(AccessChore::Resume)
+            (self.phase == Phase::Provisioned && self.failure.is_some())
+                .then_some(AccessChore::Settle)
         }
     }
 
@@ -130,13 +145,14 @@ impl Identity {
     pub fn requested_ttl(&self) -> Option<Option<Duration>> {
         let start = self.ttl_changed.unwrap_or(self.created);
         let is_new = |ttl: &Option<Duration>| ttl.map(|ttl| later(start, ttl)) != self.expires;
-        self.requested.ttl.filter(is_new).filter(|_| self.phase == Phase::Provisioned)
+        self.requested.ttl.filter(is_new).filter(|_| !self.force)
     }
 
     /// A new `ttl` counts from `now`, so that no edit ends an identity on the spot.
     pub fn set_ttl(&mut self, ttl: Option<Duration>, now: Timestamp) {
         self.expires = ttl.map(|ttl| later(now, ttl));
         self.ttl_changed = Some(now);
+        self.ttl_unpublished = true;
     }
 }
 
@@ -189,6 +205,6 @@ mod tests {
         record.requested.ttl = Some(shorter);
         assert_eq!((record.access_chore(at(5)), record.has_expired(at(5))), (Some(SetTtl), false));
         record.set_ttl(shorter, at(5));
-        assert_eq!((record.access_chore(at(5)), record.expires), (None, Some(at(6))));
+        assert_eq!((record.access_chore(at(5)), record.expires), (Some(PublishTtl), Some(at(6))));
     }
 }

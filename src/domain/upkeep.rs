@@ -47,14 +47,18 @@ pub fn next(
     if record.credentials.iter().any(|it| it.replaced.is_some() == is_delivered(&it)) {
         return Some(Upkeep::Retire(current.id.clone()));
     }
-    let is_spent =
-        |it: &&Credential| it.replaced.is_some_and(|it| later(it, rotation.grace) <= now);
-    let spent: Vec<_> =
-        record.credentials.iter().filter(is_spent).map(|it| it.id.clone()).collect();
+    let spent = spent(record, rotation, now);
     if !spent.is_empty() {
         return Some(Upkeep::Revoke(spent));
     }
     rotate.filter(|_| rotation.interval.is_some_and(|it| later(current.created, it) <= now))
+}
+
+/// The IDs of the credentials whose grace period is over.
+pub fn spent(record: &Identity, rotation: Rotation, now: Timestamp) -> Vec<String> {
+    let is_spent =
+        |it: &&Credential| it.replaced.is_some_and(|it| later(it, rotation.grace) <= now);
+    record.credentials.iter().filter(is_spent).map(|it| it.id.clone()).collect()
 }
 
 /// Carries out [`Upkeep::Retire`]. A Secret that was restored makes its credential current again.

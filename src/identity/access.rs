@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
 use crate::domain::identity::{Identity, Part, Phase};
-use crate::domain::suspension::{AccessChore, Selection, Suspension};
+use crate::domain::suspension::{AccessChore, Selection, Suspension, TtlChange};
 use crate::ports::{Found, StoreError};
 
 /// A deletion or an audit may write the record meanwhile, and none writes it more often.
@@ -97,7 +97,11 @@ impl Identities {
                 }
                 outcome
             };
-            self.audit(&Actor::daemon(), change, outcome.await)
+            match outcome.await {
+                // Nobody asked for these, and they change nothing that a caller has.
+                Ok(()) if matches!(chore, AccessChore::PublishTtl | AccessChore::Settle) => Ok(()),
+                outcome => self.audit(&Actor::daemon(), change, outcome),
+            }
         };
         self.turns.access(id, work).await
     }
@@ -133,8 +137,19 @@ impl Job {
                 self.record.set_ttl(self.record.requested.ttl.flatten(), Timestamp::now());
                 self.save().await
             }
+            AccessChore::PublishTtl => self.publish_ttl().await,
             AccessChore::Resume => self.resume().await,
+            AccessChore::Settle => self.settle_access().await,
         }
+    }
+
+    async fn publish_ttl(&mut self) -> Result<(), Error> {
+        if let (Some(user), Some(time)) = (self.find(Part::User).await?, self.record.ttl_changed) {
+            let change = TtlChange { time, expires: self.record.expires };
+            self.tenancy.publish_ttl(&user.id, &self.mark, change).await?;
+        }
+        self.record.ttl_unpublished = false;
+        self.settle_access().await
     }
 
     async fn revoke_as_requested(&mut self) -> Result<(), Error> {
@@ -213,7 +228,12 @@ impl Job {
             // If this stops half way, the record makes the suspension due again.
             self.record.disabled.retain(|part| *part != Part::User);
             self.save().await?;
-            self.set_enabled(Part::User, &id, true).await?;
+            let enabled = self.set_enabled(Part::User, &id, true).await;
+            if matches!(&enabled, Err(Error::Cloud(cause)) if cause.is_refusal()) {
+                self.observe(Part::User, Some(&Found { id, enabled: false }));
+                self.save().await?;
+            }
+            enabled?;
         }
         self.record.suspension = None;
         self.settle_access().await

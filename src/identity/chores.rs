@@ -90,9 +90,9 @@ impl Identities {
             let mut change = Change::new(chore.into(), &record.region, Some(&id));
             let outcome = match chore {
                 Chore::Expire | Chore::FinishDeletion => {
-                    this.run_deletion(record, Consent::default(), &mut change.report).await
+                    this.run_deletion(record, None, &mut change.report).await
                 }
-                Chore::RollBack | Chore::Recover => {
+                Chore::RollBack | Chore::Recover | Chore::RestoreQuotas => {
                     this.turns.change(&id, this.end_attempt(&id, chore, &mut change)).await
                 }
             };
@@ -104,7 +104,7 @@ impl Identities {
         .await
     }
 
-    /// Ends a creation or a rotation that nobody retried. Returns `false` if a request did the
+    /// Ends a creation or a change that nobody retried. Returns `false` if a request did the
     /// work while this waited its turn.
     async fn end_attempt(
         &self,
@@ -119,6 +119,9 @@ impl Identities {
             return self.apply_to_access(id, &nothing).await.map(|_| true);
         }
         let mut job = self.job(record).await?;
+        if chore == Chore::RestoreQuotas {
+            return self.restore_quotas(&job).await.map(|()| true);
+        }
         match job.roll_back(&mut change.report).await {
             Ok(Ending::Undone) => {}
             Ok(Ending::Finished) => change.action = Chore::Recover.into(),

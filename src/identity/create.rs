@@ -193,7 +193,7 @@ impl Job {
         report: &mut Report,
     ) -> Result<Issued, Error> {
         let outcome = self.provision(roles, credential_ttl).await;
-        if matches!(&outcome, Err(Error::Cloud(cause)) if cause.is_refusal()) {
+        if matches!(&outcome, Err(Error::Cloud(_))) {
             self.tenancy.distrust_probe();
         }
         match &outcome {
@@ -228,7 +228,8 @@ impl Job {
         };
         let tenant = self.ensure_project_and_user(&roles).await?;
         self.check_implied_roles(&*tenant).await?;
-        if is_resumed {
+        // A manifest that is applied again after a restore adopts a user that has credentials.
+        if is_resumed || self.record.declared {
             self.sync_credentials(&*tenant).await?;
         }
         let plan = self.plan_credential(AtCap::RevokeOldest { except: None })?;

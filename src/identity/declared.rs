@@ -33,15 +33,22 @@ impl Identities {
     async fn take_step(&self, declared: &Declared) -> Result<(), Error> {
         let id = &declared.id;
         // First, so that nothing is made for a Secret that we may not write.
-        let delivered = declared.delivery.current().await?;
+        let delivered = declared.delivery.current().await;
         let record = self.store.get(id).await?;
+        let now = Timestamp::now();
+        let change = |action| Change::new(action, &declared.region, Some(id));
+        // A grace period ends whatever has since become of the Secret.
+        let spent =
+            record.as_ref().map(|it| upkeep::spent(it, declared.rotation, now)).unwrap_or_default();
+        if delivered.is_err() && !spent.is_empty() {
+            self.audit(&Actor::daemon(), change("revoke"), self.revoke(id, spent).await)?;
+        }
+        let delivered = delivered?;
         if record.as_ref().is_some_and(|record| !record.declared) {
             let mend =
                 "this identity was made through the API, and has no Secret; remove spec.secretName";
             return Err(Error::InvalidRequest(mend.to_owned()));
         }
-        let now = Timestamp::now();
-        let change = |action| Change::new(action, &declared.region, Some(id));
         let (change, outcome) =
             match upkeep::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
                 Some(Upkeep::Create) => {
@@ -94,8 +101,9 @@ impl Identities {
         let mut job = self.job(record).await?;
         // An edit may be the answer to a refusal. A half-made identity takes it as it is.
         if roles.is_none() {
-            job.record.quotas = job.settings.identities.quotas.grant(declared.order.quotas)?;
-            job.record.pending_quotas = true;
+            let quotas = job.settings.identities.quotas.grant(declared.order.quotas)?;
+            job.record.pending_quotas |= quotas != job.record.quotas;
+            job.record.quotas = quotas;
         }
         job.provision_or_undo(roles, None, report).await
     }

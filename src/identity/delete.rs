@@ -47,8 +47,26 @@ impl Job {
         outcome
     }
 
+    /// [`Job::force`], unless the only cause is an expiry that has been put off. A record from a
+    /// backup would not know of that, so the cloud is asked.
+    pub async fn force_if_due(&mut self, asked: Consent) -> Result<(), Error> {
+        let is_expiry = !asked.force && !self.record.force;
+        if let (true, Some(user_id)) = (is_expiry, &self.record.user_id)
+            && let Some(change) = self.tenancy.published_ttl(user_id).await?
+            && Some(change.time) > self.record.ttl_changed
+        {
+            self.record.ttl_changed = Some(change.time);
+            self.record.expires = change.expires;
+            self.save().await?;
+        }
+        match self.consent(asked).force {
+            true => self.force(asked).await.map(drop),
+            false => Ok(()),
+        }
+    }
+
     /// Records that the deletion is forced, and ends the identity's access. It needs only Keystone.
-    pub async fn force(&mut self, asked: Consent) -> Result<Footprint, Error> {
+    async fn force(&mut self, asked: Consent) -> Result<Footprint, Error> {
         let committed = self.commit(self.consent(asked), &[]).await;
         // An expiry is on record already, so it need not wait for a store that cannot be written.
         // A conflict is another matter, as the `ttl` may just have been changed.

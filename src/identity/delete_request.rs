@@ -50,7 +50,7 @@ impl Identities {
                 check_allowed(&actor, consent)?;
                 let record = this.get(&actor.caller, &region, &id).await?;
                 // Another replica may finish what this request has forced.
-                let did_it = this.run_deletion(record, consent, &mut change.report).await?;
+                let did_it = this.run_deletion(record, Some(consent), &mut change.report).await?;
                 (did_it || consent.force).then_some(()).ok_or(Error::UnknownIdentity)
             };
             let outcome = delete.await.map(|()| change.report.clone());
@@ -59,13 +59,15 @@ impl Identities {
         .await
     }
 
-    /// Returns `false` if someone else finished the deletion first.
+    /// Returns `false` if someone else finished the deletion first. With nothing `asked`, it does
+    /// only what the record calls for, and returns `false` too if that has changed.
     pub(super) async fn run_deletion(
         &self,
         seen: Identity,
-        asked: Consent,
+        asked: Option<Consent>,
         report: &mut Report,
     ) -> Result<bool, Error> {
+        let (is_asked, asked) = (asked.is_some(), asked.unwrap_or_default());
         let is_forced = asked.force || seen.consent(Timestamp::now()).force;
         let _running = is_forced.then(|| self.forced.mark_in_use(&seen.id));
         // The change that has the turn may be waiting for a service that hangs.
@@ -74,6 +76,9 @@ impl Identities {
         let delete = async {
             let forced = force.clone().await;
             let Some(mut record) = self.reread(&seen).await? else { return Ok(false) };
+            if !is_asked && !record.is_leaving(Timestamp::now()) {
+                return Ok(false);
+            }
             match async {
                 forced?;
                 self.job(record.clone()).await
@@ -96,9 +101,9 @@ impl Identities {
     async fn force(&self, seen: &Identity, asked: Consent) -> Result<(), Error> {
         for _ in 0..FORCE_TRIES {
             let Some(record) = self.reread(seen).await? else { return Ok(()) };
-            match self.job(record).await?.force(asked).await {
+            match self.job(record).await?.force_if_due(asked).await {
                 Err(Error::Store(StoreError::Conflict)) => {}
-                outcome => return outcome.map(drop),
+                outcome => return outcome,
             }
         }
         Err(Error::Busy)

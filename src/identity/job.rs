@@ -75,6 +75,11 @@ impl Job {
 
     /// Notes in the record what is gone or disabled, without storing it.
     pub fn observe(&mut self, part: Part, found: Option<&Found>) {
+        // Someone has ended the suspension: a cloud admin, or we did after this record's backup.
+        let was_disabled = self.record.disabled.contains(&part) && self.record.revocation.is_none();
+        if part == Part::User && was_disabled && found.is_some_and(|found| found.enabled) {
+            self.record.suspension = None;
+        }
         let note = |parts: &mut Vec<Part>, holds: bool| {
             parts.retain(|other| *other != part);
             parts.extend(holds.then_some(part));

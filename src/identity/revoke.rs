@@ -14,10 +14,15 @@ impl Job {
     /// Deletes credentials, with those of an unfinished revocation, and records any that an
     /// interrupted rotation made. One whose revocation failed stays listed.
     pub async fn revoke(&mut self, mut credentials: Selection) -> Result<(), Error> {
+        let user = self.user_with_project().await?;
+        // An unfinished one leaves a part disabled. Otherwise it is from a backup, and long over.
+        if self.record.disabled.is_empty() && self.record.revocation.take().is_some() {
+            self.record.suspension = None;
+        }
         if let Some(unfinished) = self.record.revocation.clone() {
             credentials.add(unfinished.credentials);
         }
-        match self.user_with_project().await? {
+        match user {
             None => {
                 self.forget(&credentials);
                 self.record.revocation = None;

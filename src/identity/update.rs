@@ -68,13 +68,11 @@ impl Identities {
         let id = &job.record.id;
         self.edit_record(id, |record| record.pending_quotas = true).await?;
         if let Err(error) = job.tenancy.set_quotas(&project.id, quotas).await {
-            // Another region may have taken them. If this fails too, the audit reports it.
-            let before = job.record.quotas;
+            // After a call with no clear answer, a chore does this once the cloud is back.
             if error.is_refusal()
-                && !before.is_empty()
-                && let Err(error) = job.tenancy.set_quotas(&project.id, before).await
+                && let Err(error) = self.restore_quotas(job).await
             {
-                tracing::warn!(identity = id, %error, "the earlier quotas are not restored");
+                tracing::warn!(identity = id, %error, "the earlier quotas will be restored later");
             }
             return Err(error.into());
         }
@@ -84,6 +82,21 @@ impl Identities {
             record.changed_quotas.clear();
         };
         self.edit_record(id, confirm).await.map(drop)
+    }
+
+    /// Some region may have taken a part of a change that failed. The caller has the identity's turn.
+    pub(super) async fn restore_quotas(&self, job: &Job) -> Result<(), Error> {
+        let Identity { id, quotas, .. } = &job.record;
+        if let Some(project) = job.find(Part::Project).await? {
+            match job.tenancy.reset_quotas(&project.id, *quotas).await {
+                // Trying again would not help, and the audit reports what differs.
+                Err(error) if error.is_refusal() => {
+                    tracing::warn!(identity = id, %error, "quotas not restored")
+                }
+                outcome => outcome?,
+            }
+        }
+        self.edit_record(id, |record| record.pending_quotas = false).await.map(drop)
     }
 
     /// This calls no cloud, so a `ttl` can be extended during any outage.

@@ -4,7 +4,7 @@ use super::OpenStack;
 use super::call::Service;
 use super::inventory::Reader;
 use super::keystone::Keystone;
-use super::readiness::{check_account, grantable};
+use super::readiness::{check_account, check_quotas, grantable};
 use super::session::{Session, Token};
 use crate::domain::region::{Account, RawInventory, Settings, Site, WantedRole};
 use crate::domain::review::{Finding, Severity};
@@ -33,6 +33,10 @@ impl OpenStack {
             .push(Severity::Ok.of("project login", format!("lists from the project {project}")));
         passed("endpoints", token.catalog.region(&settings.site), findings)?;
         findings.extend(check_endpoints(&reader, &token));
+        let may_set = check_quotas(&keystone, &reader, settings.identities.quotas.defaults).await;
+        if passed("quotas", may_set, findings) == Some(true) {
+            findings.push(Severity::Ok.of("quotas", "the cloud's policies allow them to be set"));
+        }
         passed("listings", Reader::new(reader).fetch().await, findings)
     }
 }

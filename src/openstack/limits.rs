@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::call::{Call, Error, Service};
+use super::call::{Call, Error, Service, Tolerate};
 use super::session::Session;
 use crate::domain::quota::Quotas;
 use crate::ports::CloudError;
@@ -57,6 +57,19 @@ impl<'a> Limits<'a> {
         Ok(Some(limits).filter(|limits| !limits.registered.is_empty()))
     }
 
+    /// Whether Nova would show these cores by default, while it allows other dedicated ones.
+    pub fn would_hide_dedicated(&self, quotas: Quotas) -> bool {
+        let cores = quotas.cores.map(i64::from);
+        let default = |name| self.registered.get(name).copied();
+        default(CORES) == cores && default(DEDICATED_CORES).is_some_and(|it| Some(it) != cores)
+    }
+
+    /// Keystone checks its policy before it looks for the limit, so this changes nothing.
+    pub async fn probe(&self, quotas: Quotas) -> Result<(), Error> {
+        self.named(quotas)?;
+        self.change(&uuid::Uuid::new_v4().simple().to_string(), 0).await.tolerate(404).map(drop)
+    }
+
     /// Only a session in the project, such as `inside`, can list the limits that it has.
     pub async fn set(
         &self,
@@ -64,39 +77,75 @@ impl<'a> Limits<'a> {
         project_id: &str,
         quotas: Quotas,
     ) -> Result<(), Error> {
-        let dedicated = quotas.cores.filter(|_| self.registered.contains_key(DEDICATED_CORES));
-        let wanted = [
-            ("servers", quotas.instances),
-            (CORES, quotas.cores),
-            (DEDICATED_CORES, dedicated),
-            (RAM, quotas.ram),
-        ];
-        let wanted: Vec<_> =
-            wanted.into_iter().filter_map(|(name, it)| Some((name, it?))).collect();
-        if let Some((name, _)) = wanted.iter().find(|it| !self.registered.contains_key(it.0)) {
-            return Err(Error::from(CloudError::Refused(format!(
-                "Nova uses Keystone's unified limits, and {name} has no registered limit there; a \
-                 cloud admin must register one, or else remove that quota from identity.quotas"
-            ))));
-        }
-        let call = Service::Keystone.get(&["limits"]).query("project_id", project_id);
-        let existing = self.list(inside, call, "limits").await?;
+        let (wanted, existing) = (self.named(quotas)?, self.of_project(inside, project_id).await?);
         for (name, amount) in wanted {
-            let call = match existing.iter().find(|limit| limit.resource_name == name) {
-                Some(limit) if limit.resource_limit == i64::from(amount) => continue,
-                Some(limit) => Service::Keystone
-                    .patch(&["limits", &limit.id], json!({"limit": {"resource_limit": amount}})),
+            match existing.iter().find(|limit| limit.resource_name == name) {
+                Some(limit) if limit.resource_limit == amount => {}
+                Some(limit) => self.change(&limit.id, amount).await?,
                 None => {
                     let limit = json!({
                         "project_id": project_id, "service_id": self.service_id,
                         "region_id": self.region_id, "resource_name": name, "resource_limit": amount,
                     });
-                    Service::Keystone.post(&["limits"], json!({"limits": [limit]}))
+                    self.send(Service::Keystone.post(&["limits"], json!({"limits": [limit]})))
+                        .await?;
                 }
-            };
-            self.session.send(&call).await.map_err(|error| error.advise(403, NEEDS_ROLE))?;
+            }
         }
         Ok(())
+    }
+
+    /// Sets those that regiond can set, and `kept` lacks, to their defaults.
+    pub async fn reset(
+        &self,
+        inside: &Session,
+        project_id: &str,
+        kept: Quotas,
+    ) -> Result<(), Error> {
+        for limit in self.of_project(inside, project_id).await? {
+            let is_spare = by_name(kept).contains(&(limit.resource_name.as_str(), None));
+            match self.registered.get(&limit.resource_name) {
+                Some(&default) if is_spare && default != limit.resource_limit => {
+                    self.change(&limit.id, default).await?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The limits that stand for `quotas`.
+    fn named(&self, quotas: Quotas) -> Result<Vec<(&'static str, i64)>, CloudError> {
+        let set = by_name(quotas).into_iter().filter_map(|(name, it)| Some((name, it?.into())));
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            set.partition(|it| self.registered.contains_key(it.0));
+        match unknown.iter().find(|(name, _)| *name != DEDICATED_CORES) {
+            None => Ok(known),
+            Some((name, _)) => Err(CloudError::Refused(format!(
+                "Nova uses Keystone's unified limits, and {name} has no registered limit there; a \
+                 cloud admin must register one, or else remove that quota from identity.quotas"
+            ))),
+        }
+    }
+
+    async fn change(&self, id: &str, amount: i64) -> Result<(), Error> {
+        self.send(
+            Service::Keystone.patch(&["limits", id], json!({"limit": {"resource_limit": amount}})),
+        )
+        .await
+    }
+
+    async fn send(&self, call: Call) -> Result<(), Error> {
+        self.session.send(&call).await.map(drop).map_err(|error| error.advise(403, NEEDS_ROLE))
+    }
+
+    async fn of_project(&self, inside: &Session, project_id: &str) -> Result<Vec<Limit>, Error> {
+        self.list(
+            inside,
+            Service::Keystone.get(&["limits"]).query("project_id", project_id),
+            "limits",
+        )
+        .await
     }
 
     async fn list(&self, session: &Session, call: Call, key: &str) -> Result<Vec<Limit>, Error> {
@@ -105,4 +154,8 @@ impl<'a> Limits<'a> {
         limits.retain(|limit| limit.region_id == self.region_id);
         Ok(limits)
     }
+}
+
+fn by_name(Quotas { instances, cores, ram }: Quotas) -> [(&'static str, Option<u32>); 4] {
+    [("servers", instances), (CORES, cores), (DEDICATED_CORES, cores), (RAM, ram)]
 }

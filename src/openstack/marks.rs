@@ -6,8 +6,10 @@
 use serde::Deserialize;
 
 use crate::domain::identity::{Mark, Tag};
+use crate::domain::suspension::TtlChange;
 
 const OURS: &str = "regiond";
+const NEVER: &str = "never";
 const LONGEST_TAG: usize = 255;
 
 /// A Keystone project or user.
@@ -39,17 +41,28 @@ impl Resource {
         tags
     }
 
+    pub fn ttl_change(&self) -> Option<TtlChange> {
+        let words: Vec<&str> = self.description.as_deref()?.split_whitespace().collect();
+        let expires = match field(&words, "expires")?.as_str() {
+            NEVER => None,
+            time => Some(time.parse().ok()?),
+        };
+        Some(TtlChange { time: field(&words, "ttl-changed")?.parse().ok()?, expires })
+    }
+
     pub fn mark(&self) -> Option<Mark> {
         let description = self.description.as_deref().unwrap_or_default();
         parse(self.tags().collect()).or_else(|| parse(description.split_whitespace().collect()))
     }
 }
 
+fn field(words: &[&str], name: &str) -> Option<String> {
+    let prefix = format!("{OURS}:{name}=");
+    words.iter().find_map(|word| word.strip_prefix(&prefix)).map(str::to_owned)
+}
+
 fn parse(words: Vec<&str>) -> Option<Mark> {
-    let field = |name: &str| {
-        let prefix = format!("{OURS}:{name}=");
-        words.iter().find_map(|word| word.strip_prefix(&prefix)).map(str::to_owned)
-    };
+    let field = |name| field(&words, name);
     Some(Mark {
         installation: field("installation")?,
         region: field("region")?,
@@ -64,6 +77,11 @@ fn words(mark: &Mark) -> [String; 3] {
 
 pub fn description(mark: &Mark) -> String {
     format!("Managed by regiond. {}", words(mark).join(" "))
+}
+
+pub fn description_with(mark: &Mark, TtlChange { time, expires }: TtlChange) -> String {
+    let expires = expires.map_or(NEVER.to_owned(), |time| time.to_string());
+    format!("{} {OURS}:ttl-changed={time} {OURS}:expires={expires}", description(mark))
 }
 
 /// Our tags, then a copy of each of the caller's that Keystone can hold. The record has them all.

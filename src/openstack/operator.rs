@@ -95,9 +95,9 @@ impl Operator {
     pub async fn edit_properties(
         &self,
         id: &str,
-        edits: &[(&str, Option<String>)],
+        edits: &[(String, Option<String>)],
     ) -> Result<(), CloudError> {
-        let operation = |(name, value): &(&str, Option<String>)| {
+        let operation = |(name, value): &(String, Option<String>)| {
             let path = format!("/{}", name.replace('~', "~0").replace('/', "~1"));
             match value {
                 Some(value) => json!({"op": "add", "path": path, "value": value}),

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::call::Error;
 use super::keystone::Keystone;
 use super::resources::{Contents, project_kinds};
-use super::session::Session;
+use super::session::{Scope, Session};
 use crate::domain::deletion::{Item, Resource};
 use crate::ports::{CloudError, CloudRole, ProjectAccess};
 
@@ -22,9 +22,12 @@ impl Access {
         project_id: &str,
         roles: &[CloudRole],
     ) -> Result<Self, Error> {
+        let Keystone { session: manager, domain_id } = keystone;
+        let scope =
+            Scope::Visit { domain_id: domain_id.clone(), project_id: project_id.to_owned() };
         Ok(Self {
             granted: keystone.grant(project_id, &keystone.session.user.id, roles).await?,
-            session: keystone.session.in_project(Some(project_id.to_owned())),
+            session: Session::new(manager.transport.clone(), manager.user.clone(), scope),
             keystone: keystone.clone(),
             project_id: project_id.to_owned(),
         })

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde_json::json;
 use url::Url;
 
-use super::call::{Error, Service};
+use super::call::{Error, Service, Tolerate};
 use super::keystone::Keystone;
 use super::limits::{self, Limits};
 use super::project_access::Access;
@@ -83,10 +83,26 @@ impl<'a> ProjectQuotas<'a> {
         outcome.map(drop)
     }
 
+    /// Our role stays, as each one that is revoked makes Keystone drop its whole cache of tokens.
     pub async fn changes(self, expected: Quotas) -> Result<Vec<QuotaChange>, CloudError> {
-        let outcome = self.everywhere(|nova| self.changes_in(nova, expected)).await;
+        Ok(self.everywhere(|nova| self.changes_in(nova, expected)).await?.concat())
+    }
+
+    /// Returns the project to the cloud's defaults, but for `kept`.
+    pub async fn reset(self, kept: Quotas, home: &Session) -> Result<(), CloudError> {
+        let outcome = self.everywhere(|nova| self.reset_in(nova, kept, home)).await;
         self.access.leave().await?;
-        Ok(outcome?.concat())
+        outcome.map(drop)
+    }
+
+    /// Whether the policies would let us set `quotas`. It changes none, and needs our own project.
+    pub async fn probe(self, quotas: Quotas, home: &Session) -> Result<(), CloudError> {
+        let held = home.token().await?.has_any_role(&["manager"]);
+        let outcome = self.everywhere(|nova| self.probe_in(nova, quotas, home)).await;
+        if !held {
+            self.access.leave().await?;
+        }
+        outcome.map(drop)
     }
 
     /// Keystone drops a project's unified limits with the project.
@@ -129,6 +145,29 @@ impl<'a> ProjectQuotas<'a> {
         Ok(expected.changes(&region, &self.access.session.fetch(&call, "quota_set").await?))
     }
 
+    async fn probe_in(
+        &self,
+        (region, endpoint): Nova,
+        quotas: Quotas,
+        home: &Session,
+    ) -> Result<(), Error> {
+        if let Some(limits) = Limits::of(home, &region).await? {
+            return limits.probe(quotas).await;
+        }
+        let call = Service::Nova.put(&["os-quota-sets", self.project_id], json!({"quota_set": {}}));
+        let sent = self.access.session.send(&call.at(&endpoint)).await;
+        sent.map(drop).map_err(|error| error.advise(403, NEEDS_OVERRIDE))
+    }
+
+    async fn reset_in(&self, nova: Nova, kept: Quotas, home: &Session) -> Result<(), Error> {
+        let call = Service::Nova.delete(&["os-quota-sets", self.project_id]).at(&nova.1);
+        self.access.session.send(&call).await.tolerate(403)?;
+        if let Some(limits) = Limits::of(home, &nova.0).await? {
+            limits.reset(&self.access.session, self.project_id, kept).await?;
+        }
+        if kept.is_empty() { Ok(()) } else { self.set_in(nova, kept, home).await }
+    }
+
     async fn set_in(&self, nova: Nova, quotas: Quotas, home: &Session) -> Result<(), Error> {
         let mut fields = json!(quotas);
         // A quota may go below what is in use, as a unified limit can. Running servers stay.
@@ -143,10 +182,15 @@ impl<'a> ProjectQuotas<'a> {
             outcome => outcome.err(),
         };
         let mut changes = self.changes_in(nova.clone(), quotas).await?;
-        if changes.is_empty() {
+        if changes.is_empty() && quotas.cores.is_none() {
             return Ok(());
         }
-        let fix = match (Limits::of(home, &nova.0).await?, refusal) {
+        let limits = Limits::of(home, &nova.0).await?;
+        if changes.is_empty() && !limits.as_ref().is_some_and(|it| it.would_hide_dedicated(quotas))
+        {
+            return Ok(());
+        }
+        let fix = match (limits, refusal) {
             (None, Some(refusal)) => return Err(refusal.advise(403, NEEDS_OVERRIDE)),
             (None, None) => {
                 "Nova answers 200 and keeps no quota of its own, so check its \

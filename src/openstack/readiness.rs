@@ -6,8 +6,10 @@ use serde::Deserialize;
 
 use super::call::{Error, Named, Service, Tolerate};
 use super::keystone::Keystone;
-use super::session::Token;
-use crate::domain::region::WantedRole;
+use super::quotas::ProjectQuotas;
+use super::session::{Session, Token};
+use crate::domain::quota::Quotas;
+use crate::domain::region::{IdentityPolicy, WantedRole};
 use crate::domain::roles;
 use crate::ports::{CloudError, CloudRole};
 
@@ -33,6 +35,37 @@ pub fn check_account(token: &Token, domain_id: &str) -> Result<(), CloudError> {
         )))
     } else {
         Ok(())
+    }
+}
+
+/// Whether the account may grant the Region's roles, and set its default quotas.
+pub async fn check_rights(
+    keystone: &Keystone,
+    home: &Session,
+    policy: &IdentityPolicy,
+) -> Result<(), CloudError> {
+    // A deletion needs this one, whatever the clusters get.
+    let member = WantedRole { name: "member".to_owned(), optional: false };
+    for role in policy.roles.iter().filter(|role| **role != member).chain([&member]) {
+        grantable(keystone, role).await?;
+    }
+    check_quotas(keystone, home, policy.quotas.defaults).await.map(drop)
+}
+
+/// Tries the policies on the account's own project. Returns `false` if there is nothing to try, or
+/// if that project is beyond the domain, so that only a creation can tell.
+pub async fn check_quotas(
+    keystone: &Keystone,
+    home: &Session,
+    quotas: Quotas,
+) -> Result<bool, CloudError> {
+    if quotas.is_empty() {
+        return Ok(false);
+    }
+    let project_id = home.token().await?.project_id.clone().unwrap_or_default();
+    match ProjectQuotas::enter(keystone, &project_id, "manager").await.tolerate(403)? {
+        Some(own) => own.probe(quotas, home).await.map(|()| true),
+        None => Ok(false),
     }
 }
 

@@ -42,6 +42,11 @@ pub enum Scope {
         manager: Arc<Session>,
         id: Option<String>,
     },
+    /// An identity's project, on which the service account has just given itself a role.
+    Visit {
+        domain_id: String,
+        project_id: String,
+    },
     /// The project of this session, with an ordinary member's rights and no more.
     AsMember(Arc<Session>),
 }
@@ -172,7 +177,9 @@ impl Session {
             Scope::AsGiven(auth) => return Ok(self.authenticate(auth.clone()).await?),
             Scope::Unscoped => (json!("unscoped"), None),
             Scope::Domain(id) => (json!({"domain": {"id": id}}), None),
-            Scope::Project(id) => (json!({"project": {"id": id}}), None),
+            Scope::Project(id) | Scope::Visit { project_id: id, .. } => {
+                (json!({"project": {"id": id}}), None)
+            }
             Scope::ServiceProject { manager, id } => {
                 let (id, known_cause) = manager.choose_project(id.as_deref()).await?;
                 (json!({"project": {"id": id}}), known_cause)
@@ -182,23 +189,39 @@ impl Session {
             }
         };
         let user = json!({"id": self.user.id, "password": self.user.password.expose_secret()});
-        let auth = json!({"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope});
-        let Some(guard) = &self.user.guard else { return Ok(self.authenticate(auth).await?) };
+        let auth = |scope| json!({"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope});
+        let Some(guard) = &self.user.guard else {
+            return Ok(self.authenticate(auth(scope)).await?);
+        };
         let mut refusal = guard.lock().await;
         refusal.check()?;
-        match self.authenticate(auth).await {
-            Err(error) if error.is(401) => Err(known_cause.unwrap_or_else(|| {
-                let error = CloudError::from(error).advise(&format!(
-                    "check the Secret's user-id, password (used without any trailing newline) and \
-                     domain-id, and that the user has a role on the domain; so as not to lock the \
-                     account, the next try is when the Secret changes or in {} minutes",
-                    lockout::PAUSE.as_secs() / 60
-                ));
-                refusal.record(&error);
-                error
-            })),
-            outcome => Ok(outcome?),
+        let error = match self.authenticate(auth(scope)).await {
+            Err(error) if error.is(401) => CloudError::from(error),
+            outcome => return Ok(outcome?),
+        };
+        if let Some(cause) = known_cause {
+            return Err(cause);
         }
+        // An identity's project can be disabled at any moment, and that is refused in the same words.
+        if let Scope::Visit { domain_id, project_id } = &self.scope {
+            match self.authenticate(auth(json!({"domain": {"id": domain_id}}))).await {
+                Err(again) if again.is(401) => {}
+                outcome => {
+                    outcome?;
+                    let closed =
+                        format!("the project {project_id} is disabled or gone at the moment");
+                    return Err(CloudError::Unavailable(closed));
+                }
+            }
+        }
+        let error = error.advise(&format!(
+            "check the Secret's user-id, password (used without any trailing newline) and \
+             domain-id, and that the user has a role on the domain; so as not to lock the \
+             account, the next try is when the Secret changes or in {} minutes",
+            lockout::PAUSE.as_secs() / 60
+        ));
+        refusal.record(&error);
+        Err(error)
     }
 
     /// Picks the project to log in to, with the reason to expect a refusal, if there is one.

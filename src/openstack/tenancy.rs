@@ -20,22 +20,23 @@ use super::user_access::UserAccess;
 use super::{marks, readiness};
 use crate::domain::identity::{Identity, Mark, Part, Realm, Tag};
 use crate::domain::quota::{QuotaChange, Quotas};
-use crate::domain::region::WantedRole;
+use crate::domain::region::{IdentityPolicy, WantedRole};
+use crate::domain::suspension::TtlChange;
 use crate::ports::{CloudError, CloudRole, Found, Login, ProjectAccess, Sighting, Tenancy, Tenant};
 
 /// A password change revokes tokens by the whole second, those issued just after it included.
 pub const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
 const PASSWORD_RULE: &str = "generated passwords have 36 characters, with both cases, digits and \
     a '!'; Keystone's [security_compliance] password_regex must allow that";
-/// How long roles that passed a probe are taken to be as they were. Each creation checks them too.
-const ROLES_TRUSTED: Duration = Duration::from_hours(1);
+/// How long rights that passed a probe are taken to be as they were, unless a creation fails.
+const RIGHTS_TRUSTED: Duration = Duration::from_hours(1);
 
 pub struct Domain {
     keystone: Keystone,
     /// The account's session in its own project.
     home: Arc<Session>,
-    /// The roles that last passed a probe, and when.
-    probed: Mutex<Option<(Vec<WantedRole>, Instant)>>,
+    /// The rules that last passed a probe, and when.
+    probed: Mutex<Option<(IdentityPolicy, Instant)>>,
 }
 
 impl Domain {
@@ -71,20 +72,20 @@ impl Tenancy for Domain {
         readiness::check_account(&*self.keystone.session.token().await?, &self.keystone.domain_id)
     }
 
-    async fn probe(&self, roles: &[WantedRole]) -> Result<(), CloudError> {
+    async fn probe(&self, policy: &IdentityPolicy) -> Result<(), CloudError> {
         let token = self.keystone.session.renew().await?;
         readiness::check_account(&token, &self.keystone.domain_id)?;
         let is_trusted =
-            |(passed, at): &(Vec<_>, Instant)| passed == roles && at.elapsed() < ROLES_TRUSTED;
+            |(passed, at): &(_, Instant)| passed == policy && at.elapsed() < RIGHTS_TRUSTED;
         if self.probed.lock().as_ref().is_some_and(is_trusted) {
             return Ok(());
         }
-        // A deletion needs this one, whatever the clusters get.
-        let member = WantedRole { name: "member".to_owned(), optional: false };
-        for role in roles.iter().filter(|role| **role != member).chain([&member]) {
-            readiness::grantable(&self.keystone, role).await?;
-        }
-        *self.probed.lock() = Some((roles.to_vec(), Instant::now()));
+        let (keystone, home, wanted) = (self.keystone.clone(), self.home.clone(), policy.clone());
+        // It borrows roles, so it must run to its end even if nobody waits for it.
+        let checked =
+            tokio::spawn(async move { readiness::check_rights(&keystone, &home, &wanted).await });
+        checked.await.map_err(|_| CloudError::Unavailable("the probe stopped".to_owned()))??;
+        *self.probed.lock() = Some((policy.clone(), Instant::now()));
         Ok(())
     }
 
@@ -160,6 +161,13 @@ impl Tenancy for Domain {
             .await
     }
 
+    async fn reset_quotas(&self, project_id: &str, kept: Quotas) -> Result<(), CloudError> {
+        ProjectQuotas::enter(&self.keystone, project_id, "manager")
+            .await?
+            .reset(kept, &self.home)
+            .await
+    }
+
     async fn quota_changes(
         &self,
         project_id: &str,
@@ -193,6 +201,24 @@ impl Tenancy for Domain {
             }));
         }
         Ok(sightings)
+    }
+
+    async fn publish_ttl(
+        &self,
+        user_id: &str,
+        mark: &Mark,
+        change: TtlChange,
+    ) -> Result<(), CloudError> {
+        let fields = json!({"description": marks::description_with(mark, change)});
+        Ok(self.keystone.update(Part::User, user_id, fields, None).await?)
+    }
+
+    async fn published_ttl(&self, user_id: &str) -> Result<Option<TtlChange>, CloudError> {
+        let call = Service::Keystone.get(&["users", user_id]);
+        match self.keystone.session.fetch::<marks::Resource>(&call, "user").await {
+            Err(error) if error.is(403) || error.is(404) => Ok(None),
+            user => Ok(user?.ttl_change()),
+        }
     }
 
     async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError> {

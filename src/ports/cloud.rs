@@ -11,9 +11,9 @@ use crate::domain::health::State;
 use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
 use crate::domain::network::Network;
 use crate::domain::quota::{QuotaChange, Quotas};
-use crate::domain::region::{Account, RawInventory, Site, WantedRole};
+use crate::domain::region::{Account, IdentityPolicy, RawInventory, Site, WantedRole};
 use crate::domain::stock::ResourceProvider;
-use crate::domain::suspension::Selection;
+use crate::domain::suspension::{Selection, TtlChange};
 
 /// Opens clouds. It makes no call: logins happen on first use.
 pub trait Connector: Send + Sync {
@@ -106,9 +106,9 @@ pub trait Tenancy: Send + Sync {
 
     /// Refuses a service account that could not make an identity, or could not delete it again.
     async fn check_account(&self) -> Result<(), CloudError>;
-    /// Whether an identity with these roles could be created now. It tries the password afresh.
-    async fn probe(&self, roles: &[WantedRole]) -> Result<(), CloudError>;
-    /// Makes the next probe take nothing from earlier ones, because the cloud refused a creation.
+    /// Whether an identity could be created now. It tries the password afresh.
+    async fn probe(&self, policy: &IdentityPolicy) -> Result<(), CloudError>;
+    /// Makes the next probe take nothing from earlier ones, because a creation failed.
     fn distrust_probe(&self);
 
     /// Looks roles up by name, leaving out optional ones that do not exist.
@@ -136,6 +136,8 @@ pub trait Tenancy: Send + Sync {
     ) -> Result<(), CloudError>;
     /// Sets quotas in every region of the catalog. It fails unless each then reads back as set.
     async fn set_quotas(&self, project_id: &str, quotas: Quotas) -> Result<(), CloudError>;
+    /// Returns a project to the cloud's default quotas, but for `kept`.
+    async fn reset_quotas(&self, project_id: &str, kept: Quotas) -> Result<(), CloudError>;
     /// Where the project's quotas are not `expected`.
     async fn quota_changes(
         &self,
@@ -154,6 +156,16 @@ pub trait Tenancy: Send + Sync {
     ) -> Result<Option<Found>, CloudError>;
     /// Every marked project and user in the domain, whichever installation made it.
     async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
+
+    /// Notes a changed `ttl` on the identity's user.
+    async fn publish_ttl(
+        &self,
+        user_id: &str,
+        mark: &Mark,
+        change: TtlChange,
+    ) -> Result<(), CloudError>;
+    /// The last such note. `None` also if the user is gone.
+    async fn published_ttl(&self, user_id: &str) -> Result<Option<TtlChange>, CloudError>;
 
     async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError>;
     /// Waits until a login is safe from the revocation of tokens that disabling has just caused.

@@ -223,7 +223,8 @@ async fn the_regions_switches_decide_what_the_real_cloud_offers() {
     rig.openstack()["image"] = json!({"visibilities": ["public", "private"], "owners": [project], "versionProperty": "release"});
     rig.openstack()["network"] =
         json!({"externalNetworks": {"selector": {"tags": ["none-has-it"]}}});
-    rig.start().await;
+    rig.launch().await;
+    rig.reports("no external network that a new project can use").await;
 
     assert_eq!(names(&rig.api().get("/flavors").await.ok()), [id]);
     let images = rig.api().get("/images").await.ok();
@@ -241,6 +242,6 @@ async fn the_regions_switches_decide_what_the_real_cloud_offers() {
         (&json!("not_active"), &json!("too_few_cpus"))
     );
     assert_eq!(rig.api().get("/externalnetworks").await.ok(), json!([]));
-    rig.api().post("/identities", json!({})).await.fails(502, "no external network matches");
+    rig.api().post("/identities", json!({})).await.fails(502, "no external network that");
     rig.ends_clean().await;
 }

@@ -241,7 +241,7 @@ async fn calls_to_a_cloud_are_bounded_and_obey_retry_after() {
     let (audits, ()) = tokio::join!(join_all((0..12).map(|_| api.get("/drift"))), release);
     assert!(audits.iter().all(Reply::is_ok));
 
-    let mut asked_at = None;
+    let (mut asked_at, asked_before) = (None, rig.proxy.count(roles));
     rig.proxy.on(roles, move |_| match asked_at.replace(std::time::Instant::now()) {
         None => Action::Throttle(1),
         Some(then) if then.elapsed() < Duration::from_secs(1) => Action::fail(400),
@@ -251,7 +251,7 @@ async fn calls_to_a_cloud_are_bounded_and_obey_retry_after() {
         api.post("/identities", json!({})).await.fails(503, "as Retry-After asked");
     }
     api.get("/drift").await.fails(503, "as Retry-After asked");
-    assert_eq!((rig.proxy.count(roles), rig.proxy.count(FLAVORS)), (2, 1));
+    assert_eq!((rig.proxy.count(roles) - asked_before, rig.proxy.count(FLAVORS)), (2, 1));
 }
 
 #[tokio::test]

@@ -76,7 +76,9 @@ data:
     rig.daemon.write("config/all.yml", manifests);
     rig.daemon.start().await;
     rig.is("provisioned").await;
-    assert_eq!(rig.api().get("").await.ok()["status"].get("warnings"), None);
+    let warnings = rig.api().get("").await.ok()["status"]["warnings"].take();
+    assert_eq!(warnings.as_array().unwrap().len(), 1, "{warnings}");
+    assert_contains(&text(&warnings[0]), "a new identity cannot boot a100.x1");
     let flavors = rig.api().get("/flavors?minGpus=8").await.ok();
     assert_eq!(
         (names(&flavors), &flavors[0]["spec"]["gpu"]),

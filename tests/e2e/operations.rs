@@ -71,8 +71,9 @@ async fn every_change_is_audited_and_counted() {
             "api_request_duration_seconds_count{method=\"POST\",route=\"/api/v1/regions/{region}/identities\"}",
             1,
         ),
-        ("cloud_calls_total{service=\"neutron\",outcome=\"success\"}", 1),
-        ("cloud_call_duration_seconds_count{service=\"neutron\",outcome=\"success\"}", 1),
+        // Once for the listing, and once for the networks that the new project can use.
+        ("cloud_calls_total{service=\"neutron\",outcome=\"success\"}", 2),
+        ("cloud_call_duration_seconds_count{service=\"neutron\",outcome=\"success\"}", 2),
     ] {
         assert_eq!(rig.daemon.metric(series).await, Some(value.into()), "{series}");
     }

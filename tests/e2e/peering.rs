@@ -481,7 +481,9 @@ async fn both_ends_work_in_a_cluster_and_a_new_leader_keeps_holding_the_peer() {
     let (mut at_hub, at_leeds) = tokio::join!(hub.replica(), leeds.replica());
 
     let token = kube.token(&leeds.namespace, "hub", &["regiond"]).await;
-    let [peer, secret] = manifests("leeds", &token, leading_to(&at_leeds));
+    let mut spec = leading_to(&at_leeds);
+    spec["caBundle"] = site::published_ca(&kube, &leeds.namespace, "regiond-ca").await.into();
+    let [peer, secret] = manifests("leeds", &token, spec);
     let peers = kube.api.under(&format!(
         "/apis/region.unikorn-cloud.org/v1alpha1/namespaces/{}/peers",
         hub.namespace

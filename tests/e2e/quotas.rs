@@ -34,9 +34,22 @@ async fn quotas_hold_in_every_region_or_the_creation_fails_with_the_cause_and_le
     rig.api().patch(&identity.path, json!({"quotas": {"instances": 2}})).await.ok();
     boot(&session.nova_two, json!({})).await;
 
+    let refused =
+        rig.api().patch(&identity.path, json!({"quotas": {"instances": 50, "cores": 64}})).await;
+    refused.fails(502, "server_group_members");
+    for (nova, cores) in [(&session.nova, 20), (&session.nova_two, 100)] {
+        let set =
+            nova.get(&format!("/os-quota-sets/{}", identity.project_id)).await.ok()["quota_set"]
+                .take();
+        assert_eq!((&set["instances"], &set["cores"]), (&json!(2), &json!(cores)));
+    }
+
     let (admin, project) = (&rig.domain.admin, &identity.project_id);
     let limit = text(
-        &admin.keystone.list(&format!("/limits?project_id={project}"), "limits").await[0]["id"],
+        &admin
+            .keystone
+            .list(&format!("/limits?project_id={project}&resource_name=servers"), "limits")
+            .await[0]["id"],
     );
     admin
         .keystone
@@ -58,6 +71,29 @@ async fn quotas_hold_in_every_region_or_the_creation_fails_with_the_cause_and_le
     assert!(
         admin.keystone.list(&format!("/limits?project_id={project}"), "limits").await.is_empty()
     );
+}
+
+#[tokio::test]
+async fn a_region_whose_default_quotas_cannot_be_set_is_not_ready() {
+    let mut rig =
+        Rig::with(&[Part::Region2], &["--refresh-interval=2s", "--health-threshold=1s"]).await;
+    rig.openstack()["identity"] =
+        json!({"clusterRoles": ["member"], "quotas": {"defaults": {"instances": 3}}});
+    rig.launch().await;
+    rig.reports("identity:create_limits").await;
+    assert_eq!(rig.api().get("").await.ok()["status"]["health"]["state"], "credentialsRefused");
+
+    // With no role there, the call meets the same rule that the stock policy applies.
+    let other = format!("/v2.1/os-quota-sets/{}", rig.domain.admin.lab.setting("PROJECT_ID"));
+    rig.proxy.on("Nova PUT /v2.1/os-quota-sets/_", move |call| {
+        call.path.clone_from(&other);
+        Action::Pass
+    });
+    rig.domain.grant("limit-setter").await;
+    rig.reports("os_compute_api:os-quota-sets:update").await;
+    rig.shell().regiond("check").await.exits(1, "os_compute_api:os-quota-sets:update");
+    rig.proxy.pass_all();
+    rig.is("provisioned").await;
 }
 
 #[tokio::test]

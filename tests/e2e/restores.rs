@@ -144,12 +144,14 @@ async fn an_old_record_never_deletes_a_later_identity_of_the_same_name() {
         site.declare("a", json!({"region": "demo", "secretName": unique("out")})).await;
         reaches(&site.identities, "a", "Provisioned", "").await
     };
-    let mut old = provision().await["status"]["record"].take();
+    let mut backup = provision().await;
     site.kubectl("delete identity a").await;
     let later = provision().await;
 
+    let mut old = backup["status"]["record"].take();
     (old["phase"], old["force"]) = ("deprovisioning".into(), true.into());
-    merge(&site.identities, "/a", json!({"status": {"record": old}})).await.ok();
+    let spec = json!({"openstack": backup["spec"]["openstack"]});
+    merge(&site.identities, "/a", json!({"spec": spec, "status": {"record": old}})).await.ok();
     eventually("the old one is done", || async { site.identities.get("/a").await.status == 404 })
         .await;
     let parts = &later["spec"]["openstack"];

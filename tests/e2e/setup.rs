@@ -218,11 +218,16 @@ async fn check_names_each_fault_with_its_mend_and_changes_nothing() {
     ] {
         run.exits(1, finding);
     }
-    let mut changes = proxy.take_calls();
-    changes.retain(|call| call.method != "GET" && !call.is(proxy::LOGIN));
-    let borrowing =
-        ["PUT", "DELETE"].map(|it| format!("Keystone {it} /v3/domains/_/users/_/roles/_"));
-    assert_eq!(Vec::from_iter(changes.iter().map(proxy::Call::label)), borrowing);
+    let is_harmless = |call: &proxy::Call| {
+        let is_borrowing = call.path.contains(&format!("/users/{}/roles/", domain.user_id));
+        call.method == "GET"
+            || call.is(proxy::LOGIN)
+            || is_borrowing
+            || call.body == json!({"quota_set": {}})
+    };
+    assert!(proxy.take_calls().iter().all(is_harmless));
+    let held = format!("/role_assignments?user.id={}", domain.user_id);
+    assert_eq!(domain.admin.keystone.list(&held, "role_assignments").await.len(), 2);
 }
 
 #[tokio::test]

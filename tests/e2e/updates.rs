@@ -86,6 +86,35 @@ async fn a_patch_changes_what_it_names_and_a_refused_one_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_restored_backup_undoes_neither_a_longer_ttl_nor_the_end_of_a_suspension() {
+    let mut rig = Rig::ready(UNDISTURBED).await;
+    let identity = rig.create(json!({"ttl": "1h"})).await;
+    rig.act(&identity, "suspend").await.ok();
+    let (one, store) = (rig.api().under(&identity.path), rig.daemon.path("state/regiond.redb"));
+    let brief = expiry(&one.patch("", json!({"ttl": "12s"})).await.ok());
+    rig.daemon.stop().await;
+    let backup = std::fs::read(&store).unwrap();
+
+    rig.start().await;
+    rig.api().patch(&identity.path, json!({"ttl": null})).await.ok();
+    rig.act(&identity, "resume").await.ok();
+    eventually("the cloud knows, and the old ttl has passed", || async {
+        let user = rig.domain.admin.keystone.get(&format!("/users/{}", identity.user_id)).await;
+        user.text().contains("expires=never") && Timestamp::now() > brief + Duration::from_secs(1)
+    })
+    .await;
+    rig.daemon.stop().await;
+    std::fs::write(&store, backup).unwrap();
+
+    rig.start().await;
+    let read = async || rig.api().get(&identity.path).await.ok();
+    eventually("it learns", || async { read().await["spec"].get("expiryTime").is_none() }).await;
+    rig.api().get("/drift").await.ok();
+    assert_eq!(read().await["status"], json!({}));
+    assert!(identity.works().await);
+}
+
+#[tokio::test]
 async fn an_edited_manifest_changes_its_identity_and_its_ttl_even_while_its_quotas_are_refused() {
     let site = Site::install(Kube::shared(), json!({})).await;
     let quotas = json!({"identity": {"quotas": {"ceiling": {"cores": 64}}}});

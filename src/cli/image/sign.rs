@@ -14,7 +14,7 @@ use crate::cli::output::{Output, say, table, with_progress};
 use crate::cli::{Login, Outcome, files};
 use crate::domain::content::{self, EXTRA_PROPERTY, SIGNATURE_PROPERTY};
 use crate::domain::image::{DIGEST_PROPERTIES, RawImage};
-use crate::domain::signature::is_signature;
+use crate::domain::signature::{PublicKey, is_signature};
 use crate::domain::signing::PrivateKey;
 use crate::domain::text::{hex, is_uuid};
 
@@ -45,7 +45,7 @@ pub struct Sign {
 }
 
 /// A property's name, and its new value or else `None` to remove it.
-type Edit<'a> = (&'a str, Option<String>);
+type Edit = (String, Option<String>);
 
 impl Sign {
     pub async fn run(self, output: Output) -> anyhow::Result<Outcome> {
@@ -61,8 +61,11 @@ impl Sign {
         let edits = self.edits(&key, &mut image)?;
         with_progress("Signing", operator.edit_properties(&image.id, &edits)).await?;
         for (name, _) in edits.iter().filter(|(_, value)| value.is_none()) {
-            let old = image.properties.get(*name).map_or("", String::as_str);
+            let old = image.properties.get(name).map_or("", String::as_str);
             say(format!("Removed the weaker signature of its ID: {name}={old}"));
+            say(
+                "Its owner could put that back. Only requiredSignature: content, or a new key, stops that.",
+            );
         }
         show_signed(&image, output)
     }
@@ -77,31 +80,40 @@ impl Sign {
         output.show(&json!({"id": id, "digest": digest}), || format!("{digest}\n"))
     }
 
-    fn edits(&self, key: &PrivateKey, image: &mut RawImage) -> anyhow::Result<Vec<Edit<'_>>> {
+    fn edits(&self, key: &PrivateKey, image: &mut RawImage) -> anyhow::Result<Vec<Edit>> {
         let mut edits = Vec::from_iter(self.extend_cover(image));
         let usual = self.id_signature.then_some(DIGEST_PROPERTIES[0]);
         match self.digest_property.as_deref().or(usual) {
-            Some(name) => edits.push((name, Some(key.sign(image.id.as_bytes())?))),
+            Some(name) => edits.push((name.to_owned(), Some(key.sign(image.id.as_bytes())?))),
             // With one left in place, removing the content signature would pass an edit.
             None => {
-                let is_signed =
-                    |name: &&str| image.properties.get(*name).is_some_and(|it| is_signature(it));
-                edits.extend(DIGEST_PROPERTIES.into_iter().filter(is_signed).map(|it| (it, None)));
+                let public = PublicKey::parse(&key.public_pem()?)?;
+                let signs_id = |(name, value): &(&String, &String)| match DIGEST_PROPERTIES
+                    .contains(&name.as_str())
+                {
+                    true => is_signature(value),
+                    false => public.verifies(image.id.as_bytes(), value),
+                };
+                edits.extend(
+                    image.properties.iter().filter(signs_id).map(|(name, _)| (name.clone(), None)),
+                );
             }
         }
         let message = content::message(image).with_context(|| no_hash(image))?;
-        edits.push((SIGNATURE_PROPERTY, Some(key.sign(message.as_bytes())?)));
+        edits.push((SIGNATURE_PROPERTY.to_owned(), Some(key.sign(message.as_bytes())?)));
 
         let covered = content::covered(image);
         ensure!(
-            edits.iter().all(|(name, _)| *name == EXTRA_PROPERTY || !covered.contains(name)),
+            edits
+                .iter()
+                .all(|(name, _)| *name == EXTRA_PROPERTY || !covered.contains(name.as_str())),
             "a signature cannot cover a signature's own property; change --cover"
         );
         Ok(edits)
     }
 
     /// Adds `--cover` to what the image already names.
-    fn extend_cover(&self, image: &mut RawImage) -> Option<Edit<'_>> {
+    fn extend_cover(&self, image: &mut RawImage) -> Option<Edit> {
         if self.cover.is_empty() {
             return None;
         }
@@ -112,7 +124,7 @@ impl Sign {
         let all: BTreeSet<&str> = earlier.chain(self.cover.iter().map(String::as_str)).collect();
         let list = Vec::from_iter(all).join(",");
         image.properties.insert(EXTRA_PROPERTY.to_owned(), list.clone());
-        Some((EXTRA_PROPERTY, Some(list)))
+        Some((EXTRA_PROPERTY.to_owned(), Some(list)))
     }
 }
 

@@ -116,6 +116,21 @@ const RULES: [Rule<ImagePolicy, RawImage>; 6] = [
 ];
 
 impl ImagePolicy {
+    /// Stops trusting ID signatures where any owner could choose the ID, and says so.
+    pub fn make_safe(&mut self) -> Option<&'static str> {
+        let accepts_id = !self.keys.is_empty() && self.required_coverage == Coverage::Id;
+        let is_public_only = self.visibilities.iter().all(|it| it == "public");
+        if !accepts_id || is_public_only || !self.owners.is_empty() {
+            return None;
+        }
+        self.required_coverage = Coverage::Content;
+        Some(
+            "image.visibilities lets in images that are not public, whose owners can choose their \
+             IDs, so a signature of the ID proves nothing, and none is accepted; set image.owners, \
+             or image.requiredSignature: content",
+        )
+    }
+
     /// Decides on one image. The signature comes last, as it costs the most.
     pub fn judge(&self, raw: &RawImage, verdicts: &Verdicts) -> Result<Image, Rejection> {
         rule::enforce(&RULES, self, raw)?;

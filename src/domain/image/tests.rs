@@ -134,7 +134,7 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
         let mut edited = raw.clone();
         edited.properties.insert(name.into(), "1.2".into());
         breaks += usize::from(covers(&strict, &edited).is_err());
-        assert!(covers(&lenient, &edited).is_ok());
+        assert_eq!(covers(&lenient, &edited), covers(&strict, &edited));
     }
     assert_eq!(breaks, 17);
 
@@ -158,6 +158,10 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
     }
     let custom = ImagePolicy { version_properties: vec!["release".into()], ..strict.clone() };
     assert_eq!(covers(&custom, &raw), Err(Reason::InvalidSignature));
+    let custom = ImagePolicy { required_coverage: Coverage::Id, ..custom.clone() };
+    assert_eq!(covers(&custom, &raw), Ok(Coverage::Id));
+    raw.properties.insert(content::SIGNATURE_PROPERTY.into(), String::new());
+    assert_eq!(covers(&lenient, &raw), Err(Reason::InvalidSignature));
 }
 
 #[test]

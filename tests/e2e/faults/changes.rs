@@ -45,12 +45,13 @@ impl Worker {
             let path = format!("/os-quota-sets/{}", identity.project_id);
             self.rig.domain.admin.nova.get(&path).await.ok()["quota_set"]["cores"].take()
         };
-        let reported =
-            self.rig.api().get(&identity.path).await.ok()["spec"]["quotas"]["cores"].take();
-        assert!(reported.is_null() || reported == in_force().await, "{case:?}");
+        eventually(&format!("the cloud has what is reported: {case:?}"), || async {
+            let reported =
+                self.rig.api().get(&identity.path).await.ok()["spec"]["quotas"]["cores"].take();
+            in_force().await == reported.as_u64().unwrap_or(20)
+        })
+        .await;
         self.rig.api().delete(&identity.path).await.ok();
-        let count = |method| self.rig.proxy.count(&format!("Nova {method} /v2.1/os-quota-sets/_"));
-        assert!(count("PUT") == 0 || count("DELETE") > 0, "quotas are left behind: {case:?}");
         self.rig.ends_clean().await;
         points
     }

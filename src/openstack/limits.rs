@@ -67,7 +67,12 @@ impl<'a> Limits<'a> {
     /// Keystone checks its policy before it looks for the limit, so this changes nothing.
     pub async fn probe(&self, quotas: Quotas) -> Result<(), Error> {
         self.named(quotas)?;
-        self.change(&uuid::Uuid::new_v4().simple().to_string(), 0).await.tolerate(404).map(drop)
+        // Keystone applies its policy first, and only then finds that there is no such project.
+        let nobody = uuid::Uuid::new_v4().simple().to_string();
+        match self.create(&nobody, CORES, 0).await {
+            Err(error) if error.is(400) || error.is(404) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Only a session in the project, such as `inside`, can list the limits that it has.
@@ -82,14 +87,7 @@ impl<'a> Limits<'a> {
             match existing.iter().find(|limit| limit.resource_name == name) {
                 Some(limit) if limit.resource_limit == amount => {}
                 Some(limit) => self.change(&limit.id, amount).await?,
-                None => {
-                    let limit = json!({
-                        "project_id": project_id, "service_id": self.service_id,
-                        "region_id": self.region_id, "resource_name": name, "resource_limit": amount,
-                    });
-                    self.send(Service::Keystone.post(&["limits"], json!({"limits": [limit]})))
-                        .await?;
-                }
+                None => self.create(project_id, name, amount).await?,
             }
         }
         Ok(())
@@ -126,6 +124,14 @@ impl<'a> Limits<'a> {
                  cloud admin must register one, or else remove that quota from identity.quotas"
             ))),
         }
+    }
+
+    async fn create(&self, project_id: &str, name: &str, amount: i64) -> Result<(), Error> {
+        let limit = json!({
+            "project_id": project_id, "service_id": self.service_id,
+            "region_id": self.region_id, "resource_name": name, "resource_limit": amount,
+        });
+        self.send(Service::Keystone.post(&["limits"], json!({"limits": [limit]}))).await
     }
 
     async fn change(&self, id: &str, amount: i64) -> Result<(), Error> {

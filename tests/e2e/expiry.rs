@@ -128,9 +128,9 @@ async fn a_manifest_is_warned_by_an_event_and_gets_no_new_credential_once_it_has
     let session = Lab::plain().session(log_in_with(&clouds_yaml).await.header("x-subject-token"));
     Furniture::Image.add(&session, &site.domain.admin).await;
 
-    let now =
-        json!([{"op": "replace", "path": "/status/record/expires", "value": Timestamp::now()}]);
-    site.identities.with("content-type", "application/json-patch+json").patch("/a", now).await.ok();
+    let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap();
+    let aged = json!({"created": now - std::time::Duration::from_mins(30), "expires": now});
+    site::merge(&site.identities, "/a", json!({"status": {"record": aged}})).await.ok();
     site.secrets.delete("/out").await.ok();
     reaches(&site.identities, "a", "Deprovisioning", "or set spec.purge").await;
     assert!(!log_in_with(&clouds_yaml).await.is_ok());

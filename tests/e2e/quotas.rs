@@ -80,8 +80,8 @@ async fn a_region_whose_default_quotas_cannot_be_set_is_not_ready() {
     rig.openstack()["identity"] =
         json!({"clusterRoles": ["member"], "quotas": {"defaults": {"instances": 3}}});
     rig.launch().await;
-    rig.reports("identity:create_limits").await;
-    assert_eq!(rig.api().get("").await.ok()["status"]["health"]["state"], "credentialsRefused");
+    let region = rig.daemon.says("/regions/demo", "identity:create_limits").await;
+    assert_eq!(region["status"]["health"]["state"], "credentialsRefused");
 
     // With no role there, the call meets the same rule that the stock policy applies.
     let other = format!("/v2.1/os-quota-sets/{}", rig.domain.admin.lab.setting("PROJECT_ID"));
@@ -90,10 +90,10 @@ async fn a_region_whose_default_quotas_cannot_be_set_is_not_ready() {
         Action::Pass
     });
     rig.domain.grant("limit-setter").await;
-    rig.reports("os_compute_api:os-quota-sets:update").await;
+    rig.daemon.says("/regions/demo", "os_compute_api:os-quota-sets:update").await;
     rig.shell().regiond("check").await.exits(1, "os_compute_api:os-quota-sets:update");
     rig.proxy.pass_all();
-    rig.is("provisioned").await;
+    rig.daemon.says("/regions/demo", "\"state\":\"ready\"").await;
 }
 
 #[tokio::test]

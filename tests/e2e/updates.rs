@@ -80,9 +80,11 @@ async fn a_patch_changes_what_it_names_and_a_refused_one_changes_nothing() {
     assert_eq!(tags(&rig.domain, project).await, ["billing"]);
     assert!(identity.works().await);
 
+    let resets = || rig.proxy.count("Nova DELETE /v2.1/os-quota-sets/_");
+    let before = resets();
     one.patch("", json!({"ttl": "1s"})).await.ok();
     rig.ends_clean().await;
-    assert_eq!(rig.proxy.count("Nova DELETE /v2.1/os-quota-sets/_"), 1);
+    assert_eq!(resets(), before + 1);
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ LINTERS := $(CACHE)/regiond/ruff-$(RUFF)-shellcheck-$(SHELLCHECK)-mypy-$(MYPY)
 scripts = $(shell find .ci benches deploy tests -type f -perm -u+x -exec awk 'FNR == 1 && /^..\/.*$(1)/ { print FILENAME }' {} +)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test faults bench soak lint generate check-install
+.PHONY: help demo test faults schedulers bench soak lint generate check-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,6 +21,9 @@ test: ## Run the tests against a real OpenStack and Kubernetes API; ARGS go to `
 
 faults: ## Run every case of the fault driver, of which `make test` takes a sample
 	@ALL_FAULTS=1 exec tests/run --test e2e -- --include-ignored faults::
+
+schedulers: ## Hold CASES (200) random counts and plans against the real schedulers
+	@SCHEDULER_CASES=$(or $(CASES),200) exec tests/run --test e2e -- --nocapture _the_scheduler
 
 bench: ## Measure speed and memory beside their baselines; ARGS name scenarios, or --quick
 	@exec python3 -m benches $(ARGS)

@@ -41,7 +41,7 @@ spec:
         memory: 80Gi
       - property: resources:VGPU
         expression: '^(\d+)$'
-      # What each PCI alias is in Placement, for capacity; see docs/placement.md.
+      # What each PCI alias is in Placement, for capacity; see docs/capacity.md.
       #pciAliases: [{name: a100, resourceClass: CUSTOM_PCI_10DE_20B5}]
       # What kubeadm needs.
       minCpus: 2

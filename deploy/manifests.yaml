@@ -149,6 +149,10 @@ spec:
                               minimum: 0.0
                               nullable: true
                               type: integer
+                            share:
+                              description: Whether each is only a share of a card. By default, the model tells.
+                              nullable: true
+                              type: boolean
                             vendor:
                               description: The vendor, such as NVIDIA.
                               nullable: true
@@ -193,6 +197,10 @@ spec:
                   compute:
                     description: Which flavors are advertised, and how their GPUs are counted.
                     properties:
+                      defaultArchitecture:
+                        description: The architecture of flavors that state none. Defaults to x86_64.
+                        nullable: true
+                        type: string
                       excludeSwap:
                         description: Hides flavors that have swap.
                         type: boolean
@@ -261,6 +269,10 @@ spec:
                                       minimum: 0.0
                                       nullable: true
                                       type: integer
+                                    share:
+                                      description: Whether each is only a share of a card. By default, the model tells.
+                                      nullable: true
+                                      type: boolean
                                     vendor:
                                       description: The vendor, such as NVIDIA.
                                       nullable: true
@@ -312,6 +324,12 @@ spec:
                             property:
                               description: The extra spec's key, such as resources:VGPU or pci_passthrough:alias.
                               type: string
+                            share:
+                              description: |-
+                                Whether each is only a share of a card, such as a slice or a virtual GPU. By default, the
+                                model and the extra spec's names tell.
+                              nullable: true
+                              type: boolean
                             vendor:
                               description: The GPU's vendor, such as nvidia.
                               nullable: true
@@ -319,6 +337,61 @@ spec:
                           required:
                           - expression
                           - property
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      hosts:
+                        description: >-
+                          The hosts' NUMA nodes, huge pages and PCI devices. The first entry that names a
+                          host applies.
+                        items:
+                          description: Compute hosts that have the same hardware.
+                          properties:
+                            names:
+                              description: Their names in Nova. One that ends in * stands for every name that starts so.
+                              items:
+                                type: string
+                              type: array
+                            numaNodes:
+                              description: The NUMA nodes of each.
+                              items:
+                                description: One NUMA node of a host.
+                                properties:
+                                  dedicatedCpus:
+                                    description: How many of its CPUs are in Nova's cpu_dedicated_set.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                  hugePages:
+                                    additionalProperties:
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    description: "How many huge pages servers can have, by size, such as {1Gi: 100}."
+                                    type: object
+                                  memory:
+                                    description: Its memory with its huge pages, such as 512Gi.
+                                    x-kubernetes-int-or-string: true
+                                  pciDevices:
+                                    additionalProperties:
+                                      format: uint32
+                                      minimum: 0.0
+                                      type: integer
+                                    description: "How many PCI devices it has, by alias, such as {h100: 4}."
+                                    type: object
+                                  sharedCpus:
+                                    description: How many of its CPUs are in Nova's cpu_shared_set.
+                                    format: uint32
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - memory
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                          required:
+                          - names
+                          - numaNodes
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
@@ -335,17 +408,26 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                       pciAliases:
-                        description: >-
-                          What Nova's PCI aliases stand for in Placement. A flavor with any other has
-                          unknown capacity.
+                        description: What Nova's PCI aliases stand for, which capacity needs and no API shows.
                         items:
                           description: One of Nova's PCI aliases.
                           properties:
                             name:
                               description: The alias, such as h100.
                               type: string
+                            numaPolicy:
+                              description: The alias's numa_policy in nova.conf. Defaults to legacy.
+                              enum:
+                              - legacy
+                              - required
+                              - preferred
+                              - socket
+                              type: string
                             resourceClass:
-                              description: Its devices' resource class, such as CUSTOM_PCI_10DE_2330.
+                              description: >-
+                                Its devices' resource class, such as CUSTOM_PCI_10DE_2330, if Placement tracks
+                                them.
+                              nullable: true
                               type: string
                             traits:
                               description: Traits that they must have; or must not have, with ! in front.
@@ -354,10 +436,27 @@ spec:
                               type: array
                           required:
                           - name
-                          - resourceClass
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type: array
+                      scheduler:
+                        description: >-
+                          The settings of Nova's scheduler. Without them, some aggregates leave capacity
+                          inexact.
+                        nullable: true
+                        properties:
+                          enabledFilters:
+                            description: The same as enabled_filters in nova.conf.
+                            items:
+                              type: string
+                            type: array
+                          isolatedAggregates:
+                            description: The same as enable_isolated_aggregate_filtering in nova.conf.
+                            type: boolean
+                        required:
+                        - enabledFilters
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       serverGroupPolicy:
                         description: The policy of each identity's server group. Defaults to soft-anti-affinity.
                         enum:
@@ -554,7 +653,9 @@ spec:
                     nullable: true
                     type: string
                   serviceAccountSecret:
-                    description: The Secret that holds domain-id, user-id, password and, optionally, project-id.
+                    description: |-
+                      The Secret that holds domain-id, user-id and password; and optionally project-id, and a
+                      client certificate as tls.crt and tls.key.
                     properties:
                       name:
                         description: The Secret's name.

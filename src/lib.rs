@@ -39,6 +39,7 @@ mod ports;
 mod reload;
 mod roster;
 mod telemetry;
+mod tls;
 mod yaml;
 
 // Rules

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::{Certificate, Client, Proxy, redirect};
+use reqwest::{Client, Proxy, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 use url::Url;
@@ -15,8 +15,10 @@ use crate::domain::peer::Route;
 use crate::domain::text::root_cause;
 use crate::ports::{Dialer, Line, LineError, SiteCall, SiteReply};
 use crate::telemetry::traces::{self, TRACE};
+use crate::tls::{self, Roots};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// What all the replies under way from one site may add up to.
 const ROOM_MIB: usize = 128;
 
@@ -33,16 +35,17 @@ impl Dialer for Http {
                 .redirect(redirect::Policy::none())
                 .connect_timeout(CONNECT_TIMEOUT);
             if let Some(pem) = &route.ca_bundle {
-                client = client.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?);
+                client =
+                    client.tls_backend_preconfigured(tls::client_config(Roots::Only(pem), None)?);
             }
             if let Some(proxy) = &route.proxy {
                 client = client.proxy(Proxy::all(proxy.clone())?);
             }
-            client.build()
+            anyhow::Ok(client.build()?)
         };
         Ok(Arc::new(Connection {
             client: client()
-                .map_err(|error| format!("TLS cannot be set up: {}", root_cause(&error)))?,
+                .map_err(|error| format!("TLS cannot be set up: {}", root_cause(&*error)))?,
             endpoint: route.endpoint.clone(),
             token: token.clone(),
             room: Semaphore::new(ROOM_MIB),

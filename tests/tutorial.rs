@@ -70,6 +70,8 @@ fn the_tutorials_commands_work() {
         "os-quota-sets:update",
         "h100.x8",
         "its content is signed by",
+        "CUSTOM_PCI_10DE_2330",
+        "2 placed, 0 left over",
         "ACTIVE",
         "Deleted.",
     ] {

@@ -9,6 +9,8 @@ from .labs import OpenStack
 from .replay import Cloud, always
 
 PROVIDERS = "/resource_providers"
+HYPERVISORS = "GET nova/v2.1/os-hypervisors/detail"
+UP: Json = {"state": "up", "status": "enabled"}
 TRAITS = ["COMPUTE_NODE", "COMPUTE_IMAGE_TYPE_QCOW2", "HW_CPU_X86_AVX2", "HW_CPU_X86_AVX512F"]
 
 
@@ -32,10 +34,11 @@ class HostModel:
                 reply = Reply.of(recorded | {part: own[part]})
                 cloud.routes[f"{route}/{host}/{part}"] = always(reply)
         cloud.routes[route] = always(Reply.of({"resource_providers": providers}))
+        nodes = [UP | {"id": it["uuid"], "service": {"host": it["name"]}} for it in providers]
+        cloud.routes[HYPERVISORS] = always(Reply.of({"hypervisors": nodes}))
 
 
 def record_host(lab: OpenStack) -> HostModel:
-    """Asks as the admin, since Placement refuses the service account."""
     headers = lab.keystone_as_admin().headers | {"openstack-api-version": "placement 1.39"}
     api = Client(lab.origin("placement") + PROVIDERS, headers)
     [provider] = api.get("?name=metal0").json()["resource_providers"]

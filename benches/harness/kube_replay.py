@@ -105,12 +105,16 @@ class Cluster:
     facts: Mapping[str, bytes]
     nodes: Kind
     pods: Kind
+    devices: Kind
+    """It stands for ResourceSlices and ResourceClaims, and has none."""
     url: str = ""
 
     def answer(self, request: Request) -> Reply | Stream:
         kinds = {"/api/v1/nodes": self.nodes, "/api/v1/pods": self.pods}
         if kind := kinds.get(request.path):
             return kind.answer(request.query)
+        if request.path.startswith("/apis/resource.k8s.io/"):
+            return self.devices.answer(request.query)
         fact = self.facts.get(request.path)
         return Reply(200, fact, JSON) if fact else Reply(501)
 
@@ -135,6 +139,7 @@ def recorded_cluster(
         models.facts,
         Kind(template(models.node, node_name | node_blanks), nodes, node_values),
         Kind(template(models.pod, node_name | pod_blanks), pods, pod),
+        Kind(template(models.node, node_name), 0, node_values),
     )
     with serving(cluster.answer) as cluster.url:
         try:
@@ -142,3 +147,4 @@ def recorded_cluster(
         finally:
             cluster.nodes.close()
             cluster.pods.close()
+            cluster.devices.close()

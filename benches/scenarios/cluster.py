@@ -38,7 +38,7 @@ def wait_for_totals(daemon: Daemon, nodes: int, load: int) -> None:
     wait_for_resource(daemon, "allocated", "cpu", nodes * load / 1000)
     capacity = daemon.client().get("/capacity").json()
     require_equal("the pods", capacity["resources"]["allocated"]["pods"], nodes * PODS_PER_NODE)
-    require_equal("the nodes", capacity["nodes"], {"total": nodes, "ready": nodes})
+    require_equal("the nodes", capacity["nodes"], {"total": nodes, "ready": nodes, "uncounted": 0})
 
 
 def time_plan(daemon: Daemon, nodes: int, load: int) -> float:

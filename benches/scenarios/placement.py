@@ -22,13 +22,15 @@ FEW, MANY = 12, 1_000_000_000
 IDLE_HOSTS = 3
 # Room for one server of h100.x8.
 HOST = {"PCPU": 224, "MEMORY_MB": 2 << 20, "DISK_GB": 3840, "CUSTOM_H100": 8, "CUSTOM_CX7": 8}
-# The A100 has no resource class here, so the capacity for its flavors is unknown.
+# And for any number of bare-metal servers.
+HOST["CUSTOM_METAL"] = MANY
+SHAPES = [{"names": ["*"], "numaNodes": [{"memory": "1Ti", "dedicatedCpus": 112}] * 2}]
 ALIASES = [
     {"name": "h100", "resourceClass": "CUSTOM_H100"},
     {"name": "cx7-ib", "resourceClass": "CUSTOM_CX7"},
 ]
 KNOWN = {"cpus": 8, "memory": 64, "gpus": 8, "gpuModel": "H100", "kubernetes": "1.31"}
-UNKNOWN = KNOWN | {"gpus": 4, "gpuModel": "A100"}
+PLENTIFUL = {"cpus": 128, "memory": 1024, "kubernetes": "1.31"}
 
 
 def full_request(weights: dict[str, int]) -> Json:
@@ -47,7 +49,7 @@ def full_request(weights: dict[str, int]) -> Json:
 
 def weighted_request(weights: dict[str, int], replicas: int) -> Json:
     regions = {name: {"weight": weight} for name, weight in weights.items()}
-    return {"replicas": replicas, "needs": UNKNOWN, "preferences": {"regions": regions}}
+    return {"replicas": replicas, "needs": PLENTIFUL, "preferences": {"regions": regions}}
 
 
 def one_by_one(request: Json, free: int) -> dict[str, int]:
@@ -72,7 +74,7 @@ def check_plan(api: Client, request: Json, expected: dict[str, int], flavor: str
     require_equal("the shares", shares, expected)
     for it in plan["allocations"]:
         require_equal("the flavor", it["flavor"].rpartition(".")[0], f"{it['region']}.{flavor}")
-        require_equal("capacityKnown", it["capacityKnown"], request["needs"] == KNOWN)
+    require_equal("uncertain replicas", plan["uncertain"], 0)
 
 
 def wait_for_capacity(daemon: Daemon, region: str) -> None:
@@ -88,7 +90,7 @@ def run(bench: Bench) -> Iterator[Row]:
         sizes = {"regions": count, "flavors": FLAVORS, "images": IMAGES}
         regions = add_regions(server, bench.recording, bench.p256, furnish=furnish, **sizes)
         for region in regions.values():
-            region["spec"]["openstack"]["compute"]["pciAliases"] = ALIASES
+            region["spec"]["openstack"]["compute"] |= {"pciAliases": ALIASES, "hosts": SHAPES}
         with bench.daemon(regions.values(), "--refresh-interval", "1h") as daemon:
             daemon.wait_until_serving(list(regions))
             daemon.require_advertised(flavors=count * FLAVORS, images=count * IMAGES)
@@ -101,8 +103,8 @@ def run(bench: Bench) -> Iterator[Row]:
             few, many = (weighted_request(weights, replicas) for replicas in (FEW, MANY))
             exact = {name: MANY * it // sum(weights.values()) for name, it in weights.items()}
             check_plan(api, full, one_by_one(full, IDLE_HOSTS), "h100.x8")
-            check_plan(api, few, one_by_one(few, FEW), "a100.x4")
-            check_plan(api, many, exact, "a100.x4")
+            check_plan(api, few, one_by_one(few, FEW), "metal.l40s.x4")
+            check_plan(api, many, exact, "metal.l40s.x4")
 
             def times(request: Json) -> Callable[[], list[float]]:
                 return lambda: round_trips(api, "/placements", request, requests)

@@ -23,6 +23,10 @@ rules:
 - apiGroups: [""]
   resources: [nodes, pods]
   verbs: [list, watch]
+# GPUs that pods claim through dynamic resource allocation.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceslices, resourceclaims]
+  verbs: [list, watch]
 # Its UID is the cluster's ID.
 - apiGroups: [""]
   resources: [namespaces]

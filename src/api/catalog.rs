@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::Metadata;
 use super::peer::Origin;
 use crate::domain::capacity::ClusterFacts;
+use crate::domain::card::WantedModel;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::Health;
 use crate::domain::image::Verified;
@@ -120,6 +121,9 @@ pub struct Gpu {
     /// The number of cards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub physical_count: Option<u32>,
+    /// Present if each is only a share of a card: a slice, a virtual GPU or a turn on it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub share: bool,
 }
 
 impl From<&flavor::Flavor> for Flavor {
@@ -131,6 +135,7 @@ impl From<&flavor::Flavor> for Flavor {
             disk: flavor.disk_gb,
             gpu: flavor.gpus.clone().map(|gpus| Gpu {
                 count: gpus.count,
+                share: gpus.hardware.is_share,
                 vendor: gpus.hardware.vendor,
                 model: gpus.hardware.model,
                 memory: gpus.hardware.memory.map(|bytes| bytes / GIB),
@@ -172,6 +177,7 @@ pub struct FlavorQuery {
 impl From<FlavorQuery> for flavor::FlavorFilter {
     fn from(query: FlavorQuery) -> Self {
         let FlavorQuery { min_gpus, max_gpus, gpu_vendor, gpu_model, min_cpus, min_memory } = query;
+        let gpu_model = gpu_model.as_deref().map(WantedModel::new);
         Self { min_gpus, max_gpus, gpu_vendor, gpu_model, min_cpus, min_memory_gib: min_memory }
     }
 }
@@ -274,7 +280,7 @@ pub struct ImageQuery {
     /// This architecture; `amd64` and `arm64` work too.
     #[arg(long, value_name = "NAME")]
     pub architecture: Option<String>,
-    /// Images that can boot on the flavor with this ID or name.
+    /// Images that fit the flavor with this ID or name.
     #[arg(long, value_name = "NAME")]
     pub flavor: Option<String>,
 }

@@ -16,11 +16,12 @@ impl From<Flavor> for flavor::Flavor {
             gpus: spec.gpu.map(|gpu| Gpus {
                 count: gpu.count,
                 physical_count: gpu.physical_count,
-                hardware: Hardware {
-                    vendor: gpu.vendor,
-                    model: gpu.model,
-                    memory: gpu.memory.map(|gib| gib.saturating_mul(GIB)),
-                },
+                hardware: Hardware::new(
+                    gpu.vendor,
+                    gpu.model,
+                    gpu.memory.map(|gib| gib.saturating_mul(GIB)),
+                )
+                .sharing(gpu.share),
             }),
             baremetal: spec.baremetal,
             cpu_family: spec.cpu_family,

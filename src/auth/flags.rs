@@ -32,7 +32,7 @@ pub struct Flags {
     #[arg(long, env = "REGIOND_OIDC_USERNAME_CLAIM", value_name = "CLAIM", default_value = "sub")]
     pub oidc_username_claim: String,
 
-    /// The claim that lists the caller's groups
+    /// The claim that lists the caller's groups; dots lead into it, as in realm_access.roles
     #[arg(long, env = "REGIOND_OIDC_GROUPS_CLAIM", value_name = "CLAIM", default_value = "groups")]
     pub oidc_groups_claim: String,
 

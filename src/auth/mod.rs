@@ -5,6 +5,7 @@
 
 mod cache;
 mod flags;
+mod jwt;
 mod oidc;
 mod token_file;
 mod token_review;
@@ -111,7 +112,7 @@ impl Authenticator for Sources {
 
 /// When a token that has been vouched for says that it ends.
 fn expiry(token: &str) -> Option<Timestamp> {
-    Timestamp::from_second(oidc::unverified_claims(token)?["exp"].as_f64()? as i64).ok()
+    Timestamp::from_second(jwt::Jwt::parse(token)?.claims.get("exp")?.as_f64()? as i64).ok()
 }
 
 fn parse_bindings(bytes: &[u8]) -> Result<Bindings, String> {

@@ -6,29 +6,21 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
+use super::jwt::{Jwt, Key};
 use super::{Flags, Issuer};
 use crate::bounded;
-use crate::domain::binding::Principal;
+use crate::domain::binding::{Principal, find_claim};
 use crate::domain::text::{is_private, root_cause};
 use crate::ports::AuthError;
+use crate::tls::{self, Roots};
 
-/// None is symmetric: with one of those, the public key would be the secret.
-const ALGORITHMS: [Algorithm; 9] = {
-    use Algorithm::*;
-    [RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA]
-};
 /// So that an issuer cannot pass for a static or a Kubernetes user, and own its identities.
 const NAME_PREFIX: &str = "oidc:";
-const CLOCK_LEEWAY_SECONDS: u64 = 10;
 /// Keys are fetched again at this age, so that a withdrawn one stops working.
 const KEYS_FRESH: Duration = Duration::from_mins(5);
 /// While the issuer is down, its last keys serve for this long.
@@ -51,11 +43,11 @@ pub struct Oidc {
 struct Keys {
     fetched: Instant,
     /// Each with its ID.
-    keys: Vec<(Option<String>, DecodingKey)>,
+    keys: Vec<(Option<String>, Key)>,
 }
 
 impl Keys {
-    fn named(&self, id: Option<&str>) -> impl Iterator<Item = &DecodingKey> {
+    fn named(&self, id: Option<&str>) -> impl Iterator<Item = &Key> {
         self.keys
             .iter()
             .filter(move |(own, _)| id.is_none() || own.as_deref() == id)
@@ -74,11 +66,10 @@ impl Oidc {
         let mut client = reqwest::Client::builder().timeout(Duration::from_secs(5));
         if let Some(path) = &flags.oidc_ca_file {
             let context = || format!("--oidc-ca-file {}", path.display());
-            let roots =
-                reqwest::Certificate::from_pem_bundle(&std::fs::read(path).with_context(context)?);
-            let roots = roots.ok().filter(|roots| !roots.is_empty());
+            let text = std::fs::read_to_string(path).with_context(context)?;
+            let text = tls::bundle(&text).map_err(anyhow::Error::msg).with_context(context)?;
             client = client
-                .tls_certs_merge(roots.context("it holds no certificate").with_context(context)?);
+                .tls_backend_preconfigured(tls::client_config(Roots::SystemAnd(&text), None)?);
         }
         Ok(Some(Self {
             issuer,
@@ -91,40 +82,23 @@ impl Oidc {
         }))
     }
 
-    async fn verify(&self, token: &str) -> Result<Principal, AuthError> {
+    async fn verify(&self, token: Jwt<'_>) -> Result<Principal, AuthError> {
         let rejected = |cause: &str| AuthError::Rejected(format!("the OIDC token {cause}"));
-        let header =
-            jsonwebtoken::decode_header(token).ok().filter(|it| ALGORITHMS.contains(&it.alg));
-        let header = header.ok_or_else(|| rejected("is not signed with an accepted algorithm"))?;
-        let mut validation = Validation::new(header.alg);
-        validation.set_issuer(&[&self.issuer]);
-        validation.set_audience(&[&self.audience]);
-        validation.set_required_spec_claims(&["iss", "aud", "exp"]);
-        validation.validate_nbf = true;
-        validation.leeway = CLOCK_LEEWAY_SECONDS;
-
-        let keys = self.keys_with(header.kid.as_deref()).await?;
-        for key in keys.named(header.kid.as_deref()) {
-            let error = match jsonwebtoken::decode(token, key, &validation) {
-                Ok(verified) => return self.principal(verified.claims).map_err(|it| rejected(&it)),
-                Err(error) => error,
-            };
-            return Err(match error.kind() {
-                ErrorKind::ExpiredSignature => rejected("has expired"),
-                ErrorKind::ImmatureSignature => rejected("is not valid yet"),
-                ErrorKind::InvalidAudience => rejected(&format!("is not for {}", self.audience)),
-                ErrorKind::MissingRequiredClaim(claim) => {
-                    rejected(&format!("has no {claim} claim"))
-                }
-                _ => continue,
-            });
+        if !token.has_accepted_algorithm() {
+            return Err(rejected("is not signed with an accepted algorithm"));
         }
-        Err(rejected("is not signed by any of its issuer's keys"))
+        let id = token.header.kid.as_deref();
+        if !self.keys_with(id).await?.named(id).any(|key| token.is_signed_by(key)) {
+            return Err(rejected("is not signed by any of its issuer's keys"));
+        }
+        let checked = token.check(&self.audience, jiff::Timestamp::now());
+        checked.and_then(|()| self.principal(token.claims)).map_err(|cause| rejected(&cause))
     }
 
     fn principal(&self, claims: Map<String, Value>) -> Result<Principal, String> {
-        let name =
-            claims.get(&self.username_claim).and_then(Value::as_str).filter(|it| !it.is_empty());
+        let name = find_claim(&claims, &self.username_claim)
+            .and_then(Value::as_str)
+            .filter(|it| !it.is_empty());
         let name = name.ok_or_else(|| format!("has no {} claim", self.username_claim))?;
         let mut principal =
             Principal { name: format!("{NAME_PREFIX}{name}"), groups: Vec::new(), claims };
@@ -165,10 +139,9 @@ impl Oidc {
             self.fetch(discovery["jwks_uri"].as_str().context("it names no jwks_uri")?).await?;
         // One by one, since a set may hold kinds of key that we have no use for.
         let listed = set["keys"].as_array().context("its key set has no keys")?.iter();
-        let keys = listed.filter(|key| key["use"] != "enc").filter_map(|key| {
-            let jwk: jsonwebtoken::jwk::Jwk = serde_json::from_value(key.clone()).ok()?;
-            Some((jwk.common.key_id.clone(), DecodingKey::from_jwk(&jwk).ok()?))
-        });
+        let keys = listed
+            .filter(|key| key["use"] != "enc")
+            .filter_map(|key| Some((key["kid"].as_str().map(str::to_owned), Key::from_jwk(key)?)));
         Ok(Keys { fetched: Instant::now(), keys: keys.collect() })
     }
 
@@ -183,14 +156,10 @@ impl Oidc {
 #[async_trait]
 impl Issuer for Oidc {
     async fn vouch(&self, token: &str) -> Option<Result<Principal, AuthError>> {
-        unverified_claims(token).filter(|claims| claims["iss"] == self.issuer)?;
+        let token = Jwt::parse(token)
+            .filter(|it| it.claims.get("iss").is_some_and(|it| *it == self.issuer))?;
         Some(self.verify(token).await)
     }
-}
-
-/// What a JWT says of itself. Nothing may be trusted on this alone.
-pub fn unverified_claims(token: &str) -> Option<Value> {
-    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
 }
 
 /// Whoever can alter the keys on their way can be anyone.

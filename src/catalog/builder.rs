@@ -47,7 +47,9 @@ impl Builder {
             (Some(Reading::Cluster(state)), Some(Rules::Kubernetes(settings))) => {
                 let build = move || {
                     let (flavors, capacity) = survey(&state, &settings);
-                    (Snapshot::of(flavors, Vec::new(), Vec::new(), Vec::new()), capacity)
+                    let snapshot = Snapshot::of(flavors, Vec::new(), Vec::new(), Vec::new());
+                    let warnings = Vec::from_iter(capacity.message.clone());
+                    (Snapshot { warnings, ..snapshot }, capacity)
                 };
                 let (snapshot, capacity) = priority.compute(build).await;
                 let observed_time =

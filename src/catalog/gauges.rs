@@ -4,6 +4,7 @@ use strum::IntoEnumIterator;
 
 use super::Catalog;
 use crate::api::ProvisioningStatus;
+use crate::domain::capacity::Count;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::State;
 use crate::telemetry::metrics::Gauges;
@@ -19,6 +20,12 @@ impl Catalog {
         let taints = gauges.family("region_taints", "Taints that the Region declares");
         let free =
             gauges.family("flavor_free", "Servers that fit, or idle nodes, where that is known");
+        let at_most =
+            gauges.family("flavor_free_at_most", "The most that fit, where only bounds are known");
+        let at_least = gauges
+            .family("flavor_free_at_least", "The fewest that fit, where only bounds are known");
+        let uncounted =
+            gauges.family("cluster_nodes_uncounted", "Nodes with GPUs that cannot be counted");
         let nodes = gauges.family("cluster_nodes", "A cluster's nodes, by readiness");
         let resources =
             gauges.family("cluster_resources", "A cluster's totals, in cores, bytes or pieces");
@@ -32,11 +39,16 @@ impl Catalog {
                 continue;
             };
             for (flavor, room) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
-                if let Some(count) = room.free.filter(|_| room.id == flavor.id) {
-                    free.add(&[id, ("flavor", &flavor.id), ("name", &flavor.name)], count as f64);
+                let labels = [id, ("flavor", &flavor.id), ("name", &flavor.name)];
+                let Count { free: exact, at_most: high, at_least: low } = room.count;
+                for (family, count) in [(&free, exact), (&at_most, high), (&at_least, low)] {
+                    if let Some(count) = count.filter(|_| room.id == flavor.id) {
+                        family.add(&labels, count as f64);
+                    }
                 }
             }
             if let Some(totals) = capacity.nodes {
+                uncounted.add(&[id], totals.uncounted as f64);
                 nodes.add(&[id, ("ready", "true")], totals.ready as f64);
                 nodes.add(
                     &[id, ("ready", "false")],

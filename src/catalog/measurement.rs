@@ -9,7 +9,7 @@ use super::Snapshot;
 use super::packed::Packed;
 use crate::domain::capacity::{Capacity, FlavorRoom};
 use crate::domain::region::{RawInventory, Settings};
-use crate::domain::stock::{self, ResourceProvider};
+use crate::domain::stock::Hosts;
 use crate::domain::units::{later, whole_seconds};
 use crate::ports::Measured;
 
@@ -17,7 +17,7 @@ use crate::ports::Measured;
 #[derive(Clone)]
 pub struct Measurement {
     time: Timestamp,
-    providers: Option<Arc<[ResourceProvider]>>,
+    hosts: Option<Arc<Hosts>>,
     message: Option<String>,
     zones: Option<Vec<String>>,
 }
@@ -25,17 +25,18 @@ pub struct Measurement {
 impl Measurement {
     pub fn pending() -> Self {
         let message = Some("it is still being measured".to_owned());
-        Self { time: Timestamp::now(), providers: None, message, zones: None }
+        Self { time: Timestamp::now(), hosts: None, message, zones: None }
     }
 
     /// A passing failure keeps the last counts, since unknown capacity would set no limit at all.
-    pub fn update(&mut self, Measured { zones, providers }: Measured, max_stale: Duration) {
+    pub fn update(&mut self, Measured { zones, hosts, refusal }: Measured, max_stale: Duration) {
         let now = Timestamp::now();
-        let is_passing = providers.as_ref().is_err_and(|error| !error.is_refusal());
-        self.message = providers.as_ref().err().map(ToString::to_string);
+        let is_passing = hosts.as_ref().is_err_and(|error| !error.is_refusal());
+        self.message = hosts.as_ref().err().or(refusal.as_ref()).map(ToString::to_string);
         self.zones = zones.or(self.zones.take());
-        if !is_passing || self.providers.is_none() || later(self.time, max_stale) <= now {
-            (self.time, self.providers) = (now, providers.ok().map(Arc::from));
+        if !is_passing || self.hosts.is_none() || later(self.time, max_stale) <= now {
+            self.time = now;
+            self.hosts = hosts.ok().map(Arc::new);
         }
     }
 
@@ -46,13 +47,11 @@ impl Measurement {
         settings: &Settings,
     ) -> Capacity {
         let advertised = snapshot.flavors.items();
-        let flavors = match &self.providers {
-            Some(providers) => stock::count(
-                providers,
-                advertised,
-                &inventory.unpack().flavors,
-                &settings.pci_aliases,
-            ),
+        let flavors = match &self.hosts {
+            Some(hosts) => {
+                let raw = inventory.unpack().flavors;
+                hosts.count(advertised, &raw, self.zones.as_deref(), &settings.capacity)
+            }
             None => advertised
                 .iter()
                 .map(|it| FlavorRoom { id: it.id.clone(), ..FlavorRoom::default() })

@@ -233,7 +233,7 @@ impl Refresher {
     /// Takes in a measurement, and returns the next.
     async fn absorb_measured(&mut self, measured: Measured) -> Pending<Measured> {
         let timing = self.shared.timing;
-        let is_settled = measured.providers.as_ref().err().is_none_or(CloudError::is_refusal);
+        let is_settled = measured.hosts.as_ref().err().is_none_or(CloudError::is_refusal);
         let measurement = self.builder.measurement.get_or_insert_with(Measurement::pending);
         measurement.update(measured, timing.max_stale);
         self.builder.recount(&mut self.region, Priority::Low).await;

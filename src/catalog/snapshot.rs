@@ -1,12 +1,12 @@
 //! A region's rules applied to its inventory.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Listing;
 use crate::api::catalog as wire;
 use crate::background;
-use crate::domain::bootable;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::{Image, Profile};
@@ -14,6 +14,7 @@ use crate::domain::network::Network;
 use crate::domain::placement::Newest;
 use crate::domain::region::{RawInventory, Settings};
 use crate::domain::signature::Verdicts;
+use crate::domain::{bootable, review, version};
 
 /// Warnings go into every status, so a cloud with many odd flavors must not flood it.
 const MAX_WARNINGS: usize = 20;
@@ -25,7 +26,7 @@ pub struct Snapshot {
     pub images: Listing<Arc<Profile>>,
     pub networks: Listing<Network>,
     pub exclusions: Listing<Exclusion>,
-    /// The images that a plan chooses from.
+    /// The images that a plan chooses from, by version and then by upload, latest first.
     pub newest_images: Vec<Newest>,
     pub warnings: Vec<String>,
     /// What is advertised, and a new identity cannot boot.
@@ -59,6 +60,8 @@ impl Snapshot {
             warnings.push(format!("{more} more flavors have such warnings"));
         }
 
+        warnings.extend(review::idle_descriptors(inventory, &settings.flavors));
+
         let networks = settings.networks.select(&inventory.networks);
         let unbootable = bootable::summary(&bootable::unbootable(inventory, settings, &exclusions));
         Self { warnings, unbootable, ..Self::of(flavors, images, networks, exclusions) }
@@ -78,10 +81,15 @@ impl Snapshot {
         let images = Listing::new(images, |image| wire::Image::from(image)).map(|image| {
             let profile = Arc::new(image.profile());
             if profiles.insert(profile.clone()) {
-                newest_images.push(Newest { id: image.id.clone(), profile: profile.clone() });
+                newest_images.push(Newest {
+                    id: image.id.clone(),
+                    name: image.name.clone(),
+                    profile: profile.clone(),
+                });
             }
             profiles.get(&profile).cloned().unwrap_or(profile)
         });
+        newest_images.sort_by_cached_key(|it| Reverse(it.profile.kubernetes().map(version::rank)));
         Self {
             newest_images,
             flavors: Listing::new(flavors, |flavor| wire::Flavor::from(flavor)),

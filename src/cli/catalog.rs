@@ -63,7 +63,10 @@ impl Flavors {
                 spec.cpus.to_string(),
                 format!("{}Gi", spec.memory),
                 format!("{}G", spec.disk),
-                gpu.map_or(0, |gpu| gpu.count).to_string(),
+                gpu.map_or("0".to_owned(), |gpu| match gpu.share {
+                    true => format!("{} (shared)", gpu.count),
+                    false => gpu.count.to_string(),
+                }),
                 cell(gpu.and_then(|gpu| gpu.vendor.as_ref())),
                 cell(gpu.and_then(|gpu| gpu.model.as_ref())),
                 metadata.id.clone(),

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::Outcome;
 use super::output::{Output, table, with_progress};
 use crate::catalog::Snapshot;
-use crate::domain::cluster::{ClusterAccess, ClusterSettings};
+use crate::domain::cluster::{ClusterAccess, ClusterSettings, survey};
 use crate::domain::exclusion::Kind;
 use crate::domain::peer::{PeerDeclaration, hub_id};
 use crate::domain::region::{Credentials, Declaration, Rules};
@@ -170,8 +170,9 @@ async fn check_cluster(settings: &ClusterSettings, access: &ClusterAccess) -> Ve
             format!("no node has the class {:?}; label some, or remove it", flavor.id),
         )
     });
+    let uncounted = survey(&state, settings).1.message.map(|it| Severity::Warning.of("GPUs", it));
     let found = format!("runs {} on {} nodes", state.facts.version, state.nodes.len());
-    std::iter::once(Severity::Ok.of("cluster", found)).chain(unused).collect()
+    std::iter::once(Severity::Ok.of("cluster", found)).chain(unused).chain(uncounted).collect()
 }
 
 fn summarize(snapshot: &Snapshot) -> Vec<Finding> {

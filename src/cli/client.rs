@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, RETRY_AFTER};
-use reqwest::{Certificate, Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -16,6 +16,7 @@ use super::output::say;
 use crate::api::catalog::Region;
 use crate::api::{Failure, ProvisioningStatus};
 use crate::domain::text::{enumerate, root_cause};
+use crate::tls::{self, Roots};
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const TIMEOUT: Duration = Duration::from_mins(5);
@@ -85,16 +86,16 @@ impl Connection {
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let roots = self
-            .ca_file
-            .iter()
-            .map(|it| files::read(it, |pem| Certificate::from_pem_bundle(pem.as_bytes())));
-        let roots = roots.collect::<anyhow::Result<Vec<_>>>()?.concat();
+        let bundle =
+            self.ca_file.as_ref().map(|path| files::read(path, tls::bundle)).transpose()?;
         let http = reqwest::Client::builder()
             .default_headers(headers)
             .redirect(reqwest::redirect::Policy::none());
         let http = match self.url.scheme() {
-            "https" => http.tls_certs_merge(roots),
+            "https" => {
+                let roots = Roots::SystemAnd(bundle.as_deref().unwrap_or_default());
+                http.tls_backend_preconfigured(tls::client_config(roots, None)?)
+            }
             // Reading the system's roots would take longer than the whole command.
             "http" => http.tls_certs_only([]),
             _ => bail!("--url must start with http:// or https://"),

@@ -1,5 +1,6 @@
 //! `init`.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,13 +10,14 @@ use serde_json::json;
 
 use super::files::{self, Draft, PRIVATE, PUBLIC};
 use super::output::{Output, table, with_progress};
+use super::templates::Findings;
 use super::{Login, Outcome, templates};
 use crate::domain::bootable;
 use crate::domain::proposal::{self, Verdict};
 use crate::domain::region::Account;
 use crate::domain::signature::PublicKey;
 use crate::domain::text::{enumerate, is_plain_name, printable, unwrap_pem};
-use crate::openstack::{Bootstrap, OpenStack, Operator, Step, policy_override};
+use crate::openstack::{Bootstrap, OpenStack, Operator, Step, policy};
 use crate::ports::Connector;
 use crate::standalone::Folder;
 
@@ -65,7 +67,8 @@ impl Init {
         let secret = self.secret_name(&operator, &name, folder.as_ref()).await?;
         let account = self.account(&operator, &secret, folder.as_ref());
         let (account, mut steps) = with_progress("Preparing the account", account).await?;
-        let (mut undecided, mut policy) = (Vec::new(), None);
+        let mut undecided = Vec::new();
+        let mut overrides = Vec::from_iter(policy::CAPACITY.iter().filter(|_| self.bootstrap));
         let existing = folder.and_then(|folder| folder.file_of_region(&name));
         let path = existing.clone().unwrap_or_else(|| self.config.join(format!("{name}.yaml")));
         if existing.is_some() || self.dry_run {
@@ -79,17 +82,24 @@ impl Init {
             let proposals = proposal::propose(&inventory.flavors);
             let quotas = bootable::propose(&inventory);
             let is_unified = inventory.default_quotas.is_ok_and(|it| !it.registered.is_empty());
-            policy = quotas.are_needed.then(|| policy_override(is_unified));
-            let region =
-                templates::region(&name, &secret, operator.site(), &proposals, &quotas, &keys);
+            let for_quotas =
+                if is_unified { &policy::UNIFIED_LIMITS } else { &policy::NOVA_QUOTAS };
+            overrides.extend(quotas.are_needed.then_some(for_quotas));
+            let classes = operator.resource_classes().await.ok();
+            let findings = Findings { flavors: inventory.flavors, proposals, quotas, classes };
+            let region = templates::region(&name, &secret, operator.site(), &findings, &keys);
             Draft::new(&path, Some(TAKEN))?.write(&region, PUBLIC)?;
             steps.push(Step { what: path.display().to_string(), outcome: "written" });
-            let open =
-                proposals.into_iter().filter(|it| !matches!(it.verdict, Verdict::Gpu { .. }));
+            let open = findings
+                .proposals
+                .into_iter()
+                .filter(|it| !matches!(it.verdict, Verdict::Gpu { .. }));
             undecided.extend(open.map(|proposal| proposal.name));
         }
 
-        let report = json!({"region": name, "steps": steps, "undecided": undecided, "policyOverride": policy});
+        let policies =
+            self.write_policies(&name, policy::files(overrides.into_iter()), &mut steps)?;
+        let report = json!({"region": name, "steps": steps, "undecided": undecided, "policyFiles": policies});
         output.show(&report, || {
             let mut text = table(
                 ["WHAT", "OUTCOME"],
@@ -102,16 +112,43 @@ impl Init {
                     path.display()
                 );
             }
-            if let Some(policy) = &policy {
-                text += "\nThe Region sets quotas that fit its flavors. No identity can be created until \
-                    the cloud allows that:\n\n";
-                text += policy;
+            if !policies.is_empty() {
+                text += "\nInstall these policy overrides in the cloud. Until then capacity is unknown, \
+                    and if the Region sets quotas, no identity can be created.\n";
+                text.extend(policies.iter().map(|(path, rules)| format!("\n==> {path} <==\n{rules}")));
             }
             if !self.dry_run {
                 text += &format!("\nNext: regiond check --config {}\n", self.config.display());
             }
             text
         })
+    }
+
+    /// Returns each file's text by its path. The folder's manifests are read from its top level only.
+    fn write_policies(
+        &self,
+        region: &str,
+        files: BTreeMap<&str, String>,
+        steps: &mut Vec<Step>,
+    ) -> anyhow::Result<BTreeMap<String, String>> {
+        let folder = self.config.join(format!("{region}.policy"));
+        let mut written = BTreeMap::new();
+        for (service, mut text) in files {
+            let path = folder.join(format!("{service}.yaml"));
+            let outcome = if path.exists() {
+                text = files::read(&path, |kept| anyhow::Ok(kept.to_owned()))?;
+                "exists, and is kept"
+            } else if self.dry_run {
+                "would be written"
+            } else {
+                let created = std::fs::create_dir_all(&folder);
+                created.with_context(|| format!("cannot create {}", folder.display()))?;
+                Draft::new(&path, Some(TAKEN))?.write(&text, PUBLIC).map(|()| "written")?
+            };
+            steps.push(Step { what: path.display().to_string(), outcome });
+            written.insert(path.display().to_string(), text);
+        }
+        Ok(written)
     }
 
     fn bootstrap<'a>(&'a self, admin: &'a Operator, known: Option<Account>) -> Bootstrap<'a> {

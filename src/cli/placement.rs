@@ -9,7 +9,7 @@ use super::Outcome;
 use super::client::{Connection, InRegion};
 use super::output::{Output, cell, table};
 use crate::api::catalog::Flavor;
-use crate::domain::capacity::{Capacity, FlavorRoom, GradeCount, Resources};
+use crate::domain::capacity::{Capacity, Count, FlavorRoom, GradeCount, Resources};
 use crate::domain::placement::{Needs, Plan, Preference, Preferences, Request};
 use crate::domain::taint::Toleration;
 use crate::domain::text::{enumerate, printable};
@@ -24,8 +24,11 @@ pub async fn capacity(target: &InRegion, output: Output) -> anyhow::Result<Outco
         [
             flavor.map_or(&room.id, |flavor| &flavor.metadata.name).clone(),
             cell(flavor.map(|flavor| flavor.spec.gpu.as_ref().map_or(0, |gpu| gpu.count))),
-            cell(room.free),
-            cell(room.zones.as_ref().map(|zones| zones.join(","))),
+            amount(room.count),
+            match room.by_zone.is_empty() {
+                true => cell(room.zones.as_ref().map(|zones| zones.join(","))),
+                false => cell(by_zone(room)),
+            },
             room.message.clone().unwrap_or_default(),
         ]
     };
@@ -52,6 +55,21 @@ pub async fn capacity(target: &InRegion, output: Output) -> anyhow::Result<Outco
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
     })
+}
+
+fn amount(count: Count) -> String {
+    match (count.free, count.at_least, count.at_most) {
+        (None, Some(low), Some(high)) => format!("{low} to {high}"),
+        (None, None, Some(high)) => format!("at most {high}"),
+        (exact, ..) => cell(exact),
+    }
+}
+
+/// Only the zones that may have room.
+fn by_zone(room: &FlavorRoom) -> Option<String> {
+    let open = room.by_zone.iter().filter(|(_, count)| count.at_most() != Some(0));
+    open.map(|(zone, count)| format!("{zone}: {}", amount(*count)))
+        .reduce(|a, b| format!("{a}, {b}"))
 }
 
 fn summary(capacity: &Capacity) -> String {
@@ -118,7 +136,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// That replicas are left over counts as a finding.
+    /// That replicas are left over, or may not fit, counts as a finding.
     pub async fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let regions = (!self.prefer.is_empty()).then(|| self.prefer.into_iter().collect());
         let request = Request {
@@ -136,32 +154,35 @@ impl Place {
             client.send(|| client.request(Method::POST, &["placements"]).json(&request)).await?;
 
         let allocated = plan.allocations.iter().map(|it| {
-            let doubt = if it.capacity_known { "" } else { "its capacity is unknown" };
-            let note = it.message.as_deref().unwrap_or(doubt).to_owned();
             [
                 it.region.clone(),
                 it.replicas.to_string(),
-                cell(it.flavor.as_ref()),
+                cell(it.flavor_name.as_ref().or(it.flavor.as_ref())),
+                cell(it.image_name.as_ref()),
                 cell(it.image.as_ref()),
-                note,
+                it.message.clone().unwrap_or_default(),
             ]
         });
         let skipped = plan
             .skipped
             .iter()
-            .map(|it| [&it.region, "0", "-", "-", &it.message].map(str::to_owned));
+            .map(|it| [&it.region, "0", "-", "-", "-", &it.message].map(str::to_owned));
         output.show(&plan, || {
             let rows = table(
-                ["REGION", "REPLICAS", "FLAVOR", "IMAGE", "MESSAGE"],
+                ["REGION", "REPLICAS", "FLAVOR", "IMAGE", "IMAGE ID", "MESSAGE"],
                 allocated.chain(skipped),
             );
-            format!(
-                "{rows}\n{} placed, {} left over.\n",
-                request.replicas.saturating_sub(plan.unplaced),
-                plan.unplaced
-            )
+            let Plan { unplaced, uncertain, .. } = plan;
+            let placed = request.replicas.saturating_sub(unplaced).saturating_sub(uncertain);
+            match uncertain {
+                0 => format!("{rows}\n{placed} placed, {unplaced} left over.\n"),
+                _ => format!(
+                    "{rows}\n{placed} placed, {uncertain} uncertain, {unplaced} left over. \
+                     The uncertain ones may not fit.\n"
+                ),
+            }
         })?;
-        Ok(Outcome::fine_if(plan.unplaced == 0))
+        Ok(Outcome::fine_if(plan.unplaced == 0 && plan.uncertain == 0))
     }
 }
 

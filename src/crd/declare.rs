@@ -39,7 +39,10 @@ pub fn declare(
     });
     let rules = spec.as_ref().map_err(String::clone).and_then(|spec| rules(spec, &mut warnings));
     // Read by themselves, so that a password can still be changed while something else is wrong.
-    let provider = Provider::deserialize(&raw["provider"]).unwrap_or_default();
+    // Where the provider is not valid, `rules` says so, and the section shows what was meant.
+    let meant =
+        if raw["kubernetes"].is_object() { Provider::Kubernetes } else { Provider::OpenStack };
+    let provider = Provider::deserialize(&raw["provider"]).unwrap_or(meant);
     let credentials = credentials(provider, raw, find_secret);
     if let Ok(Credentials::Kubernetes(access)) = &credentials
         && (access.skip_tls_verify || !is_private(&access.server))

@@ -91,7 +91,7 @@ fn settings(manifest: &Value) -> Result<PeerSettings, String> {
         route: Route {
             endpoint,
             proxy,
-            ca_bundle: roots.map_err(|error| format!("spec.{error}"))?,
+            ca_bundle: roots.map_err(|error| format!("spec.caBundle {error}"))?,
         },
         is_enabled: spec.enabled != Some(false),
         ttl: Some(ttl).filter(|ttl| *ttl >= SHORTEST_TTL).ok_or("spec.ttl must be at least 1s")?,

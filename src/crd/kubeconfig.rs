@@ -35,7 +35,7 @@ pub fn access(secret: &SecretData, section: &Value) -> Result<ClusterAccess, Str
                 .or(secret.get("ca.crt")?)
                 .map(ca_bundle)
                 .transpose()
-                .map_err(|error| format!("is refused: its {error}"))?,
+                .map_err(|error| format!("is refused: its caBundle {error}"))?,
             tls_server_name: None,
             skip_tls_verify: false,
             proxy: None,

@@ -3,6 +3,7 @@
 //! A folder of manifests and a Kubernetes API both deliver plain JSON values here, so the two
 //! modes accept and refuse exactly the same Regions.
 
+mod capacity;
 mod cluster_settings;
 mod condition;
 mod declare;

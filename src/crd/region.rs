@@ -6,8 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::capacity::{HostGroup, PciAliasRule};
 use super::kubernetes::Kubernetes;
 use crate::domain::region::Provider;
+use crate::domain::stock::Scheduler;
 use crate::domain::taint::Taint;
 
 /// A cloud in which clusters can be built.
@@ -80,7 +82,8 @@ pub struct Organization {
 pub struct OpenStack {
     /// Keystone's URL, with or without /v3.
     pub endpoint: String,
-    /// The Secret that holds domain-id, user-id, password and, optionally, project-id.
+    /// The Secret that holds domain-id, user-id and password; and optionally project-id, and a
+    /// client certificate as tls.crt and tls.key.
     pub service_account_secret: SecretRef,
     /// The region in Keystone's catalog. Required when the catalog has several.
     pub region_name: Option<String>,
@@ -165,21 +168,14 @@ pub struct Compute {
     pub include_private: bool,
     /// Selects and describes flavors by ID.
     pub flavors: Flavors,
-    /// What Nova's PCI aliases stand for in Placement. A flavor with any other has unknown capacity.
+    /// The architecture of flavors that state none. Defaults to x86_64.
+    pub default_architecture: Option<String>,
+    /// What Nova's PCI aliases stand for, which capacity needs and no API shows.
     pub pci_aliases: Vec<PciAliasRule>,
-}
-
-/// One of Nova's PCI aliases.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct PciAliasRule {
-    /// The alias, such as h100.
-    pub name: String,
-    /// Its devices' resource class, such as CUSTOM_PCI_10DE_2330.
-    pub resource_class: String,
-    /// Traits that they must have; or must not have, with ! in front.
-    #[serde(default)]
-    pub traits: Vec<String>,
+    /// The hosts' NUMA nodes, huge pages and PCI devices. The first entry that names a host applies.
+    pub hosts: Vec<HostGroup>,
+    /// The settings of Nova's scheduler. Without them, some aggregates leave capacity inexact.
+    pub scheduler: Option<Scheduler>,
 }
 
 /// How Nova spreads a server group over hosts.
@@ -207,6 +203,9 @@ pub struct GpuDescriptor {
     pub model: Option<String>,
     /// The memory of each GPU, such as 80Gi.
     pub memory: Option<Quantity>,
+    /// Whether each is only a share of a card, such as a slice or a virtual GPU. By default, the
+    /// model and the extra spec's names tell.
+    pub share: Option<bool>,
 }
 
 /// Selects and describes flavors by ID.
@@ -271,6 +270,8 @@ pub struct GpuMetadata {
     pub count: Option<u32>,
     /// The memory of each logical GPU, such as 80Gi.
     pub memory: Option<Quantity>,
+    /// Whether each is only a share of a card. By default, the model tells.
+    pub share: Option<bool>,
 }
 
 /// Which images are trusted.

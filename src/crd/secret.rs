@@ -5,11 +5,21 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use crate::domain::region::Account;
+use crate::domain::region::{Account, ClientCertificate};
 use crate::domain::text::decode_base64_text;
 
-const KEYS: [&str; 8] =
-    ["domain-id", "user-id", "password", "project-id", "kubeconfig", "token", "caBundle", "ca.crt"];
+const KEYS: [&str; 10] = [
+    "domain-id",
+    "user-id",
+    "password",
+    "project-id",
+    "tls.crt",
+    "tls.key",
+    "kubeconfig",
+    "token",
+    "caBundle",
+    "ca.crt",
+];
 
 /// The keys of a Secret that we read, each with its text or with what is wrong with it.
 #[derive(Clone, Debug, Default)]
@@ -41,7 +51,15 @@ impl SecretData {
                 format!("has no {key}; it needs the keys domain-id, user-id and password")
             })
         };
+        let certificate = match (self.get("tls.crt")?, self.get("tls.key")?) {
+            (None, None) => None,
+            (Some(pem), Some(key)) => {
+                Some(ClientCertificate { certificate: pem.into(), key: key.into() })
+            }
+            _ => return Err("has only one of tls.crt and tls.key; add the other".to_owned()),
+        };
         Ok(Account {
+            certificate,
             domain_id: required("domain-id")?.trim().to_owned(),
             user_id: required("user-id")?.trim().to_owned(),
             // `echo` and editors add a newline. Trying with and without it could lock the account.

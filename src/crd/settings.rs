@@ -6,19 +6,19 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::capacity;
 use super::region::{
     Compute, FlavorMetadata, GpuDescriptor, GpuMetadata, ImageRules, OpenStack, Visibility,
 };
 use super::urls::endpoint;
 use crate::domain::expression::Expression;
-use crate::domain::flavor::{FlavorPolicy, Overrides};
+use crate::domain::flavor::{FlavorPolicy, Overrides, USUAL_ARCHITECTURE};
 use crate::domain::gpu::{Descriptor, Gpus, Hardware};
 use crate::domain::image::{self, Coverage, ImagePolicy, canonical_architecture};
 use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
-use crate::domain::region::{IdentityPolicy, Settings, Site, WantedRole};
+use crate::domain::region::{IdentityPolicy, Settings, Site, Source, WantedRole};
 use crate::domain::signature::PublicKey;
-use crate::domain::stock::PciAlias;
 use crate::domain::text::{is_private, is_uuid, unwrap_pem};
 use crate::domain::units::parse_bytes;
 
@@ -37,7 +37,7 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
             images,
             networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
             identities: identities(spec)?,
-            pci_aliases: pci_aliases(&spec.compute)?,
+            capacity: capacity::check(&spec.compute).map_err(|error| format!("compute.{error}"))?,
         })
     };
     settings().map_err(|error: String| format!("spec.openstack.{error}"))
@@ -48,26 +48,28 @@ fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
     if !is_private(&endpoint) {
         warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
     }
+    let ca_bundle = spec.ca_bundle.as_deref().map(ca_bundle).transpose();
     Ok(Site {
+        source: Source::Region,
         endpoint,
         region_name: spec.region_name.clone().filter(|name| !name.is_empty()),
         interface: spec.interface.unwrap_or_default().to_string(),
         workload_interface: spec.workload_interface.unwrap_or_default().to_string(),
-        ca_bundle: spec.ca_bundle.as_deref().map(ca_bundle).transpose()?,
+        ca_bundle: ca_bundle.map_err(|error| format!("caBundle {error}"))?,
     })
 }
 
-/// Reads certificates, into PEM.
+/// Reads certificates, into PEM. An error follows the name of the field.
 pub fn ca_bundle(text: &str) -> Result<String, String> {
-    let pem = unwrap_pem(text).ok_or("caBundle is neither PEM nor base64 of PEM")?;
+    let pem = unwrap_pem(text).ok_or("is neither PEM nor base64 of PEM")?;
     if pem.contains("PRIVATE KEY-----") {
-        return Err("caBundle holds a private key, and goes out to callers; remove the key".into());
+        return Err("holds a private key, and goes out to callers; remove the key".into());
     }
     let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
     let certificates = certificates.unwrap_or_default();
     match rustls::RootCertStore::empty().add_parsable_certificates(certificates) {
         (1.., 0) => Ok(pem),
-        _ => Err("caBundle is damaged or holds no certificate; give the CA's PEM file".into()),
+        _ => Err("is damaged or holds no certificate; give the CA's PEM file".into()),
     }
 }
 
@@ -104,6 +106,7 @@ fn flavors(compute: &Compute) -> Result<FlavorPolicy, String> {
             return Err(at(format!("id {:?} is listed twice; merge the entries", metadata.id)));
         }
     }
+    let architecture = compute.default_architecture.as_deref().unwrap_or(USUAL_ARCHITECTURE);
     Ok(FlavorPolicy {
         selected_ids: compute.flavors.selector.ids.clone(),
         excluded_extra_specs: compute.flavor_extra_specs_exclude.clone(),
@@ -112,6 +115,7 @@ fn flavors(compute: &Compute) -> Result<FlavorPolicy, String> {
         exclude_swap: compute.exclude_swap,
         include_private: compute.include_private,
         descriptors: descriptors.collect::<Result<_, _>>()?,
+        default_architecture: Some(canonical_architecture(architecture)),
         overrides: by_id,
     })
 }
@@ -121,30 +125,14 @@ fn descriptor(spec: &GpuDescriptor) -> Result<Descriptor, String> {
         property: spec.property.clone(),
         expression: Expression::parse(&spec.expression)
             .map_err(|error| format!("expression {error}"))?,
-        hardware: hardware(&spec.vendor, &spec.model, memory("memory", spec.memory.as_ref())?),
+        hardware: hardware(
+            &spec.vendor,
+            &spec.model,
+            memory("memory", spec.memory.as_ref())?,
+            spec.share,
+        ),
+        states_share: spec.share.is_some(),
     })
-}
-
-fn pci_aliases(compute: &Compute) -> Result<Vec<PciAlias>, String> {
-    let is_class = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
-    let mut aliases: Vec<PciAlias> = Vec::new();
-    for (index, rule) in compute.pci_aliases.iter().cloned().enumerate() {
-        let at = format!("compute.pciAliases[{index}]");
-        if rule.resource_class.is_empty() || !rule.resource_class.chars().all(is_class) {
-            return Err(format!(
-                "{at}.resourceClass must be as Placement has it, like CUSTOM_H100"
-            ));
-        }
-        if aliases.iter().any(|earlier| earlier.name == rule.name) {
-            return Err(format!("{at}.name {:?} is listed twice; remove one", rule.name));
-        }
-        aliases.push(PciAlias {
-            name: rule.name,
-            resource_class: rule.resource_class,
-            traits: rule.traits,
-        });
-    }
-    Ok(aliases)
 }
 
 pub(super) fn gpus(spec: &GpuMetadata) -> Result<Gpus, String> {
@@ -152,7 +140,12 @@ pub(super) fn gpus(spec: &GpuMetadata) -> Result<Gpus, String> {
     Ok(Gpus {
         count: count.ok_or("gpu needs logicalCount or physicalCount")?,
         physical_count: spec.physical_count,
-        hardware: hardware(&spec.vendor, &spec.model, memory("gpu.memory", spec.memory.as_ref())?),
+        hardware: hardware(
+            &spec.vendor,
+            &spec.model,
+            memory("gpu.memory", spec.memory.as_ref())?,
+            spec.share,
+        ),
     })
 }
 
@@ -167,8 +160,14 @@ fn overrides(spec: &FlavorMetadata) -> Result<Overrides, String> {
     })
 }
 
-fn hardware(vendor: &Option<String>, model: &Option<String>, memory: Option<u64>) -> Hardware {
-    Hardware { vendor: vendor.as_deref().map(str::to_lowercase), model: model.clone(), memory }
+fn hardware(
+    vendor: &Option<String>,
+    model: &Option<String>,
+    memory: Option<u64>,
+    share: Option<bool>,
+) -> Hardware {
+    let named = Hardware::new(vendor.as_deref().map(str::to_lowercase), model.clone(), memory);
+    Hardware { is_share: share.unwrap_or(named.is_share), ..named }
 }
 
 /// A few bytes of memory always mean a forgotten or mistaken unit.

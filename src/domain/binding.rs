@@ -24,10 +24,16 @@ impl Principal {
 
     /// A claim's values as text, whether it holds one or a list.
     pub fn claim(&self, name: &str) -> Vec<String> {
-        let claim = self.claims.get(name);
+        let claim = find_claim(&self.claims, name);
         let values = claim.and_then(Value::as_array).into_iter().flatten().chain(claim);
         values.filter_map(scalar).collect()
     }
+}
+
+/// The claim of this very name, or else the one that its dots lead to, as in `realm_access.roles`.
+pub fn find_claim<'a>(claims: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
+    let below = |(dot, _)| find_claim(claims.get(&name[..dot])?.as_object()?, &name[dot + 1..]);
+    claims.get(name).or_else(|| name.match_indices('.').find_map(below))
 }
 
 fn scalar(value: &Value) -> Option<String> {

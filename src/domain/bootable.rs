@@ -137,7 +137,8 @@ fn short_of_a_class(
         .filter_map(|(name, limit)| Some((name.strip_prefix("class:")?, *limit)));
     classes.filter(|it| !matches!(it.0, "VCPU" | "PCPU" | "MEMORY_MB")).find_map(
         |(class, limit)| {
-            let need = Demand::of(flavor, &settings.pci_aliases).ok()?.total(class);
+            let need =
+                Demand::of(flavor, &settings.capacity.pci_aliases, |_| true).ok()?.total(class);
             let (class, limit) = (excerpt(class), exceeded(need, limit)?);
             Some(format!(
                 "it needs {need} of class:{class}, where Keystone's registered limit is {limit}; \

@@ -14,7 +14,7 @@ use super::taint::Taint;
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
     pub observed_time: Timestamp,
-    /// Why the free counts are unknown, or old.
+    /// Why the counts are unknown, inexact, incomplete or old.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The availability zones.
@@ -41,15 +41,53 @@ pub struct Capacity {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FlavorRoom {
     pub id: String,
-    /// How many more servers fit; in a cluster, how many such nodes are idle.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub free: Option<u64>,
+    #[serde(flatten)]
+    pub count: Count,
+    /// The same for each zone of a cloud, where the zone of every host is known.
+    #[serde(default, rename = "byZone", skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_zone: BTreeMap<String, Count>,
     /// The zones in which some are free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<String>>,
-    /// Why this flavor alone cannot be counted, or what its count leaves out.
+    /// Why its count is not exact, or what that leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+/// How many more servers fit; in a cluster, how many such nodes are idle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Count {
+    /// The exact number. Where it is not known, there may be bounds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub free: Option<u64>,
+    /// No more than this fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<u64>,
+    /// This many fit for certain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_least: Option<u64>,
+}
+
+impl Count {
+    pub fn between(low: u64, high: u64) -> Self {
+        let is_exact = low == high;
+        Self {
+            free: is_exact.then_some(low),
+            at_most: (!is_exact).then_some(high),
+            at_least: (!is_exact && low > 0).then_some(low),
+        }
+    }
+
+    /// How many fit for certain.
+    pub fn at_least(&self) -> u64 {
+        self.free.or(self.at_least).unwrap_or(0)
+    }
+
+    /// `None` if nothing is known.
+    pub fn at_most(&self) -> Option<u64> {
+        self.free.or(self.at_most)
+    }
 }
 
 /// What a Kubernetes cluster says of itself.
@@ -71,6 +109,9 @@ pub struct ClusterFacts {
 pub struct NodeTotals {
     pub total: usize,
     pub ready: usize,
+    /// Those that seem to have GPUs which cannot be counted. They are never taken to be idle.
+    #[serde(default)]
+    pub uncounted: usize,
 }
 
 /// A cluster's totals by resource name: `cpu` in cores, memory and storage in bytes.
@@ -105,20 +146,47 @@ pub struct Pool {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub architecture: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub gpu_vendor: Option<String>,
-    /// The names that their GPUs go by.
-    pub gpu_models: Vec<String>,
+    pub zone: Option<String>,
+    /// The ID and the name of their flavor.
+    pub flavor_names: Vec<String>,
+    /// Their whole cards, or else their first kind of share.
+    #[serde(flatten)]
+    pub gpus: GpuKind,
+    /// Their other kinds of GPU.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_gpus: Vec<GpuKind>,
     pub nodes: Vec<NodeRoom>,
 }
 
+/// One kind of GPU in a pool.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GpuKind {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_vendor: Option<String>,
+    /// The names that it goes by.
+    pub gpu_models: Vec<String>,
+    /// Whole GiB for each GPU, rounded down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_memory: Option<u64>,
+    /// Present if each is only a share of a card.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gpu_share: bool,
+}
+
 /// What is free on one node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeRoom {
     pub milli_cpus: u64,
     /// In bytes.
     pub memory: u64,
     pub gpus: u64,
+    /// In the order of its pool's `otherGpus`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_gpus: Vec<u64>,
     /// Left out if the node states no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<u64>,

@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::card::WantedModel;
 use super::exclusion::{Reason, Rejection};
 use super::gpu::{self, Descriptor, Gpus, Tally};
+use super::image::canonical_architecture;
 use super::rule::{self, Rule, Ruling, membership};
 use super::units::MIB;
+
+/// The architecture of a flavor of which nothing else is known.
+pub const USUAL_ARCHITECTURE: &str = "x86_64";
 
 /// A flavor as the cloud lists it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +27,22 @@ pub struct RawFlavor {
     pub private: bool,
     pub disabled: bool,
     pub extra_specs: BTreeMap<String, String>,
+}
+
+impl RawFlavor {
+    pub fn spec(&self, key: &str) -> Option<&str> {
+        self.extra_specs.get(key).map(String::as_str)
+    }
+
+    /// The architecture of the hosts that its extra specs confine it to.
+    fn architecture(&self) -> Option<String> {
+        let by_trait = self.extra_specs.iter().filter(|(_, value)| *value == "required");
+        let by_trait = by_trait.filter_map(|(key, _)| key.strip_prefix("trait:HW_ARCH_"));
+        let by_capability = ["capabilities:cpu_arch", "capabilities:cpu_info:arch"].into_iter();
+        let by_capability = by_capability.filter_map(|key| self.spec(key));
+        let mut names = by_trait.chain(by_capability.map(|it| it.trim_start_matches("s==").trim()));
+        names.find(|name| !name.contains(' ')).map(canonical_architecture)
+    }
 }
 
 /// A flavor as it is advertised.
@@ -64,6 +85,7 @@ pub struct FlavorPolicy {
     pub exclude_swap: bool,
     pub include_private: bool,
     pub descriptors: Vec<Descriptor>,
+    pub default_architecture: Option<String>,
     /// By flavor ID.
     pub overrides: BTreeMap<String, Overrides>,
 }
@@ -146,6 +168,7 @@ impl FlavorPolicy {
             disagreement.map(|why| format!("flavor {:?}: {why}; the first wins", raw.name)),
         );
         let overrides = self.overrides.get(&raw.id).cloned().unwrap_or_default();
+        let architecture = overrides.architecture.or_else(|| raw.architecture());
         Ok(Flavor {
             id: raw.id.clone(),
             name: raw.name.clone(),
@@ -155,7 +178,7 @@ impl FlavorPolicy {
             gpus,
             baremetal: overrides.baremetal,
             cpu_family: overrides.cpu_family,
-            architecture: overrides.architecture,
+            architecture: architecture.or_else(|| self.default_architecture.clone()),
         })
     }
 
@@ -209,6 +232,10 @@ impl Flavor {
         self.gpus.as_ref().map_or(0, |gpus| gpus.count)
     }
 
+    pub fn architecture(&self) -> &str {
+        self.architecture.as_deref().unwrap_or(USUAL_ARCHITECTURE)
+    }
+
     /// Whole GiB, rounded down.
     pub fn memory_gib(&self) -> u64 {
         self.memory_mib / 1024
@@ -226,7 +253,7 @@ pub struct FlavorFilter {
     pub min_gpus: Option<u32>,
     pub max_gpus: Option<u32>,
     pub gpu_vendor: Option<String>,
-    pub gpu_model: Option<String>,
+    pub gpu_model: Option<WantedModel>,
     pub min_cpus: Option<u32>,
     pub min_memory_gib: Option<u64>,
 }
@@ -239,8 +266,8 @@ impl FlavorFilter {
             && self.max_gpus.is_none_or(|most| flavor.gpu_count() <= most)
             && self.min_cpus.is_none_or(|least| flavor.cpus >= least)
             && self.min_memory_gib.is_none_or(|least| flavor.memory_gib() >= least)
-            && is_wanted(&self.gpu_vendor, hardware.and_then(|gpu| gpu.vendor.as_deref()))
-            && is_wanted(&self.gpu_model, hardware.and_then(|gpu| gpu.model.as_deref()))
+            && is_wanted(&self.gpu_vendor, hardware.and_then(|gpu| gpu.maker()))
+            && self.gpu_model.as_ref().is_none_or(|it| hardware.is_some_and(|gpu| gpu.is_model(it)))
     }
 }
 
@@ -268,7 +295,12 @@ mod tests {
 
     fn counting_anything() -> FlavorPolicy {
         let expression = Expression::parse("(.*)").unwrap();
-        let descriptor = Descriptor { property: "gpus".into(), expression, hardware: default() };
+        let descriptor = Descriptor {
+            property: "gpus".into(),
+            expression,
+            hardware: default(),
+            states_share: false,
+        };
         FlavorPolicy { descriptors: vec![descriptor], ..default() }
     }
 
@@ -300,6 +332,20 @@ mod tests {
             (counting_anything(), Reason::InvalidGpuCount),
         ] {
             assert_eq!(reason(&policy, &tiny()), Some(expected));
+        }
+    }
+
+    #[test]
+    fn an_architecture_comes_from_the_extra_specs_or_else_the_region() {
+        let policy = FlavorPolicy { default_architecture: Some("ppc64le".into()), ..default() };
+        for (key, value, expected) in [
+            ("trait:HW_ARCH_AARCH64", "required", "aarch64"),
+            ("trait:HW_ARCH_AARCH64", "forbidden", "ppc64le"),
+            ("capabilities:cpu_arch", "s== x86_64", "x86_64"),
+            ("capabilities:cpu_arch", "<or> x86_64 <or> aarch64", "ppc64le"),
+        ] {
+            let raw = RawFlavor { extra_specs: [(key.into(), value.into())].into(), ..tiny() };
+            assert_eq!(policy.judge(&raw, &mut Vec::new()).unwrap().architecture(), expected);
         }
     }
 

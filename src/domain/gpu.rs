@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::card::{Name, WantedModel};
 use super::expression::Expression;
 
 /// The one extra spec whose value is a list.
@@ -16,6 +17,10 @@ pub struct Hardware {
     pub model: Option<String>,
     /// Bytes for each GPU.
     pub memory: Option<u64>,
+    /// Whether each is only a share of a card: a slice, a virtual GPU or a turn on it.
+    pub is_share: bool,
+    /// What `model` says.
+    pub name: Name,
 }
 
 /// A flavor's GPUs.
@@ -38,6 +43,8 @@ pub struct Descriptor {
     pub expression: Expression,
     /// What a match stands for.
     pub hardware: Hardware,
+    /// Whether the operator has said if that is a share. If not, the extra spec's names can tell.
+    pub states_share: bool,
 }
 
 /// The outcome of counting.
@@ -90,7 +97,10 @@ fn total(
 ) -> Result<Option<Gpus>, InvalidCount> {
     let first_match = |value: &str| {
         descriptors.iter().filter(|descriptor| descriptor.property == property).find_map(
-            |descriptor| Some((descriptor, descriptor.expression.capture(value)?.to_owned())),
+            |descriptor| {
+                let captured = descriptor.expression.capture(value)?.to_owned();
+                Some((descriptor.hardware_in(value), captured))
+            },
         )
     };
     let mut matches = Vec::new();
@@ -106,20 +116,28 @@ fn total(
     }
 
     let mut total: Option<Gpus> = None;
-    for (descriptor, captured) in matches {
+    for (hardware, captured) in matches {
         let so_far = total.as_ref().map_or(0, |gpus| gpus.count);
         let Some(count) = captured.parse().ok().and_then(|count| so_far.checked_add(count)) else {
             return Err(InvalidCount { property: property.to_owned(), captured });
         };
         if count > so_far {
             let hardware = match total {
-                Some(earlier) => earlier.hardware.common_with(&descriptor.hardware),
-                None => descriptor.hardware.clone(),
+                Some(earlier) => earlier.hardware.common_with(&hardware),
+                None => hardware,
             };
             total = Some(Gpus { count, physical_count: None, hardware });
         }
     }
     Ok(total)
+}
+
+impl Descriptor {
+    /// What it stands for where it matches `value`, such as `a100-mig:1`.
+    fn hardware_in(&self, value: &str) -> Hardware {
+        let name = if self.property == PCI_ALIAS { value } else { &self.property };
+        self.hardware.clone().sharing(!self.states_share && Name::parse(name).is_share)
+    }
 }
 
 /// Whether a descriptor of `property` reads `key`: `resources:X` also reads `resources1:X`.
@@ -139,13 +157,41 @@ pub fn alias_items(value: &str) -> impl Iterator<Item = String> {
 }
 
 impl Hardware {
+    pub fn new(vendor: Option<String>, model: Option<String>, memory: Option<u64>) -> Self {
+        let name = model.as_deref().map(Name::parse).unwrap_or_default();
+        Self { vendor, model, memory, is_share: name.is_share, name }
+    }
+
+    /// Marks it as a share, if something other than its model says that it is one.
+    pub fn sharing(self, is_share: bool) -> Self {
+        Self { is_share: self.is_share || is_share, ..self }
+    }
+
+    /// The vendor, as stated or as the model implies.
+    pub fn maker(&self) -> Option<&str> {
+        self.vendor.as_deref().or(self.name.vendor)
+    }
+
+    /// The memory that it is sold with. A driver reports a little less than that.
+    pub fn full_memory(&self) -> Option<u64> {
+        let is_named_as_card = self.is_share && !self.name.is_share;
+        let nominal = self.name.nominal_memory().filter(|_| !is_named_as_card);
+        let is_near = |nominal: &u64| self.memory.is_none_or(|stated| stated >= nominal / 10 * 9);
+        self.memory.max(nominal.filter(is_near))
+    }
+
+    pub fn is_model(&self, wanted: &WantedModel) -> bool {
+        self.model.as_ref().is_some_and(|model| wanted.is(model, &self.name))
+    }
+
     /// What remains true of a mix of two kinds of GPU.
     pub(super) fn common_with(self, other: &Self) -> Self {
-        Self {
-            vendor: self.vendor.filter(|vendor| other.vendor.as_ref() == Some(vendor)),
-            model: self.model.filter(|model| other.model.as_ref() == Some(model)),
-            memory: self.memory.filter(|memory| other.memory == Some(*memory)),
-        }
+        let common = Self::new(
+            self.vendor.filter(|vendor| other.vendor.as_ref() == Some(vendor)),
+            self.model.filter(|model| other.model.as_ref() == Some(model)),
+            self.memory.filter(|memory| other.memory == Some(*memory)),
+        );
+        common.sharing(self.is_share || other.is_share)
     }
 }
 
@@ -158,7 +204,12 @@ mod tests {
 
     fn descriptor(property: &str, expression: &str) -> Descriptor {
         let expression = Expression::parse(expression).unwrap();
-        Descriptor { property: property.into(), expression, hardware: Hardware::default() }
+        Descriptor {
+            property: property.into(),
+            expression,
+            hardware: Hardware::default(),
+            states_share: false,
+        }
     }
 
     fn usual() -> Vec<Descriptor> {
@@ -213,16 +264,25 @@ mod tests {
     #[test]
     fn a_mix_of_models_keeps_only_what_they_share() {
         let nvidia = |model: &str| Descriptor {
-            hardware: Hardware {
-                vendor: Some("nvidia".into()),
-                model: Some(model.into()),
-                memory: None,
-            },
+            hardware: Hardware::new(Some("nvidia".into()), Some(model.into()), None),
             ..descriptor(PCI_ALIAS, &format!(r"^{model}:(\d+)$"))
         };
         let mixed = tally(&[nvidia("a"), nvidia("b")], &[(PCI_ALIAS, "a:1,b:2")]).unwrap().gpus;
         let hardware = Hardware { vendor: Some("nvidia".into()), ..Hardware::default() };
         assert_eq!(mixed, Some(Gpus { count: 3, physical_count: None, hardware }));
+    }
+
+    #[test]
+    fn a_share_is_told_by_its_extra_spec_unless_the_operator_says_otherwise() {
+        let is_share = |descriptor: Descriptor, spec| {
+            tally(&[descriptor], &[spec]).unwrap().gpus.unwrap().hardware.is_share
+        };
+        let (alias, vgpu) =
+            (descriptor(PCI_ALIAS, r":(\d+)$"), descriptor("resources:VGPU", r"(\d+)"));
+        assert!(is_share(alias.clone(), (PCI_ALIAS, "mi300x-vf:1")));
+        assert!(!is_share(alias, (PCI_ALIAS, "mi300x:1")));
+        assert!(is_share(vgpu.clone(), ("resources:VGPU", "1")));
+        assert!(!is_share(Descriptor { states_share: true, ..vgpu }, ("resources:VGPU", "1")));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Images: what their properties say, and what they suit.
+//! Images: what their properties say, and which flavors they fit.
 
 mod history;
 mod policy;
@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::history::SignatureHistory;
 pub use self::policy::{Coverage, ImagePolicy, Verified};
+use super::card::Name;
 use super::flavor::{Flavor, is_wanted};
+use super::gpu::Hardware;
 use super::units::GIB;
+use super::version;
 
 /// Where the signature is, unless the region says otherwise.
 pub const DIGEST_PROPERTIES: [&str; 2] = ["digest", "unikorn:digest"];
@@ -84,7 +87,7 @@ impl RawImage {
             id: self.id.clone(),
             name: self.name.clone(),
             created: self.created,
-            kubernetes: version.map(|version| format!("v{}", bare_version(version))),
+            kubernetes: version.map(|version| format!("v{}", version::bare(version))),
             gpu_driver: self.gpu_driver(),
             os_distro: owned(&["os_distro", "unikorn:os:distro"]),
             os_version: owned(&["os_version", "unikorn:os:version"]),
@@ -106,7 +109,7 @@ impl RawImage {
         // Before images named a vendor, `gpu` was by definition the NVIDIA driver's version.
         let nvidia = self
             .first_property(&["gpu"])
-            .filter(|value| bare_version(value).starts_with(|c: char| c.is_ascii_digit()))
+            .filter(|value| version::bare(value).starts_with(|c: char| c.is_ascii_digit()))
             .filter(|value| value.contains('.'));
         let version = self.first_property(&["unikorn:gpu_driver_version", "gpu_version"]);
         let (vendor, version) = match self.first_property(&["unikorn:gpu_vendor", "gpu_vendor"]) {
@@ -129,10 +132,11 @@ impl Image {
     }
 
     pub fn profile(&self) -> Profile {
+        let models = self.gpu_driver.iter().flat_map(|driver| &driver.models);
         Profile {
             kubernetes: self.kubernetes.clone(),
             gpu_vendor: self.gpu_driver.as_ref().map(|driver| driver.vendor.clone()),
-            gpu_models: self.gpu_driver.iter().flat_map(|driver| driver.models.clone()).collect(),
+            gpu_models: models.map(|model| (model.clone(), Name::parse(model))).collect(),
             architecture: self.architecture.clone(),
             virtualization: self.virtualization.clone(),
             disk_gib: self.disk_gib,
@@ -146,7 +150,7 @@ impl Image {
 pub struct Profile {
     kubernetes: Option<String>,
     gpu_vendor: Option<String>,
-    gpu_models: Vec<String>,
+    gpu_models: Vec<(String, Name)>,
     architecture: Option<String>,
     virtualization: Option<String>,
     disk_gib: u64,
@@ -154,36 +158,47 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Whether it boots, and has no driver for other GPUs. With none at all it suits any, as a
-    /// cluster can install one.
-    pub fn suits(&self, flavor: &Flavor) -> bool {
-        let card = flavor.gpus.as_ref().map(|gpus| &gpus.hardware);
-        let vendors = card.and_then(|card| card.vendor.as_ref()).zip(self.gpu_vendor.as_ref());
-        // A variant or a slice, such as `A100-80GB`, takes the driver of its card.
-        let names = |whole: &str, part: &str| {
-            whole.split(['-', '_', ' ']).any(|it| it.eq_ignore_ascii_case(part))
-        };
-        let is_meant = |model: &String| {
-            self.gpu_models
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(model) || names(it, model) || names(model, it))
-        };
-        let model =
-            card.and_then(|card| card.model.as_ref()).filter(|_| !self.gpu_models.is_empty());
-        self.boots_on(flavor)
-            && vendors.is_none_or(|(ours, its)| ours == its)
-            && model.is_none_or(is_meant)
-    }
-
-    /// Whether nothing known of the two stands in the way of booting.
-    fn boots_on(&self, flavor: &Flavor) -> bool {
+    /// Whether it boots on the flavor, and has no driver for other GPUs. With no driver at all it
+    /// fits any, as a cluster can install one.
+    pub fn fits(&self, flavor: &Flavor) -> bool {
         let unsuited = if flavor.baremetal { "virtualized" } else { "baremetal" };
-        let architectures = self.architecture.as_ref().zip(flavor.architecture.as_ref());
+        let gpu = flavor.gpus.as_ref().map(|gpus| &gpus.hardware);
         self.min_memory_mib <= flavor.memory_mib
             && (flavor.disk_gb == 0 || self.disk_gib <= flavor.disk_gb)
-            && architectures.is_none_or(|(image, flavor)| image == flavor)
+            && self.architecture.as_ref().is_none_or(|own| own == flavor.architecture())
             && self.virtualization.as_deref() != Some(unsuited)
+            && gpu.is_none_or(|gpu| !self.is_for_other_gpus(gpu))
     }
+
+    /// For an image that fits, whether its driver is known to be for the flavor's GPUs.
+    pub fn has_driver_for(&self, flavor: &Flavor) -> bool {
+        let vendor = flavor.gpus.as_ref().and_then(|gpus| gpus.hardware.maker());
+        vendor.is_some() && vendor == self.gpu_vendor.as_deref()
+    }
+
+    fn is_for_other_gpus(&self, gpu: &Hardware) -> bool {
+        // A variant or a slice, such as `A100-80GB`, takes the driver of its card.
+        let is_meant =
+            |model: &str, (listed, name): &(String, Name)| match name.card.zip(gpu.name.card) {
+                Some((listed, own)) => listed.is_a(own) || own.is_a(listed),
+                None => has_word(listed, model) || has_word(model, listed),
+            };
+        let model = gpu.model.as_ref().filter(|_| !self.gpu_models.is_empty());
+        gpu.maker().zip(self.gpu_vendor.as_deref()).is_some_and(|(own, its)| own != its)
+            || model.is_some_and(|model| !self.gpu_models.iter().any(|it| is_meant(model, it)))
+    }
+
+    pub fn kubernetes(&self) -> Option<&str> {
+        self.kubernetes.as_deref()
+    }
+
+    pub fn disk_gib(&self) -> u64 {
+        self.disk_gib
+    }
+}
+
+fn has_word(whole: &str, word: &str) -> bool {
+    whole.split(['-', '_', ' ']).chain([whole]).any(|part| part.eq_ignore_ascii_case(word))
 }
 
 /// OpenStack's name for an architecture that Go and Debian spell otherwise.
@@ -193,24 +208,6 @@ pub fn canonical_architecture(name: &str) -> String {
         "arm64" => "aarch64".to_owned(),
         other => other.to_owned(),
     }
-}
-
-/// A version without its leading `v`.
-fn bare_version(version: &str) -> &str {
-    version.trim_start_matches(['v', 'V'])
-}
-
-/// The leading parts of a version as a caller wrote them, without any `v`.
-pub fn check_version(text: &str) -> Result<String, &'static str> {
-    let version =
-        Some(bare_version(text)).filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
-    version.map(str::to_owned).ok_or("kubernetes must be a version, such as 1.31 or v1.31.2")
-}
-
-/// Whether `version` starts with the whole parts of `wanted`: 1.31.2 has 1.31, but not 1.3.
-pub fn has_version(version: &str, wanted: &str) -> bool {
-    let rest = bare_version(version).strip_prefix(wanted);
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '+']))
 }
 
 /// What a caller wants of an image.
@@ -229,10 +226,10 @@ impl ImageFilter<'_> {
         let version = image.kubernetes.as_deref();
         self.kubernetes
             .as_ref()
-            .is_none_or(|wanted| version.is_some_and(|it| has_version(it, wanted)))
+            .is_none_or(|wanted| version.is_some_and(|it| version::matches(it, wanted)))
             && is_wanted(&self.gpu_vendor, image.gpu_vendor.as_deref())
             && is_wanted(&self.architecture, image.architecture.as_deref())
-            && self.flavor.is_none_or(|flavor| image.boots_on(flavor))
+            && self.flavor.is_none_or(|flavor| image.fits(flavor))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Proposing GPU descriptors from the flavors that a cloud has.
+//! Proposing GPU descriptors and PCI aliases from the flavors that a cloud has.
 //!
 //! Names are all there is to go by, so whatever they do not plainly tell is left to the operator.
 
@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::card::{Card, Name};
 use super::flavor::RawFlavor;
 use super::gpu::{PCI_ALIAS, alias_items};
 
@@ -14,19 +15,21 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is fixed and tested")
 }
 
-/// Each is matched against a name in lower case, with its punctuation turned into spaces.
-static MODELS: LazyLock<[(&str, Regex); 2]> = LazyLock::new(|| {
-    let nvidia = r"\b([ahvp]100|[hb]200|[ah]800|g[hb]200|a(?:2|10g?|16|30|40|[456]000)|l4(?:0s?)?|t4|[rg]tx ?a?\d{3,4})\b";
-    [("nvidia", pattern(nvidia)), ("amd", pattern(r"\b(mi\d{2,3}[ax]?)\b"))]
-});
+/// Both are matched against a name in lower case, with its punctuation turned into spaces.
 static GPU: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b([vp]?gpus?|nvidia|tesla|quadro|radeon|mig)\b"));
+    LazyLock::new(|| pattern(r"\b([vp]?gpus?|nvidia|tesla|quadro|radeon|mig|[rg]tx ?\d*)\b"));
 /// The other functions of a card, and the devices that sit beside one.
 static COMPANION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"audio|snd|sound|hda|usb|ucsi|switch|bridge|\b(nic|ib|nvme|mlx\d?|cx\d|dpu)\b|connectx|bluefield",
     )
 });
+
+static ADAPTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(nic|ib|mlx\d?|cx\d)\b|connectx"));
+static AUDIO: LazyLock<Regex> = LazyLock::new(|| pattern("audio|snd|sound|hda"));
+const MELLANOX: u16 = 0x15b3;
+/// Those of NVIDIA's chips TU102, GA102 and AD102, which the usual large desktop cards have.
+const AUDIO_FUNCTIONS: [(u16, u16); 3] = [(0x10de, 0x10f7), (0x10de, 0x1aef), (0x10de, 0x22ba)];
 
 /// A PCI alias or a resource class that some flavors ask for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +49,8 @@ pub enum Verdict {
     Gpu {
         vendor: Option<&'static str>,
         model: Option<String>,
+        memory_gib: Option<u64>,
+        is_share: bool,
     },
     /// It counts whole machines, not the GPUs in them.
     Machine,
@@ -82,23 +87,55 @@ pub fn propose(flavors: &[RawFlavor]) -> Vec<Proposal> {
     proposals.into_values().collect()
 }
 
-/// What the name of an alias, a resource class or a product tells.
-pub(super) fn judge(name: &str) -> Verdict {
-    let words = name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), " ");
-    let known =
-        MODELS.iter().find_map(|(vendor, models)| Some((*vendor, models.find(&words)?.as_str())));
-    // A slice of a card is not that card, so it gets no model.
-    let is_slice = words.split(' ').any(|word| word == "mig" || word == "vgpu");
-    match known {
-        _ if COMPANION.is_match(&words) => Verdict::Undecided,
-        Some((vendor, model)) => {
-            let model = (!is_slice).then(|| model.replace(' ', "").to_uppercase());
-            Verdict::Gpu { vendor: Some(vendor), model }
+/// What the name of an alias or a resource class tells.
+fn judge(name: &str) -> Verdict {
+    let (words, says) = (words(name), Name::parse(name));
+    if COMPANION.is_match(&words) || (says.vendor.is_none() && !GPU.is_match(&words)) {
+        return Verdict::Undecided;
+    }
+    // A share of a card is not that card, so it keeps its whole name.
+    let model = says.card.map(|card| match says.is_share {
+        true => name.trim_start_matches("CUSTOM_").to_owned(),
+        false => card.model.to_owned(),
+    });
+    let memory_gib = says.stated_memory_gib().filter(|_| model.is_some());
+    Verdict::Gpu { vendor: says.vendor, model, memory_gib, is_share: says.is_share }
+}
+
+fn words(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), " ")
+}
+
+/// The resource class that each PCI alias seems to stand for, if just one of `classes` fits it.
+pub fn propose_classes<'a>(
+    proposals: &'a [Proposal],
+    classes: &'a [String],
+) -> Vec<(&'a str, Option<&'a str>)> {
+    let aliases = proposals.iter().filter(|proposal| proposal.property == PCI_ALIAS);
+    let with_class = |proposal: &'a Proposal| {
+        let mut fitting = classes.iter().filter(|class| could_be(&proposal.name, class));
+        let only = fitting.next().filter(|_| fitting.next().is_none());
+        (proposal.name.as_str(), only.map(String::as_str))
+    };
+    aliases.map(with_class).collect()
+}
+
+/// Nova names a class `CUSTOM_PCI_<vendor>_<product>`, unless its operator has chosen a name.
+fn could_be(alias: &str, class: &str) -> bool {
+    let (words, Some(chosen)) = (words(alias), class.strip_prefix("CUSTOM_")) else { return false };
+    let id = |text| u16::from_str_radix(text, 16).ok();
+    let ids = chosen.strip_prefix("PCI_").and_then(|ids| ids.split_once('_'));
+    let Some((vendor, product)) = ids.and_then(|(vendor, product)| id(vendor).zip(id(product)))
+    else {
+        return words == self::words(chosen);
+    };
+    match Card::with_ids(vendor, product) {
+        Some(card) => {
+            !COMPANION.is_match(&words)
+                && Name::parse(alias).whole_card().is_some_and(|it| card.is_a(it))
         }
-        None if GPU.is_match(&words) => {
-            Verdict::Gpu { vendor: words.contains("nvidia").then_some("nvidia"), model: None }
-        }
-        None => Verdict::Undecided,
+        None if vendor == MELLANOX => ADAPTER.is_match(&words),
+        None => AUDIO_FUNCTIONS.contains(&(vendor, product)) && AUDIO.is_match(&words),
     }
 }
 
@@ -113,16 +150,27 @@ mod tests {
 
     #[test]
     fn only_names_that_plainly_say_so_are_taken_for_gpus() {
-        let gpu =
-            |vendor, model: Option<&str>| Verdict::Gpu { vendor, model: model.map(str::to_owned) };
+        let gpu = |vendor, model: Option<&str>| Verdict::Gpu {
+            vendor,
+            model: model.map(str::to_owned),
+            memory_gib: None,
+            is_share: false,
+        };
+        let share = |vendor, model: Option<&str>, memory_gib| Verdict::Gpu {
+            vendor,
+            model: model.map(str::to_owned),
+            memory_gib,
+            is_share: true,
+        };
         for (name, verdict) in [
             ("a100-sxm4", gpu(Some("nvidia"), Some("A100"))),
             ("RTX_4090", gpu(Some("nvidia"), Some("RTX4090"))),
             ("mi300x", gpu(Some("amd"), Some("MI300X"))),
-            ("CUSTOM_A100_MIG_1G_10GB", gpu(Some("nvidia"), None)),
+            ("CUSTOM_A100_1G_10GB", share(Some("nvidia"), Some("A100_1G_10GB"), Some(10))),
+            ("mi300x-vf", share(Some("amd"), Some("mi300x-vf"), None)),
             ("CUSTOM_NVIDIA_700", gpu(Some("nvidia"), None)),
             ("GPU", gpu(None, None)),
-            ("VGPU", gpu(None, None)),
+            ("VGPU", share(None, None, None)),
             ("rtx4090-audio", Verdict::Undecided),
             ("h100-nvswitch", Verdict::Undecided),
             ("nvidia-cx7", Verdict::Undecided),
@@ -131,5 +179,36 @@ mod tests {
         ] {
             assert_eq!(judge(name), verdict, "{name}");
         }
+    }
+
+    #[test]
+    fn an_alias_gets_a_class_only_where_just_one_fits() {
+        let aliases = "a100:1,h100:1,rtx4090:1,rtx4090-audio:1,cx7-ib:1,fpga:1,mi300x:1";
+        let flavor = RawFlavor {
+            extra_specs: [(PCI_ALIAS.into(), aliases.into())].into(),
+            ..RawFlavor::default()
+        };
+        let classes = [
+            "PCI_10DE_20B5",
+            "PCI_10DE_20F1",
+            "PCI_10DE_2330",
+            "PCI_10DE_2684",
+            "PCI_10DE_22BA",
+            "PCI_15B3_1021",
+            "FPGA",
+        ];
+        let (proposals, classes) = (propose(&[flavor]), classes.map(|it| format!("CUSTOM_{it}")));
+        assert_eq!(
+            propose_classes(&proposals, &classes),
+            [
+                ("a100", None),
+                ("cx7-ib", Some("CUSTOM_PCI_15B3_1021")),
+                ("fpga", Some("CUSTOM_FPGA")),
+                ("h100", Some("CUSTOM_PCI_10DE_2330")),
+                ("mi300x", None),
+                ("rtx4090", Some("CUSTOM_PCI_10DE_2684")),
+                ("rtx4090-audio", Some("CUSTOM_PCI_10DE_22BA")),
+            ]
+        );
     }
 }

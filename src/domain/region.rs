@@ -18,7 +18,7 @@ use super::network::{Network, NetworkPolicy};
 use super::peer::Sharing;
 use super::quota::{CloudDefaults, QuotaPolicy};
 use super::roles;
-use super::stock::PciAlias;
+use super::stock::CapacityRules;
 use super::taint::Taint;
 use super::text::fingerprint;
 
@@ -119,7 +119,7 @@ pub struct Settings {
     pub images: ImagePolicy,
     pub networks: NetworkPolicy,
     pub identities: IdentityPolicy,
-    pub pci_aliases: Vec<PciAlias>,
+    pub capacity: CapacityRules,
     /// An unsafe rule that was replaced by a safe one. It is an error that stops nothing else.
     pub fault: Option<String>,
 }
@@ -136,6 +136,49 @@ pub struct Site {
     pub workload_interface: String,
     /// PEM certificates to trust beside the system's.
     pub ca_bundle: Option<String>,
+    pub source: Source,
+}
+
+/// Where a site's settings were written, so that a message can name the user's own field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Region,
+    CloudsYaml,
+    Variables,
+}
+
+impl Source {
+    pub fn region_name(self) -> &'static str {
+        ["spec.openstack.regionName", "region_name in clouds.yaml", "OS_REGION_NAME"][self as usize]
+    }
+
+    pub fn interface(self) -> &'static str {
+        ["spec.openstack.interface", "interface in clouds.yaml", "OS_INTERFACE"][self as usize]
+    }
+
+    pub fn ca_bundle(self) -> &'static str {
+        ["spec.openstack.caBundle", "cacert in clouds.yaml", "OS_CACERT"][self as usize]
+    }
+
+    pub fn client_certificate(self) -> &'static str {
+        ["tls.crt and tls.key in the Secret", "cert and key in clouds.yaml", "OS_CERT and OS_KEY"]
+            [self as usize]
+    }
+}
+
+/// What we show to a cloud that asks for a certificate. Both parts are PEM.
+#[derive(Clone, Debug)]
+pub struct ClientCertificate {
+    /// It may have the key in it too.
+    pub certificate: SecretString,
+    pub key: SecretString,
+}
+
+impl ClientCertificate {
+    /// It covers the key, so it is never shown or stored.
+    pub fn fingerprint(&self) -> String {
+        fingerprint([self.certificate.expose_secret(), self.key.expose_secret()])
+    }
 }
 
 /// A region's rules for new identities.
@@ -168,13 +211,22 @@ pub struct Account {
     pub user_id: String,
     pub password: SecretString,
     pub project_id: Option<String>,
+    pub certificate: Option<ClientCertificate>,
 }
 
 impl Account {
     /// Tells accounts apart in memory. It covers the password, so it is never shown or stored.
     pub fn fingerprint(&self) -> String {
         let project = self.project_id.as_deref().unwrap_or_default();
-        fingerprint([&self.domain_id, &self.user_id, self.password.expose_secret(), project])
+        let certificate =
+            self.certificate.as_ref().map(ClientCertificate::fingerprint).unwrap_or_default();
+        fingerprint([
+            &self.domain_id,
+            &self.user_id,
+            self.password.expose_secret(),
+            project,
+            &certificate,
+        ])
     }
 }
 

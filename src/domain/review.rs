@@ -6,11 +6,12 @@ use serde::Serialize;
 
 use super::bootable::{Unbootable, unbootable};
 use super::exclusion::Exclusion;
+use super::flavor::FlavorPolicy;
 use super::gpu::{self, Descriptor, PCI_ALIAS};
 use super::image::ImagePolicy;
 use super::region::{RawInventory, Settings};
 use super::signature::Verdicts;
-use super::text::{enumerate, nearest};
+use super::text::{enumerate, excerpt, nearest};
 
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -40,12 +41,6 @@ impl Severity {
 /// Finds rules that have no effect, which is how a typing slip shows.
 pub fn review(inventory: &RawInventory, settings: &Settings) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (index, descriptor) in settings.flavors.descriptors.iter().enumerate() {
-        let miss = idle_descriptor(descriptor, inventory);
-        findings.extend(
-            miss.map(|why| Severity::Warning.of("GPUs", format!("gpuDescriptors[{index}] {why}"))),
-        );
-    }
     let policy = &settings.flavors;
     for id in policy.selected_ids.iter().chain(policy.overrides.keys()) {
         if !inventory.flavors.iter().any(|flavor| flavor.id == *id) {
@@ -106,6 +101,15 @@ pub fn review_booting(
         Ok(_) => {}
     }
     findings
+}
+
+/// A warning for each descriptor that matches no flavor.
+pub fn idle_descriptors(inventory: &RawInventory, policy: &FlavorPolicy) -> Vec<String> {
+    let warning = |(index, descriptor)| {
+        let why = idle_descriptor(descriptor, inventory)?;
+        Some(format!("compute.gpuDescriptors[{index}] {}", excerpt(&why)))
+    };
+    policy.descriptors.iter().enumerate().filter_map(warning).collect()
 }
 
 /// Why a descriptor matches no flavor, if it matches none.

@@ -20,7 +20,8 @@ use crate::catalog::{Body, Snapshot};
 use crate::domain::access::{Caller, Role};
 use crate::domain::exclusion::Exclusion;
 use crate::domain::flavor::FlavorFilter;
-use crate::domain::image::{ImageFilter, canonical_architecture, check_version};
+use crate::domain::image::{ImageFilter, canonical_architecture};
+use crate::domain::version;
 use crate::identity::Actor;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
@@ -138,7 +139,7 @@ pub fn images(
 
 fn image_filter(query: ImageQuery, snapshot: &Snapshot) -> Result<ImageFilter<'_>, Error> {
     let kubernetes =
-        query.kubernetes.as_deref().map(check_version).transpose().map_err(Error::invalid)?;
+        query.kubernetes.as_deref().map(version::check).transpose().map_err(Error::invalid)?;
     let flavors = snapshot.flavors.items();
     let flavor = query.flavor.map(|wanted| {
         let by_id = flavors.iter().find(|flavor| flavor.id == wanted);

@@ -48,7 +48,8 @@ where
 pub fn query<Q: DeserializeOwned>(uri: &Uri) -> Result<Q, Error> {
     axum::extract::Query::try_from_uri(uri).map(|query| query.0).map_err(|error| {
         let cause = std::error::Error::source(&error).map(ToString::to_string);
-        let cause = excerpt(&cause.unwrap_or_default()).replace("field", "parameter");
+        let cause = excerpt(&cause.unwrap_or_default()).replace(" field `", " parameter `");
+        let cause = cause.replace("there are no fields", "this route takes none");
         Error::invalid(format!("the query is not valid: {cause}"))
     })
 }

@@ -1,24 +1,15 @@
 //! A client for one cluster, with bounded replies, and errors that are safe to show.
 
-use std::time::Duration;
-
 use axum::http::Request;
-use http_body_util::Limited;
-use kube::client::ClientBuilder;
 use kube::config::AuthInfo;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
-use tower_http::map_response_body::MapResponseBodyLayer;
 
+use super::connection;
 use crate::domain::cluster::ClusterAccess;
 use crate::domain::text::{excerpt, root_cause};
 use crate::ports::CloudError;
-
-/// A watch that reaches it resumes in a new request.
-const LARGEST_REPLY: usize = 64 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::tls;
 
 #[derive(Clone)]
 pub struct Client {
@@ -37,17 +28,10 @@ impl Client {
         let mut config = kube::Config::new(access.server.as_str().parse().map_err(|_| unusable())?);
         let proxy = access.proxy.as_ref().map(|url| url.expose_secret().parse());
         config.proxy_url = proxy.transpose().map_err(|_| unusable())?;
-        config.root_cert = access.ca_bundle.as_ref().map(|pem| {
-            CertificateDer::pem_slice_iter(pem.as_bytes())
-                .flatten()
-                .map(|der| der.to_vec())
-                .collect()
-        });
+        let roots = access.ca_bundle.as_deref().map(tls::certificates);
+        config.root_cert = roots.map(|all| all.iter().map(|der| der.to_vec()).collect());
         config.tls_server_name.clone_from(&access.tls_server_name);
         config.accept_invalid_certs = access.skip_tls_verify;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        // It would retry unseen for minutes, while the region looked ready.
-        config.default_retry = false;
         let (client_certificate_data, client_key_data) = access.client.clone().unzip();
         let token = access.token.clone();
         if token
@@ -63,9 +47,9 @@ impl Client {
             ..AuthInfo::default()
         };
 
-        let bounded = MapResponseBodyLayer::new(|body| Limited::new(body, LARGEST_REPLY));
-        let builder = ClientBuilder::try_from(config).map_err(|_| unusable())?;
-        Ok(Self { kube: builder.with_layer(&bounded).build(), token })
+        let kube =
+            connection::open(&config, access.ca_bundle.as_deref()).map_err(|_| unusable())?;
+        Ok(Self { kube, token })
     }
 
     pub async fn get(&self, path: &str) -> Result<String, CloudError> {

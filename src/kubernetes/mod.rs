@@ -1,9 +1,11 @@
 //! Kubernetes clusters as regions. It only ever reads.
 //!
-//! Nodes and pods are watched, and each is cut down to a few numbers as it arrives. All of that
+//! Nodes, pods and claimed devices are watched, and each is cut down to a few numbers as it arrives. All of that
 //! runs on the background threads, since a large cluster's lists take seconds to parse.
 
+mod claims;
 mod client;
+mod connection;
 mod facts;
 mod objects;
 mod watched;
@@ -16,15 +18,18 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use self::claims::Claims;
 use self::client::Client;
 use self::facts::Facts;
 use self::objects::{Key, NodeObject, PodObject};
 use self::watched::Watched;
 use crate::background;
-use crate::domain::cluster::{ClusterAccess, ClusterState, Load};
+use crate::domain::cluster::{ClusterAccess, ClusterState, Devices, Load, Node};
 use crate::ports::{CloudError, ClusterConnector, ClusterView};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+const DEVICES_REFUSED: &str = "GPUs that pods claim through DRA are not counted, because the cluster \
+    refuses to list resourceslices or resourceclaims; apply the current role regiond-reader there";
 
 /// Opens Kubernetes clusters.
 pub struct Kubernetes;
@@ -35,8 +40,9 @@ impl ClusterConnector for Kubernetes {
         let _in_background = background::enter();
         let (client, changes) = (Client::new(access)?, Arc::new(Notify::new()));
         Ok(Arc::new(View {
-            nodes: Watched::start(client.clone(), changes.clone()),
-            pods: Watched::start(client, changes.clone()),
+            nodes: Watched::start(client.clone(), "/api/v1", changes.clone()),
+            pods: Watched::start(client.clone(), "/api/v1", changes.clone()),
+            claims: Claims::new(client, changes.clone()),
             facts: Facts::default(),
             probe,
             changes,
@@ -50,6 +56,7 @@ struct View {
     facts: Facts,
     nodes: Watched<NodeObject>,
     pods: Watched<PodObject>,
+    claims: Claims,
     changes: Arc<Notify>,
 }
 
@@ -64,19 +71,39 @@ impl ClusterView for View {
         let facts = timeout(PROBE_TIMEOUT, probe).await.map_err(silent)??;
         let (nodes, pods) = (self.nodes.listed().await?, self.pods.listed().await?);
 
+        // A role that was bound before the cluster had these objects must not stop the region.
+        let claims = match self.claims.listed(&facts.apis).await {
+            Err(CloudError::Denied(_)) => Err(DEVICES_REFUSED),
+            outcome => Ok(outcome?),
+        };
+
         Ok(background::compute(move || {
-            let mut state = ClusterState { facts, ..ClusterState::default() };
+            let (mut allocated, mut waiting) = (Load::default(), Load::default());
             let mut loads: HashMap<Key, Load> = HashMap::new();
             for pod in pods.borrow().objects.values() {
-                let total =
-                    if pod.node.is_some() { &mut state.allocated } else { &mut state.allocating };
-                *total = *total + pod.load.requests;
-                if let Some(load) = pod.node.map(|node| loads.entry(node).or_default()) {
-                    *load = *load + pod.load;
+                *(if pod.node.is_some() { &mut allocated } else { &mut waiting }) += &pod.load;
+                if let Some(node) = pod.node {
+                    *loads.entry(node).or_default() += &pod.load;
                 }
             }
-            for (key, node) in &nodes.borrow().objects {
-                state.nodes.push((node.clone(), loads.remove(key).unwrap_or_default()));
+            let with_load = |(key, node): (&Key, &Arc<Node>)| {
+                (node.clone(), loads.remove(key).unwrap_or_default())
+            };
+            let mut state = ClusterState {
+                facts,
+                nodes: nodes.borrow().objects.iter().map(with_load).collect(),
+                allocated: allocated.requests,
+                allocating: waiting.requests,
+                unseen_gpus: None,
+            };
+            match claims {
+                Ok(Some(listed)) => {
+                    let (slices, claims) = (listed.slices.borrow(), listed.claims.borrow());
+                    let claimed = claims.objects.values().flatten();
+                    state.add_devices(&Devices::new(slices.objects.values(), claimed));
+                }
+                Ok(None) => {}
+                Err(cause) => state.lack_devices(cause),
             }
             state
         })

@@ -1,4 +1,4 @@
-//! Nodes and pods as they arrive. Fields that are not named here are skipped, not parsed.
+//! Objects as they arrive. Fields that are not named here are skipped, not parsed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,10 +7,13 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::watched::Reduce;
-use crate::domain::cluster::{Amounts, Load, Node, PodSpec, PodStatus};
+use crate::domain::cluster::{
+    Amounts, ClaimStatus, DeviceKey, Load, Node, PodSpec, PodStatus, Slice, SliceSpec,
+};
 use crate::domain::taint::Taint;
 use crate::domain::text::digest;
 
@@ -21,27 +24,38 @@ pub fn key(namespace: &str, name: &str) -> Key {
     digest([namespace, name])
 }
 
-#[derive(Clone, Debug, Deserialize, kube::Resource)]
-#[resource(inherit = core::Node)]
-pub struct NodeObject {
+#[derive(Clone, Debug, Deserialize)]
+#[serde(bound = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de> + Default")]
+pub struct Object<Spec, Status> {
     #[serde(deserialize_with = "slim_metadata")]
     metadata: ObjectMeta,
     #[serde(default)]
-    spec: NodeSpec,
+    spec: Spec,
     #[serde(default)]
-    status: NodeStatus,
+    status: Status,
+}
+
+pub type NodeObject = Object<NodeSpec, NodeStatus>;
+pub type PodObject = Object<PodSpec, PodStatus>;
+pub type SliceObject = Object<SliceSpec, IgnoredAny>;
+pub type ClaimObject = Object<IgnoredAny, ClaimStatus>;
+
+impl<Spec, Status> AsRef<ObjectMeta> for Object<Spec, Status> {
+    fn as_ref(&self) -> &ObjectMeta {
+        &self.metadata
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct NodeSpec {
+pub struct NodeSpec {
     unschedulable: bool,
     taints: Vec<core::Taint>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct NodeStatus {
+pub struct NodeStatus {
     capacity: Amounts,
     allocatable: Amounts,
     conditions: Vec<NodeCondition>,
@@ -56,8 +70,8 @@ struct NodeCondition {
 
 impl Reduce for NodeObject {
     type Kept = Arc<Node>;
+    const PLURAL: &'static str = "nodes";
     const MOST: usize = 20_000;
-    const FIELDS: &'static str = "";
 
     fn reduce(self) -> Option<Arc<Node>> {
         let Self { metadata, spec, status } = self;
@@ -70,6 +84,7 @@ impl Reduce for NodeObject {
             })
         };
         Some(Arc::new(Node {
+            name: metadata.name.unwrap_or_default(),
             is_ready: status
                 .conditions
                 .iter()
@@ -81,17 +96,6 @@ impl Reduce for NodeObject {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, kube::Resource)]
-#[resource(inherit = core::Pod)]
-pub struct PodObject {
-    #[serde(deserialize_with = "slim_metadata")]
-    metadata: ObjectMeta,
-    #[serde(default)]
-    spec: PodSpec,
-    #[serde(default)]
-    status: PodStatus,
-}
-
 /// What is kept of a pod.
 #[derive(PartialEq)]
 pub struct Pod {
@@ -101,6 +105,7 @@ pub struct Pod {
 
 impl Reduce for PodObject {
     type Kept = Pod;
+    const PLURAL: &'static str = "pods";
     const MOST: usize = 400_000;
     const FIELDS: &'static str = "status.phase!=Succeeded,status.phase!=Failed";
 
@@ -113,6 +118,26 @@ impl Reduce for PodObject {
             node: node.map(|name| key("", name)),
             load: self.spec.load(&self.status, is_fixture)?,
         })
+    }
+}
+
+impl Reduce for SliceObject {
+    type Kept = Slice;
+    const PLURAL: &'static str = "resourceslices";
+    const MOST: usize = 40_000;
+
+    fn reduce(self) -> Option<Slice> {
+        self.spec.reduce()
+    }
+}
+
+impl Reduce for ClaimObject {
+    type Kept = Vec<DeviceKey>;
+    const PLURAL: &'static str = "resourceclaims";
+    const MOST: usize = 400_000;
+
+    fn reduce(self) -> Option<Vec<DeviceKey>> {
+        self.status.reduce()
     }
 }
 

@@ -4,14 +4,13 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::fmt::Debug;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::api::{ListParams, ObjectList, ObjectMeta, WatchEvent, WatchParams};
+use kube::core::Request;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -37,14 +36,13 @@ const LONGEST_WAIT: Duration = Duration::from_mins(5);
 const EXPIRED: u16 = 410;
 
 /// A kind of object, and the little that is kept of it.
-pub trait Reduce:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static
-{
+pub trait Reduce: AsRef<ObjectMeta> + Clone + DeserializeOwned + Send + 'static {
     type Kept: PartialEq + Send + Sync;
+    const PLURAL: &'static str;
     /// How many a cluster may have.
     const MOST: usize;
     /// Selects those that matter.
-    const FIELDS: &'static str;
+    const FIELDS: &'static str = "";
 
     fn reduce(self) -> Option<Self::Kept>;
 }
@@ -61,11 +59,12 @@ pub struct Watched<K: Reduce> {
 }
 
 impl<K: Reduce> Watched<K> {
-    /// Watches until it is dropped, and tells `changes` of each change that matters.
-    pub fn start(client: Client, changes: Arc<Notify>) -> Self {
+    /// Watches until it is dropped, and tells `changes` of each change that matters. `api` is the path of
+    /// the kind's API version.
+    pub fn start(client: Client, api: &str, changes: Arc<Notify>) -> Self {
         let (sender, state) = watch::channel(State { objects: HashMap::new(), outcome: None });
-        let follower =
-            Follower::<K> { api: Api::all(client.kube.clone()), client, state: sender, changes };
+        let requests = Request::new(format!("{api}/{}", K::PLURAL));
+        let follower = Follower::<K> { requests, client, state: sender, changes };
         Self { state, _task: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
     }
 
@@ -74,9 +73,8 @@ impl<K: Reduce> Watched<K> {
         let mut state = self.state.clone();
         let settled = timeout(LONGEST_WAIT, state.wait_for(|it| it.outcome.is_some())).await;
         let outcome = settled.ok().and_then(|it| it.ok()?.outcome.clone());
-        assert!(state.has_changed().is_ok(), "the watch of {} died", K::plural(&()));
-        let slow =
-            || CloudError::Unavailable(format!("its {} take too long to list", K::plural(&())));
+        assert!(state.has_changed().is_ok(), "the watch of {} died", K::PLURAL);
+        let slow = || CloudError::Unavailable(format!("its {} take too long to list", K::PLURAL));
         outcome.unwrap_or_else(|| Err(slow())).map(|()| state)
     }
 }
@@ -90,7 +88,7 @@ enum Break {
 }
 
 struct Follower<K: Reduce> {
-    api: Api<K>,
+    requests: Request,
     client: Client,
     state: watch::Sender<State<K::Kept>>,
     changes: Arc<Notify>,
@@ -98,12 +96,12 @@ struct Follower<K: Reduce> {
 
 impl<K: Reduce> Follower<K> {
     async fn run(self) {
-        let (mut backoff, kind) = (Backoff::default(), K::plural(&()));
+        let (mut backoff, kind) = (Backoff::default(), K::PLURAL);
         loop {
             let started = Instant::now();
             let Err(cause) = self.follow().await;
             let error = match &cause {
-                Break::Call(error) => self.client.explain(&kind, error),
+                Break::Call(error) => self.client.explain(kind, error),
                 Break::Silence => {
                     CloudError::Unreachable(format!("the cluster stopped sending its {kind}"))
                 }
@@ -155,7 +153,9 @@ impl<K: Reduce> Follower<K> {
         let (mut objects, mut params) =
             (HashMap::new(), ListParams::default().fields(K::FIELDS).limit(PAGE_SIZE));
         for _ in 0..MAX_PAGES {
-            let page = in_time(self.api.list(&params)).await?.map_err(Break::Call)?;
+            let request = self.requests.list(&params).map_err(kube::Error::BuildRequest);
+            let page = self.client.kube.request::<ObjectList<K>>(request.map_err(Break::Call)?);
+            let page = in_time(page).await?.map_err(Break::Call)?;
             objects
                 .extend(page.items.into_iter().filter_map(|it| Some((key_of(&it), it.reduce()?))));
             if objects.len() > K::MOST {
@@ -180,8 +180,9 @@ impl<K: Reduce> Follower<K> {
     /// Follows one watch to its end, and moves `version` along.
     async fn watch(&self, version: &mut String) -> Result<(), Break> {
         let params = WatchParams::default().fields(K::FIELDS).timeout(WATCH_SECONDS);
-        let mut events =
-            pin!(in_time(self.api.watch(&params, &version.clone())).await?.map_err(Break::Call)?);
+        let request = self.requests.watch(&params, version).map_err(kube::Error::BuildRequest);
+        let events = self.client.kube.request_events::<K>(request.map_err(Break::Call)?);
+        let mut events = pin!(in_time(events).await?.map_err(Break::Call)?);
         while let Some(event) = in_time(events.next()).await? {
             let (object, exists) = match event {
                 Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => (object, true),
@@ -195,7 +196,7 @@ impl<K: Reduce> Follower<K> {
                 Err(kube::Error::ReadEvents(_)) => break,
                 Err(error) => return Err(Break::Call(error)),
             };
-            *version = object.resource_version().unwrap_or_default();
+            *version = object.as_ref().resource_version.clone().unwrap_or_default();
             self.set(key_of(&object), object.reduce().filter(|_| exists));
             if self.state.borrow().objects.len() > K::MOST {
                 return Err(Break::TooMany);
@@ -227,8 +228,8 @@ async fn in_time<T>(work: impl Future<Output = T>) -> Result<T, Break> {
     timeout(PATIENCE, work).await.map_err(|_| Break::Silence)
 }
 
-fn key_of(object: &impl Resource) -> Key {
-    let metadata = object.meta();
+fn key_of(object: &impl AsRef<ObjectMeta>) -> Key {
+    let metadata = object.as_ref();
     key(
         metadata.namespace.as_deref().unwrap_or_default(),
         metadata.name.as_deref().unwrap_or_default(),
@@ -259,7 +260,8 @@ mod tests {
             client: None,
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(page)).into_future());
-        let nodes = Watched::<NodeObject>::start(Client::new(&access).unwrap(), Arc::default());
+        let nodes =
+            Watched::<NodeObject>::start(Client::new(&access).unwrap(), "/api/v1", Arc::default());
         let error = nodes.listed().await.err().unwrap().to_string();
         assert!(error.ends_with("or 2000 pages"), "{error}");
     }

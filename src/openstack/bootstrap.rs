@@ -1,4 +1,5 @@
-//! Preparing a cloud as its admin: a domain, a service project, a manager and two grants.
+//! Preparing a cloud as its admin: a domain, a service project, a manager, a role for reading
+//! capacity, and three grants.
 //!
 //! Each step looks first, so a second run changes nothing, and a dry run is the same code.
 
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Named, Reply, Service};
 use super::operator::Operator;
+use super::policy::CAPACITY_ROLE;
 use super::tenancy::{REVOCATION_WINDOW, generate_password};
 use crate::domain::region::Account;
 use crate::ports::CloudError;
@@ -61,7 +63,8 @@ impl Bootstrap<'_> {
             _ if existed => self.set_password(&user_id, &password).await?,
             _ => {}
         }
-        Ok(Account { domain_id, user_id, password, project_id: Some(project_id) })
+        let (project_id, certificate) = (Some(project_id), self.admin.certificate.clone());
+        Ok(Account { domain_id, user_id, password, project_id, certificate })
     }
 
     /// The IDs of the domain and its manager, if an earlier run made them.
@@ -74,12 +77,18 @@ impl Bootstrap<'_> {
 
     pub async fn ensure_grants(&mut self, account: &Account) -> anyhow::Result<()> {
         let project_id = account.project_id.as_deref().unwrap_or_default();
-        for (name, kind, target) in
-            [("manager", "domain", &account.domain_id[..]), ("member", "project", project_id)]
-        {
-            let role = self.find("role", name, None).await?;
-            let role =
-                role.with_context(|| format!("the cloud has no role {name}; see docs/cloud.md"))?;
+        for (name, kind, target) in [
+            ("manager", "domain", &account.domain_id[..]),
+            ("member", "project", project_id),
+            (CAPACITY_ROLE, "project", project_id),
+        ] {
+            let role = match name {
+                CAPACITY_ROLE => self.ensure("role", name, None, json!({})).await?.0,
+                _ => self
+                    .find("role", name, None)
+                    .await?
+                    .with_context(|| format!("the cloud has no role {name}; see docs/cloud.md"))?,
+            };
             let path = [&format!("{kind}s"), target, "users", &account.user_id, "roles"];
             let exists = !path.contains(&"") && {
                 let held: Vec<Named> = self.list(&Service::Keystone.get(&path), "roles").await?;

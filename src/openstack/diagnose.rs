@@ -8,7 +8,7 @@ use super::readiness::{check_account, check_quotas, grantable};
 use super::session::{Session, Token};
 use crate::domain::region::{Account, RawInventory, Settings, Site, WantedRole};
 use crate::domain::review::{Finding, Severity};
-use crate::ports::{CloudError, Inventory};
+use crate::ports::{CloudError, Inventory, Measured};
 
 impl OpenStack {
     /// Adds to `findings`, and returns the inventory if it gets that far.
@@ -37,8 +37,22 @@ impl OpenStack {
         if passed("quotas", may_set, findings) == Some(true) {
             findings.push(Severity::Ok.of("quotas", "the cloud's policies allow them to be set"));
         }
-        passed("listings", Reader::new(reader).fetch().await, findings)
+        let reader = Reader::new(reader);
+        findings.extend(check_capacity(reader.measure().await, settings));
+        passed("listings", reader.fetch().await, findings)
     }
+}
+
+/// A region is of use without capacity, so a cloud that does not show it is no fault.
+fn check_capacity(Measured { hosts, refusal, .. }: Measured, settings: &Settings) -> Vec<Finding> {
+    let summary = match (&hosts, refusal) {
+        (Err(error), _) => format!("is unknown: {error}"),
+        (Ok(_), Some(error)) => format!("is known only within bounds: {error}"),
+        (Ok(_), None) => "can be counted".to_owned(),
+    };
+    let faults = hosts.iter().flat_map(|hosts| hosts.review(&settings.capacity));
+    let faults = faults.map(|fault| Severity::Warning.of("capacity", fault));
+    [Severity::Ok.of("capacity", summary)].into_iter().chain(faults).collect()
 }
 
 fn passed<T>(

@@ -98,17 +98,17 @@ impl Catalog {
 
     /// The catalog's region that the site means, or `None` if the catalog names no regions.
     pub fn region<'a>(&'a self, site: &'a Site) -> Result<Option<&'a str>, CloudError> {
-        let regions = self.regions();
+        let (regions, field) = (self.regions(), site.source.region_name());
         let choices = || excerpt(&enumerate(&Vec::from_iter(&regions)));
         match site.region_name.as_deref() {
             Some(name) if regions.contains(name) || regions.is_empty() => Ok(Some(name)),
             None if regions.len() <= 1 => Ok(regions.first().copied()),
             Some(name) => Err(CloudError::Refused(format!(
-                "the catalog has no region {name:?}; set spec.openstack.regionName to one of: {}",
+                "the catalog has no region {name:?}; set {field} to one of: {}",
                 choices()
             ))),
             None => Err(CloudError::Refused(format!(
-                "the catalog has several regions; set spec.openstack.regionName to one of: {}",
+                "the catalog has several regions; set {field} to one of: {}",
                 choices()
             ))),
         }
@@ -123,13 +123,20 @@ impl Catalog {
         if self.in_region(service, region).is_empty() {
             return Ok(None);
         }
-        self.url(service, region, &site.interface).map(Some).ok_or_else(|| {
+        let url = self.url(service, region, &site.interface).ok_or_else(|| {
             CloudError::Refused(format!(
-                "the catalog has no usable {} endpoint for {service:?}; \
-                 set spec.openstack.interface to one that it has",
-                site.interface
+                "the catalog has no usable {} endpoint for {service:?}; set {} to one that it has",
+                site.interface,
+                site.source.interface()
             ))
-        })
+        })?;
+        if service == Service::Nova && url.path().split('/').any(|part| part == "v2") {
+            return Err(CloudError::Refused(format!(
+                "the catalog has Nova at {url}, the old API that has no microversions; a cloud \
+                 admin must change v2 to v2.1 in that endpoint"
+            )));
+        }
+        Ok(Some(url))
     }
 
     /// Each deployment of a service, with its region. The site's own region comes first, and
@@ -209,6 +216,7 @@ mod tests {
 
     fn site(region_name: Option<&str>, interface: &str) -> Site {
         Site {
+            source: crate::domain::region::Source::Region,
             endpoint: "https://configured.example".parse().unwrap(),
             region_name: region_name.map(str::to_owned),
             interface: interface.into(),

@@ -9,9 +9,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::call::{Error, Service};
+use super::call::{Error, Service, Tolerate};
+use super::hypervisors::{aggregates, hypervisors};
 use super::paging::{Decoder, PAGE_SIZE};
 use super::placement::Placement;
+use super::policy::NEEDS_CAPACITY_ROLE;
 use super::session::{Scope, Session};
 use super::{quotas, trust};
 use crate::domain::exclusion::{Exclusion, Kind, Reason};
@@ -20,6 +22,7 @@ use crate::domain::image::RawImage;
 use crate::domain::network::Network;
 use crate::domain::quota::CloudDefaults;
 use crate::domain::region::RawInventory;
+use crate::domain::stock::Hosts;
 use crate::ports::{CloudError, Inventory, Measured};
 
 /// The listings do not need the default quotas, so they wait no longer for them.
@@ -72,9 +75,9 @@ impl Inventory for Reader {
     }
 
     async fn measure(&self) -> Measured {
-        let (zones, providers) =
-            tokio::join!(self.zones(), self.placement.providers(&self.session));
-        Measured { zones, providers }
+        let mut refusal = None;
+        let (zones, hosts) = tokio::join!(self.zones(), self.hosts(&mut refusal));
+        Measured { zones, hosts, refusal }
     }
 }
 
@@ -89,6 +92,25 @@ impl Reader {
         let read = tokio::time::timeout(DEFAULTS_TIMEOUT, quotas::defaults(&self.session)).await;
         let read = read.map_err(|_| "Nova or Keystone did not answer in time")?;
         read.map_err(|error| CloudError::from(error).to_string())
+    }
+
+    /// What Nova refuses to list is left out, which makes the counts bounds.
+    async fn hosts(&self, refusal: &mut Option<CloudError>) -> Result<Hosts, CloudError> {
+        fn if_allowed<T>(
+            list: Result<T, Error>,
+            refusal: &mut Option<CloudError>,
+        ) -> Result<Option<T>, Error> {
+            if let Some(error) = list.as_ref().err().filter(|error| error.is(403)) {
+                refusal.get_or_insert(error.clone().advise(403, NEEDS_CAPACITY_ROLE).into());
+            }
+            list.tolerate(403)
+        }
+        let providers = self.placement.providers(&self.session).await?;
+        let (hypervisors, aggregates) =
+            tokio::join!(hypervisors(&self.session), aggregates(&self.session));
+        let (hypervisors, aggregates) =
+            (if_allowed(hypervisors, refusal)?, if_allowed(aggregates, refusal)?);
+        Ok(Hosts { providers, hypervisors, aggregates })
     }
 
     /// Nothing depends on these, so a failure only leaves them unknown.

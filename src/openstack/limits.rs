@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::call::{Call, Error, Service, Tolerate};
+use super::call::{Call, Error, Service};
 use super::session::Session;
 use crate::domain::quota::Quotas;
 use crate::ports::CloudError;

@@ -6,8 +6,10 @@
 mod bootstrap;
 mod call;
 mod client_config;
+mod clouds_yaml;
 mod diagnose;
 mod endpoints;
+mod hypervisors;
 mod inventory;
 mod keystone;
 mod limits;
@@ -17,6 +19,7 @@ mod operator;
 mod os_cloud;
 mod paging;
 mod placement;
+pub mod policy;
 mod project_access;
 mod quotas;
 mod readiness;
@@ -36,7 +39,6 @@ use self::keystone::Keystone;
 use self::lockout::Guards;
 pub use self::operator::Operator;
 pub use self::os_cloud::OsCloud;
-pub use self::quotas::policy_override;
 use self::session::{Scope, Session, User};
 use self::transport::{Clients, Transport};
 use crate::domain::region::{Account, Site};
@@ -61,8 +63,12 @@ impl OpenStack {
         site: &Site,
         account: &Account,
     ) -> Result<(Keystone, Arc<Session>), CloudError> {
-        let transport =
-            Arc::new(Transport::new(site.clone(), &self.clients, self.metrics.clone())?);
+        let transport = Arc::new(Transport::new(
+            site.clone(),
+            account.certificate.as_ref(),
+            &self.clients,
+            self.metrics.clone(),
+        )?);
         let user = User {
             id: account.user_id.clone(),
             password: account.password.clone(),

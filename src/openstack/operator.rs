@@ -11,7 +11,7 @@ use super::os_cloud::OsCloud;
 use super::session::{Scope, Session, User};
 use super::transport::{Clients, Transport};
 use crate::domain::image::RawImage;
-use crate::domain::region::{Account, Site};
+use crate::domain::region::{Account, ClientCertificate, Site};
 use crate::domain::text::enumerate;
 use crate::ports::CloudError;
 
@@ -19,18 +19,24 @@ use crate::ports::CloudError;
 pub struct Operator {
     pub(super) session: Session,
     pub cloud: OsCloud,
+    pub(super) certificate: Option<ClientCertificate>,
 }
 
 impl Operator {
     pub async fn log_in(cloud: OsCloud) -> anyhow::Result<Self> {
-        let transport =
-            Arc::new(Transport::new(cloud.site()?, &Clients::default(), Arc::default())?);
+        let certificate = cloud.client_certificate()?;
+        let transport = Arc::new(Transport::new(
+            cloud.site()?,
+            certificate.as_ref(),
+            &Clients::default(),
+            Arc::default(),
+        )?);
         let (auth, password) = cloud.auth()?;
         let user = User { id: String::new(), password, guard: None };
         let session = Session::new(transport, user, Scope::AsGiven(auth));
         let mend = "check the user, the password and the project or domain of your login";
         session.token().await.map_err(|error| error.advise(mend))?;
-        Ok(Self { session, cloud })
+        Ok(Self { session, cloud, certificate })
     }
 
     pub fn site(&self) -> &Site {
@@ -65,7 +71,15 @@ impl Operator {
         };
         let token = self.session.token().await?;
         let user_id = token.user_id.clone().context("Keystone's token names no user")?;
-        Ok(Account { domain_id, user_id, password, project_id: token.project_id.clone() })
+        let (project_id, certificate) = (token.project_id.clone(), self.certificate.clone());
+        Ok(Account { domain_id, user_id, password, project_id, certificate })
+    }
+
+    /// The names of Placement's resource classes, or why this login cannot list them.
+    pub async fn resource_classes(&self) -> Result<Vec<String>, CloudError> {
+        let call = Service::Placement.get(&["resource_classes"]);
+        let classes: Vec<Value> = self.session.fetch(&call, "resource_classes").await?;
+        Ok(classes.iter().filter_map(|class| Some(class["name"].as_str()?.to_owned())).collect())
     }
 
     /// The image with this ID, or the only one with this name.

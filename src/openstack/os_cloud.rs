@@ -1,157 +1,111 @@
-//! An operator's own login, found where the `openstack` client finds it: in clouds.yaml with
-//! secure.yaml, or in the `OS_*` variables of an openrc. No message quotes a value.
+//! An operator's own login, from the settings that the `openstack` client would use. No message
+//! quotes a secret.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
 use secrecy::SecretString;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use crate::domain::region::Site;
-use crate::domain::text::{decode_text, enumerate};
-use crate::{crd, yaml};
+use super::clouds_yaml::{self, SERVICES, Settings};
+use crate::crd;
+use crate::domain::region::{ClientCertificate, Site, Source};
+use crate::domain::text::{decode_text, excerpt};
 
-/// One cloud's settings, by their names in clouds.yaml.
+/// One cloud's settings.
 pub struct OsCloud {
     /// Its name in clouds.yaml, if it came from there.
     pub name: Option<String>,
-    settings: BTreeMap<String, String>,
-}
-
-#[derive(Deserialize)]
-struct File {
-    #[serde(default, alias = "public-clouds")]
-    clouds: BTreeMap<String, Option<Entry>>,
-}
-
-/// The settings of one cloud that we use, from its top level and from its `auth`.
-#[derive(Default)]
-struct Entry(BTreeMap<String, String>);
-
-impl<'de> Deserialize<'de> for Entry {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-/// Values are read as the text that was typed, so that a password such as `0123` stays whole.
-/// Settings that we do not use may have any shape.
-impl<'de> Visitor<'de> for Entry {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a cloud's settings")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        const PREFIXES: [&str; 7] = [
-            "application_credential_",
-            "default_domain",
-            "domain_",
-            "project_",
-            "tenant_",
-            "user_",
-            "system_scope",
-        ];
-        const NAMES: [&str; 11] = [
-            "auth_type",
-            "auth_url",
-            "cacert",
-            "cloud",
-            "endpoint_type",
-            "interface",
-            "password",
-            "profile",
-            "region_name",
-            "token",
-            "username",
-        ];
-        while let Some(key) = map.next_key::<String>()? {
-            let key = key.to_lowercase().replace('-', "_");
-            if NAMES.contains(&key.as_str()) || PREFIXES.iter().any(|it| key.starts_with(it)) {
-                self.0.extend(map.next_value::<Option<String>>()?.map(|value| (key, value)));
-            } else if key == "auth" {
-                self.0.extend(map.next_value::<Option<Self>>()?.unwrap_or_default().0);
-            } else if key == "regions" {
-                // As in the client, the first is the default.
-                let first = map.next_value::<Value>()?.get(0).cloned().unwrap_or_default();
-                if let Some(name) = first.as_str().or(first["name"].as_str()) {
-                    self.0.entry("region_name".to_owned()).or_insert(name.to_owned());
-                }
-            } else {
-                map.next_value::<IgnoredAny>()?;
-            }
-        }
-        Ok(self)
-    }
+    settings: Settings,
 }
 
 impl OsCloud {
     /// The cloud of this name, or else the one that the variables describe.
     pub fn find(name: Option<&str>) -> anyhow::Result<Self> {
-        let variables = std::env::vars_os().filter_map(|(key, value)| {
-            // An openrc saved on Windows leaves a carriage return on every value.
-            let value = value.to_str()?.trim_end_matches('\r').to_owned();
-            Some((key.to_str()?.strip_prefix("OS_")?.to_lowercase(), value))
-        });
-        let mut variables: BTreeMap<_, _> =
-            variables.filter(|(_, value)| !value.is_empty()).collect();
-        let Some(name) = name.filter(|name| !name.is_empty()) else {
-            if !variables.contains_key("auth_url") {
-                bail!(
-                    "no cloud is named; give --os-cloud NAME from clouds.yaml, or source an openrc"
-                );
-            }
-            return Ok(Self { name: None, settings: variables });
-        };
+        let name = name.filter(|name| !name.is_empty());
+        let cloud = Self { name: name.map(str::to_owned), settings: clouds_yaml::find(name)? };
+        let mut unsupported = cloud.settings.iter().filter(|(_, value)| !value.is_empty());
+        match unsupported.find_map(|(key, value)| Some((key, cloud.objection(key, value)?))) {
+            Some((key, fix)) => bail!("{} is not supported; {fix}", cloud.describe(key)),
+            None => Ok(cloud),
+        }
+    }
 
-        let found = read("clouds", "OS_CLIENT_CONFIG_FILE")?;
-        let (path, mut clouds) =
-            found.context("no clouds.yaml is here, in ~/.config/openstack or in /etc/openstack")?;
-        let entry = clouds.remove(name).with_context(|| {
-            format!(
-                "{} has no cloud {name:?}; it has: {}",
-                path.display(),
-                enumerate(&Vec::from_iter(clouds.keys()))
-            )
-        })?;
-        let mut settings = entry.unwrap_or_default().0;
-        settings.extend(entry_of(read("secure", "OS_CLIENT_SECURE_FILE")?, name).0);
-        if let Some(profile) = settings.remove("profile").or(settings.remove("cloud")) {
-            let shared = entry_of(read("clouds-public", "OS_CLIENT_VENDOR_FILE")?, &profile);
-            settings = shared.0.into_iter().chain(settings).collect();
+    /// What to do about a setting that would make the client act otherwise than we do.
+    fn objection(&self, key: &str, value: &str) -> Option<&'static str> {
+        const USE_CATALOG: &str = "regiond takes every endpoint from the catalog, so remove it";
+        let is_true = ["true", "yes", "on", "1"].iter().any(|it| value.eq_ignore_ascii_case(it));
+        let has_tls = self.get(&["auth_url"]).is_some_and(|url| url.starts_with("https:"));
+        let of_service = key.split_once('_').filter(|(service, _)| SERVICES.contains(service));
+        match (key, of_service) {
+            ("insecure" | "verify", _) => (has_tls && is_true == (key == "insecure")).then_some(
+                "regiond always checks certificates, so give the cloud's own or its CA's as cacert instead",
+            ),
+            ("trust_id" | "passcode" | "auth_methods", _) => {
+                Some("log in with only a password, an application credential or a token")
+            }
+            ("endpoint" | "endpoint_override" | "url", _) => Some(USE_CATALOG),
+            (_, Some(("identity", "api_version"))) => value.starts_with('2').then_some("use version 3"),
+            (_, Some((_, "endpoint" | "endpoint_override" | "service_name"))) => Some(USE_CATALOG),
+            // Keystone is always called at auth_url.
+            (_, Some(("identity", _))) => None,
+            (_, Some((service, "service_type"))) => (value != service).then_some(USE_CATALOG),
+            (_, Some((_, "interface" | "endpoint_type"))) => (interface_of(value) != self.interface())
+                .then_some("regiond uses one interface for all services, so set only interface"),
+            (_, Some((_, "region_name"))) => (Some(value) != self.get(&["region_name"]))
+                .then_some("regiond uses one region for all services, so set only region_name"),
+            _ => None,
         }
-        if let Some(password) = variables.remove("password") {
-            settings.entry("password".to_owned()).or_insert(password);
+    }
+
+    /// A setting, as its user knows it.
+    fn describe(&self, key: &str) -> String {
+        let variable = format!("OS_{}", key.to_uppercase());
+        match &self.name {
+            Some(name) if std::env::var_os(&variable).is_none() => {
+                format!("{} of the cloud {name:?} in clouds.yaml", excerpt(key))
+            }
+            _ => variable,
         }
-        settings.extend(variables.remove_entry("region_name"));
-        Ok(Self { name: Some(name.to_owned()), settings })
     }
 
     pub fn site(&self) -> anyhow::Result<Site> {
-        let interface =
-            self.get(&["interface", "endpoint_type"]).unwrap_or("public").to_lowercase();
-        let ca_bundle = self.get(&["cacert"]).map(|path| {
-            let path = path
-                .strip_prefix("~/")
-                .zip(std::env::home_dir())
-                .map_or(path.into(), |(rest, home)| home.join(rest));
-            let text = std::fs::read(&path)
-                .map_err(|error| error.to_string())
-                .and_then(|it| decode_text(&it));
-            text.and_then(|text| crd::ca_bundle(&text))
-                .map_err(|error| anyhow!("cacert {}: {error}", path.display()))
-        });
+        let endpoint = crd::endpoint(self.require(&["auth_url"])?);
+        let ca_bundle = self.file("cacert")?.map(|text| crd::ca_bundle(&text)).transpose();
         Ok(Site {
-            endpoint: crd::endpoint(self.require(&["auth_url"])?)
-                .map_err(|error| anyhow!("auth_url {error}"))?,
+            endpoint: endpoint.map_err(|error| anyhow!("{} {error}", self.describe("auth_url")))?,
             region_name: self.get(&["region_name"]).map(str::to_owned),
-            interface: interface.trim_end_matches("url").to_owned(),
+            interface: self.interface(),
             workload_interface: "public".to_owned(),
-            ca_bundle: ca_bundle.transpose()?,
+            ca_bundle: ca_bundle.map_err(|error| anyhow!("{} {error}", self.describe("cacert")))?,
+            source: if self.name.is_some() { Source::CloudsYaml } else { Source::Variables },
+        })
+    }
+
+    /// Without `key`, the file of `cert` holds both.
+    pub(super) fn client_certificate(&self) -> anyhow::Result<Option<ClientCertificate>> {
+        let Some(certificate) = self.file("cert")? else { return Ok(None) };
+        let key = self.file("key")?.unwrap_or_else(|| certificate.clone());
+        Ok(Some(ClientCertificate { certificate: certificate.into(), key: key.into() }))
+    }
+
+    fn interface(&self) -> String {
+        interface_of(self.get(&["interface", "endpoint_type"]).unwrap_or("public"))
+    }
+
+    /// The text of the file that a setting names.
+    fn file(&self, key: &str) -> anyhow::Result<Option<String>> {
+        let Some(path) = self.get(&[key]) else { return Ok(None) };
+        let at_home = path.strip_prefix("~/").zip(std::env::home_dir());
+        let path = at_home.map_or(PathBuf::from(path), |(rest, home)| home.join(rest));
+        let text =
+            std::fs::read(&path).map_err(|it| it.to_string()).and_then(|it| decode_text(&it));
+        text.map(Some).map_err(|error| {
+            anyhow!(
+                "{} names {}, which cannot be read: {error}",
+                self.describe(key),
+                path.display()
+            )
         })
     }
 
@@ -175,15 +129,22 @@ impl OsCloud {
             }
             "applicationcredential" => {
                 let secret = self.require(&["application_credential_secret"])?;
-                let id = self.require(&["application_credential_id"])?;
-                ("application_credential", secret, json!({"id": id, "secret": secret}))
+                let mut proof = match self.get(&["application_credential_name"]) {
+                    Some(name) if self.get(&["application_credential_id"]).is_none() => {
+                        json!({"name": name, "user": self.user()?})
+                    }
+                    _ => json!({"id": self.require(&["application_credential_id"])?}),
+                };
+                proof["secret"] = secret.into();
+                ("application_credential", secret, proof)
             }
             "token" => {
-                let token = self.require(&["token"])?;
+                let token = self.require(&["token", "auth_token"])?;
                 ("token", token, json!({"id": token}))
             }
             _ => bail!(
-                "this auth_type is not supported; use a password, an application credential or a token"
+                "{} is not supported; use password, v3applicationcredential or token",
+                self.describe("auth_type")
             ),
         };
         let mut auth = json!({"identity": {"methods": [method], method: proof}});
@@ -196,10 +157,13 @@ impl OsCloud {
     fn method(&self) -> String {
         let guess = if self.get(&["application_credential_secret"]).is_some() {
             "applicationcredential"
+        } else if self.get(&["token", "auth_token"]).is_some() && self.get(&["password"]).is_none()
+        {
+            "token"
         } else {
             "password"
         };
-        self.get(&["auth_type"])
+        self.get(&["auth_type", "auth_plugin"])
             .unwrap_or(guess)
             .to_lowercase()
             .trim_start_matches("v3")
@@ -253,26 +217,7 @@ impl OsCloud {
     }
 }
 
-type Clouds = BTreeMap<String, Option<Entry>>;
-
-fn entry_of(file: Option<(PathBuf, Clouds)>, name: &str) -> Entry {
-    file.and_then(|(_, mut clouds)| clouds.remove(name)?).unwrap_or_default()
-}
-
-/// The file that `variable` names, or else the first of this name in the usual folders.
-fn read(stem: &str, variable: &str) -> anyhow::Result<Option<(PathBuf, Clouds)>> {
-    let xdg = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
-    let own = xdg.into_iter().chain(std::env::home_dir().map(|home| home.join(".config")));
-    let folders = [PathBuf::new()]
-        .into_iter()
-        .chain(own.chain(["/etc".into()]).map(|it| it.join("openstack")));
-    let mut usual = folders
-        .flat_map(|folder| ["yaml", "yml", "json"].map(|it| folder.join(format!("{stem}.{it}"))));
-    let named = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let Some(path) = named.or_else(|| usual.find(|path| path.is_file())) else { return Ok(None) };
-
-    let bytes = std::fs::read(&path).map_err(|error| error.to_string());
-    let files = bytes.and_then(|bytes| yaml::documents::<File>(&bytes));
-    let files = files.map_err(|error| anyhow!("{}: {error}", path.display()))?;
-    Ok(Some((path, files.into_iter().flat_map(|file| file.clouds).collect())))
+/// `public` for `publicURL`.
+fn interface_of(text: &str) -> String {
+    text.to_lowercase().trim_end_matches("url").to_owned()
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::call::{Call, Error, Service, Tolerate};
+use super::policy::NEEDS_CAPACITY_ROLE;
 use super::session::Session;
 use crate::domain::stock::{ResourceProvider, SHARING_TRAIT};
 use crate::ports::CloudError;
@@ -25,15 +26,15 @@ pub struct Placement(Mutex<HashMap<String, (u64, ResourceProvider)>>);
 #[derive(Deserialize)]
 struct Listed {
     uuid: String,
+    name: String,
     generation: u64,
     root_provider_uuid: String,
 }
 
 impl Placement {
     pub async fn providers(&self, session: &Session) -> Result<Vec<ResourceProvider>, CloudError> {
-        let mend = "counting capacity needs the service role on the service account's project";
         let listed = list(session, &Service::Placement.get(&["resource_providers"])).await;
-        let listed = listed.map_err(|error| error.advise(403, mend))?;
+        let listed = listed.map_err(|error| error.advise(403, NEEDS_CAPACITY_ROLE))?;
         if listed.len() > MAX_PROVIDERS {
             return Err(CloudError::Refused(format!(
                 "Placement has over {MAX_PROVIDERS} providers"
@@ -42,7 +43,8 @@ impl Placement {
         // A provider that is deleted meanwhile is simply left out.
         let reads =
             stream::iter(listed).map(|it| async { self.read(session, it).await.tolerate(404) });
-        let read: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
+        let read = reads.buffered(CONCURRENT_READS).try_collect().await;
+        let read: Vec<_> = read.map_err(|error| error.advise(403, NEEDS_CAPACITY_ROLE))?;
         let read: Vec<(u64, ResourceProvider)> = read.into_iter().flatten().collect();
         let known = read.iter().map(|it| (it.1.id.clone(), it.clone())).collect();
         *self.0.lock() = known;
@@ -54,7 +56,7 @@ impl Placement {
         session: &Session,
         listed: Listed,
     ) -> Result<(u64, ResourceProvider), Error> {
-        let Listed { uuid: id, generation, root_provider_uuid: root } = listed;
+        let Listed { uuid: id, name, generation, root_provider_uuid: root } = listed;
         let call = |part| Service::Placement.get(&["resource_providers", &id, part]);
         let known = self.0.lock().get(&id).cloned();
         let (traits, inventories) = match known.filter(|it| it.0 == generation) {
@@ -71,7 +73,7 @@ impl Placement {
             }
             false => BTreeSet::new(),
         };
-        Ok((generation, ResourceProvider { id, root, traits, inventories, usages, serves }))
+        Ok((generation, ResourceProvider { id, name, root, traits, inventories, usages, serves }))
     }
 }
 

@@ -20,23 +20,6 @@ use crate::ports::{CloudError, ProjectAccess};
 const NEEDS_OVERRIDE: &str = "Nova's policy rule os_compute_api:os-quota-sets:update must allow \
     \"role:manager and project_id:%(project_id)s\", or else remove identity.quotas";
 
-/// What a cloud's admin must install before regiond can set quotas.
-pub fn policy_override(has_unified_limits: bool) -> String {
-    let (heading, rules, allowed) = match has_unified_limits {
-        true => (
-            "Keystone's policy.yaml. Also create this role, and grant it to the account on its project.",
-            ["identity:create_limits", "identity:update_limit"],
-            "rule:admin_required or role:limit-setter",
-        ),
-        false => (
-            "Nova's policy.yaml, in every region.",
-            ["os_compute_api:os-quota-sets:update", "os_compute_api:os-quota-sets:delete"],
-            "rule:context_is_admin or (role:manager and project_id:%(project_id)s)",
-        ),
-    };
-    format!("# {heading}\n{}", rules.map(|rule| format!("{rule}: \"{allowed}\"\n")).concat())
-}
-
 /// What a new project gets in the Region's own part of the catalog.
 pub async fn defaults(session: &Session) -> Result<CloudDefaults, Error> {
     let token = session.token().await?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
-use reqwest::{Certificate, Client, Method, RequestBuilder, redirect};
+use reqwest::{Client, Method, RequestBuilder, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use strum::EnumCount;
 use tokio::sync::Semaphore;
@@ -18,11 +18,12 @@ use url::Url;
 use super::call::{Call, Error, Reply, Service};
 use super::throttle::Throttle;
 use crate::bounded::{self, ReadError};
-use crate::domain::region::Site;
+use crate::domain::region::{ClientCertificate, Site, Source};
 use crate::domain::text::root_cause;
 use crate::ports::CloudError;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces::{self, TRACE};
+use crate::tls::{self, Roots};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For one attempt, from the first byte sent to the last received.
@@ -46,16 +47,17 @@ pub struct Transport {
     metrics: Arc<Metrics>,
 }
 
-/// The clients in use, by the CA bundle that they trust. Each holds a copy of the system's roots,
-/// so regions share them.
+/// The clients in use, by the CA bundle that they trust and the certificate that they show. Each
+/// holds a copy of the system's roots, so regions share them.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<String, Weak<Client>>>);
+pub struct Clients(Mutex<HashMap<(String, Option<String>), Weak<Client>>>);
 
 impl Clients {
-    fn trusting(&self, bundle: &str) -> reqwest::Result<Arc<Client>> {
+    fn get(&self, bundle: &str, own: Option<&ClientCertificate>) -> anyhow::Result<Arc<Client>> {
+        let key = (bundle.to_owned(), own.map(ClientCertificate::fingerprint));
         let mut clients = self.0.lock();
         clients.retain(|_, client| client.strong_count() > 0);
-        if let Some(client) = clients.get(bundle).and_then(Weak::upgrade) {
+        if let Some(client) = clients.get(&key).and_then(Weak::upgrade) {
             return Ok(client);
         }
         let same_origin = redirect::Policy::custom(|next| match next.previous() {
@@ -66,21 +68,31 @@ impl Clients {
         });
         let client = Client::builder()
             .user_agent(concat!("regiond/", env!("CARGO_PKG_VERSION")))
-            .tls_certs_merge(Certificate::from_pem_bundle(bundle.as_bytes())?)
+            .tls_backend_preconfigured(tls::client_config(Roots::SystemAnd(bundle), own)?)
             .redirect(same_origin)
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(CALL_TIMEOUT);
         let client = Arc::new(client.build()?);
-        clients.insert(bundle.to_owned(), Arc::downgrade(&client));
+        clients.insert(key, Arc::downgrade(&client));
         Ok(client)
     }
 }
 
 impl Transport {
-    pub fn new(site: Site, clients: &Clients, metrics: Arc<Metrics>) -> Result<Self, CloudError> {
-        let client = clients.trusting(site.ca_bundle.as_deref().unwrap_or_default());
+    pub fn new(
+        site: Site,
+        certificate: Option<&ClientCertificate>,
+        clients: &Clients,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, CloudError> {
+        let client = clients.get(site.ca_bundle.as_deref().unwrap_or_default(), certificate);
         let client = client.map_err(|error| {
-            CloudError::Refused(format!("TLS cannot be set up: {}", root_cause(&error)))
+            let hint = certificate.map(|_| format!("; check {}", site.source.client_certificate()));
+            CloudError::Refused(format!(
+                "TLS cannot be set up: {}{}",
+                root_cause(&*error),
+                hint.unwrap_or_default()
+            ))
         })?;
         let permits = std::array::from_fn(|_| Semaphore::new(CONCURRENT_CALLS));
         Ok(Self { site, client, permits, throttle: Throttle::default(), metrics })
@@ -104,7 +116,9 @@ impl Transport {
                 (Some(delay), _) => tokio::time::sleep(delay).await,
                 (None, Ok(reply)) if reply.status.is_success() => return Ok(reply),
                 (None, Ok(reply)) => return Err(call.failure(&reply, token)),
-                (None, Err(broken)) => return Err(explain(call, &broken, endpoint)),
+                (None, Err(broken)) => {
+                    return Err(explain(call, &broken, endpoint, self.site.source));
+                }
             }
         }
     }
@@ -211,12 +225,18 @@ fn may_retry(call: &Call, outcome: &Result<Reply, ReadError>) -> bool {
     }
 }
 
-fn explain(call: &Call, broken: &ReadError, endpoint: &Url) -> Error {
+fn explain(call: &Call, broken: &ReadError, endpoint: &Url, source: Source) -> Error {
     let ReadError::Http(error) = broken else { return call.unavailable(&broken.to_string()) };
     let (origin, cause) = (endpoint.origin().ascii_serialization(), root_cause(error));
-    let mend = match cause.contains("certificate") {
-        true => "; if the cloud has a private CA, give it as spec.openstack.caBundle",
-        false => "",
+    let mend = match tls::cause_of(error) {
+        Some(rustls::Error::InvalidCertificate(_)) => {
+            format!("; if the cloud has a private CA, give it as {}", source.ca_bundle())
+        }
+        Some(rustls::Error::AlertReceived(_)) => format!(
+            "; if the cloud asks for a client certificate, give one as {}",
+            source.client_certificate()
+        ),
+        _ => String::new(),
     };
     Error::from(CloudError::Unreachable(match error.is_timeout() {
         true => format!("{call} timed out at {origin}"),

@@ -12,7 +12,7 @@ use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
 use crate::domain::network::Network;
 use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::{Account, IdentityPolicy, RawInventory, Site, WantedRole};
-use crate::domain::stock::ResourceProvider;
+use crate::domain::stock::Hosts;
 use crate::domain::suspension::{Selection, TtlChange};
 
 /// Opens clouds. It makes no call: logins happen on first use.
@@ -91,7 +91,9 @@ pub trait Inventory: Send + Sync {
 pub struct Measured {
     pub zones: Option<Vec<String>>,
     /// The hosts and their parts, with what is in use on each.
-    pub providers: Result<Vec<ResourceProvider>, CloudError>,
+    pub hosts: Result<Hosts, CloudError>,
+    /// Why `hosts` lacks the hypervisors or the aggregates.
+    pub refusal: Option<CloudError>,
 }
 
 /// Makes and removes identities' parts in a cloud.

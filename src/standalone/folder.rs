@@ -154,7 +154,10 @@ impl Folder {
                 let first_seen = self.first_seen.get(&region.name).copied().unwrap_or_default();
                 let mut declaration = declare(&region.value, first_seen, |it| self.secret(it));
                 if let Err(error) = declaration.rules.clone() {
-                    declaration.refuse(format!("{place}: {error}"));
+                    declaration.refuse(region.locate(name, &error));
+                }
+                for warning in std::mem::take(&mut declaration.warnings) {
+                    declaration.warn(region.locate(name, &warning));
                 }
                 if let Some(error) = &file.error {
                     declaration.warn(format!("{error}; its last good content stays in force"));

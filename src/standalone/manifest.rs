@@ -4,6 +4,7 @@
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
+use super::lines::Lines;
 use crate::crd::{API_VERSION, GROUP, SecretData};
 use crate::domain::text::distance;
 use crate::yaml;
@@ -23,6 +24,14 @@ pub struct Manifest {
     pub name: String,
     pub line: u64,
     pub value: Value,
+    lines: Lines,
+}
+
+impl Manifest {
+    /// Puts the file, and the line of the field that a message starts with, in front of it.
+    pub fn locate(&self, file: &str, message: &str) -> String {
+        format!("{file}: line {}: {message}", self.lines.of_message(message).unwrap_or(self.line))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -36,14 +45,32 @@ impl Manifests {
     /// Reads YAML or JSON. An error starts with the line that it is on, where there is one.
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let mut manifests = Self::default();
-        for document in yaml::documents::<Spanned<Value>>(bytes)? {
-            let line = document.referenced.line();
-            manifests.add(document.value, line).map_err(|error| format!("line {line}: {error}"))?;
+        let documents = yaml::documents::<Spanned<Value>>(bytes)?;
+        for (document, lines) in documents.into_iter().zip(yaml::documents::<Lines>(bytes)?) {
+            manifests.add(document.value, document.referenced.line(), lines)?;
         }
         Ok(manifests)
     }
 
-    fn add(&mut self, mut document: Value, line: u64) -> Result<(), String> {
+    fn add(&mut self, mut document: Value, line: u64, mut lines: Lines) -> Result<(), String> {
+        let is_list = |kind| matches!(kind, "List" | "RegionList" | "PeerList" | "SecretList");
+        if !document["kind"].as_str().is_some_and(is_list) {
+            return self.add_object(document, line, &lines).map_err(|error| {
+                format!("line {}: {error}", lines.of_message(&error).unwrap_or(line))
+            });
+        }
+        self.objects += 1;
+        let Value::Array(items) = document["items"].take() else {
+            return Err(format!("line {line}: the list has no items"));
+        };
+        let (_, mut lines) = lines.take("items").unwrap_or_default();
+        items.into_iter().enumerate().try_for_each(|(index, item)| {
+            let (line, lines) = lines.take(&index.to_string()).unwrap_or((line, Lines::default()));
+            self.add(item, line, lines)
+        })
+    }
+
+    fn add_object(&mut self, document: Value, line: u64, lines: &Lines) -> Result<(), String> {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let (api_version, kind) = (text(&document["apiVersion"]), text(&document["kind"]));
         let name = text(&document["metadata"]["name"]).filter(|name| !name.is_empty());
@@ -54,20 +81,24 @@ impl Manifests {
         match kind.as_deref() {
             None if document.is_null() => {}
             None => return Err("the document has no kind; add one, or move the file away".into()),
-            Some("List" | "RegionList" | "PeerList" | "SecretList") => match document["items"]
-                .take()
-            {
-                Value::Array(items) => items.into_iter().try_for_each(|it| self.add(it, line))?,
-                _ => return Err("the list has no items".into()),
-            },
             Some("Region") if api_version.as_deref() == Some(API_VERSION) => {
-                self.regions.push(Manifest { name: name?, line, value: document });
+                self.regions.push(Manifest {
+                    name: name?,
+                    line,
+                    value: document,
+                    lines: lines.clone(),
+                });
             }
             Some("Peer") if api_version.as_deref() == Some(API_VERSION) => {
-                self.peers.push(Manifest { name: name?, line, value: document });
+                self.peers.push(Manifest {
+                    name: name?,
+                    line,
+                    value: document,
+                    lines: lines.clone(),
+                });
             }
             Some("Region" | "Peer") if is_ours => {
-                return Err(format!("set apiVersion to {API_VERSION}"));
+                return Err(format!("apiVersion is not known; set it to {API_VERSION}"));
             }
             Some("Secret") => self.secrets.push(SecretManifest {
                 name: name?,
@@ -75,13 +106,13 @@ impl Manifests {
                 data: SecretData::from_manifest(&document),
             }),
             Some(other) if is_ours && distance(other, "Region") <= 2 => {
-                return Err("the kind is not known; write it as Region".into());
+                return Err("kind is not known; write it as Region".into());
             }
             Some(other) if is_ours && distance(other, "Peer") <= 1 => {
-                return Err("the kind is not known; write it as Peer".into());
+                return Err("kind is not known; write it as Peer".into());
             }
             Some(other) if other.eq_ignore_ascii_case("Secret") => {
-                return Err("the kind is not known; write it as Secret".into());
+                return Err("kind is not known; write it as Secret".into());
             }
             Some(_) => {}
         }
@@ -129,12 +160,12 @@ mod tests {
     #[test]
     fn a_near_miss_is_reported_rather_than_passed_over() {
         for (text, expected) in [
-            (REGION.replace("v1alpha1", "v1"), "line 1: set apiVersion"),
+            (REGION.replace("v1alpha1", "v1"), "line 1: apiVersion is not known"),
             (REGION.replace("kind: Region", "kind: region"), "write it as Region"),
             (SECRET.replace("Secret", "secret"), "write it as Secret"),
             (
                 format!("{SECRET}---\n{}", REGION.replace("name: r", "name: 7")),
-                "line 5: metadata.name",
+                "line 8: metadata.name",
             ),
             ("apiVersion: region.unik".to_owned(), "has no kind"),
         ] {

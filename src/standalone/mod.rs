@@ -3,6 +3,7 @@
 mod contents;
 mod folder;
 mod holds;
+mod lines;
 mod manifest;
 mod settling;
 mod source;

@@ -62,9 +62,7 @@ impl Folder {
             }
             match declaration.settings.clone() {
                 Ok(_) => drop(valid.insert(name.clone(), manifest.value["spec"].clone())),
-                Err(error) => {
-                    declaration.refuse(format!("{file}: line {}: {error}", manifest.line))
-                }
+                Err(error) => declaration.refuse(manifest.locate(file, &error)),
             }
             declared.insert(name.clone(), declaration);
         }

@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_FIXED_SIGNING, ECDSA_P521_SHA512_FIXED_SIGNING, EcdsaKeyPair, KeyPair,
+};
 use axum::routing::get;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -97,11 +99,15 @@ async fn only_sound_tokens_of_the_real_issuer_are_accepted() {
 /// The real issuer cannot be made to rotate or lose its keys, so this one is canned.
 #[tokio::test]
 async fn a_rotated_key_is_picked_up_and_an_absent_issuer_fails_closed() {
-    let keys = ["old", "new"]
-        .map(|id| (id, EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap()));
+    // Each key's ID is its algorithm.
+    let keys =
+        [("ES256", &ECDSA_P256_SHA256_FIXED_SIGNING), ("ES512", &ECDSA_P521_SHA512_FIXED_SIGNING)]
+            .map(|(id, algorithm)| (id, EcdsaKeyPair::generate(algorithm).unwrap()));
     let jwk = |(id, key): &(&str, EcdsaKeyPair)| {
-        let (x, y) = key.public_key().as_ref()[1..].split_at(32);
-        json!({"kty": "EC", "crv": "P-256", "kid": id, "x": URL_SAFE_NO_PAD.encode(x), "y": URL_SAFE_NO_PAD.encode(y)})
+        let point = &key.public_key().as_ref()[1..];
+        let ((x, y), curve) =
+            (point.split_at(point.len() / 2), if *id == "ES256" { "P-256" } else { "P-521" });
+        json!({"kty": "EC", "crv": curve, "kid": id, "x": URL_SAFE_NO_PAD.encode(x), "y": URL_SAFE_NO_PAD.encode(y)})
     };
     let documents = Arc::new(Mutex::new((json!({}), 0)));
     let served = documents.clone();
@@ -118,16 +124,15 @@ async fn a_rotated_key_is_picked_up_and_an_absent_issuer_fails_closed() {
     let flags = [
         &format!("--oidc-issuer={issuer}"),
         "--oidc-audience=regiond",
-        "--oidc-groups-claim=roles",
+        "--oidc-groups-claim=realm_access.roles",
         "--bindings=b.yaml",
     ];
     let mut daemon = Daemon::standalone(&flags);
     daemon.write("b.yaml", "bindings: [{groups: [staff], role: viewer}]");
     daemon.start().await;
     let call = async |(id, key): &(&str, EcdsaKeyPair)| {
-        let claims = json!({"iss": issuer, "aud": "regiond", "exp": now() + 600, "sub": unique("u"), "roles": ["staff", "regiond:admin"]});
-        let message =
-            format!("{}.{}", encode(&json!({"alg": "ES256", "kid": id})), encode(&claims));
+        let claims = json!({"iss": issuer, "aud": "regiond", "exp": now() + 600, "sub": unique("u"), "realm_access": {"roles": ["staff", "regiond:admin"]}});
+        let message = format!("{}.{}", encode(&json!({"alg": id, "kid": id})), encode(&claims));
         let signature =
             key.sign(&aws_lc_rs::rand::SystemRandom::new(), message.as_bytes()).unwrap();
         daemon

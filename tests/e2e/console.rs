@@ -60,7 +60,7 @@ pub async fn add_leeds(daemon: &Daemon) {
             ["offer", _] => offer,
             ["flavors", _] => json!(flavors),
             ["capacity", "vms"] => json!({"observedTime": TIME, "flavors": [
-                {"id": "1", "free": 40}, {"id": "2", "free": 10}, {"id": "3", "free": 0},
+                {"id": "1", "free": 40}, {"id": "2", "atLeast": 10, "atMost": 20}, {"id": "3", "free": 0},
                 {"id": "4", "message": "its alias is not mapped"},
             ]}),
             ["capacity", "blind"] => {
@@ -104,8 +104,8 @@ async fn capacity_is_bars_or_unknown_and_each_kind_of_region_has_its_own_tabs() 
     lists(&browser, &["small", "large", "full", "odd"]).await;
     browser.shows(".origin", "From the peer leeds: region vms of the site north").await;
     assert_eq!(browser.texts(".tabs a").await, ["Flavors 4", "Capacity", "Images 0", "Identities"]);
-    assert_eq!(browser.texts(".gauge strong").await, ["40", "10", "0"]);
-    assert_eq!(bars(&browser, "Free by flavor").await, json!([[100], [25], []]));
+    assert_eq!(browser.texts(".gauge strong").await, ["40", "10 to 20", "0"]);
+    assert_eq!(bars(&browser, "Free by flavor").await, json!([[100], [25, 25], []]));
     browser.shows("td", "Unknown\nIts alias is not mapped").await;
 
     let view = |path| format!("{}/console/#/regions/leeds.{path}", daemon.root.base);

@@ -418,7 +418,7 @@ impl Worker {
             true => format!("{} (service account)", call.label()),
             false => call.label(),
         };
-        let Some(Case { point, fault, .. }) = case else {
+        let Some(Case { operation, point, fault }) = case else {
             let reply = request.await;
             assert!(reply.is_ok(), "{}", reply.text());
             let labels: Vec<String> = proxy.take_calls().iter().map(&label).collect();
@@ -435,7 +435,13 @@ impl Worker {
         let (reply, ()) = tokio::join!(request, kill);
         proxy.pass_all();
         assert!(fired.load(Ordering::SeqCst), "the fault never fired: {case:?}");
-        assert!(fault == Fault::ReplyLost || !reply.is_ok(), "the fault had no effect: {case:?}");
+        // A change of access goes ahead whether or not the project can be read.
+        let is_optional = point.label == "Keystone GET /v3/projects/_"
+            && matches!(operation, Operation::Suspend | Operation::Resume | Operation::RevokeAll);
+        assert!(
+            fault == Fault::ReplyLost || is_optional || !reply.is_ok(),
+            "the fault had no effect: {case:?}"
+        );
         if fault == Fault::Kill {
             eventually("the cloud is done", || async { proxy.is_idle() }).await;
             self.rig.start().await;

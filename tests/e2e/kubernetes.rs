@@ -1,5 +1,7 @@
 //! Kubernetes clusters as regions, on the real API server.
 
+mod scheduler;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokio::sync::OnceCell;
@@ -116,7 +118,7 @@ async fn what_fits_is_counted_node_by_node_and_follows_the_watches() {
     let capacity = api.get("/capacity").await.ok();
     assert_eq!(
         (&capacity["nodes"], &capacity["zones"]),
-        (&json!({"total": 11, "ready": 10}), &json!(["a", "b"]))
+        (&json!({"total": 11, "ready": 10, "uncounted": 0}), &json!(["a", "b"]))
     );
     let message = "1 more are idle, with taints such as reserved:NoSchedule";
     assert_eq!(capacity["flavors"], json!([{"id": id, "free": 0, "message": message}]));
@@ -332,4 +334,16 @@ async fn a_region_resource_reaches_its_cluster_by_a_client_certificate() {
         json!([status["conditions"][1]["reason"], status["flavors"], status["taints"]]),
         json!(["Ready", 2, taints])
     );
+}
+
+#[tokio::test]
+async fn a_kubeconfig_may_pin_the_servers_own_certificate() {
+    let kube = Kube::shared();
+    let own = std::path::Path::new(kube.setting("KUBE_LAB_CA")).with_file_name("tls.crt");
+    let mut pinned = kube.clone();
+    pinned.ca = std::fs::read_to_string(own).unwrap();
+    let mut daemon = Daemon::standalone(&[]);
+    apply(&daemon, json!({}), kubeconfig(&pinned, json!({"token": reader_token(&kube).await})));
+    daemon.start().await;
+    daemon.says("/regions/edge", "\"provisioned\"").await;
 }

@@ -7,6 +7,7 @@
 
 mod access;
 mod authentication;
+mod capacity;
 mod catalog;
 mod chart;
 mod clouds;
@@ -25,6 +26,7 @@ mod identities;
 mod kubernetes;
 mod leaks;
 mod limits;
+mod logins;
 mod manifests;
 mod monitoring;
 mod newer;

@@ -224,3 +224,39 @@ async fn a_config_map_mount_is_followed_through_its_links() {
     mount("..2026_02", &renamed(&rig.region, "moved"), &rig.secret);
     eventually("the swap applies", || async { region_ids(&rig).await == "moved" }).await;
 }
+
+#[tokio::test]
+async fn an_error_names_the_line_of_its_field() {
+    let shell = Shell::new();
+    let clean = std::fs::read_to_string(repository("fixtures/gpu-cloud/region.yaml")).unwrap();
+    for (from, to, cause) in [
+        (r"'^h100:(\d+)$'", "'^h100:(+)$'", "spec.openstack.compute.gpuDescriptors[1].expression"),
+        (
+            "      gpuDescriptors:",
+            "      minCpus: \"2\"\n      gpuDescriptors:",
+            "spec.openstack.compute.minCpus",
+        ),
+        ("provider: openstack", "provider: opnestack", "spec.provider: unknown variant"),
+        (
+            "baremetal: true",
+            "barmetal: true",
+            "spec.openstack.compute.flavors.metadata[0].barmetal",
+        ),
+    ] {
+        let line = clean.lines().position(|line| line.contains(from)).unwrap() + 1;
+        shell.write("regions/a.yaml", clean.replace(from, to));
+        shell.regiond("check --offline").await.exits(1, &format!("a.yaml: line {line}: {cause}"));
+    }
+}
+
+#[tokio::test]
+async fn a_descriptor_that_matches_nothing_is_a_warning_in_the_status() {
+    let mut rig = Rig::new(&[]).await;
+    rig.openstack()["compute"]["gpuDescriptors"][0]["expression"] = r"^a10O:(\d+)$".into();
+    rig.start().await;
+    let warnings = rig.api().get("").await.ok()["status"]["warnings"].to_string();
+    assert_contains(&warnings, "compute.gpuDescriptors[0] matches no flavor");
+    rig.api().get("/flavors?fields=x").await.fails(400, "unknown parameter `fields`");
+    let images = rig.api().get("/images?flavor=mi300x.x8").await.ok();
+    assert_eq!(names(&images), ["ubuntu-24.04-k8s-1.31-amd", "ubuntu-22.04-k8s-1.30"]);
+}

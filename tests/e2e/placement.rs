@@ -52,9 +52,9 @@ impl Hosts {
 }
 
 #[tokio::test]
-async fn free_counts_agree_with_placements_own_candidates() {
+async fn with_placement_alone_a_count_is_the_bound_that_its_own_candidates_give() {
     let mut rig = Rig::new(&["--refresh-interval=2s"]).await;
-    let Domain { admin, project_id, user_id, .. } = rig.domain.clone();
+    let Domain { admin, project_id, .. } = rig.domain.clone();
     let hosts = Hosts {
         api: admin.placement.clone(),
         mark: unique("CUSTOM").replace('-', "_").to_uppercase(),
@@ -151,30 +151,35 @@ async fn free_counts_agree_with_placements_own_candidates() {
         json!([{"name": "h100", "resourceClass": "CUSTOM_H100"}]);
     rig.start().await;
 
-    let unknown = rig.daemon.says("/regions/demo/capacity", "needs the service role").await;
+    let unknown = rig.daemon.says("/regions/demo/capacity", "needs the role capacity-reader").await;
     assert_eq!(unknown["zones"], json!(["nova"]));
     assert!(unknown["flavors"].as_array().unwrap().iter().all(|room| room.get("free").is_none()));
-    let grant =
-        format!("/projects/{project_id}/users/{user_id}/roles/{}", lab::role_id("service").await);
-    admin.keystone.put(&grant, Value::Null).await.ok();
+    rig.domain.grant("capacity-reader").await;
+    rig.proxy.on("Nova GET /v2.1/os-hypervisors/detail", |_| Action::fail(403));
     // Placement remembers the roles of a token for five minutes.
     rig.daemon.stop().await;
     rig.start().await;
-    let capacity = rig.daemon.says("/regions/demo/capacity", "\"free\"").await;
+    let capacity = rig.daemon.says("/regions/demo/capacity", "\"atMost\"").await;
     let room = |id: &str| {
         capacity["flavors"].as_array().unwrap().iter().find(|it| it["id"] == id).unwrap()
     };
-    assert_eq!((capacity.get("message"), room("h100.x8").get("free")), (None, None));
-    assert_contains(&text(&room("h100.x8")["message"]), "\"cx7-ib\" has no resource class");
+    assert_contains(&text(&capacity["message"]), "os-hypervisors/detail answered 403");
+    assert_contains(&text(&room(&id("plain"))["message"]), "hosts may be down");
 
-    let request = json!({"replicas": 3, "needs": {"gpus": 2, "gpuModel": "H100"}});
+    let request = json!({"replicas": 3, "needs": {"flavor": id("pair")}});
     let plan = rig.daemon.api.post("/placements", request.clone()).await.ok();
     let allocation = &plan["allocations"][0];
     assert_eq!(
-        json!([allocation["flavor"], allocation["capacityKnown"], plan["unplaced"]]),
-        json!([id("pair"), true, 2])
+        json!([
+            allocation["flavor"],
+            allocation["capacityKnown"],
+            plan["unplaced"],
+            plan["uncertain"]
+        ]),
+        json!([id("pair"), false, 2, 1])
     );
-    let series = format!("flavor_free{{region=\"demo\",flavor=\"{0}\",name=\"{0}\"}}", id("plain"));
+    let series =
+        format!("flavor_free_at_most{{region=\"demo\",flavor=\"{0}\",name=\"{0}\"}}", id("plain"));
     assert_eq!(rig.daemon.metric(&series).await, Some(8.0));
 
     let mut consumers: Vec<String> = Vec::new();
@@ -185,7 +190,7 @@ async fn free_counts_agree_with_placements_own_candidates() {
         consumers =
             hosts.fill(&format!("resources=VCPU:{cpus},MEMORY_MB:1024,DISK_GB:40{rest}")).await;
         assert_eq!(
-            (&room(&id(name))["free"], consumers.len()),
+            (&room(&id(name))["atMost"], consumers.len()),
             (&json!(expected), expected),
             "{name}"
         );
@@ -222,10 +227,19 @@ async fn a_plan_picks_the_smallest_flavor_and_newest_image_and_says_why_it_skips
     // The newer image of that version has a driver for AMD.
     let nvidia = first_image("kubernetes=1.31&gpuVendor=nvidia").await;
     assert_ne!(nvidia, first_image("kubernetes=1.31").await);
-    let share = |region, replicas| json!({"region": region, "replicas": replicas, "flavor": "h100.x8", "image": nvidia, "capacityKnown": false});
+    let share = |region, replicas| {
+        json!({
+            "region": region, "replicas": replicas, "uncertain": 4, "flavor": "h100.x8", "flavorName": "h100.x8",
+            "image": nvidia, "imageName": "ubuntu-24.04-k8s-1.31-nvidia", "capacityKnown": false, "message": null,
+        })
+    };
+    let mut plan = plan.await.ok();
+    for allocation in plan["allocations"].as_array_mut().unwrap() {
+        assert_contains(&text(&allocation["message"].take()), "4 may not fit: ");
+    }
     assert_eq!(
-        plan.await.ok(),
-        json!({"allocations": [share("demo", 4), share("twin", 8)], "unplaced": 0, "skipped": []})
+        plan,
+        json!({"allocations": [share("demo", 4), share("twin", 8)], "unplaced": 0, "uncertain": 8, "skipped": []})
     );
 
     let plan =
@@ -252,20 +266,26 @@ async fn a_plan_picks_the_smallest_flavor_and_newest_image_and_says_why_it_skips
         place(request).await.fails(400, cause);
     }
 
-    rig.daemon.says("/regions/twin/capacity", "needs the service role").await;
+    rig.daemon.says("/regions/twin/capacity", "needs the role capacity-reader").await;
     let mut shell = Shell::new();
     shell.export("REGIOND_URL", &rig.daemon.root.base);
-    let plan = shell
-        .regiond("place 9 --gpus 8 --prefer twin:min=1,weight=3 --prefer * -o json")
-        .await
-        .json();
+    let run =
+        shell.regiond("place 9 --gpus 8 --prefer twin:min=1,weight=3 --prefer * -o json").await;
+    let plan: Value = run.out.parse().unwrap();
     assert_eq!(
         (&plan["allocations"][0]["replicas"], &plan["allocations"][1]["replicas"]),
         (&json!(2), &json!(7))
     );
-    shell.regiond("place 9 --prefer twin:max=4").await.exits(1, "4 placed, 5 left over");
+    shell
+        .regiond("place 9 --prefer twin:max=4")
+        .await
+        .exits(1, "0 placed, 4 uncertain, 5 left over");
+    shell.regiond("place 5000 --gpus 8").await.exits(1, "0 placed, 5000 uncertain");
     shell.regiond("place 9 --prefer twin=4").await.exits(2, "uk-north:weight=3");
-    assert_contains(&shell.regiond("capacity -r twin").await.ok(), "needs the service role");
+    assert_contains(
+        &shell.regiond("capacity -r twin").await.ok(),
+        "needs the role capacity-reader",
+    );
 }
 
 #[tokio::test]
@@ -283,7 +303,10 @@ async fn a_taint_drains_a_region_gently() {
     shell.export("REGIOND_URL", &rig.daemon.root.base);
     shell.regiond("identity create --tolerate maintenance").await.ok();
     shell.regiond("place 5 --current demo=2").await.exits(1, "2 placed, 3 left over");
-    shell.regiond("place 5 --current demo=2 --tolerate maintenance").await.ok();
+    shell
+        .regiond("place 5 --current demo=2 --tolerate maintenance")
+        .await
+        .exits(1, "2 placed, 3 uncertain");
     assert!(earlier.works().await);
     assert_eq!(rig.domain.census().await, (2, 2));
 }

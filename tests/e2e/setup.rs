@@ -34,7 +34,10 @@ async fn init_proposes_descriptors_that_give_the_true_counts_and_marks_what_it_c
     shell.write("clouds.yaml", clouds_yaml(&domain));
     let report = shell.regiond("init --os-cloud Lab_1 -o json").await.json();
     assert_eq!(shell.mode("regions/lab-1.secret.yaml"), 0o600);
-    assert_contains(&text(&report["policyOverride"]), "os_compute_api:os-quota-sets:update: ");
+    assert_contains(
+        &shell.read("regions/lab-1.policy/nova.yaml"),
+        "os_compute_api:os-quota-sets:update",
+    );
     let region = shell.read("regions/lab-1.yaml");
     assert!(report["undecided"].as_array().unwrap().len() >= 3, "{report}");
     for name in report["undecided"].as_array().unwrap() {
@@ -55,7 +58,7 @@ async fn init_proposes_descriptors_that_give_the_true_counts_and_marks_what_it_c
     });
     assert_eq!(
         gpus.collect::<Vec<_>>().join(", "),
-        "1 -, 1 -, 1 RTX4090, 1 A100, 2 -, 2 A100, 4 A100, 8 H100, 8 MI300X"
+        "1 A100_MIG_1G_10GB, 1 -, 1 RTX4090, 1 A100, 2 -, 2 A100, 4 A100, 8 H100, 8 MI300X"
     );
 
     // Both are found again by name, wherever they have moved, and neither is harmed.
@@ -165,7 +168,19 @@ async fn bootstrap_has_a_dry_run_can_be_repeated_and_resets_no_password_unasked(
     shell.regiond("init").await.exits(1, "run this as an admin with --bootstrap");
     assert_eq!(outcomes(" --dry-run --config dry").await[..5], ["would be created"; 5]);
     assert!(!shell.path("dry").exists());
-    assert_eq!(outcomes("").await, [&["created"; 5][..], &["written"; 2]].concat());
+    // The lab has the role for capacity already.
+    assert_eq!(
+        outcomes("").await,
+        [&["created"; 5][..], &["exists", "created"], &["written"; 4]].concat()
+    );
+    // The lab has these very overrides, so its counts show that they are enough.
+    for service in ["nova", "placement"] {
+        let ours: Value =
+            serde_saphyr::from_str(&shell.read(&format!("regions/cloud.policy/{service}.yaml")))
+                .unwrap();
+        let labs = std::fs::read(format!("{}/{service}-policy.yaml", lab::setting("RUN_DIR")));
+        assert_eq!(ours, serde_json::from_slice::<Value>(&labs.unwrap()).unwrap());
+    }
     let secret = shell.read("regions/cloud.secret.yaml");
     assert!(outcomes("").await.iter().all(|outcome| outcome.starts_with("exists")));
     assert_eq!(shell.read("regions/cloud.secret.yaml"), secret);
@@ -175,10 +190,10 @@ async fn bootstrap_has_a_dry_run_can_be_repeated_and_resets_no_password_unasked(
         .await
         .exits(1, "--reset-password");
     shell.regiond(&format!("init --bootstrap --domain {name}-2")).await.exits(1, "another user's");
-    assert_eq!(outcomes(" --name two").await[5..], ["exists, and is kept", "written"]);
+    assert_eq!(outcomes(" --name two").await[7..9], ["exists, and is kept", "written"]);
     assert_eq!(shell.read("regions/cloud.secret.yaml"), secret);
     assert!(!shell.path("regions/two.secret.yaml").exists());
-    shell.regiond("check").await.ok();
+    shell.regiond("check").await.exits(0, "can be counted");
     outcomes(" --reset-password").await;
     assert_ne!(shell.read("regions/cloud.secret.yaml"), secret);
     shell.regiond("check").await.ok();
@@ -242,4 +257,24 @@ async fn check_provision_passes_a_taint_and_leaves_nothing_even_when_the_cloud_f
     proxy.on("Nova POST /v2.1/os-server-groups", |_| Action::fail(500));
     shell.regiond("check --provision").await.exits(1, "an identity cannot be made: Nova POST");
     assert_eq!((proxy.count("Keystone POST /v3/users"), domain.census().await), (2, (0, 0)));
+}
+
+#[tokio::test]
+async fn init_writes_no_rule_that_would_hide_a_gpu_flavor() {
+    let (domain, proxy, shell) = (Domain::new().await, Proxy::start(None).await, Shell::new());
+    proxy.on(proxy::FLAVORS, |_| {
+        Action::alter(|reply| {
+            reply["flavors"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .for_each(|it| it["swap"] = 512.into())
+        })
+    });
+    let through_proxy =
+        clouds_yaml(&domain).replace(&lab::setting("AUTH_URL"), &proxy.endpoint(Service::Keystone));
+    shell.write("clouds.yaml", through_proxy);
+    shell.regiond("init --os-cloud Lab_1").await.ok();
+    assert_contains(&shell.read("regions/lab-1.yaml"), "#excludeSwap: true");
+    shell.regiond("check").await.exits(0, "13 advertised, 1 hidden");
 }

@@ -1,6 +1,8 @@
 //! A Kubernetes cluster as a region: its nodes' shapes, and the room on them.
 
 mod amounts;
+mod devices;
+mod gpus;
 mod node;
 mod pod;
 mod shapes;
@@ -12,6 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 pub use self::amounts::Amounts;
+pub use self::devices::{ClaimStatus, DeviceKey, Devices, Slice, SliceSpec};
 pub use self::node::Node;
 pub use self::pod::{Load, PodSpec, PodStatus};
 pub use self::tally::survey;
@@ -80,6 +83,32 @@ pub struct ClusterState {
     pub allocated: Amounts,
     /// What the pods that wait for a node request.
     pub allocating: Amounts,
+    /// Why GPUs may be missing from `nodes`.
+    pub unseen_gpus: Option<String>,
+}
+
+impl ClusterState {
+    /// Adds the GPUs that are offered through DRA to their nodes.
+    pub fn add_devices(&mut self, devices: &Devices) {
+        for (node, load) in &mut self.nodes {
+            if let Some((with_devices, held)) = devices.add_to(node) {
+                *node = Arc::new(with_devices);
+                *load += &held;
+                self.allocated = std::mem::take(&mut self.allocated) + &held.requests;
+            }
+        }
+        self.unseen_gpus = Some(devices.floating()).filter(|count| *count > 0).map(|count| {
+            format!("{count} GPUs are not counted, because their ResourceSlices name no one node")
+        });
+    }
+
+    /// Notes that those GPUs cannot be seen. Any claim may then be for one.
+    pub fn lack_devices(&mut self, cause: &str) {
+        for (node, _) in self.nodes.iter_mut().filter(|(_, load)| load.has_claims) {
+            Arc::make_mut(node).has_uncounted_gpus = true;
+        }
+        self.unseen_gpus = Some(cause.to_owned());
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What a pod costs, by the scheduler's own rule. The types hold only the fields that it reads.
 
-use std::ops::Add;
+use std::ops::AddAssign;
 
 use serde::Deserialize;
 
@@ -16,6 +16,7 @@ pub struct PodSpec {
     init_containers: Vec<Container>,
     resources: Requirements,
     overhead: Amounts,
+    resource_claims: Vec<serde::de::IgnoredAny>,
 }
 
 /// A pod's `status`.
@@ -58,11 +59,13 @@ struct Condition {
 }
 
 /// What one pod, or all the pods on a node, take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Load {
     pub requests: Amounts,
     /// Whether it is more than what every node runs, so that the node is not idle.
     pub is_work: bool,
+    /// Whether it claims devices of some kind.
+    pub has_claims: bool,
 }
 
 impl PodSpec {
@@ -75,23 +78,28 @@ impl PodSpec {
         let (mut sidecars, mut start_up) = (Amounts::default(), Amounts::default());
         for container in &self.init_containers {
             match container.restart_policy.as_str() {
-                "Always" => sidecars = sidecars + status.held_by(container),
-                _ => start_up = start_up.max(sidecars + container.resources.requests),
+                "Always" => sidecars = sidecars + &status.held_by(container),
+                _ => start_up = start_up.max(&(sidecars.clone() + &container.resources.requests)),
             }
         }
-        let running: Amounts = self.containers.iter().map(|it| status.held_by(it)).sum();
-        let mut requests = start_up.max(running + sidecars);
+        let running = self.containers.iter().fold(sidecars, |sum, it| sum + &status.held_by(it));
+        let mut requests = start_up.max(&running);
 
-        let whole = self.resources.requests;
+        let whole = &self.resources.requests;
         if whole.milli_cpus > 0 {
             requests.milli_cpus = whole.milli_cpus;
         }
         if whole.memory > 0 {
             requests.memory = whole.memory;
         }
-        let is_work =
-            requests.gpu_kind().is_some() || !is_fixture && requests != Amounts::default();
-        Some(Load { requests: Amounts { pods: 1, ..requests + self.overhead }, is_work })
+        let has_claims = !self.resource_claims.is_empty();
+        let asks_for_anything = has_claims || requests != Amounts::default();
+        let is_work = !requests.gpus.is_empty() || (asks_for_anything && !is_fixture);
+        Some(Load {
+            requests: Amounts { pods: 1, ..requests + &self.overhead },
+            is_work,
+            has_claims,
+        })
     }
 }
 
@@ -100,21 +108,22 @@ impl PodStatus {
     fn held_by(&self, container: &Container) -> Amounts {
         let mut statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
         let status = statuses.find(|status| status.name == container.name);
-        let held =
-            status.and_then(|it| Some(it.resources.as_ref()?.requests.max(it.allocated_resources)));
+        let held = status.and_then(|it| {
+            Some(it.allocated_resources.clone().max(&it.resources.as_ref()?.requests))
+        });
         let is_infeasible =
             |it: &Condition| it.r#type == "PodResizePending" && it.reason == "Infeasible";
         match held {
             Some(held) if self.conditions.iter().any(is_infeasible) => held,
-            held => container.resources.requests.max(held.unwrap_or_default()),
+            held => held.unwrap_or_default().max(&container.resources.requests),
         }
     }
 }
 
-impl Add for Load {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { requests: self.requests + other.requests, is_work: self.is_work || other.is_work }
+impl AddAssign<&Self> for Load {
+    fn add_assign(&mut self, other: &Self) {
+        self.requests = std::mem::take(&mut self.requests) + &other.requests;
+        self.is_work |= other.is_work;
+        self.has_claims |= other.has_claims;
     }
 }

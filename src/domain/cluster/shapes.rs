@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Node;
+use super::gpus::GpuSet;
 use crate::domain::flavor::Flavor;
 use crate::domain::units::{GIB, MIB};
 
@@ -17,7 +18,8 @@ impl Shapes {
         let mut flavors: BTreeMap<_, _> =
             declared.iter().map(|it| (it.id.clone(), it.clone())).collect();
         let is_declared = !declared.is_empty();
-        for shape in nodes.filter(|node| !is_declared && node.capacity.milli_cpus > 0).map(shape) {
+        let is_known = |node: &&Node| node.capacity.milli_cpus > 0 && !node.has_uncounted_gpus;
+        for shape in nodes.filter(|_| !is_declared).filter(is_known).map(shape) {
             // Like machines differ by a little, and a flavor promises only what all of them have.
             let flavor = flavors.entry(shape.id.clone()).or_insert_with(|| shape.clone());
             flavor.memory_mib = flavor.memory_mib.min(shape.memory_mib);
@@ -35,7 +37,7 @@ impl Shapes {
     pub fn of(&self, node: &Node) -> Option<&Flavor> {
         match self.is_declared {
             true => self.flavors.get(node.class.as_ref()?),
-            false => self.flavors.get(&id(node)),
+            false => self.flavors.get(&id(node)).filter(|_| !node.has_uncounted_gpus),
         }
     }
 }
@@ -47,7 +49,7 @@ fn shape(node: &Node) -> Flavor {
         cpus: (node.capacity.milli_cpus / 1000).try_into().unwrap_or(u32::MAX),
         memory_mib: node.capacity.memory / MIB,
         disk_gb: node.capacity.storage / 1_000_000_000,
-        gpus: node.gpus.clone(),
+        gpus: node.gpus.first().map(|set| set.gpus.clone()),
         architecture: node.architecture.clone(),
         ..Flavor::default()
     }
@@ -56,10 +58,11 @@ fn shape(node: &Node) -> Flavor {
 /// Such as `96c-1024g-8xnvidia-h100-80gb-hbm3`. It depends on no other node, so it never changes.
 fn id(node: &Node) -> String {
     let size = format!("{}c-{}g", node.capacity.milli_cpus / 1000, node.capacity.memory / GIB);
-    let gpus = node.gpus.as_ref().map(|gpus| {
-        let name = node.gpu_product.as_ref().or(gpus.hardware.vendor.as_ref());
-        format!("{}x{}", gpus.count, name.map_or("", String::as_str).to_lowercase())
+    let gpus = node.gpus.iter().map(|GpuSet { gpus, product, .. }| {
+        let name = product.as_ref().or(gpus.hardware.vendor.as_ref()).map_or("gpu", String::as_str);
+        let mark = if product.is_none() && gpus.hardware.is_share { "-shared" } else { "" };
+        format!("{}x{}{mark}", gpus.count, name.to_lowercase())
     });
     let architecture = node.architecture.clone().filter(|name| name != "x86_64");
-    [Some(size), gpus, architecture].into_iter().flatten().collect::<Vec<_>>().join("-")
+    [size].into_iter().chain(gpus).chain(architecture).collect::<Vec<_>>().join("-")
 }

@@ -102,10 +102,73 @@ fn gpus_are_named_by_their_labels_and_never_guessed() {
         ),
         ("amd.com/gpu", "nvidia.com/gpu.product: A10", json!(["amd", null])),
     ] {
-        let hardware = node(labels, &format!("{resource}: '2'")).0.gpus.clone().unwrap().hardware;
+        let hardware = node(labels, &format!("{resource}: '2'")).0.gpus[0].gpus.hardware.clone();
         assert_eq!(json!([hardware.vendor, hardware.model]), expected);
     }
-    assert_eq!(node("nvidia.com/gpu.product: A10", "nvidia.com/gpu: '0'").0.gpus, None);
+}
+
+#[test]
+fn a_share_of_a_card_is_never_taken_for_the_card() {
+    let (a100, mi300x) = ("nvidia.com/gpu.product: A100", "amd.com/gpu.product-name: MI300X");
+    for (labels, amounts, expected) in [
+        (
+            a100,
+            "nvidia.com/gpu: '0', nvidia.com/mig-3g.20gb: '16'",
+            json!([[16, null, "A100-MIG-3g.20gb", true]]),
+        ),
+        (
+            a100,
+            "nvidia.com/gpu: '4', nvidia.com/mig-1g.5gb: '7'",
+            json!([[4, null, "A100", false], [7, null, "A100-MIG-1g.5gb", true]]),
+        ),
+        (a100, "nvidia.com/gpu.shared: '8'", json!([[8, null, "A100-SHARED", true]])),
+        ("nvidia.com/gpu.count: '1'", "nvidia.com/gpu: '10'", json!([[10, 1, null, true]])),
+        (
+            "nvidia.com/gpu.product: NVIDIA-A10-4Q",
+            "nvidia.com/gpu: '1'",
+            json!([[1, null, "NVIDIA-A10-4Q", true]]),
+        ),
+        (
+            &format!("{mi300x}, amd.com/compute-memory-partition: cpx_nps4"),
+            "amd.com/gpu: '64'",
+            json!([[64, 8, "MI300X-CPX", true]]),
+        ),
+        (
+            &format!("{mi300x}, amd.com/compute-memory-partition: spx_nps1"),
+            "amd.com/gpu: '8'",
+            json!([[8, null, "MI300X", false]]),
+        ),
+        (mi300x, "amd.com/dpx_nps2: '4'", json!([[4, 2, "MI300X-DPX", true]])),
+        (
+            "gpu.nvidia.com/model: H100_NVLINK_80GB",
+            "nvidia.com/gpu: '8'",
+            json!([[8, null, "H100", false]]),
+        ),
+        ("", "nvidia.com/GA100_A100_PCIE_40GB: '2'", json!([[2, null, "A100", false]])),
+    ] {
+        let describe = |it: &gpus::GpuSet| {
+            let gpus = &it.gpus;
+            json!([gpus.count, gpus.physical_count, gpus.hardware.model, gpus.hardware.is_share])
+        };
+        assert_eq!(
+            Value::from_iter(node(labels, amounts).0.gpus.iter().map(describe)),
+            expected,
+            "{labels} {amounts}"
+        );
+    }
+}
+
+#[test]
+fn a_node_whose_gpus_cannot_be_counted_is_reported_and_never_idle() {
+    for (labels, amounts) in [
+        ("nvidia.com/gpu.product: A10", "cpu: '4', nvidia.com/gpu: '0'"),
+        ("", "cpu: '4', aliyun.com/gpu-mem: '80'"),
+    ] {
+        let (flavors, capacity) = surveyed(vec![node(labels, amounts), node("", "cpu: '4'")]);
+        assert_eq!((flavors.len(), capacity.flavors[0].count.free), (1, Some(1)));
+        assert_eq!(capacity.nodes.unwrap().uncounted, 1);
+        assert!(capacity.message.unwrap().contains("cannot be counted"));
+    }
 }
 
 #[test]
@@ -118,5 +181,8 @@ fn like_machines_share_a_flavor_that_promises_what_all_of_them_have() {
     ]);
     let shapes: Vec<_> = flavors.iter().map(|it| (&*it.id, &*it.name, it.memory_mib)).collect();
     assert_eq!(shapes, [("4c-15g", "m", 15990), ("4c-15g-aarch64", "4c-15g-aarch64", 16000)]);
-    assert_eq!(capacity.flavors.iter().map(|it| it.free).collect::<Vec<_>>(), [Some(2), Some(1)]);
+    assert_eq!(
+        capacity.flavors.iter().map(|it| it.count.free).collect::<Vec<_>>(),
+        [Some(2), Some(1)]
+    );
 }

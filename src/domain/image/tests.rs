@@ -97,7 +97,7 @@ fn an_image_boots_where_it_fits() {
     let arm = Some("aarch64".to_owned());
     let flavor = Flavor { memory_mib: 2048, disk_gb: 20, architecture: arm, ..Flavor::default() };
     let boots =
-        |raw: RawImage, flavor: &Flavor| judge(&policy(), &raw).unwrap().profile().boots_on(flavor);
+        |raw: RawImage, flavor: &Flavor| judge(&policy(), &raw).unwrap().profile().fits(flavor);
     let large = || RawImage { virtual_size: Some(20 * GIB + 1), ..image(&[]) };
     assert!(boots(image(&[("architecture", "arm64")]), &flavor));
     assert!(!boots(image(&[("architecture", "x86_64")]), &flavor));
@@ -165,26 +165,23 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
 }
 
 #[test]
-fn an_image_suits_the_gpus_that_its_driver_is_meant_for() {
-    use crate::domain::gpu::{Gpus, Hardware};
+fn an_image_fits_the_gpus_that_its_driver_is_meant_for() {
+    use crate::domain::gpu::Gpus;
     for (vendor, models, expected) in [
         ("nvidia", "", true),
         ("amd", "", false),
         ("nvidia", "H100,a100", true),
         ("nvidia", "H100,A10", false),
     ] {
-        let gpu_models = models.split_terminator(',').map(str::to_owned).collect();
+        let gpu_models =
+            models.split_terminator(',').map(|it| (it.to_owned(), Name::parse(it))).collect();
         let profile = Profile { gpu_vendor: Some(vendor.into()), gpu_models, ..Profile::default() };
-        let hardware = Hardware {
-            vendor: Some("nvidia".into()),
-            model: Some("A100-80GB".into()),
-            memory: None,
-        };
+        let hardware = Hardware::new(Some("nvidia".into()), Some("A100-80GB".into()), None);
         let flavor = Flavor {
             gpus: Some(Gpus { count: 1, physical_count: None, hardware }),
             ..Flavor::default()
         };
-        assert_eq!(profile.suits(&flavor), expected, "{vendor} {models}");
-        assert!(profile.suits(&Flavor::default()));
+        assert_eq!(profile.fits(&flavor), expected, "{vendor} {models}");
+        assert!(profile.fits(&Flavor::default()));
     }
 }

@@ -1,20 +1,26 @@
 //! Planning where replicas go. A plan reserves nothing.
 
-mod fit;
+mod offer;
+mod pods;
 mod request;
+mod room;
+mod servers;
 mod share;
+mod supply;
+mod wish;
 
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::fit::Fit;
-pub use self::fit::{Newest, Supply};
+use self::offer::Offer;
 pub use self::request::{Needs, Preference, Preferences, Request};
 use self::share::{Claim, share};
+pub use self::supply::{Newest, Supply};
+use self::wish::Wish;
 use super::health::Health;
-use super::taint::{Effect, Taint, untolerated};
+use super::taint::Taint;
 use super::text::excerpt;
 
 /// A region, as a plan sees it.
@@ -33,6 +39,9 @@ pub struct Plan {
     pub allocations: Vec<Allocation>,
     /// How many replicas fit nowhere.
     pub unplaced: u32,
+    /// How many of the allocated replicas rest on a bound or on unknown capacity, and may not fit.
+    #[serde(default)]
+    pub uncertain: u32,
     pub skipped: Vec<Skipped>,
 }
 
@@ -43,15 +52,29 @@ pub struct Allocation {
     pub region: String,
     /// With the current ones that stay.
     pub replicas: u32,
-    /// The ID of the smallest flavor that meets the needs. A cluster runs pods, and has none.
+    /// How many of them may not fit.
+    #[serde(default)]
+    pub uncertain: u32,
+    /// The ID of the smallest flavor that meets the needs and has the room. A cluster runs pods,
+    /// and has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flavor: Option<String>,
-    /// The ID of the newest trusted image that suits the flavor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flavor_name: Option<String>,
+    /// The ID of the best trusted image that fits the flavor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_name: Option<String>,
+    /// The zone that the request named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// Present if the flavor has no disk: each server must boot from a volume at least this large.
+    #[serde(rename = "rootVolumeGiB", skip_serializing_if = "Option::is_none")]
+    pub root_volume_gib: Option<u64>,
     /// If not, the replicas may not fit.
     pub capacity_known: bool,
-    /// Why it takes no more than its current replicas.
+    /// Why it takes no more than its current replicas, why some may not fit, and what they need.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -82,8 +105,10 @@ pub enum Reason {
     Unavailable,
     /// No flavor meets the needs.
     NoFlavor,
-    /// No trusted image suits them.
+    /// No trusted image has the version and fits such a flavor.
     NoImage,
+    /// It has no zone of the name that is needed.
+    NoZone,
     /// The cluster runs another version of Kubernetes.
     WrongVersion,
     /// It has too little room.
@@ -94,38 +119,21 @@ pub enum Reason {
 
 type Obstacle = (Reason, String);
 
-/// What one region can do for a request.
-struct Offer<'a> {
-    region: &'a str,
-    claim: Claim,
-    fit: Option<Fit<'a>>,
-    /// Why it takes no new replicas.
-    obstacle: Option<Obstacle>,
-}
-
 /// Plans over `candidates`, which are in order of ID. That order breaks ties.
 pub fn plan(request: &Request, candidates: &[Candidate]) -> Plan {
-    let offers: Vec<Offer> = candidates.iter().map(|it| Offer::new(it, request)).collect();
-    let mut claims: Vec<Claim> = offers.iter().map(|offer| offer.claim).collect();
-    let (replicas, rebalance) = (request.replicas, request.preferences.rebalance);
-    let takes_all = |claim: Claim| share(replicas, &[claim], rebalance) == [replicas];
-    if request.single_region {
-        let rank = |offer: &Offer| {
-            let Claim { min, current, weight, .. } = offer.claim;
-            Reverse((min, if rebalance { 0 } else { current }, weight, offer.is_known()))
-        };
-        let able = (0..offers.len()).filter(|&place| takes_all(claims[place]));
-        let chosen = able.min_by_key(|&place| rank(&offers[place]));
-        claims = (0..offers.len())
-            .map(|place| if Some(place) == chosen { claims[place] } else { Claim::default() })
-            .collect();
-    }
+    let wish = Wish::new(request);
+    let offers: Vec<Offer> = candidates.iter().map(|it| Offer::new(it, request, &wish)).collect();
+    let shares = match request.single_region {
+        true => give_to_one(request, &offers),
+        false => share_known_room_first(request, &offers),
+    };
 
-    let mut plan = Plan { unplaced: replicas, ..Plan::default() };
-    for (offer, replicas) in offers.into_iter().zip(share(replicas, &claims, rebalance)) {
+    let mut plan = Plan { unplaced: request.replicas, ..Plan::default() };
+    for (offer, replicas) in offers.into_iter().zip(shares) {
         plan.unplaced -= replicas;
+        let is_too_small = request.single_region && !takes_all(request, &offer);
         match replicas {
-            0 if request.single_region && offer.obstacle.is_none() && !takes_all(offer.claim) => {
+            0 if is_too_small && offer.obstacle.is_none() => {
                 let message = format!("it can take only {} of the replicas", offer.claim.limit);
                 plan.skip(offer.region, (Reason::NoCapacity, message));
             }
@@ -133,9 +141,10 @@ pub fn plan(request: &Request, candidates: &[Candidate]) -> Plan {
                 let not_needed = || (Reason::NotNeeded, "other regions come first".to_owned());
                 plan.skip(offer.region, offer.obstacle.unwrap_or_else(not_needed));
             }
-            _ => plan.allocations.push(offer.allocate(replicas)),
+            _ => plan.allocations.push(offer.allocate(replicas, request.needs.zone.as_ref())),
         }
     }
+    plan.uncertain = plan.allocations.iter().map(|allocation| allocation.uncertain).sum();
     for name in request.named_regions() {
         if candidates.binary_search_by_key(&name, |candidate| candidate.id).is_err() {
             plan.skip(
@@ -153,66 +162,36 @@ impl Plan {
     }
 }
 
-impl<'a> Offer<'a> {
-    fn new(candidate: &'a Candidate, request: &Request) -> Self {
-        let region = candidate.id;
-        let Some(preference) = request.preferences.of(region) else {
-            let obstacle = (Reason::NoPreference, "no preference names it, and none is *".into());
-            return Self { region, claim: Claim::default(), fit: None, obstacle: Some(obstacle) };
+/// Weights that differ say where the caller wants replicas, so then they alone decide.
+fn share_known_room_first(request: &Request, offers: &[Offer]) -> Vec<u32> {
+    let (replicas, rebalance) = (request.replicas, request.preferences.rebalance);
+    let mut claims: Vec<Claim> = offers.iter().map(|offer| offer.claim).collect();
+    let open = offers.iter().filter(|offer| offer.obstacle.is_none());
+    let mut weights = open.map(|offer| offer.claim.weight).filter(|weight| *weight > 0);
+    if weights.next().is_some_and(|first| weights.all(|weight| weight == first)) {
+        let known = |Offer { claim, sure, .. }: &Offer| Claim {
+            limit: claim.limit.min(claim.min.max(*sure)),
+            ..*claim
         };
-        let automatic = candidate.health.taint();
-        let taint = untolerated(candidate.taints.iter().chain(&automatic), &request.tolerations);
-        let supply = candidate.supply.as_ref().map_err(|why| (Reason::Unavailable, why.clone()));
-        let (fit, misfit) = match supply.and_then(|it| it.fit(&request.needs, &request.tolerations))
-        {
-            Ok(fit) => (Some(fit), None),
-            Err(obstacle) => (None, Some(obstacle)),
-        };
-        let free = fit.as_ref().and_then(|fit| fit.free);
-        let obstacle =
-            taint.map(|taint| tainted(taint, candidate.health)).or(misfit).or_else(|| {
-                (free == Some(0))
-                    .then(|| (Reason::NoCapacity, "it has no room for a replica".into()))
-            });
-
-        let current = request.current.get(region).copied().unwrap_or(0);
-        let room = match (taint.map(|taint| taint.effect), &obstacle) {
-            (Some(Effect::NoExecute), _) => 0,
-            (_, Some(_)) => current,
-            (_, None) => {
-                current.saturating_add(free.and_then(|it| it.try_into().ok()).unwrap_or(u32::MAX))
-            }
-        };
-        let Preference { min_replicas: min, max_replicas: max, weight } = preference;
-        let claim = Claim { min, limit: room.min(max.unwrap_or(u32::MAX)), weight, current };
-        let is_unwanted = max == Some(0) || weight == 0 && min == 0;
-        let unwanted = || (Reason::NoPreference, "its weight or its maxReplicas is 0".to_owned());
-        Self { region, claim, fit, obstacle: obstacle.or_else(|| is_unwanted.then(unwanted)) }
+        let first = share(replicas, &Vec::from_iter(offers.iter().map(known)), rebalance);
+        claims.iter_mut().zip(first).for_each(|(claim, given)| claim.min = given);
     }
-
-    fn is_known(&self) -> bool {
-        self.fit.as_ref().is_some_and(|fit| fit.free.is_some())
-    }
-
-    fn allocate(self, replicas: u32) -> Allocation {
-        let server = self.fit.as_ref().and_then(|fit| fit.server);
-        Allocation {
-            region: self.region.to_owned(),
-            replicas,
-            flavor: server.map(|(flavor, _)| flavor.id.clone()),
-            image: server.map(|(_, image)| image.id.clone()),
-            capacity_known: self.is_known(),
-            message: self.obstacle.map(|(_, message)| message),
-        }
-    }
+    share(replicas, &claims, rebalance)
 }
 
-fn tainted(taint: &Taint, health: &Health) -> Obstacle {
-    let cause = match health.taint().as_ref() == Some(taint) {
-        true => format!("its health is {}, so ", health.state),
-        false => String::new(),
+fn give_to_one(request: &Request, offers: &[Offer]) -> Vec<u32> {
+    let rank = |offer: &Offer| {
+        let Claim { min, current, weight, .. } = offer.claim;
+        let current = if request.preferences.rebalance { 0 } else { current };
+        Reverse((min, current, weight, offer.sure.min(request.replicas)))
     };
-    (Reason::Tainted, format!("{cause}it has the taint {taint}, which is not tolerated"))
+    let able = offers.iter().filter(|offer| takes_all(request, offer));
+    let chosen = able.min_by_key(|offer| rank(offer)).map(|offer| offer.region);
+    offers.iter().map(|it| if Some(it.region) == chosen { request.replicas } else { 0 }).collect()
+}
+
+fn takes_all(request: &Request, offer: &Offer) -> bool {
+    share(request.replicas, &[offer.claim], request.preferences.rebalance) == [request.replicas]
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::image::{canonical_architecture, check_version};
+use crate::domain::image::canonical_architecture;
 use crate::domain::taint::Toleration;
 use crate::domain::text::excerpt;
+use crate::domain::version;
 
 const ANY_REGION: &str = "*";
 
@@ -45,7 +46,7 @@ pub struct Needs {
     #[arg(long, value_name = "GIB")]
     #[schema(minimum = 0)]
     pub memory: Option<f64>,
-    /// GPUs. With a vendor or a model, the default is 1.
+    /// GPUs, each a whole card. With any other need for GPUs, the default is 1.
     #[arg(long, value_name = "N")]
     pub gpus: Option<u32>,
     /// GPUs of this vendor, in any letter case.
@@ -54,6 +55,23 @@ pub struct Needs {
     /// GPUs of this model, in any letter case.
     #[arg(long, value_name = "MODEL")]
     pub gpu_model: Option<String>,
+    /// GiB of memory on each GPU.
+    #[arg(long, value_name = "GIB")]
+    #[schema(minimum = 0)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_memory: Option<f64>,
+    /// Lets a slice of a card, a virtual GPU or a shared card count as a GPU.
+    #[arg(long)]
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "std::ops::Not::not")]
+    pub gpu_share: bool,
+    /// The flavor with this ID or name.
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flavor: Option<String>,
+    /// This availability zone.
+    #[arg(long, value_name = "ZONE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// This architecture; `amd64` and `arm64` work too.
     #[arg(long, value_name = "NAME")]
     pub architecture: Option<String>,
@@ -107,16 +125,18 @@ impl Request {
             }
         }
         let needs = &mut self.needs;
-        if [needs.cpus, needs.memory]
+        if [needs.cpus, needs.memory, needs.gpu_memory]
             .iter()
             .flatten()
             .any(|amount| !(0.0..f64::INFINITY).contains(amount))
         {
-            return Err("needs.cpus and needs.memory must be numbers from 0 up".to_owned());
+            return Err(
+                "needs.cpus, needs.memory and needs.gpuMemory must be numbers from 0 up".to_owned()
+            );
         }
-        needs.kubernetes = needs.kubernetes.as_deref().map(check_version).transpose()?;
+        needs.kubernetes = needs.kubernetes.as_deref().map(version::check).transpose()?;
         needs.architecture = needs.architecture.as_deref().map(canonical_architecture);
-        if needs.gpu_vendor.is_some() || needs.gpu_model.is_some() {
+        if needs.describes_gpus() {
             needs.gpus.get_or_insert(1);
         }
         Ok(self)
@@ -127,6 +147,19 @@ impl Request {
         let preferred = self.preferences.regions.iter().flat_map(BTreeMap::keys);
         let preferred = preferred.filter(|name| *name != ANY_REGION);
         preferred.chain(self.current.keys()).map(String::as_str).collect()
+    }
+}
+
+impl Needs {
+    pub(super) fn wants_gpus(&self) -> bool {
+        self.gpus.is_some_and(|count| count > 0) || self.describes_gpus()
+    }
+
+    fn describes_gpus(&self) -> bool {
+        self.gpu_vendor.is_some()
+            || self.gpu_model.is_some()
+            || self.gpu_memory.is_some()
+            || self.gpu_share
     }
 }
 

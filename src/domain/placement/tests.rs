@@ -1,11 +1,12 @@
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::*;
-use crate::domain::capacity::{Capacity, FlavorRoom};
+use crate::domain::capacity::{Capacity, Count, FlavorRoom};
 use crate::domain::flavor::Flavor;
+use crate::domain::gpu::{Gpus, Hardware};
 use crate::domain::health::State;
+use crate::domain::image::{GpuDriver, Image};
+use crate::domain::taint::Effect;
 
 /// A cloud with one flavor and one image.
 #[derive(Default)]
@@ -23,7 +24,10 @@ fn cloud(id: &str, free: Option<u64>) -> Cloud {
 fn planned(request: Value, clouds: &[Cloud]) -> Plan {
     let (flavors, images) = ([Flavor::default()], [Newest::default()]);
     let parts = |cloud: &Cloud| {
-        let room = FlavorRoom { free: cloud.free, ..FlavorRoom::default() };
+        let room = FlavorRoom {
+            count: Count { free: cloud.free, ..Count::default() },
+            ..FlavorRoom::default()
+        };
         let state = if cloud.is_down { State::Unreachable } else { State::Ready };
         let taint =
             cloud.taint.map(|effect| Taint { key: "k".into(), value: String::new(), effect });
@@ -47,7 +51,7 @@ fn planned(request: Value, clouds: &[Cloud]) -> Plan {
 
 /// Such as `a=2 b:tainted +1`.
 fn summary(request: Value, clouds: &[Cloud]) -> String {
-    let Plan { allocations, unplaced, skipped } = planned(request, clouds);
+    let Plan { allocations, unplaced, skipped, .. } = planned(request, clouds);
     let allocations = allocations.iter().map(|it| format!("{}={} ", it.region, it.replicas));
     let skipped = skipped.iter().map(|it| format!("{}:{} ", it.region, it.reason));
     format!("{}+{unplaced}", allocations.chain(skipped).collect::<String>())
@@ -100,48 +104,124 @@ fn a_single_region_takes_all_or_none() {
     assert_eq!(single(7, json!({})), "a:no_capacity b:no_capacity c:no_capacity +7");
 }
 
-/// Kubernetes Federation's table is not ours to ship, so this runs only where it lies beside us.
 #[test]
-fn federations_cases_pass_up_to_the_order_of_ties() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/planner-cases.json");
-    let Ok(table) = std::fs::read(path) else {
-        let note = format!("NOT RUN: Federation's planner cases, as there is no {path}\n");
-        return std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
-    };
-    let table: Value = serde_json::from_slice(&table).unwrap();
-    let cases = table["cases"].as_array().unwrap();
-    assert!(!cases.is_empty());
-    for case in cases {
-        let preferences = case["preferences"].as_object().unwrap().iter().map(|(name, it)| {
-            (
-                name,
-                json!({"minReplicas": it["min"], "maxReplicas": it["max"], "weight": it["weight"]}),
-            )
-        });
-        let preferences =
-            json!({"rebalance": case["rebalance"], "regions": BTreeMap::from_iter(preferences)});
-        let request = json!({"replicas": case["replicas"], "current": case["current"], "preferences": preferences});
-        let names: Vec<String> = serde_json::from_value(case["clusters"].clone()).unwrap();
-        let free = |name: &str| {
-            Some(case["capacity"][name].as_u64()? - case["current"][name].as_u64().unwrap_or(0))
-        };
-        let clouds: Vec<Cloud> = names.iter().map(|name| cloud(name, free(name))).collect();
+fn known_room_comes_first_unless_the_preferences_say_otherwise() {
+    let clouds = [cloud("a", None), cloud("b", Some(8))];
+    let shares = |request| {
         let plan = planned(request, &clouds);
-        let ours: Value = plan.allocations.iter().map(|it| (&it.region, it.replicas)).collect();
-        let expected = match case["name"].as_str() {
-            Some("EqualWithExisting/11") => &json!({"A": 10, "B": 40}),
-            _ => &case["expected"],
-        };
-        // Regions on the same terms may swap their shares.
-        let outcome = |shares: &Value| {
-            let terms =
-                |name| ["preferences", "current", "capacity"].map(|it| case[it][name].to_string());
-            let mut all = Vec::from_iter(
-                names.iter().map(|it| (terms(it), shares[it].as_u64().unwrap_or(0))),
-            );
-            all.sort();
-            all
-        };
-        assert_eq!(outcome(&ours), outcome(expected), "{}", case["name"]);
+        json!([
+            Vec::from_iter(plan.allocations.iter().map(|it| (&it.region, it.replicas))),
+            plan.uncertain
+        ])
+    };
+    let preferring = |a| json!({"replicas": 8, "preferences": {"regions": {"a": a, "b": {}}}});
+    assert_eq!(shares(json!({"replicas": 8})), json!([[["b", 8]], 0]));
+    assert_eq!(shares(json!({"replicas": 11})), json!([[["a", 3], ["b", 8]], 3]));
+    assert_eq!(
+        shares(json!({"replicas": 8, "current": {"a": 2}})),
+        json!([[["a", 2], ["b", 6]], 0])
+    );
+    assert_eq!(shares(json!({"replicas": 8, "singleRegion": true})), json!([[["b", 8]], 0]));
+    assert_eq!(shares(preferring(json!({"minReplicas": 1}))), json!([[["a", 1], ["b", 7]], 1]));
+    assert_eq!(shares(preferring(json!({"weight": 3}))), json!([[["a", 6], ["b", 2]], 6]));
+}
+
+/// Each flavor is its name, which is also its GPUs' model, their number, and its bounds.
+fn allocated(
+    needs: Value,
+    replicas: u32,
+    flavors: &[(&str, u32, u64, u64)],
+    images: &[Image],
+) -> Option<Allocation> {
+    let flavor = |&(name, count, ..): &(&str, u32, u64, u64)| {
+        let hardware = Hardware::new(None, Some(name.into()), None);
+        let gpus = (count > 0).then_some(Gpus { count, physical_count: None, hardware });
+        Flavor { id: name.into(), gpus, ..Flavor::default() }
+    };
+    let room = |&(name, _, low, high): &(&str, u32, u64, u64)| FlavorRoom {
+        id: name.into(),
+        count: Count::between(low, high),
+        ..FlavorRoom::default()
+    };
+    let newest = |it: &Image| Newest {
+        id: it.id.clone(),
+        profile: it.profile().into(),
+        ..Newest::default()
+    };
+    let capacity = Capacity { flavors: flavors.iter().map(room).collect(), ..Capacity::default() };
+    let (flavors, images) =
+        (Vec::from_iter(flavors.iter().map(flavor)), Vec::from_iter(images.iter().map(newest)));
+    let supply = Ok(Supply::Cloud { flavors: &flavors, images: &images, capacity: &capacity });
+    let health = Health { state: State::Ready, ..Health::default() };
+    let request: Request =
+        serde_json::from_value(json!({"replicas": replicas, "needs": needs})).unwrap();
+    plan(
+        &request.checked().unwrap(),
+        &[Candidate { id: "r", taints: &[], health: &health, supply }],
+    )
+    .allocations
+    .pop()
+}
+
+#[test]
+fn every_flavor_is_tried_and_a_share_only_when_it_is_asked_for() {
+    let flavors = [
+        ("cpu", 0, 0, 3),
+        ("A100-1g.10gb", 1, 7, 7),
+        ("T4", 1, 0, 0),
+        ("L4", 1, 1, 9),
+        ("A100-80GB", 1, 4, 4),
+        ("H100", 8, 5, 5),
+    ];
+    for (needs, replicas, expected) in [
+        (json!({"gpus": 1}), 1, ("L4", 1, 0)),
+        (json!({"gpus": 1}), 2, ("A100-80GB", 2, 0)),
+        (json!({"gpus": 1}), 5, ("H100", 5, 0)),
+        (json!({"gpus": 1}), 20, ("L4", 9, 8)),
+        (json!({"gpuModel": "A100"}), 9, ("A100-80GB", 4, 0)),
+        (json!({"gpuModel": "A100", "gpuShare": true}), 2, ("A100-1g.10gb", 2, 0)),
+        (json!({"gpuModel": "a100-1g.10gb"}), 2, ("A100-1g.10gb", 2, 0)),
+        (json!({"gpuMemory": 40}), 1, ("A100-80GB", 1, 0)),
+        (json!({"flavor": "H100"}), 1, ("H100", 1, 0)),
+        (json!({}), 9, ("cpu", 3, 3)),
+    ] {
+        let it = allocated(needs.clone(), replicas, &flavors, &[Image::default()]).unwrap();
+        assert_eq!((it.flavor.unwrap().as_str(), it.replicas, it.uncertain), expected, "{needs}");
+    }
+    assert_eq!(allocated(json!({"gpuMemory": 81}), 1, &flavors, &[Image::default()]), None);
+}
+
+#[test]
+fn a_matching_driver_comes_before_a_higher_version_and_a_pre_release_must_be_named() {
+    let image = |id: &str, vendor: Option<&str>| Image {
+        id: id.into(),
+        kubernetes: Some(id.into()),
+        gpu_driver: vendor.map(|it| GpuDriver {
+            vendor: it.into(),
+            version: "1".into(),
+            models: vec![],
+        }),
+        disk_gib: 30,
+        ..Image::default()
+    };
+    let images = [
+        image("v1.33.0-rc.1", Some("nvidia")),
+        Image { architecture: Some("aarch64".into()), ..image("v1.32.9", Some("nvidia")) },
+        image("v1.32.3", Some("amd")),
+        image("v1.32.2", None),
+        image("v1.31.2", Some("nvidia")),
+    ];
+    for (version, expected) in [
+        (None, Some("v1.31.2")),
+        (Some("1.32"), Some("v1.32.2")),
+        (Some("1.33"), None),
+        (Some("1.33.0-rc.1"), Some("v1.33.0-rc.1")),
+    ] {
+        let allocation =
+            allocated(json!({"kubernetes": version}), 1, &[("H100", 8, 1, 1)], &images);
+        assert_eq!(allocation.as_ref().and_then(|it| it.image.as_deref()), expected);
+        assert!(allocation.is_none_or(
+            |it| it.root_volume_gib == Some(30) && it.message.unwrap().contains("root volume")
+        ));
     }
 }

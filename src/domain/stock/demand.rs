@@ -1,48 +1,62 @@
-//! What Nova asks of Placement for one server of a flavor.
+//! What Nova asks of a host for one server of a flavor.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::numa::Numa;
+use super::rules::{NumaPolicy, PciAlias};
 use crate::domain::flavor::RawFlavor;
 use crate::domain::gpu::{PCI_ALIAS, alias_items};
 use crate::domain::text::excerpt;
 
 /// More than any server has, so that a wrong count cannot make the work endless.
-const MAX_GROUPS: usize = 128;
+const MAX_GROUPS: u64 = 128;
+const HYPERTHREADING: &str = "HW_CPU_HYPERTHREADING";
 
-/// Extra specs that Nova turns into a trait: the key, the value, and the trait, with `!` if forbidden.
-const IMPLIED_TRAITS: [(&str, &str, &str); 4] = [
-    ("hw:cpu_thread_policy", "isolate", "!HW_CPU_HYPERTHREADING"),
-    ("hw:cpu_thread_policy", "require", "HW_CPU_HYPERTHREADING"),
+/// Extra specs that Nova turns into a required trait: the key, the value and the trait.
+const IMPLIED_TRAITS: [(&str, &str, &str); 3] = [
     ("hw:pci_numa_affinity_policy", "socket", "COMPUTE_SOCKET_PCI_NUMA_AFFINITY"),
+    ("hw:sound_model", "virtio", "COMPUTE_SOUND_MODEL_VIRTIO"),
     ("os:secure_boot", "required", "COMPUTE_SECURITY_UEFI_SECURE_BOOT"),
 ];
 /// The starts of the extra specs that rule out hosts in ways that we do not follow.
-const UNCOUNTED: [&str; 7] = [
+const UNFOLLOWED: [&str; 9] = [
     "accel:",
-    "aggregate_instance_extra_specs:",
     "capabilities:",
+    "hw:cpu_dedicated_mask",
+    "hw:ephemeral_encryption",
     "hw:maxphysaddr_mode",
     "hw:mem_encryption",
     "hw:pmem",
-    "hw:tpm_version",
+    "hw:tpm_",
+    "hw:virtio_packed_ring",
 ];
 
-/// What Nova's configuration says of a PCI alias. No API tells.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PciAlias {
-    pub name: String,
-    pub resource_class: String,
-    pub traits: Vec<String>,
+/// Why a flavor has no demand to count.
+#[derive(Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error("Nova refuses it, because {0}")]
+    Refused(&'static str),
+    #[error("its extra spec {} has a value that is not valid; correct it", excerpt(.0))]
+    Invalid(String),
+    #[error("regiond counts flavors that ask Placement for 1 to {MAX_GROUPS} groups of resources")]
+    Groups,
 }
 
-#[derive(Debug, Default)]
-pub struct Demand {
+/// All that one server needs.
+#[derive(Debug)]
+pub struct Demand<'a> {
     /// Its resources may each come from any provider of the host.
-    pub loose: Group,
+    pub(super) loose: Group,
+    /// What takes the place of `loose` on a host that has no `PCPU`.
+    pub(super) fallback: Option<Group>,
     /// The resources of each come from one provider.
-    pub granular: Vec<Group>,
+    pub(super) granular: Vec<Group>,
     /// Whether no two of those may share a provider.
-    pub isolate: bool,
+    pub(super) isolate: bool,
+    pub(super) devices: Vec<Devices<'a>>,
+    pub(super) numa: Option<Numa>,
+    /// An extra spec that may rule out any host.
+    pub(super) doubt: Option<&'a str>,
 }
 
 /// A request group.
@@ -53,17 +67,61 @@ pub struct Group {
     pub forbidden: BTreeSet<String>,
 }
 
-impl Group {
-    /// With `!` in front, it is forbidden.
-    fn add_trait(&mut self, name: &str) {
-        match name.strip_prefix('!') {
-            Some(name) => self.forbidden.insert(name.to_owned()),
-            None => self.required.insert(name.to_owned()),
-        };
-    }
+/// The PCI devices of one alias.
+#[derive(Debug)]
+pub struct Devices<'a> {
+    pub alias: String,
+    pub count: u64,
+    /// `None` if Placement does not track them, or the Region does not name their class.
+    pub class: Option<&'a String>,
+    pub traits: &'a [String],
+    pub policy: NumaPolicy,
 }
 
-impl Demand {
+impl<'a> Demand<'a> {
+    /// `is_tracked` says whether Placement has any of a resource class.
+    pub fn of(
+        flavor: &'a RawFlavor,
+        aliases: &'a [PciAlias],
+        is_tracked: impl Fn(&String) -> bool,
+    ) -> Result<Self, Unusable> {
+        let mut groups = stated_groups(flavor)?;
+        let mut loose = groups.remove("").unwrap_or_default();
+        let mut granular: Vec<Group> = groups.into_values().collect();
+        let is_stated = |class: &str| {
+            granular.iter().chain([&loose]).any(|group| group.resources.contains_key(class))
+        };
+        let has_stated_cpus = is_stated("VCPU") || is_stated("PCPU");
+        let disks = [flavor.disk_gb, flavor.ephemeral_gb, flavor.swap_mib.div_ceil(1024)];
+        let disk = disks.into_iter().fold(0, u64::saturating_add);
+        let implied = [("MEMORY_MB", flavor.memory_mib), ("DISK_GB", disk)].into_iter();
+        let implied: Vec<_> = implied.filter(|(class, _)| !is_stated(class)).collect();
+        loose.resources.extend(implied.into_iter().map(|(class, n)| (class.to_owned(), n)));
+
+        for group in granular.iter_mut().chain([&mut loose]) {
+            group.resources.retain(|_, amount| *amount > 0);
+        }
+        granular.retain(|group| !group.resources.is_empty());
+        if granular.len() > 1 && flavor.spec("group_policy").is_none() {
+            return Err(Unusable::Refused("it has several request groups and no group_policy"));
+        }
+        let has_pcpus = granular.iter().chain([&loose]).any(|it| it.resources.contains_key("PCPU"));
+        let numa = Numa::of(flavor, has_pcpus)?;
+        let fallback = match has_stated_cpus {
+            true => None,
+            false => add_cpus(&mut loose, flavor),
+        };
+
+        let devices = devices(flavor, aliases, is_tracked)?;
+        granular.extend(devices.iter().flat_map(Devices::groups));
+        let is_empty = granular.is_empty() && loose.resources.is_empty();
+        if is_empty || granular.len() as u64 > MAX_GROUPS {
+            return Err(Unusable::Groups);
+        }
+        let isolate = flavor.spec("group_policy") == Some("isolate");
+        Ok(Self { loose, fallback, granular, isolate, devices, numa, doubt: unfollowed(flavor) })
+    }
+
     /// How much of a resource class it takes in all.
     pub fn total(&self, class: &str) -> u64 {
         let amounts =
@@ -71,94 +129,108 @@ impl Demand {
         amounts.copied().fold(0, u64::saturating_add)
     }
 
-    /// Fails, with the reason, where Placement alone cannot tell what fits.
-    pub fn of(flavor: &RawFlavor, aliases: &[PciAlias]) -> Result<Self, String> {
-        let mut groups = stated_groups(flavor)?;
-        let mut loose = groups.remove("").unwrap_or_default();
-        let is_stated = |class: &str| {
-            groups.values().chain([&loose]).any(|group| group.resources.contains_key(class))
-        };
-        let mut implied = cpus(flavor)?;
-        implied.retain(|_| !is_stated("VCPU") && !is_stated("PCPU"));
-        let disks = [flavor.disk_gb, flavor.ephemeral_gb, flavor.swap_mib.div_ceil(1024)];
-        let others = [
-            ("MEMORY_MB", flavor.memory_mib),
-            ("DISK_GB", disks.into_iter().fold(0, u64::saturating_add)),
-        ];
-        implied.extend(others.into_iter().filter(|(class, _)| !is_stated(class)));
-        loose
-            .resources
-            .extend(implied.into_iter().map(|(class, amount)| (class.to_owned(), amount)));
+    pub(super) fn requires(&self, name: &str) -> bool {
+        self.granular.iter().chain([&self.loose]).any(|group| group.required.contains(name))
+    }
+}
 
-        let mut granular: Vec<Group> =
-            groups.into_values().chain(devices(flavor, aliases)?).collect();
-        for group in granular.iter_mut().chain([&mut loose]) {
-            group.resources.retain(|_, amount| *amount > 0);
-        }
-        granular.retain(|group| !group.resources.is_empty());
-        if granular.len() > MAX_GROUPS || granular.is_empty() && loose.resources.is_empty() {
-            return Err(format!("it must ask Placement for 1 to {MAX_GROUPS} groups of resources"));
-        }
-        let isolate = flavor.extra_specs.get("group_policy").is_some_and(|it| it == "isolate");
-        Ok(Self { loose, granular, isolate })
+impl Devices<'_> {
+    /// Each device that Placement tracks is a group of its own.
+    fn groups(&self) -> impl Iterator<Item = Group> {
+        let group = |class: &String| {
+            let (forbidden, required): (Vec<_>, Vec<_>) =
+                self.traits.iter().partition(|name| name.starts_with('!'));
+            Group {
+                resources: [(class.clone(), 1)].into(),
+                required: required.into_iter().cloned().collect(),
+                forbidden: forbidden.into_iter().map(|name| name.replacen('!', "", 1)).collect(),
+            }
+        };
+        let count = self.count.min(MAX_GROUPS + 1) as usize;
+        self.class.map(group).into_iter().flat_map(move |group| std::iter::repeat_n(group, count))
     }
 }
 
 /// The groups of `resources:`, `resources1:`, `trait_a:` and their like, by suffix.
-fn stated_groups(flavor: &RawFlavor) -> Result<BTreeMap<&str, Group>, String> {
+fn stated_groups(flavor: &RawFlavor) -> Result<BTreeMap<&str, Group>, Unusable> {
     let mut groups: BTreeMap<&str, Group> = BTreeMap::new();
     for (key, value) in &flavor.extra_specs {
         let Some((prefix, name)) = key.split_once(':') else { continue };
-        let unusable = || format!("its extra spec {} has a value that Nova refuses", excerpt(key));
+        let invalid = || Unusable::Invalid(key.clone());
         if let Some(suffix) = prefix.strip_prefix("resources") {
-            let amount = value.trim().parse().map_err(|_| unusable())?;
+            let amount = value.trim().parse().map_err(|_| invalid())?;
             groups.entry(suffix).or_default().resources.insert(name.to_owned(), amount);
         } else if let Some(suffix) = prefix.strip_prefix("trait") {
             let group = groups.entry(suffix).or_default();
             match value.as_str() {
                 "required" => group.required.insert(name.to_owned()),
                 "forbidden" => group.forbidden.insert(name.to_owned()),
-                _ => return Err(unusable()),
+                _ => return Err(invalid()),
             };
         } else if let Some((.., name)) =
             IMPLIED_TRAITS.iter().find(|it| it.0 == key && it.1 == value)
         {
-            groups.entry("").or_default().add_trait(name);
-        } else if UNCOUNTED.iter().any(|start| key.starts_with(start)) {
-            return Err(format!("regiond cannot tell which hosts meet its {}", excerpt(key)));
+            groups.entry("").or_default().required.insert((*name).to_owned());
         }
     }
     Ok(groups)
 }
 
-fn cpus(flavor: &RawFlavor) -> Result<Vec<(&'static str, u64)>, String> {
-    let spec = |key| flavor.extra_specs.get(key).map(String::as_str);
-    let emulator = u64::from(spec("hw:emulator_threads_policy") == Some("isolate"));
-    match spec("hw:cpu_policy") {
-        Some("dedicated") => Ok(vec![("PCPU", u64::from(flavor.cpus) + emulator)]),
-        Some("mixed") => Err("its mix of shared and dedicated CPUs is not counted".to_owned()),
-        _ => Ok(vec![("VCPU", flavor.cpus.into())]),
+/// Adds the CPUs that the flavor implies, and returns the group to fall back on if they are pinned.
+fn add_cpus(loose: &mut Group, flavor: &RawFlavor) -> Option<Group> {
+    let cpus = u64::from(flavor.cpus);
+    let mut shared = loose.clone();
+    shared.resources.extend((cpus > 0).then(|| ("VCPU".to_owned(), cpus)));
+    match flavor.spec("hw:cpu_policy") {
+        Some("dedicated") => {}
+        // Its mask splits the CPUs. That is a doubt already, and leaving them out keeps the bound.
+        Some("mixed") => return None,
+        _ => {
+            *loose = shared;
+            return None;
+        }
     }
+    let emulator = u64::from(flavor.spec("hw:emulator_threads_policy") == Some("isolate"));
+    loose.resources.extend((cpus > 0).then(|| ("PCPU".to_owned(), cpus + emulator)));
+    match flavor.spec("hw:cpu_thread_policy") {
+        Some("isolate") => loose.forbidden.insert(HYPERTHREADING.to_owned()),
+        Some("require") => loose.required.insert(HYPERTHREADING.to_owned()),
+        _ => false,
+    };
+    Some(shared)
 }
 
-/// Each device is a group of its own.
-fn devices(flavor: &RawFlavor, aliases: &[PciAlias]) -> Result<Vec<Group>, String> {
-    let mut groups = Vec::new();
-    for item in flavor.extra_specs.get(PCI_ALIAS).into_iter().flat_map(|it| alias_items(it)) {
-        let (name, count) = item.rsplit_once(':').unwrap_or((&item, ""));
-        let unusable = || format!("its extra spec {PCI_ALIAS} has a value that Nova refuses");
-        let count: usize = count.parse().map_err(|_| unusable())?;
-        let alias = aliases.iter().find(|alias| alias.name == name).ok_or_else(|| {
-            format!(
-                "its PCI alias {:?} has no resource class; add it to compute.pciAliases",
-                excerpt(name)
-            )
-        })?;
-        let mut group =
-            Group { resources: [(alias.resource_class.clone(), 1)].into(), ..Group::default() };
-        alias.traits.iter().for_each(|name| group.add_trait(name));
-        let room = (MAX_GROUPS + 1).saturating_sub(groups.len());
-        groups.extend(std::iter::repeat_n(group, count.min(room)));
+fn devices<'a>(
+    flavor: &RawFlavor,
+    aliases: &'a [PciAlias],
+    is_tracked: impl Fn(&String) -> bool,
+) -> Result<Vec<Devices<'a>>, Unusable> {
+    let mut counts: BTreeMap<String, u64> = BTreeMap::new();
+    for item in flavor.spec(PCI_ALIAS).into_iter().flat_map(alias_items) {
+        let parsed = item.rsplit_once(':').and_then(|(name, n)| Some((name, n.parse().ok()?)));
+        let (name, count) = parsed.ok_or_else(|| Unusable::Invalid(PCI_ALIAS.to_owned()))?;
+        let total = counts.entry(name.to_owned()).or_default();
+        *total = total.saturating_add(count);
     }
-    Ok(groups)
+    let own_policy = flavor.spec("hw:pci_numa_affinity_policy").and_then(|it| it.parse().ok());
+    let devices = |(alias, count): (String, u64)| {
+        let rule = aliases.iter().find(|rule| rule.name == alias);
+        Devices {
+            class: rule.and_then(|rule| rule.resource_class.as_ref()).filter(|it| is_tracked(it)),
+            traits: rule.map(|rule| rule.traits.as_slice()).unwrap_or_default(),
+            policy: own_policy.or(rule.map(|rule| rule.numa_policy)).unwrap_or_default(),
+            alias,
+            count,
+        }
+    };
+    Ok(counts.into_iter().filter(|(_, count)| *count > 0).map(devices).collect())
+}
+
+fn unfollowed(flavor: &RawFlavor) -> Option<&str> {
+    let is_unfollowed = |(key, value): &(&String, &String)| {
+        let is_off = ["false", "no", "0"].iter().any(|off| value.eq_ignore_ascii_case(off));
+        UNFOLLOWED.iter().any(|start| key.starts_with(start))
+            && (!is_off || key.starts_with("capabilities:"))
+    };
+    flavor.extra_specs.iter().find(is_unfollowed).map(|(key, _)| key.as_str())
 }

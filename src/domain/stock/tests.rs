@@ -1,4 +1,4 @@
-//! The end-to-end tests hold the usual cases against the real Placement.
+//! The end-to-end tests hold the counts against the real scheduler. These cover what its lab lacks.
 
 use super::*;
 
@@ -11,12 +11,14 @@ fn provider(id: &str, root: &str, totals: &[(&str, u64)]) -> ResourceProvider {
         max_unit: total,
         step_size: 1,
     };
-    let inventories =
-        totals.iter().map(|&(class, total)| (class.into(), inventory(total))).collect();
     ResourceProvider {
         id: id.into(),
+        name: id.into(),
         root: root.into(),
-        inventories,
+        inventories: totals
+            .iter()
+            .map(|&(class, total)| (class.into(), inventory(total)))
+            .collect(),
         ..ResourceProvider::default()
     }
 }
@@ -25,60 +27,176 @@ fn host(cpu_class: &str) -> ResourceProvider {
     provider("h", "h", &[(cpu_class, 600), ("MEMORY_MB", 1 << 20), ("DISK_GB", 1 << 20)])
 }
 
-/// The room for a flavor of 2 CPUs, 1 GiB, and disks of 10 GB, 5 GB and 1 MiB.
-fn room(providers: &[ResourceProvider], specs: &[(&str, &str)]) -> Result<u64, String> {
-    let raw = RawFlavor {
-        cpus: 2,
-        memory_mib: 1024,
-        disk_gb: 10,
-        ephemeral_gb: 5,
-        swap_mib: 1,
-        extra_specs: specs.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
-        ..RawFlavor::default()
-    };
-    let alias = PciAlias { name: "gpu".into(), resource_class: "GPU".into(), traits: vec![] };
-    let room = count(providers, &[Flavor::default()], &[raw], &[alias]).remove(0);
-    room.free.ok_or(room.message.unwrap_or_default())
+fn pairs(all: &[(&str, &str)]) -> BTreeMap<String, String> {
+    all.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+}
+
+#[derive(Default)]
+struct Cloud {
+    providers: Vec<ResourceProvider>,
+    metadata: BTreeMap<String, String>,
+    rules: CapacityRules,
+}
+
+impl Cloud {
+    fn of(providers: impl Into<Vec<ResourceProvider>>) -> Self {
+        Self { providers: providers.into(), ..Self::default() }
+    }
+
+    fn with_cells(mut self, cells: &[Cell]) -> Self {
+        self.rules.hosts = vec![HostShape { names: vec!["*".into()], cells: cells.to_vec() }];
+        self
+    }
+
+    /// The room for a flavor of 2 CPUs, 1 GiB, and disks of 10 GB, 5 GB and 1 MiB: such as `3`, or
+    /// `1..4: why`.
+    fn room(&self, specs: &[(&str, &str)]) -> String {
+        let raw = RawFlavor {
+            name: "small".into(),
+            cpus: 2,
+            memory_mib: 1024,
+            disk_gb: 10,
+            ephemeral_gb: 5,
+            swap_mib: 1,
+            extra_specs: pairs(specs),
+            ..RawFlavor::default()
+        };
+        let up = |it: &ResourceProvider| Hypervisor {
+            id: it.id.clone(),
+            host: it.id.clone(),
+            is_open: true,
+        };
+        let hosts = Hosts {
+            providers: self.providers.clone(),
+            hypervisors: Some(self.providers.iter().map(up).collect()),
+            aggregates: Some(vec![Aggregate {
+                hosts: ["h".into()].into(),
+                metadata: self.metadata.clone(),
+            }]),
+        };
+        let FlavorRoom { count, message, .. } =
+            hosts.count(&[Flavor::default()], &[raw], None, &self.rules).remove(0);
+        match (count.free, count.at_most, message) {
+            (Some(free), _, None) => free.to_string(),
+            (Some(free), _, Some(why)) => format!("{free}: {why}"),
+            (_, Some(most), why) => format!("{}..{most}: {}", count.at_least(), why.unwrap()),
+            (_, None, why) => format!("?: {}", why.unwrap()),
+        }
+    }
+}
+
+#[track_caller]
+fn assert_room(room: String, count: &str, cause: &str) {
+    assert!(room.split(':').next() == Some(count) && room.contains(cause), "{room}");
+}
+
+const PINNED: (&str, &str) = ("hw:cpu_policy", "dedicated");
+
+fn pinned_cell(cpus: u64) -> Cell {
+    Cell { memory_mib: 1 << 19, dedicated_cpus: cpus, ..Cell::default() }
 }
 
 #[test]
 fn a_flavor_asks_for_what_nova_would() {
-    let (dedicated, emulator) =
-        (("hw:cpu_policy", "dedicated"), ("hw:emulator_threads_policy", "isolate"));
-    assert_eq!(room(&[host("VCPU")], &[]), Ok(300));
-    assert_eq!(room(&[host("VCPU")], &[("resources1:VCPU", "3")]), Ok(200));
-    assert_eq!(room(&[host("VCPU")], &[dedicated]), Ok(0));
-    assert_eq!(room(&[host("PCPU")], &[dedicated, emulator]), Ok(200));
-    let threaded =
-        [ResourceProvider { traits: ["HW_CPU_HYPERTHREADING".into()].into(), ..host("PCPU") }];
-    assert_eq!(room(&threaded, &[dedicated, ("hw:cpu_thread_policy", "isolate")]), Ok(0));
-    assert_eq!(room(&threaded, &[dedicated, ("hw:cpu_thread_policy", "require")]), Ok(300));
+    let shared = Cloud::of([host("VCPU")]);
+    assert_eq!(shared.room(&[]), "300");
+    assert_eq!(shared.room(&[("resources1:VCPU", "3")]), "200");
+    assert_room(shared.room(&[PINNED]), "0..300", "describe them in compute.hosts");
+    let pinned = Cloud::of([host("PCPU")]).with_cells(&[pinned_cell(300), pinned_cell(300)]);
+    assert_eq!(pinned.room(&[PINNED, ("hw:emulator_threads_policy", "isolate")]), "200");
+    assert_eq!(pinned.room(&[PINNED, ("hw:cpu_thread_policy", "require")]), "0");
+    assert_room(
+        pinned.room(&[PINNED, ("hw:cpu_thread_policy", "isolate")]),
+        "0..300",
+        "thread_policy",
+    );
     let small_disk = provider("h", "h", &[("VCPU", 600), ("MEMORY_MB", 1 << 20), ("DISK_GB", 47)]);
-    assert_eq!(room(&[small_disk], &[]), Ok(2));
+    assert_eq!(Cloud::of([small_disk]).room(&[]), "2");
 }
 
 #[test]
-fn isolated_groups_are_spread_so_that_none_is_wasted() {
+fn isolated_groups_are_exact_only_where_novas_choice_cannot_matter() {
     let specs = [("resources1:VGPU", "1"), ("resources2:VGPU", "1"), ("group_policy", "isolate")];
-    for (cards, expected) in [([2, 2, 2], 3), ([100, 100, 100], 150), ([9, 1, 1], 2)] {
-        let mut providers = vec![host("VCPU")];
-        providers.extend(cards.map(|size| provider("card", "h", &[("VGPU", size)])));
-        assert_eq!(room(&providers, &specs), Ok(expected), "{cards:?}");
+    for (cards, expected) in
+        [([2, 2, 2], "2..3"), ([1, 1, 1], "1"), ([9, 1, 1], "1..2"), ([5, 3, 0], "3")]
+    {
+        let cards =
+            (0..).zip(cards).map(|(id, size)| provider(&format!("c{id}"), "h", &[("VGPU", size)]));
+        let mut cloud = Cloud::of(Vec::from_iter(cards.chain([host("VCPU")])));
+        cloud.metadata = pairs(&specs[2..]);
+        assert_room(cloud.room(&specs), expected, "");
     }
 }
 
 #[test]
-fn what_cannot_be_counted_says_why() {
-    for (spec, cause) in [
-        (("pci_passthrough:alias", "gpu:1, nic:1"), "\"nic\" has no resource class"),
-        (("pci_passthrough:alias", "gpu:18446744073709551615,gpu:1"), "1 to 128 groups"),
-        (("pci_passthrough:alias", "gpu"), "Nova refuses"),
-        (("resources:VGPU", "-1"), "Nova refuses"),
-        (("trait:CUSTOM_A", "preferred"), "Nova refuses"),
-        (("aggregate_instance_extra_specs:ssd", "true"), "which hosts"),
-        (("hw:tpm_version", "2.0"), "which hosts"),
-        (("hw:cpu_policy", "mixed"), "not counted"),
+fn hosts_that_share_a_provider_have_no_more_room_than_it() {
+    let mut storage = provider("s", "s", &[("DISK_GB", 16 * 7)]);
+    storage.traits.insert(SHARING_TRAIT.into());
+    storage.serves = ["a".into(), "b".into()].into();
+    let [a, b] = ["a", "b"].map(|id| provider(id, id, &[("VCPU", 10), ("MEMORY_MB", 1 << 20)]));
+    assert_eq!(Cloud::of([storage, a, b]).room(&[]), "7");
+}
+
+#[test]
+fn an_aggregates_key_is_a_doubt_until_the_region_describes_the_scheduler() {
+    let scheduler = |filter: &str| Scheduler {
+        enabled_filters: vec![filter.into()],
+        isolated_aggregates: filter == "ComputeFilter",
+    };
+    for (key, value, filter) in [
+        ("filter_tenant_id_2", "someone", "AggregateMultiTenancyIsolation"),
+        ("instance_type", "large, huge", "AggregateTypeAffinityFilter"),
+        ("trait:CUSTOM_WINDOWS", "required", "ComputeFilter"),
     ] {
-        assert!(room(&[host("VCPU")], &[spec]).unwrap_err().contains(cause), "{spec:?}");
+        let mut cloud = Cloud { metadata: pairs(&[(key, value)]), ..Cloud::of([host("VCPU")]) };
+        assert_room(cloud.room(&[]), "0..300", key);
+        cloud.rules.scheduler = Some(scheduler(filter));
+        assert_eq!(cloud.room(&[]), "0", "{key}");
+        cloud.rules.scheduler = Some(scheduler("AllHostsFilter"));
+        assert_eq!(cloud.room(&[]), "300", "{key}");
+        cloud.rules.scheduler = Some(scheduler("NumInstancesFilter"));
+        assert_room(cloud.room(&[]), "0..300", "NumInstancesFilter");
+    }
+}
+
+#[test]
+fn extra_specs_are_compared_with_aggregates_in_novas_own_language() {
+    let cloud = Cloud { metadata: pairs(&[("tier", "3, gold")]), ..Cloud::of([host("VCPU")]) };
+    for (wanted, is_met) in [
+        ("gold", true),
+        ("silver", false),
+        ("= 2", true),
+        ("<= 2", false),
+        ("s== gold", true),
+        ("<in> ol", true),
+        ("<or> silver <or> gold", true),
+        ("<all-in> go x", false),
+        (">=", false),
+    ] {
+        let room = cloud.room(&[("aggregate_instance_extra_specs:tier", wanted)]);
+        assert_eq!(room, if is_met { "300" } else { "0" }, "{wanted}");
+    }
+}
+
+#[test]
+fn a_description_that_does_not_match_its_host_is_not_used() {
+    let cloud = Cloud::of([host("PCPU")]).with_cells(&[pinned_cell(300)]);
+    assert_room(cloud.room(&[PINNED]), "0..300", "300 dedicated CPUs, but Placement has 600");
+}
+
+#[test]
+fn what_cannot_be_counted_says_why() {
+    for (specs, count, cause) in [
+        (&[("pci_passthrough:alias", "gpu:1")][..], "0..300", "its PCI alias gpu"),
+        (&[("pci_passthrough:alias", "gpu:18446744073709551615,gpu:1")], "0..300", "gpu"),
+        (&[("pci_passthrough:alias", "gpu")], "?", "not valid"),
+        (&[("resources:VGPU", "-1")], "?", "not valid"),
+        (&[("trait:CUSTOM_A", "preferred")], "?", "not valid"),
+        (&[("hw:mem_page_size", "99999999999999999GB")], "?", "not valid"),
+        (&[("hw:tpm_version", "2.0")], "0..300", "which hosts"),
+        (&[("hw:numa_nodes", "3")], "0", "does not divide"),
+        (&[("resources1:VGPU", "1"), ("resources2:VGPU", "1")], "0", "no group_policy"),
+    ] {
+        assert_room(Cloud::of([host("VCPU")]).room(specs), count, cause);
     }
 }

@@ -19,6 +19,19 @@ const largest = (values) => values.reduce((most, it) => Math.max(most, it ?? 0),
 const counted = (count, most) =>
   el("div", { class: "gauge" }, el("strong", {}, number(count)), bar(most, ["filled", count]));
 
+function range({ free, atLeast, atMost }) {
+  if (free != null) return number(free);
+  return atLeast ? `${number(atLeast)} to ${number(atMost)}` : `at most ${number(atMost)}`;
+}
+
+// Only what is certain is drawn as filled.
+function bounded(count, most) {
+  const sure = count.atLeast ?? 0;
+  return el("div", { class: "gauge" },
+    el("strong", {}, capital(range(count))),
+    bar(most, ["filled", sure], ["allocating", count.atMost - sure]));
+}
+
 const part = (title, hint, ...content) =>
   el("div", { class: "part" }, el("h2", {}, title), el("p", {}, hint), content);
 
@@ -26,7 +39,7 @@ const results = (...args) => el("div", { class: "results" }, table(...args));
 
 function summary({ observedTime, message, zones, flavors, cluster, nodes }) {
   const fact = (term, ...value) => el("div", {}, el("dt", {}, term), el("dd", {}, value));
-  const isUnknown = flavors.every((it) => it.free == null);
+  const isUnknown = flavors.every((it) => it.free == null && it.atMost == null);
   return el("div", { class: "summary" },
     el("dl", {},
       nodes && fact("Nodes", `${number(nodes.ready)} of ${number(nodes.total)} ready`),
@@ -89,11 +102,14 @@ function gradesPart(grades) {
 }
 
 function flavorsView(rooms, title) {
-  const most = largest(rooms.map((it) => it.free));
-  const room = ({ free, message }) => [
-    free == null ? badge("Unknown") : counted(free, most),
-    message && detail(capital(message)),
+  const most = largest(rooms.map((it) => it.free ?? it.atMost));
+  const room = (it) => [
+    it.free != null ? counted(it.free, most) : it.atMost != null ? bounded(it, most) : badge("Unknown"),
+    it.message && detail(capital(it.message)),
   ];
+  const zonesOf = ({ zones, byZone }) => byZone
+    ? Object.entries(byZone).filter(([, it]) => it.free !== 0).map(([zone, it]) => `${zone}: ${range(it)}`)
+    : zones;
   return {
     title: "Free by flavor",
     noun: "flavors",
@@ -103,7 +119,7 @@ function flavorsView(rooms, title) {
     columns: () => [
       { title: "Flavor", cell: named },
       { title, wide: true, cell: room },
-      { title: "Free in zones", cell: ({ zones }) => zones?.join(", ") },
+      { title: "Free in zones", cell: (it) => zonesOf(it)?.join(", ") },
     ],
   };
 }

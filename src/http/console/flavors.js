@@ -10,6 +10,7 @@ import { badge, detail, named } from "./widgets.js";
 const gpus = ({ gpu }) =>
   gpu && [
     `${gpu.count} × ${joined([vendor(gpu.vendor), gpu.model]) || "GPU"}`,
+    gpu.share && detail("Each is a share of a card"),
     (gpu.physicalCount ?? gpu.count) !== gpu.count && detail(`Cards: ${gpu.physicalCount}`),
   ];
 

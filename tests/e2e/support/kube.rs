@@ -5,7 +5,7 @@ use std::fs;
 
 use tokio::process::Command;
 
-use super::{Api, Value, json, output, repository, text};
+use super::{Api, Value, exported, json, output, repository, text};
 
 /// A lab's API server, as its administrator.
 #[derive(Clone)]
@@ -84,10 +84,7 @@ impl OwnLab {
         let lab = Self(shared + 10 * slot);
         lab.run("down").await;
         lab.run("up").await;
-        let exports = lab.run("env").await;
-        let settings =
-            exports.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
-        let kube = Kube::new(settings.map(|(name, value)| (name.into(), value.into())).collect());
+        let kube = Kube::new(exported(&lab.run("env").await));
         (lab, kube)
     }
 

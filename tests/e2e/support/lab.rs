@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use super::{Api, Reply, Value, json, output, repository, text, unique};
+use super::{Api, Reply, Value, exported, json, output, repository, text, unique};
 
 /// The lab's services are in the order of their ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString, strum::Display)]
@@ -64,9 +64,7 @@ impl Lab {
         };
         run("up").await;
         let exports = run("env").await;
-        let settings =
-            exports.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
-        FULL.get_or_init(|| Self::new(settings.map(|it| (it.0.into(), it.1.into())).collect()))
+        FULL.get_or_init(|| Self::new(exported(&exports)))
     }
 
     fn new(settings: BTreeMap<String, String>) -> Self {
@@ -140,6 +138,36 @@ impl Lab {
             "import sqlite3, sys; sqlite3.connect(sys.argv[1], 60).executescript(sys.argv[2])";
         let path = format!("{}/{database}", self.setting("RUN_DIR"));
         output(Command::new("python3").args(["-c", program, &path, statement])).await;
+    }
+}
+
+/// A lab with compute hosts for one test alone. It is stopped when this is dropped.
+pub struct OwnLab(Vec<(String, String)>);
+
+impl OwnLab {
+    /// Each test that calls this gives its own `slot`, from 1 up.
+    pub async fn start(slot: u16, settings: &[(&str, &str)]) -> (Self, &'static Lab) {
+        let port = (Lab::plain().port() + 50 + 10 * slot).to_string();
+        let all = [&[("LAB_PORT", port.as_str()), ("LAB_WITH", "compute")], settings].concat();
+        let own = Self(all.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        let run = async |verb| output(&mut own.command(verb).into()).await;
+        run("down").await;
+        run("up").await;
+        let lab = Lab::new(exported(&run("env").await));
+        (own, Box::leak(Box::new(lab)))
+    }
+
+    fn command(&self, verb: &str) -> std::process::Command {
+        let mut command =
+            std::process::Command::new(repository("tests/labs/openstack/openstack-lab"));
+        command.arg(verb).envs(self.0.clone());
+        command
+    }
+}
+
+impl Drop for OwnLab {
+    fn drop(&mut self) {
+        let _ = self.command("down").output();
     }
 }
 

@@ -40,6 +40,11 @@ pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}")).to_owned()
 }
 
+/// A number from the environment, by which a longer run asks for more.
+pub fn number_in(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
 pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{}", uuid::Uuid::new_v4().simple())
 }
@@ -64,6 +69,12 @@ pub async fn output(command: &mut tokio::process::Command) -> String {
     let [out, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     assert!(output.status.success(), "{command:?}: {out}{errors}");
     out.into_owned()
+}
+
+/// The variables in what a lab's `env` prints.
+fn exported(script: &str) -> std::collections::BTreeMap<String, String> {
+    let settings = script.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
+    settings.map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 /// Serves `routes` until the test ends, and returns their URL.

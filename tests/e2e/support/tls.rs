@@ -2,6 +2,10 @@
 
 use std::sync::Arc;
 
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::TlsAcceptor;
 
 use super::unique;
@@ -18,12 +22,27 @@ pub fn certificate() -> (String, String, String) {
 }
 
 pub fn acceptor(certificate: &str, key: &str) -> TlsAcceptor {
-    use rustls::pki_types::pem::PemObject;
+    with_verifier(certificate, key, WebPkiClientVerifier::no_client_auth())
+}
+
+/// One that lets in only clients with a certificate from `ca`.
+pub fn demanding_acceptor(certificate: &str, key: &str, ca: &str) -> TlsAcceptor {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(PemObject::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into());
+    with_verifier(certificate, key, verifier.build().unwrap())
+}
+
+fn with_verifier(
+    certificate: &str,
+    key: &str,
+    clients: Arc<dyn ClientCertVerifier>,
+) -> TlsAcceptor {
     let chain = vec![PemObject::from_pem_slice(certificate.as_bytes()).unwrap()];
     let key = PemObject::from_pem_slice(key.as_bytes()).unwrap();
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(default_provider().into());
     let config =
-        rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = config.unwrap().with_no_client_auth().with_single_cert(chain, key);
-    Arc::new(config.unwrap()).into()
+        config.with_safe_default_protocol_versions().unwrap().with_client_cert_verifier(clients);
+    Arc::new(config.with_single_cert(chain, key).unwrap()).into()
 }

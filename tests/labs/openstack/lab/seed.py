@@ -115,7 +115,8 @@ def seed_keystone(admin_password):
 
 def seed_domain(token):
     password = new_password()
-    create(token, KEYSTONE, "role", name="load-balancer_member")
+    for role in ("load-balancer_member", "capacity-reader"):
+        create(token, KEYSTONE, "role", name=role)
     domain = create(token, KEYSTONE, "domain", name="managed")
     project = create(token, KEYSTONE, "project", name="service", domain_id=domain)
     user = create(
@@ -132,7 +133,8 @@ def seed_domain(token):
     roles = {role["name"]: role["id"] for role in call(token, "GET", f"{KEYSTONE}/roles")["roles"]}
     for role in ("manager", "member", "load-balancer_member"):
         call(token, "PUT", f"{KEYSTONE}/domains/{domain}/users/{user}/roles/{roles[role]}")
-    call(token, "PUT", f"{KEYSTONE}/projects/{project}/users/{user}/roles/{roles['member']}")
+    for role in ("member", "capacity-reader"):
+        call(token, "PUT", f"{KEYSTONE}/projects/{project}/users/{user}/roles/{roles[role]}")
     return {"DOMAIN_ID": domain, "PROJECT_ID": project, "USER_ID": user, "PASSWORD": password}
 
 

@@ -20,6 +20,7 @@ FILTERS = (
 )
 
 OWN_QUOTA = "rule:context_is_admin or (role:manager and project_id:%(project_id)s)"
+READS_HOSTS = "rule:context_is_admin or role:capacity-reader"
 OWN_LIMITS = "rule:admin_required or role:limit-setter"
 
 # What a domain manager lacks under the stock policies.
@@ -35,6 +36,12 @@ POLICY = {
     "nova": {
         "os_compute_api:os-quota-sets:update": OWN_QUOTA,
         "os_compute_api:os-quota-sets:delete": OWN_QUOTA,
+        "os_compute_api:os-hypervisors:list-detail": READS_HOSTS,
+        "os_compute_api:os-aggregates:index": READS_HOSTS,
+    },
+    "placement": {
+        f"placement:resource_providers:{rule}": "role:admin or role:service or role:capacity-reader"
+        for rule in ("list", "inventories:list", "usages", "traits:list", "aggregates:list")
     },
 }
 

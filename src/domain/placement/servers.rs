@@ -1,0 +1,85 @@
+//! Replicas in a cloud, which are servers of one flavor and one image.
+
+use super::room::Room;
+use super::supply::{Choice, Newest};
+use super::wish::Wish;
+use super::{Obstacle, Reason};
+use crate::domain::capacity::{Capacity, FlavorRoom};
+use crate::domain::flavor::{Flavor, is_wanted};
+use crate::domain::units::MIB;
+use crate::domain::version;
+
+/// The flavors that meet the needs and have an image, but for those with no more room than a smaller.
+pub fn choices<'a>(
+    flavors: &'a [Flavor],
+    images: &'a [Newest],
+    capacity: &'a Capacity,
+    wish: &Wish,
+) -> Result<Vec<Choice<'a>>, Obstacle> {
+    let has_version = |image: &&Newest| match (image.profile.kubernetes(), &wish.needs.kubernetes) {
+        (Some(own), Some(wanted)) => version::matches(own, wanted),
+        (Some(own), None) => !version::is_pre_release(own),
+        (None, wanted) => wanted.is_none(),
+    };
+    let images: Vec<&Newest> = images.iter().filter(has_version).collect();
+    let mut choices: Vec<Choice> = Vec::new();
+    let (mut is_any_met, mut best) = (false, None::<(u64, u64)>);
+    let is_unmeasured = capacity.flavors.iter().all(|it| it.count.at_most().is_none());
+    let first = flavors.partition_point(|flavor| flavor.gpu_count() < wish.gpus);
+    for (place, flavor) in flavors.iter().enumerate().skip(first) {
+        let (sure, most) = best.unwrap_or_default();
+        // Work that needs no GPU gets one only if nothing else can take it.
+        let would_waste_gpus = flavor.gpus.is_some()
+            && !wish.needs.wants_gpus()
+            && choices
+                .iter()
+                .any(|it| it.room.limit() > 0 && it.server.is_some_and(|it| it.0.gpus.is_none()));
+        if best.is_some() && (sure >= wish.replicas || is_unmeasured || would_waste_gpus) {
+            break;
+        }
+        let count = capacity.flavors.get(place).filter(|count| count.id == flavor.id);
+        let room = count.map(|count| room_of(count, capacity, wish)).unwrap_or_default();
+        let adds_room = best.is_none() || room.sure > sure || room.limit() > most;
+        if !adds_room || !meets(flavor, wish) {
+            continue;
+        }
+        is_any_met = true;
+        if let Some(image) = best_image(flavor, &images) {
+            best = Some((sure.max(room.sure), most.max(room.limit())));
+            let doubt = count.and_then(|it| it.message.as_deref()).or(capacity.message.as_deref());
+            choices.push(Choice { server: Some((flavor, image)), room, doubt });
+        }
+    }
+    match (choices.is_empty(), is_any_met) {
+        (false, _) => Ok(choices),
+        (true, false) => Err((Reason::NoFlavor, "no flavor meets the needs".to_owned())),
+        (true, true) => Err((
+            Reason::NoImage,
+            "no trusted image has the version and fits a flavor that meets the needs".to_owned(),
+        )),
+    }
+}
+
+fn meets(flavor: &Flavor, wish: &Wish) -> bool {
+    u64::from(flavor.cpus) * 1000 >= wish.milli_cpus
+        && flavor.memory_mib >= wish.memory.div_ceil(MIB)
+        && wish.needs.flavor.as_ref().is_none_or(|it| *it == flavor.id || *it == flavor.name)
+        && is_wanted(&wish.needs.architecture, Some(flavor.architecture()))
+        && wish.is_met_by(flavor.gpus.as_ref())
+}
+
+fn room_of(count: &FlavorRoom, capacity: &Capacity, wish: &Wish) -> Room {
+    let whole = Room::from(count.count);
+    match (&wish.needs.zone, capacity.zones.as_deref()) {
+        (None, _) | (_, Some([_])) => whole,
+        (Some(_), _) if count.by_zone.is_empty() => whole.doubted(),
+        (Some(zone), _) => count.by_zone.get(zone).map_or(Room::exactly(0), |it| (*it).into()),
+    }
+}
+
+/// The first that has a driver for the flavor's GPUs, or else the first that fits at all.
+fn best_image<'a>(flavor: &Flavor, images: &[&'a Newest]) -> Option<&'a Newest> {
+    let mut fitting = images.iter().copied().filter(|image| image.profile.fits(flavor)).peekable();
+    let first = fitting.peek().copied();
+    fitting.find(|image| flavor.gpus.is_none() || image.profile.has_driver_for(flavor)).or(first)
+}

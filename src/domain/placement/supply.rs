@@ -1,0 +1,57 @@
+//! What a replica would be in one region, and how many more the region has room for.
+
+use std::sync::Arc;
+
+use super::room::Room;
+use super::wish::Wish;
+use super::{Obstacle, Reason, pods, servers};
+use crate::domain::capacity::Capacity;
+use crate::domain::flavor::Flavor;
+use crate::domain::image::Profile;
+use crate::domain::text::{enumerate, excerpt};
+
+/// The newest image of one profile.
+#[derive(Debug, Default)]
+pub struct Newest {
+    pub id: String,
+    pub name: String,
+    pub profile: Arc<Profile>,
+}
+
+/// What a region has to offer.
+#[derive(Clone, Copy)]
+pub enum Supply<'a> {
+    /// Servers. The flavors are in listing order, and the images from the highest version down.
+    Cloud { flavors: &'a [Flavor], images: &'a [Newest], capacity: &'a Capacity },
+    /// Pods.
+    Cluster(&'a Capacity),
+}
+
+/// One way to run replicas in a region.
+pub struct Choice<'a> {
+    /// `None` for pods.
+    pub server: Option<(&'a Flavor, &'a Newest)>,
+    pub room: Room,
+    /// Why the room is not exact.
+    pub doubt: Option<&'a str>,
+}
+
+impl<'a> Supply<'a> {
+    /// At least one choice, from the smallest up. Each has more room than those before it.
+    pub(super) fn choices(self, wish: &Wish) -> Result<Vec<Choice<'a>>, Obstacle> {
+        let (Self::Cloud { capacity, .. } | Self::Cluster(capacity)) = self;
+        if let Some((zone, zones)) = wish.needs.zone.as_ref().zip(capacity.zones.as_ref())
+            && !zones.contains(zone)
+        {
+            let own = if zones.is_empty() { "none".to_owned() } else { enumerate(zones) };
+            let message = format!("it has no zone {}; it has {}", excerpt(zone), excerpt(&own));
+            return Err((Reason::NoZone, message));
+        }
+        match self {
+            Self::Cloud { flavors, images, .. } => {
+                servers::choices(flavors, images, capacity, wish)
+            }
+            Self::Cluster(_) => pods::choice(capacity, wish).map(|only| vec![only]),
+        }
+    }
+}

@@ -79,13 +79,18 @@ impl<'a> ProjectQuotas<'a> {
     }
 
     /// Whether the policies would let us set `quotas`. It changes none, and needs our own project.
-    pub async fn probe(self, quotas: Quotas, home: &Session) -> Result<(), CloudError> {
-        let held = home.token().await?.has_any_role(&["manager"]);
+    ///
+    /// Returns `false` if it proved nothing, because another probe gave the borrowed role back.
+    pub async fn probe(self, quotas: Quotas, home: &Session) -> Result<bool, CloudError> {
         let outcome = self.everywhere(|nova| self.probe_in(nova, quotas, home)).await;
-        if !held {
+        let is_denied = matches!(outcome, Err(CloudError::Denied(_)));
+        if is_denied && !self.access.session.renew().await?.has_any_role(&["manager"]) {
+            return Ok(false);
+        }
+        if !home.token().await?.has_any_role(&["manager"]) {
             self.access.leave().await?;
         }
-        outcome.map(drop)
+        outcome.map(|_| true)
     }
 
     /// Keystone drops a project's unified limits with the project.

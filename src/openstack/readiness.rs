@@ -53,7 +53,7 @@ pub async fn check_rights(
 }
 
 /// Tries the policies on the account's own project. Returns `false` if there is nothing to try, or
-/// if that project is beyond the domain, so that only a creation can tell.
+/// if only a creation can tell, as when that project is beyond the domain.
 pub async fn check_quotas(
     keystone: &Keystone,
     home: &Session,
@@ -63,10 +63,14 @@ pub async fn check_quotas(
         return Ok(false);
     }
     let project_id = home.token().await?.project_id.clone().unwrap_or_default();
-    match ProjectQuotas::enter(keystone, &project_id, "manager").await.tolerate(403)? {
-        Some(own) => own.probe(quotas, home).await.map(|()| true),
-        None => Ok(false),
+    for _ in 0..BORROW_TRIES {
+        let own = ProjectQuotas::enter(keystone, &project_id, "manager").await.tolerate(403)?;
+        let Some(own) = own else { break };
+        if own.probe(quotas, home).await? {
+            return Ok(true);
+        }
     }
+    Ok(false)
 }
 
 /// The role, unless it is optional and will be skipped. A manager can read exactly those roles

@@ -222,7 +222,7 @@ async fn what_fits_is_counted_node_by_node_and_follows_the_watches() {
     let plan = hub.0.api.post("/placements", json!({"replicas": 5, "needs": whole()})).await.ok();
     assert_eq!(
         plan["allocations"],
-        json!([{"region": "site.edge", "replicas": 3, "capacityKnown": true}])
+        json!([{"region": "site.edge", "replicas": 3, "uncertain": 0, "capacityKnown": true}])
     );
 }
 

@@ -276,5 +276,5 @@ async fn init_writes_no_rule_that_would_hide_a_gpu_flavor() {
     shell.write("clouds.yaml", through_proxy);
     shell.regiond("init --os-cloud Lab_1").await.ok();
     assert_contains(&shell.read("regions/lab-1.yaml"), "#excludeSwap: true");
-    shell.regiond("check").await.exits(0, "13 advertised, 1 hidden");
+    shell.regiond("check").await.exits(0, "13 advertised, 0 hidden");
 }

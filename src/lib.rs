@@ -7,21 +7,16 @@
 //! A module imports only from the layers below it, and edges do not import each other.
 
 // Assembly
+mod backend;
 mod cli;
-mod config;
 mod daemon;
+mod manifest;
+mod provider;
+mod server;
+mod support;
+mod wire;
 
 // Edges
-mod auth;
-mod authority;
-mod cluster;
-mod http;
-mod kubernetes;
-mod openstack;
-mod peer;
-mod standalone;
-#[cfg(feature = "store-faults")]
-mod store_faults;
 
 // Services
 mod catalog;
@@ -29,18 +24,8 @@ mod identity;
 mod peering;
 
 // Contracts
-mod api;
-mod background;
-mod backoff;
-mod bounded;
-mod crd;
-mod newer;
 mod ports;
-mod reload;
-mod roster;
 mod telemetry;
-mod tls;
-mod yaml;
 
 // Rules
 mod domain;

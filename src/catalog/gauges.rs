@@ -3,11 +3,11 @@
 use strum::IntoEnumIterator;
 
 use super::Catalog;
-use crate::api::ProvisioningStatus;
 use crate::domain::capacity::Count;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::State;
 use crate::telemetry::metrics::Gauges;
+use crate::wire::ProvisioningStatus;
 
 impl Catalog {
     pub fn observe(&self, gauges: &mut Gauges) {

@@ -8,12 +8,12 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::pacer::Pacer;
-use super::packed::Packed;
-use crate::background;
-use crate::domain::cluster::ClusterState;
 use crate::domain::region::{Credentials, IdentityPolicy, RawInventory, Rules};
 use crate::domain::text::fingerprint;
 use crate::ports::{Cloud, CloudError, ClusterConnector, ClusterView, Connector};
+use crate::provider::kubernetes::capacity::ClusterState;
+use crate::support::background;
+use crate::support::packed::Packed;
 use crate::telemetry::traces::TRACE;
 
 /// A busy cluster changes all the time, and is read at most this often.

@@ -3,15 +3,11 @@
 //! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
 //! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
 
-mod builder;
-mod explain;
 mod gauges;
-mod link;
+pub mod link;
 mod listing;
-mod measurement;
-mod news;
+mod log_changes;
 mod pacer;
-mod packed;
 mod refresher;
 mod region;
 mod snapshot;
@@ -30,7 +26,7 @@ use self::refresher::Refresher;
 pub use self::region::{Region, Unusable};
 pub use self::snapshot::Snapshot;
 use crate::domain::region::{Declaration, Provider};
-use crate::roster::{Declared, Roster};
+use crate::support::supervisor::{Declared, Roster};
 use crate::telemetry::metrics::Metrics;
 
 /// How often regions are read, and how long a reading stays good.

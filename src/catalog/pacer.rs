@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::background;
+use crate::support::background;
 
 const TURNS: usize = 4;
 /// A slow cloud carries on without its turn, so it delays no other for longer than this.

@@ -16,17 +16,17 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::builder::Builder;
 use super::link::{Address, Link, Reading, Refresh};
-use super::measurement::Measurement;
-use super::{Region, Shared, news};
-use crate::background::{self, Priority};
-use crate::backoff::Backoff;
+use super::{Region, Shared, log_changes};
 use crate::domain::health::Monitor;
 use crate::domain::network::NONE_SELECTED;
 use crate::domain::region::{Credentials, Declaration, Rules};
 use crate::ports::{CloudError, Measured};
-use crate::roster::Slot;
+use crate::provider::openstack::builder::Builder;
+use crate::provider::openstack::capacity::measurement::Measurement;
+use crate::support::background::{self, Priority};
+use crate::support::backoff::Backoff;
+use crate::support::supervisor::Slot;
 use crate::telemetry::traces::TRACE;
 
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
@@ -101,7 +101,7 @@ impl Refresher {
         self.apply(declaration);
         self.builder.rebuild(&mut self.region, Priority::Normal).await;
         self.publish();
-        news::of_edit(&self.region);
+        log_changes::of_edit(&self.region);
     }
 
     /// Takes in whichever call ends first, and starts its next. An edit may cut it short.
@@ -122,7 +122,7 @@ impl Refresher {
     fn publish(&mut self) {
         self.region.health = self.monitor.health.clone();
         let before = self.slot.swap(Arc::new(self.region.clone()));
-        news::of_change(&before, &self.region);
+        log_changes::of_change(&before, &self.region);
     }
 
     fn read_after(&self, delay: Duration) -> Pending<Read> {

@@ -8,9 +8,6 @@ use tokio::time::Instant;
 
 use super::link::{Link, Reading};
 use super::{Listing, Snapshot};
-use crate::api::catalog::RegionStatus;
-use crate::api::peer::Origin;
-use crate::api::{self, ProvisioningStatus};
 use crate::domain::capacity::Capacity;
 use crate::domain::exclusion::Exclusion;
 use crate::domain::health::Health;
@@ -19,6 +16,9 @@ use crate::domain::placement::{Candidate, Supply};
 use crate::domain::region::{Meta, Provider, Rules, Settings};
 use crate::domain::units::whole_seconds;
 use crate::ports::Cloud;
+use crate::wire::catalog::RegionStatus;
+use crate::wire::peer::Origin;
+use crate::wire::{self, ProvisioningStatus};
 
 /// A region at one moment.
 #[derive(Clone)]
@@ -29,22 +29,22 @@ pub struct Region {
     pub health: Health,
     /// Set for a region that a peer serves.
     pub origin: Option<Origin>,
-    pub(super) rules: Option<Rules>,
-    pub(super) link: Option<Link>,
+    pub rules: Option<Rules>,
+    pub link: Option<Link>,
     /// What the snapshot was built from.
-    pub(super) reading: Option<Reading>,
-    pub(super) snapshot: Option<Arc<Snapshot>>,
-    pub(super) signatures: Arc<SignatureHistory>,
+    pub reading: Option<Reading>,
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub signatures: Arc<SignatureHistory>,
     /// It goes with the snapshot, and means nothing without one.
-    pub(super) capacity: Arc<Capacity>,
+    pub capacity: Arc<Capacity>,
     /// When the snapshot's inventory was read, by the wall clock and by a clock that cannot jump.
-    pub(super) observed: Option<(Timestamp, Instant)>,
-    pub(super) max_stale: Duration,
+    pub observed: Option<(Timestamp, Instant)>,
+    pub max_stale: Duration,
     /// What is wrong with the manifest or the Secret.
-    pub(super) declaration_error: Option<String>,
+    pub declaration_error: Option<String>,
     /// Why the last refresh failed, or found that no identity could be created.
-    pub(super) refresh_error: Option<String>,
-    pub(super) declaration_warnings: Vec<String>,
+    pub refresh_error: Option<String>,
+    pub declaration_warnings: Vec<String>,
 }
 
 /// A region cannot do what was asked.
@@ -59,7 +59,7 @@ pub enum Unusable {
 }
 
 impl Region {
-    pub(super) fn starting(meta: Meta, max_stale: Duration) -> Self {
+    pub fn starting(meta: Meta, max_stale: Duration) -> Self {
         Self {
             meta,
             generation: None,
@@ -188,23 +188,23 @@ impl Region {
         self.declaration_warnings.iter().chain(from_inventory).cloned().collect()
     }
 
-    pub(super) fn unusable(&self) -> Unusable {
+    pub fn unusable(&self) -> Unusable {
         let cause = self.status().1.unwrap_or_else(|| "its first refresh has not finished".into());
         Unusable::Unavailable { id: self.meta.id.clone(), cause }
     }
 }
 
-impl From<&Region> for api::catalog::Region {
+impl From<&Region> for wire::catalog::Region {
     fn from(region: &Region) -> Self {
         let (status, message) = region.status();
         let snapshot = region.snapshot().ok();
         Self {
-            metadata: api::Metadata {
+            metadata: wire::Metadata {
                 description: region.meta.description.clone(),
                 provisioning_status: Some(status),
-                ..api::Metadata::new(&region.meta.id, &region.meta.name, region.meta.created)
+                ..wire::Metadata::new(&region.meta.id, &region.meta.name, region.meta.created)
             },
-            spec: api::catalog::RegionSpec {
+            spec: wire::catalog::RegionSpec {
                 r#type: region.meta.provider,
                 origin: region.origin.clone(),
             },

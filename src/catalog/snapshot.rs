@@ -5,8 +5,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Listing;
-use crate::api::catalog as wire;
-use crate::background;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::{Image, Profile};
@@ -14,7 +12,10 @@ use crate::domain::network::Network;
 use crate::domain::placement::Newest;
 use crate::domain::region::{RawInventory, Settings};
 use crate::domain::signature::Verdicts;
-use crate::domain::{bootable, review, version};
+use crate::domain::version;
+use crate::provider::openstack::{bootable, review};
+use crate::support::background;
+use crate::wire::catalog as wire;
 
 /// Warnings go into every status, so a cloud with many odd flavors must not flood it.
 const MAX_WARNINGS: usize = 20;

@@ -4,7 +4,7 @@ use super::Outcome;
 use super::client::InRegion;
 use super::deletion::Deletion;
 use super::output::{Output, cell, table, with_progress};
-use crate::api::drift::{Drift, Orphan};
+use crate::wire::drift::{Drift, Orphan};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("deletion")

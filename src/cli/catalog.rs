@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use super::Outcome;
 use super::client::{Connection, InRegion};
 use super::output::{Output, cell, table};
-use crate::api::catalog::{
-    Explanation, ExplanationQuery, Flavor, FlavorQuery, Image, ImageQuery, Region,
-};
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::rule::Ruling;
 use crate::domain::text::{nearest, printable};
+use crate::wire::catalog::{
+    Explanation, ExplanationQuery, Flavor, FlavorQuery, Image, ImageQuery, Region,
+};
 
 pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<Outcome> {
     let regions: Vec<Region> = connection.client()?.get(&["regions"], &()).await?;

@@ -10,17 +10,17 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::output::{Output, table, with_progress};
+use crate::backend::local::{Folder, Holds};
 use crate::catalog::Snapshot;
-use crate::domain::cluster::{ClusterAccess, ClusterSettings, survey};
 use crate::domain::exclusion::Kind;
 use crate::domain::peer::{PeerDeclaration, hub_id};
 use crate::domain::region::{Credentials, Declaration, Rules};
-use crate::domain::review::{Finding, Severity, review, review_booting};
 use crate::domain::signature::Verdicts;
-use crate::kubernetes::Kubernetes;
-use crate::openstack::OpenStack;
 use crate::ports::ClusterConnector;
-use crate::standalone::{Folder, Holds};
+use crate::provider::kubernetes::Kubernetes;
+use crate::provider::kubernetes::capacity::{ClusterAccess, ClusterSettings, survey};
+use crate::provider::openstack::OpenStack;
+use crate::provider::openstack::review::{Finding, Severity, review, review_booting};
 
 #[derive(Debug, clap::Args)]
 pub struct Check {

@@ -13,10 +13,10 @@ use url::Url;
 
 use super::files;
 use super::output::say;
-use crate::api::catalog::Region;
-use crate::api::{Failure, ProvisioningStatus};
 use crate::domain::text::{enumerate, root_cause};
-use crate::tls::{self, Roots};
+use crate::support::tls::{self, Roots};
+use crate::wire::catalog::Region;
+use crate::wire::{Failure, ProvisioningStatus};
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const TIMEOUT: Duration = Duration::from_mins(5);

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Outcome;
 use super::client::{Client, Refusal, as_flags};
 use super::output::{Output, say, table, with_progress};
-use crate::api::identity::DeleteQuery;
 use crate::domain::deletion::{Consent, Item, Report};
+use crate::wire::identity::DeleteQuery;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

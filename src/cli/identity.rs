@@ -12,12 +12,12 @@ use super::Outcome;
 use super::client::{Client, InRegion, Refusal};
 use super::deletion::Deletion;
 use super::output::{Output, say, with_progress};
-use crate::api::identity::{
-    self as wire, CredentialRequest, IdentityPatch, IdentityRequest, QuotaRequest, TagRequest,
-};
 use crate::domain::taint::Toleration;
 use crate::domain::text::enumerate;
 use crate::domain::units::parse_duration;
+use crate::wire::identity::{
+    self as wire, CredentialRequest, IdentityPatch, IdentityRequest, QuotaRequest, TagRequest,
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Identity {

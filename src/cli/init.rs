@@ -10,16 +10,15 @@ use serde_json::json;
 
 use super::files::{self, Draft, PRIVATE, PUBLIC};
 use super::output::{Output, table, with_progress};
-use super::templates::Findings;
-use super::{Login, Outcome, templates};
-use crate::domain::bootable;
-use crate::domain::proposal::{self, Verdict};
+use super::templates::{self, Findings};
+use super::{Login, Outcome};
+use crate::backend::local::Folder;
 use crate::domain::region::Account;
 use crate::domain::signature::PublicKey;
 use crate::domain::text::{enumerate, is_plain_name, printable, unwrap_pem};
-use crate::openstack::{Bootstrap, OpenStack, Operator, Step, policy};
 use crate::ports::Connector;
-use crate::standalone::Folder;
+use crate::provider::openstack::admin::proposal::{self, Verdict};
+use crate::provider::openstack::{Bootstrap, OpenStack, Operator, Step, bootable, policy};
 
 const TAKEN: &str = "it is kept, so give another --name or --config";
 

@@ -19,12 +19,12 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::{Output, print};
-use crate::config::Serve;
+use crate::daemon::config::Serve;
 use crate::domain::text::printable;
-use crate::openstack::{Operator, OsCloud};
+use crate::provider::openstack::{Operator, OsCloud};
 use crate::telemetry::logs;
 use crate::telemetry::traces::Exporter;
-use crate::{crd, daemon};
+use crate::{daemon, manifest};
 
 /// Flavors, verified images and per-cluster identities for OpenStack GPU clouds.
 #[derive(Debug, Parser)]
@@ -149,7 +149,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Audit(audit) => block_on(audit.run(output)),
         Command::Peer(peer) => block_on(peer.run(output)),
         Command::Image(image) => block_on(image.run(output)),
-        Command::Crd => print(&crd::definitions()?),
+        Command::Crd => print(&manifest::definitions()?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "regiond", &mut script);

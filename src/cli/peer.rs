@@ -13,10 +13,10 @@ use uuid::Uuid;
 use super::client::Connection;
 use super::output::{Output, cell, say, table};
 use super::{Outcome, files};
-use crate::api::peer::{self as wire, Hub, Installation, PeerState};
-use crate::config::parse_name;
-use crate::crd::{self, API_VERSION};
+use crate::daemon::config::parse_name;
 use crate::domain::text::is_loopback;
+use crate::manifest::{self, API_VERSION};
+use crate::wire::peer::{self as wire, Hub, Installation, PeerState};
 
 #[derive(Debug, clap::Args)]
 pub struct Peer {
@@ -74,7 +74,7 @@ impl Peer {
 impl Invite {
     async fn run(self, connection: &Connection, output: Output) -> anyhow::Result<Outcome> {
         let endpoint =
-            crd::peer_endpoint(self.endpoint.as_deref().unwrap_or(connection.url.as_str()));
+            manifest::peer_endpoint(self.endpoint.as_deref().unwrap_or(connection.url.as_str()));
         let endpoint = endpoint.map_err(|error| anyhow!("--endpoint {error}"))?;
         if endpoint.host_str().is_some_and(is_loopback) {
             say(
@@ -92,7 +92,7 @@ impl Invite {
         let secret_name = format!("peer-{name}");
         let mut spec = json!({"endpoint": endpoint.as_str(), "tokenSecret": {"name": secret_name}});
         if let Some(path) = &self.ca_bundle {
-            spec["caBundle"] = files::read(path, crd::ca_bundle)?.into();
+            spec["caBundle"] = files::read(path, manifest::ca_bundle)?.into();
         }
 
         let token = format!("regiond-{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());

@@ -8,12 +8,12 @@ use reqwest::Method;
 use super::Outcome;
 use super::client::{Connection, InRegion};
 use super::output::{Output, cell, table};
-use crate::api::catalog::Flavor;
 use crate::domain::capacity::{Capacity, Count, FlavorRoom, GradeCount, Resources};
 use crate::domain::placement::{Needs, Plan, Preference, Preferences, Request};
 use crate::domain::taint::Toleration;
 use crate::domain::text::{enumerate, printable};
 use crate::domain::units::GIB;
+use crate::wire::catalog::Flavor;
 
 pub async fn capacity(target: &InRegion, output: Output) -> anyhow::Result<Outcome> {
     let client = target.client().await?;

@@ -2,12 +2,12 @@
 
 use secrecy::ExposeSecret;
 
-use crate::crd::API_VERSION;
-use crate::domain::bootable::ProposedQuotas;
 use crate::domain::flavor::RawFlavor;
-use crate::domain::proposal::{Proposal, Verdict, propose_classes};
 use crate::domain::region::{Account, Site};
 use crate::domain::text::{enumerate, excerpt, is_unprintable};
+use crate::manifest::API_VERSION;
+use crate::provider::openstack::admin::proposal::{Proposal, Verdict, propose_classes};
+use crate::provider::openstack::bootable::ProposedQuotas;
 
 pub fn secret(name: &str, account: &Account) -> String {
     let project = account.project_id.as_deref().map(|id| format!("  project-id: {}\n", quoted(id)));

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use tokio_rustls::TlsAcceptor;
 
-use crate::authority::{self, Certified};
-use crate::cluster::Cluster;
-use crate::config::Serve;
-use crate::http::tls;
-use crate::reload::Reloaded;
+use super::config::Serve;
+use crate::backend::kube::Cluster;
+use crate::server::tls;
+use crate::support::authority::{self, Certified};
+use crate::support::reloaded::Reloaded;
 
 const PERIOD: Duration = Duration::from_secs(10);
 

@@ -1,6 +1,7 @@
 //! Wires the parts together, runs them, and stops them in order.
 
 mod certificate;
+pub mod config;
 mod mode;
 mod process;
 
@@ -15,20 +16,20 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use self::certificate::Renewer;
+use self::config::Serve;
 use self::mode::Mode;
 use self::process::{Signals, Tasks};
-use crate::api::peer::Installation;
-use crate::auth::Sources;
 use crate::catalog::{Catalog, Connectors, Timing};
-use crate::config::Serve;
-use crate::http::{self, App, Cores};
 use crate::identity::{Identities, Limits};
-use crate::kubernetes::Kubernetes;
-use crate::openstack::OpenStack;
-use crate::peer;
+use crate::peering::hub::http;
 use crate::peering::{Hubs, Peers};
 use crate::ports::{Authenticator, Store};
+use crate::provider::kubernetes::Kubernetes;
+use crate::provider::openstack::OpenStack;
+use crate::server::auth::Sources;
+use crate::server::{self, App, Cores};
 use crate::telemetry::metrics::Metrics;
+use crate::wire::peer::Installation;
 
 /// Within the 30 s that Kubernetes and most service managers allow. What is cut short resumes.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
@@ -37,7 +38,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 pub async fn run(config: Serve) -> anyhow::Result<()> {
     process::allow_more_files();
     let needs_cluster = config.kubernetes || config.auth.token_review_audience.is_some();
-    let cluster = if needs_cluster { Some(crate::cluster::client().await?) } else { None };
+    let cluster = if needs_cluster { Some(crate::backend::kube::client().await?) } else { None };
     let authenticator = Sources::open(&config.auth, cluster.clone())?;
     ensure!(
         authenticator.is_some() || config.listen.ip().is_loopback(),
@@ -46,7 +47,7 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
         config.listen
     );
     let tls = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
-    let mut tls = tls.map(|(certificate, key)| http::tls::open(certificate, key)).transpose()?;
+    let mut tls = tls.map(|(certificate, key)| server::tls::open(certificate, key)).transpose()?;
     // Bound first, so that a client that comes early waits instead of being refused.
     let api_listener = bind("--listen", config.listen).await;
     let admin_listener = bind("--admin-listen", config.admin_listen).await;
@@ -54,7 +55,7 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     // Only now, as the store's refusal says more about a second start.
     let (api_listener, admin_listener) = (api_listener?, admin_listener?);
     #[cfg(feature = "store-faults")]
-    let store = crate::store_faults::intercept(store);
+    let store = crate::backend::store_faults::intercept(store);
 
     let mut signals = Signals::new()?;
     let app = assemble(&config, store, authenticator);
@@ -74,13 +75,14 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     );
 
     let mut background = tokio::spawn(background);
-    let (routes, never) = (http::admin(app.clone()).into(), CancellationToken::new());
+    let (routes, never) = (server::admin(app.clone()).into(), CancellationToken::new());
     tasks.spawn(
         "the admin server",
-        http::serve(admin_listener, None, routes, Cores::current(), never),
+        server::serve(admin_listener, None, routes, Cores::current(), never),
     );
-    let (routes, cores) = (http::api(app.clone(), &config.cors_origins), Cores::start()?);
-    let mut api = tokio::spawn(http::serve(api_listener, tls, routes, cores, app.draining.clone()));
+    let (routes, cores) = (server::api(app.clone(), &config.cors_origins), Cores::start()?);
+    let mut api =
+        tokio::spawn(server::serve(api_listener, tls, routes, cores, app.draining.clone()));
 
     let outcome = tokio::select! {
         () = signals.next() => Ok(()),
@@ -123,7 +125,7 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =
         Installation { name: config.installation_name.clone().unwrap_or_else(unnamed), id };
-    let dialer = Box::new(peer::Http);
+    let dialer = Box::new(http::Http);
     Arc::new(App {
         hubs: Hubs::new(installation.clone(), catalog.clone(), store.clone()),
         peers: Arc::new(Peers::new(installation, dialer, catalog.clone(), metrics.clone(), timing)),

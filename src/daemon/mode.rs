@@ -10,12 +10,12 @@ use futures::future::{BoxFuture, join};
 use tokio::sync::mpsc;
 use tracing::info;
 
+use super::config::Serve;
 use super::process::Tasks;
-use crate::cluster::Cluster;
-use crate::config::Serve;
-use crate::http::App;
+use crate::backend::kube::Cluster;
+use crate::backend::local::{EmbeddedStore, Folder, Holds};
 use crate::ports::{Lock, Store};
-use crate::standalone::{EmbeddedStore, Folder, Holds};
+use crate::server::App;
 
 pub enum Mode {
     Standalone(Folder, Holds),

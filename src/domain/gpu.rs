@@ -185,7 +185,7 @@ impl Hardware {
     }
 
     /// What remains true of a mix of two kinds of GPU.
-    pub(super) fn common_with(self, other: &Self) -> Self {
+    pub fn common_with(self, other: &Self) -> Self {
         let common = Self::new(
             self.vendor.filter(|vendor| other.vendor.as_ref() == Some(vendor)),
             self.model.filter(|model| other.model.as_ref() == Some(model)),

@@ -10,7 +10,6 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::access::Audience;
-use super::cluster::{ClusterAccess, ClusterSettings};
 use super::exclusion::Exclusion;
 use super::flavor::{FlavorPolicy, RawFlavor};
 use super::image::{ImagePolicy, RawImage};
@@ -18,9 +17,10 @@ use super::network::{Network, NetworkPolicy};
 use super::peer::Sharing;
 use super::quota::{CloudDefaults, QuotaPolicy};
 use super::roles;
-use super::stock::CapacityRules;
 use super::taint::Taint;
 use super::text::fingerprint;
+use crate::provider::kubernetes::capacity::{ClusterAccess, ClusterSettings};
+use crate::provider::openstack::capacity::CapacityRules;
 
 /// A Region as its source presents it, whether valid or not.
 #[derive(Clone, Debug)]

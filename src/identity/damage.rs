@@ -5,9 +5,9 @@ use parking_lot::Mutex;
 
 use super::credentials::check_in_use;
 use super::{Error, Identities};
-use crate::api::drift::{Damaged, Unchecked};
 use crate::domain::identity::{Identity, Part, Phase};
 use crate::ports::{CloudError, Footprint, Found};
+use crate::wire::drift::{Damaged, Unchecked};
 
 const CONCURRENT_INSPECTIONS: usize = 4;
 

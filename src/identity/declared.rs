@@ -8,8 +8,8 @@ use super::credentials::AtCap;
 use super::{AccessChange, Actor, Change, Error, Identities, Order};
 use crate::domain::deletion::Report;
 use crate::domain::identity::Identity;
+use crate::domain::rotation::{self, Rotation, Upkeep};
 use crate::domain::suspension::Selection;
-use crate::domain::upkeep::{self, Rotation, Upkeep};
 use crate::ports::{Delivery, Issued};
 
 /// What a manifest asks for.
@@ -38,8 +38,10 @@ impl Identities {
         let now = Timestamp::now();
         let change = |action| Change::new(action, &declared.region, Some(id));
         // A grace period ends whatever has since become of the Secret.
-        let spent =
-            record.as_ref().map(|it| upkeep::spent(it, declared.rotation, now)).unwrap_or_default();
+        let spent = record
+            .as_ref()
+            .map(|it| rotation::spent(it, declared.rotation, now))
+            .unwrap_or_default();
         if delivered.is_err() && !spent.is_empty() {
             self.audit(&Actor::daemon(), change("revoke"), self.revoke(id, spent).await)?;
         }
@@ -50,7 +52,7 @@ impl Identities {
             return Err(Error::InvalidRequest(mend.to_owned()));
         }
         let (change, outcome) =
-            match upkeep::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
+            match rotation::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
                 Some(Upkeep::Create) => {
                     let mut change = change("create");
                     let issued = self.create_declared(declared, record, &mut change.report).await;
@@ -62,7 +64,7 @@ impl Identities {
                     self.deliver(declared, change("rotate"), issued).await
                 }
                 Some(Upkeep::Retire(current)) => {
-                    let retire = |record: &mut _| upkeep::retire(record, &current, now);
+                    let retire = |record: &mut _| rotation::retire(record, &current, now);
                     return self.edit_record(id, retire).await.map(drop);
                 }
                 Some(Upkeep::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),

@@ -12,12 +12,12 @@ use jiff::Timestamp;
 
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
-use crate::api::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 use crate::catalog::Region;
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Identity, Part};
 use crate::domain::units::whole_seconds;
 use crate::ports::{Footprint, Sighting};
+use crate::wire::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 
 const CONCURRENT_AUDITS: usize = 8;
 

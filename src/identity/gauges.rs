@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
 use super::Identities;
-use crate::api::ProvisioningStatus;
-use crate::api::drift::Damaged;
-use crate::api::identity::describe;
 use crate::telemetry::metrics::Gauges;
+use crate::wire::ProvisioningStatus;
+use crate::wire::drift::Damaged;
+use crate::wire::identity::describe;
 
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {

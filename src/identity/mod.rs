@@ -6,8 +6,8 @@
 //! at any point leaves a record from which the work can be finished or undone.
 
 mod access;
-mod audit;
-mod chores;
+mod change_log;
+mod cleanup;
 mod create;
 mod credentials;
 mod damage;
@@ -19,11 +19,10 @@ mod error;
 mod gauges;
 mod job;
 mod locks;
-mod order;
 mod read;
+mod request;
 mod revoke;
 mod roll_back;
-pub mod schedule;
 mod turns;
 mod update;
 
@@ -37,18 +36,18 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 pub use self::access::AccessChange;
-pub use self::audit::{Actor, Change, Verdict};
+pub use self::change_log::{Actor, Change, Verdict};
 pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
-pub use self::order::{Amendment, Order, parse_ttl};
 pub use self::read::Page;
+pub use self::request::{Amendment, Order, parse_ttl};
 use self::turns::Turns;
-use crate::api::drift::Drift;
 use crate::catalog::Catalog;
 use crate::ports::Store;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
+use crate::wire::drift::Drift;
 
 /// The operator's limits and timings.
 #[derive(Clone, Copy, Debug)]

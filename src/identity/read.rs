@@ -6,10 +6,10 @@ use std::str::FromStr;
 use jiff::Timestamp;
 
 use super::{Error, Identities};
-use crate::api::identity::PageQuery;
 use crate::domain::access::Caller;
 use crate::domain::identity::Identity;
 use crate::domain::text::is_plain_name;
+use crate::wire::identity::PageQuery;
 
 /// A place in a list. It holds even if the identity that it was taken from is deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use strum::IntoEnumIterator;
 
 use super::Peers;
-use crate::api::peer::PeerState;
 use crate::telemetry::metrics::Gauges;
+use crate::wire::peer::PeerState;
 
 impl Peers {
     pub fn observe(&self, gauges: &mut Gauges) {

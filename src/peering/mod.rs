@@ -4,32 +4,26 @@
 //! catalog, so they are listed like any other. Changes to identities are passed on as they come.
 //! The site keeps their records and their idempotency keys, so the hub has nothing to lose.
 
-mod bond;
-mod call;
 mod gauges;
-mod hubs;
-mod offer;
-mod peer;
-mod puller;
-mod regions;
-mod relay;
+pub mod hub;
+mod site;
 
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 
-pub use self::call::Error;
-pub use self::hubs::Hubs;
-pub use self::peer::Peer;
-use self::puller::Puller;
-use crate::api::peer::Installation;
+pub use self::hub::call::Error;
+pub use self::hub::peer::Peer;
+use self::hub::puller::Puller;
+pub use self::site::Hubs;
 use crate::catalog::{Catalog, Timing};
 use crate::domain::access::Caller;
 use crate::domain::peer::{PeerDeclaration, split_hub_id};
 use crate::ports::Dialer;
-use crate::roster::{Declared, Roster};
+use crate::support::supervisor::{Declared, Roster};
 use crate::telemetry::metrics::Metrics;
+use crate::wire::peer::Installation;
 
 /// The sites that this installation dials.
 pub struct Peers {

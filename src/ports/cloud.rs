@@ -12,8 +12,8 @@ use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
 use crate::domain::network::Network;
 use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::{Account, IdentityPolicy, RawInventory, Site, WantedRole};
-use crate::domain::stock::Hosts;
 use crate::domain::suspension::{Selection, TtlChange};
+use crate::provider::openstack::capacity::Hosts;
 
 /// Opens clouds. It makes no call: logins happen on first use.
 pub trait Connector: Send + Sync {

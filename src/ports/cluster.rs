@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::CloudError;
-use crate::domain::cluster::{ClusterAccess, ClusterState};
+use crate::provider::kubernetes::capacity::{ClusterAccess, ClusterState};
 
 /// Opens clusters.
 pub trait ClusterConnector: Send + Sync {

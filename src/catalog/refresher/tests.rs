@@ -5,10 +5,10 @@ use tokio::sync::mpsc;
 use super::*;
 use crate::catalog::pacer::Pacer;
 use crate::catalog::{Connectors, Timing};
-use crate::crd::{SecretData, declare};
-use crate::domain::cluster::{ClusterAccess, ClusterState};
 use crate::domain::region::{Account, Site};
+use crate::manifest::{SecretData, declare};
 use crate::ports::{Cloud, ClusterConnector, ClusterView, Connector};
+use crate::provider::kubernetes::capacity::{ClusterAccess, ClusterState};
 
 /// A cluster with no nodes, which tells of each read.
 #[derive(Clone)]

@@ -9,16 +9,16 @@ use anyhow::{Context, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::api::ProvisioningStatus;
-use crate::api::identity::IdentityRequest;
+use crate::backend::local::EmbeddedStore;
 use crate::catalog::{Catalog, Connectors, Timing};
 use crate::domain::deletion::Consent;
 use crate::domain::region::Declaration;
 use crate::domain::taint::{Operator, Toleration};
 use crate::identity::{Actor, Identities, Limits, Order};
-use crate::kubernetes::Kubernetes;
 use crate::ports::Connector;
-use crate::standalone::EmbeddedStore;
+use crate::provider::kubernetes::Kubernetes;
+use crate::wire::ProvisioningStatus;
+use crate::wire::identity::IdentityRequest;
 
 /// Longer than any trial, so that nothing runs in the background.
 const NEVER: Duration = Duration::from_hours(1);

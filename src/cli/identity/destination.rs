@@ -8,11 +8,11 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::identity_table;
-use crate::api::identity::Identity;
 use crate::cli::Outcome;
 use crate::cli::files::{Draft, PRIVATE, PUBLIC};
 use crate::cli::output::{Output, say};
 use crate::domain::text::decode_base64_text;
+use crate::wire::identity::Identity;
 
 #[derive(Debug, clap::Args)]
 pub struct Destination {

@@ -1,11 +1,11 @@
 //! Identities as tables.
 
-use crate::api::ProvisioningStatus;
-use crate::api::identity::{self as wire, Credential};
 use crate::cli::Outcome;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, cell, table};
 use crate::domain::quota::Quotas;
+use crate::wire::ProvisioningStatus;
+use crate::wire::identity::{self as wire, Credential};
 
 pub fn identity_table(identities: &[wire::Identity]) -> String {
     let row = |identity @ wire::Identity { metadata, spec, status }: &wire::Identity| {

@@ -1,9 +1,9 @@
 //! Planning where replicas go. A plan reserves nothing.
 
+mod free;
 mod offer;
 mod pods;
 mod request;
-mod room;
 mod servers;
 mod share;
 mod supply;

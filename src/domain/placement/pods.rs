@@ -1,6 +1,6 @@
 //! Replicas in a cluster, which are pods. They are counted node by node, since none can span two.
 
-use super::room::Room;
+use super::free::Room;
 use super::supply::Choice;
 use super::wish::Wish;
 use super::{Obstacle, Reason};

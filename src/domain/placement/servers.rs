@@ -1,6 +1,6 @@
 //! Replicas in a cloud, which are servers of one flavor and one image.
 
-use super::room::Room;
+use super::free::Room;
 use super::supply::{Choice, Newest};
 use super::wish::Wish;
 use super::{Obstacle, Reason};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::room::Room;
+use super::free::Room;
 use super::wish::Wish;
 use super::{Obstacle, Reason, pods, servers};
 use crate::domain::capacity::Capacity;

@@ -1,0 +1,148 @@
+//! Secrets: the little that is kept of each, and writing a declared identity's own.
+
+use async_trait::async_trait;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::PostParams;
+use kube::{Api, ResourceExt};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::call;
+use crate::catalog::Region;
+use crate::domain::region::Site;
+use crate::domain::text::fingerprint;
+use crate::manifest::SecretData;
+use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
+
+/// Names the credential in a Secret, so that nothing has to read the credential itself.
+const CREDENTIAL_ANNOTATION: &str = "region.unikorn-cloud.org/credential-id";
+
+/// Tells when a Region's edit has made a Secret out of date.
+const SITE_ANNOTATION: &str = "region.unikorn-cloud.org/site";
+
+/// What the mirror keeps of a Secret.
+pub struct SecretView {
+    pub data: SecretData,
+    /// The UID of the object that controls it.
+    pub controller: Option<String>,
+    credential: Option<String>,
+    site: Option<String>,
+}
+
+impl SecretView {
+    pub fn new(secret: Value) -> Self {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let mut owners = secret["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let is_whole =
+            ["clouds.yaml", "cloud.conf"].iter().all(|key| secret["data"][key].is_string());
+        Self {
+            data: SecretData::from_manifest(&secret),
+            controller: owners.find(|it| it["controller"] == true).and_then(|it| text(&it["uid"])),
+            credential: text(&secret["metadata"]["annotations"][CREDENTIAL_ANNOTATION])
+                .filter(|_| is_whole),
+            site: text(&secret["metadata"]["annotations"][SITE_ANNOTATION]),
+        }
+    }
+
+    /// The ID of the credential that it holds, if its files still lead to `site`.
+    pub fn credential(&self, site: &Option<String>) -> Option<&str> {
+        self.credential.as_deref().filter(|_| site.is_none() || *site == self.site)
+    }
+}
+
+/// Covers what issued files say of a region. `None` while the region has no settings.
+pub fn site_version(region: Option<&Region>) -> Option<String> {
+    let Site { endpoint, region_name, workload_interface, ca_bundle, .. } =
+        &region?.cloud().ok()?.1.site;
+    let [region_name, ca_bundle] =
+        [region_name, ca_bundle].map(|it| it.as_deref().unwrap_or_default());
+    Some(fingerprint([endpoint.as_str(), region_name, workload_interface, ca_bundle]))
+}
+
+/// The Secret that an Identity names.
+pub struct OwnedSecret {
+    pub api: Api<Secret>,
+    pub name: String,
+    pub owner: OwnerReference,
+    /// The IDs of the credentials in the Identity's record.
+    pub recorded: Vec<String>,
+    /// See [`site_version`].
+    pub site: Option<String>,
+}
+
+impl OwnedSecret {
+    async fn read(&self) -> Result<Option<(Secret, SecretView)>, DeliveryError> {
+        let found = call(self.api.get_opt(&self.name)).await.map_err(|it| self.failure(it))?;
+        let Some(mut secret) = found else { return Ok(None) };
+        let view = SecretView::new(json!(secret));
+        if view.controller.as_ref() == Some(&self.owner.uid) {
+            return Ok(Some((secret, view)));
+        }
+        // A restore gives the Identity a new UID. Its name and its own credential still prove it.
+        let holds_ours = view.credential.as_ref().is_some_and(|id| self.recorded.contains(id));
+        let names_us =
+            |it: &&mut OwnerReference| it.kind == self.owner.kind && it.name == self.owner.name;
+        let Some(earlier) =
+            secret.owner_references_mut().iter_mut().find(names_us).filter(|_| holds_ours)
+        else {
+            return Err(DeliveryError(format!(
+                "the Secret {} exists and is not owned by this Identity, so it is left alone; \
+                 delete it, or name another in spec.secretName",
+                self.name
+            )));
+        };
+        *earlier = self.owner.clone();
+        let adopted = call(self.api.replace(&self.name, &PostParams::default(), &secret)).await;
+        Ok(Some((adopted.map_err(|error| self.failure(error))?, view)))
+    }
+
+    fn failure(&self, error: StoreError) -> DeliveryError {
+        DeliveryError(match error {
+            StoreError::Conflict => {
+                format!("the Secret {} changed while it was written", self.name)
+            }
+            StoreError::Unavailable(cause) => {
+                format!("the Secret {} is out of reach: {cause}", self.name)
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Delivery for OwnedSecret {
+    async fn current(&self) -> Result<Option<String>, DeliveryError> {
+        Ok(self.read().await?.and_then(|(_, view)| view.credential(&self.site).map(str::to_owned)))
+    }
+
+    /// A create, or a replace of the version that was checked, so no race overwrites another's.
+    async fn deliver(&self, issued: &Issued) -> Result<(), DeliveryError> {
+        let existing = self.read().await?.map(|(secret, _)| secret);
+        let mut secret = existing.clone().unwrap_or_default();
+        secret.metadata.name = Some(self.name.clone());
+        secret.metadata.owner_references.get_or_insert_with(|| vec![self.owner.clone()]);
+        secret.annotations_mut().insert(CREDENTIAL_ANNOTATION.to_owned(), issued.id.clone());
+        secret
+            .annotations_mut()
+            .extend(self.site.clone().map(|it| (SITE_ANNOTATION.to_owned(), it)));
+
+        let data = secret.data.get_or_insert_default();
+        for (key, text) in [
+            ("clouds.yaml", Some(issued.clouds_yaml.expose_secret())),
+            ("cloud.conf", Some(issued.cloud_conf.expose_secret())),
+            ("cacert", issued.ca_bundle.as_deref()),
+        ] {
+            match text {
+                Some(text) => data.insert(key.to_owned(), ByteString(text.into())),
+                None => data.remove(key),
+            };
+        }
+        let options = PostParams::default();
+        let written = match existing {
+            Some(_) => call(self.api.replace(&self.name, &options, &secret)).await,
+            None => call(self.api.create(&options, &secret)).await,
+        };
+        written.map(drop).map_err(|error| self.failure(error))
+    }
+}

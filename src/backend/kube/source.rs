@@ -1,0 +1,78 @@
+//! The cluster, as the source of Regions and Peers.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::select_all;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::Cluster;
+use super::reflector::Mirror;
+use crate::domain::peer::PeerDeclaration;
+use crate::domain::region::Declaration;
+use crate::manifest::region::SecretRef;
+use crate::manifest::{SecretData, declare, declare_peer};
+
+/// Gathers a burst of changes, such as a Region and its Secret applied together, into one.
+const SETTLE: Duration = Duration::from_millis(100);
+
+impl Cluster {
+    /// Sends the Regions once they are known, and after each change, until nobody listens.
+    pub async fn declare_regions(&self, to_catalog: mpsc::Sender<Vec<Declaration>>) {
+        // A replica that served before it knew the Peers would say that their regions do not exist.
+        self.peers.first_try().await;
+        let declare = |object: &Value| declare(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));
+        self.declare_all(&self.regions, declare, to_catalog).await;
+    }
+
+    /// The same for the Peers. Their definition need not be installed.
+    pub async fn declare_peers(&self, to_peers: mpsc::Sender<Vec<PeerDeclaration>>) {
+        let declare =
+            |object: &Value| declare_peer(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));
+        self.declare_all(&self.peers, declare, to_peers).await;
+    }
+
+    async fn declare_all<D>(
+        &self,
+        mirror: &Mirror<Value>,
+        declare: impl Fn(&Value) -> D,
+        listener: mpsc::Sender<Vec<D>>,
+    ) {
+        loop {
+            let mut objects = mirror.changes();
+            let mut secrets: Vec<_> = self.secrets.values().map(|it| it.changes()).collect();
+            // Another namespace that cannot be read fails only the objects that name it.
+            let has_secrets =
+                self.secrets.get(&self.namespace).is_some_and(|own| own.objects().is_ok());
+            let all = mirror.objects().ok().filter(|_| has_secrets);
+            if let Some(declared) = all.map(|all| all.values().map(|it| declare(it)).collect())
+                && listener.send(declared).await.is_err()
+            {
+                return;
+            }
+            let changes = secrets.iter_mut().map(|secrets| secrets.changed().boxed());
+            let _ = select_all(changes.chain([objects.changed().boxed()])).await;
+            tokio::time::sleep(SETTLE).await;
+        }
+    }
+
+    /// A Region also names the server that its Secret is sent to, so this list is all that keeps
+    /// whoever writes Regions from reading every Secret that we can.
+    fn secret(&self, SecretRef { namespace, name }: &SecretRef) -> Result<SecretData, String> {
+        let namespace = namespace.as_ref().filter(|it| !it.is_empty()).unwrap_or(&self.namespace);
+        let Some(mirror) = self.secrets.get(namespace) else {
+            return Err(format!(
+                "Regions may not read Secrets in the namespace {namespace}; move it to {}, or \
+                 list that namespace in --secret-namespaces",
+                self.namespace
+            ));
+        };
+        let secrets = mirror
+            .objects()
+            .map_err(|cause| format!("Secrets in {namespace} are unknown: {cause}"))?;
+        let secret = secrets.get(name).map(|secret| secret.data.clone());
+        secret.ok_or_else(|| format!("Secret {namespace}/{name} does not exist; create it"))
+    }
+}

@@ -1,0 +1,244 @@
+//! [`Store`] on Identity resources.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+use super::keys::Keys;
+use super::lease::Leases;
+use super::objects::{self, Malformed};
+use super::reflector::Mirror;
+use super::{call, dynamic, gone_is_fine};
+use crate::domain::identity::Identity as Record;
+use crate::domain::text::{fingerprint, is_plain_name};
+use crate::manifest::identity::Identity;
+use crate::ports::{Lock, Overview, Store, StoreError};
+use crate::support::newer::keep_unknown_fields;
+
+/// People and other controllers edit labels and specs, which is no conflict over the record.
+const EDIT_TRIES: usize = 5;
+const PAGE_SIZE: u32 = 500;
+
+pub struct ClusterStore {
+    installation: String,
+    api: Api<Identity>,
+    leases: Leases,
+    keys: Keys,
+    pub mirror: Mirror<Result<Identity, Malformed>>,
+}
+
+impl ClusterStore {
+    pub fn new(client: &Client, namespace: &str, installation: String, leases: Leases) -> Self {
+        let parse = |object| {
+            let report = |it: &Malformed| tracing::warn!(error = it.cause, "object cannot be read");
+            objects::parse(&object).inspect_err(report)
+        };
+        Self {
+            installation,
+            api: Api::namespaced(client.clone(), namespace),
+            keys: Keys(leases.clone()),
+            leases,
+            mirror: Mirror::new(dynamic::<Identity>(client, namespace), parse),
+        }
+    }
+
+    /// An unreadable object is an error, never an absence: its project must not pass for an orphan.
+    async fn object(&self, id: &str) -> Result<Option<Identity>, StoreError> {
+        Ok(self.stored(id).await?.as_ref().map(objects::parse).transpose()?)
+    }
+
+    async fn stored(&self, id: &str) -> Result<Option<Value>, StoreError> {
+        if !is_plain_name(id) {
+            return Ok(None);
+        }
+        Ok(call(self.mirror.api().get_opt(id)).await?.map(|object| json!(object)))
+    }
+
+    /// Changes an object, if `edit` agrees once it has seen the latest.
+    pub async fn edit(
+        &self,
+        id: &str,
+        edit: impl Fn(&mut Identity) -> Result<(), StoreError>,
+    ) -> Result<Identity, StoreError> {
+        for _ in 0..EDIT_TRIES {
+            let stored = self.stored(id).await?.ok_or(StoreError::Conflict)?;
+            let mut object = objects::parse(&stored)?;
+            let understood = json!(object);
+            edit(&mut object)?;
+            let mut next = json!(object);
+            keep_unknown_fields(&stored, &understood, &mut next);
+            let next = serde_json::from_value(next)
+                .map_err(|error| StoreError::Unavailable(error.to_string()))?;
+            match call(self.mirror.api().replace(id, &PostParams::default(), &next)).await {
+                Err(StoreError::Conflict) => {}
+                written => return Ok(objects::parse(&json!(written?))?),
+            }
+        }
+        Err(StoreError::Conflict)
+    }
+
+    /// Gives a manifest its record. The resource itself is the user's to create.
+    async fn attach(&self, record: &Record) -> Result<Identity, StoreError> {
+        self.edit(&record.id, |object| {
+            let is_waiting = objects::record(object).is_none()
+                && object.metadata.deletion_timestamp.is_none()
+                && object.spec.region == record.region;
+            is_waiting
+                .then(|| objects::set_record(object, Some(record)))
+                .ok_or(StoreError::Conflict)
+        })
+        .await
+    }
+}
+
+fn check_unchanged(object: &Identity, record: &Record) -> Result<(), StoreError> {
+    let stored = objects::record(object).filter(|stored| stored.version == record.version);
+    stored.map(drop).ok_or(StoreError::Conflict)
+}
+
+#[async_trait]
+impl Store for ClusterStore {
+    fn installation(&self) -> &str {
+        &self.installation
+    }
+
+    fn warning(&self) -> Option<&str> {
+        None
+    }
+
+    async fn get(&self, id: &str) -> Result<Option<Record>, StoreError> {
+        Ok(self.object(id).await?.as_ref().and_then(objects::record))
+    }
+
+    async fn list(&self, region: &str) -> Result<Vec<Record>, StoreError> {
+        if !is_plain_name(region) {
+            return Ok(Vec::new());
+        }
+        let selector = format!("{}={region}", objects::REGION_LABEL);
+        let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
+        let mut records = Vec::new();
+        loop {
+            let listed = call(self.mirror.api().list(&page)).await?;
+            for object in &listed.items {
+                match objects::parse(&json!(object)) {
+                    Ok(object) => {
+                        records.extend(objects::record(&object).filter(|it| it.region == region));
+                    }
+                    Err(Malformed { record: None, .. }) => {}
+                    Err(malformed) => return Err(malformed.into()),
+                }
+            }
+            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(records);
+            }
+        }
+    }
+
+    async fn overview(&self) -> Result<Overview, StoreError> {
+        let all = self.mirror.objects().map_err(StoreError::Unavailable)?;
+        if self.mirror.is_behind() {
+            return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
+        }
+        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
+        for object in all.values() {
+            match object.as_ref() {
+                Ok(object) => records.extend(objects::record(object).map(Arc::new)),
+                Err(malformed) => unreadable.extend(malformed.record.clone()),
+            }
+        }
+        Ok(Overview::new(records, unreadable))
+    }
+
+    async fn find_by_key(&self, key: &str) -> Result<Option<Record>, StoreError> {
+        let Some(id) = self.keys.get(key).await? else { return Ok(None) };
+        self.get(&id).await
+    }
+
+    async fn insert(&self, mut record: Record) -> Result<Record, StoreError> {
+        if record.declared {
+            return objects::record(&self.attach(&record).await?).ok_or(StoreError::Conflict);
+        }
+        if let Some(idempotency) = &record.idempotency {
+            let id = self.keys.claim(&idempotency.key, &record).await?;
+            if record.name == record.id {
+                record.name.clone_from(&id);
+            }
+            record.id = id;
+        }
+        let stood =
+            match call(self.api.create(&PostParams::default(), &objects::new(&record))).await {
+                Err(StoreError::Conflict) if record.idempotency.is_some() => {
+                    self.get(&record.id).await?
+                }
+                created => objects::record(&created?),
+            };
+        stood.ok_or(StoreError::Conflict)
+    }
+
+    async fn update(&self, record: &mut Record) -> Result<(), StoreError> {
+        let written = self.edit(&record.id, |object| {
+            check_unchanged(object, record).map(|()| objects::set_record(object, Some(record)))
+        });
+        record.version = objects::record(&written.await?).ok_or(StoreError::Conflict)?.version;
+        Ok(())
+    }
+
+    /// The finalizer goes last, so that a crash in between leaves a deletion for the next turn.
+    async fn remove(&self, record: &Record) -> Result<(), StoreError> {
+        let object = self.object(&record.id).await?.ok_or(StoreError::Conflict)?;
+        check_unchanged(&object, record)?;
+        if let Some(idempotency) = &record.idempotency {
+            self.keys.free(&idempotency.key, &record.id).await?;
+        }
+        let same = Preconditions { uid: object.uid(), resource_version: None };
+        let options = DeleteParams::background().preconditions(same);
+        call(self.mirror.api().delete(&record.id, &options).map(gone_is_fine)).await?;
+        if !object.finalizers().is_empty() {
+            let release = |object: &mut _| {
+                check_unchanged(object, record).map(|()| objects::set_record(object, None))
+            };
+            self.edit(&record.id, release).await?;
+        }
+        Ok(())
+    }
+
+    async fn lock(&self, id: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {
+        let name = format!("regiond-lock-{}", fingerprint([id]));
+        Ok(Some(Box::new(self.leases.acquire(&name, Duration::from_millis(200)).await?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::super::{Cluster, client};
+
+    #[tokio::test]
+    async fn it_keeps_the_store_contract() {
+        let lab = std::env::var("KUBE_LAB_URL").expect("run the tests with `make test`");
+        let server = kube::Config::infer().await.unwrap().cluster_url.to_string();
+        assert_eq!(server.trim_end_matches('/'), lab, "KUBECONFIG must be the lab's");
+        let namespace = format!("contract-{}", uuid::Uuid::new_v4());
+        assert!(
+            Command::new("kubectl")
+                .args(["create", "namespace", &namespace])
+                .status()
+                .unwrap()
+                .success()
+        );
+
+        let cluster =
+            Cluster::open(client().await.unwrap(), Some(&namespace), &[], None).await.unwrap();
+        tokio::select! {
+            () = crate::ports::contract::check(&*cluster.store) => {}
+            never = cluster.watch() => match never {},
+        }
+    }
+}

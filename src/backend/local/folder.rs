@@ -1,0 +1,213 @@
+//! Follows a folder of manifests.
+//!
+//! It polls, which works on every file system and through a ConfigMap mount's swapped links. A
+//! file that turns bad keeps its last good content.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+
+use super::contents::{self, Contents};
+use super::manifest::{Manifest, Manifests};
+use crate::domain::access::Audience;
+use crate::domain::peer::Sharing;
+use crate::domain::region::{Account, Declaration};
+use crate::manifest::region::SecretRef;
+use crate::manifest::{SecretData, declare};
+use crate::support::settling::Settling;
+
+const POLL_PERIOD: Duration = Duration::from_millis(300);
+
+pub struct Folder {
+    path: PathBuf,
+    files: BTreeMap<String, File>,
+    /// Stands in for `creationTimestamp`, and does not move when a file is edited.
+    first_seen: BTreeMap<String, Timestamp>,
+    settling: Settling,
+}
+
+#[derive(Default)]
+struct File {
+    last_good: Manifests,
+    error: Option<String>,
+}
+
+impl Folder {
+    /// Reads the folder once. Only a folder that cannot be listed is an error.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let contents = contents::read(path)
+            .with_context(|| format!("cannot read the --config folder {}", path.display()))?;
+        let (files, first_seen) = (BTreeMap::new(), BTreeMap::new());
+        let settling = Settling::new(contents.clone());
+        let mut folder = Self { path: path.to_owned(), files, first_seen, settling };
+        folder.absorb(contents);
+        Ok(folder)
+    }
+
+    pub(super) async fn next_change(&mut self) -> Contents {
+        let mut was_readable = true;
+        loop {
+            tokio::time::sleep(POLL_PERIOD).await;
+            let path = self.path.clone();
+            let read = tokio::task::spawn_blocking(move || contents::read(&path)).await;
+            let seen = read.unwrap_or_else(|error| Err(error.into()));
+            if let (Err(error), true) = (&seen, was_readable) {
+                tracing::error!(%error, "the --config folder cannot be read; regions keep running");
+            }
+            was_readable = seen.is_ok();
+            if let Some(change) = seen.ok().and_then(|seen| self.settling.poll(seen)) {
+                return change;
+            }
+        }
+    }
+
+    pub(super) fn absorb(&mut self, contents: Contents) {
+        self.files.retain(|name, _| contents.contains_key(name));
+        for (name, bytes) in contents {
+            let file = self.files.entry(name.clone()).or_default();
+            let error = match bytes.and_then(|bytes| Manifests::parse(&bytes)) {
+                Ok(manifests) => {
+                    file.last_good = manifests;
+                    None
+                }
+                Err(error) => Some(format!("{name}: {error}")),
+            };
+            if let Some(error) = error.as_ref().filter(|_| error != file.error) {
+                tracing::error!(
+                    file = name,
+                    error,
+                    "bad manifest file; what it last defined stays"
+                );
+            }
+            file.error = error;
+        }
+
+        let mut first_seen = BTreeMap::new();
+        for (name, file) in &self.files {
+            for region in &file.last_good.regions {
+                let known = self.first_seen.get(&region.name).copied();
+                first_seen.insert(region.name.clone(), known.unwrap_or_else(|| self.born(name)));
+            }
+        }
+        if first_seen.is_empty() && self.peer_manifests().next().is_none() {
+            tracing::warn!(folder = %self.path.display(), "no Region is defined");
+        }
+        self.first_seen = first_seen;
+    }
+
+    pub(super) fn born(&self, file: &str) -> Timestamp {
+        let time = self.path.join(file).metadata().and_then(|it| it.created().or(it.modified()));
+        time.ok().and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now)
+    }
+
+    /// What is wrong with each bad file.
+    pub fn errors(&self) -> impl Iterator<Item = &String> {
+        self.files.values().filter_map(|file| file.error.as_ref())
+    }
+
+    /// The service account in the Secret of this name.
+    pub fn account(&self, name: &str) -> anyhow::Result<Account> {
+        let secret = self.secret(&SecretRef { namespace: None, name: name.to_owned() });
+        let account =
+            secret.and_then(|it| it.account().map_err(|why| format!("Secret {name:?} {why}")));
+        account.map_err(anyhow::Error::msg)
+    }
+
+    /// The file that defines a Region.
+    pub fn file_of_region(&self, name: &str) -> Option<PathBuf> {
+        let defines = |file: &File| file.last_good.regions.iter().any(|it| it.name == name);
+        self.files.iter().find(|(_, file)| defines(file)).map(|(name, _)| self.path.join(name))
+    }
+
+    /// The file that defines a Secret, and whether it holds nothing else.
+    pub fn file_of_secret(&self, name: &str) -> Option<(PathBuf, bool)> {
+        let defines = |file: &File| file.last_good.secrets.iter().any(|it| it.name == name);
+        let (name, file) = self.files.iter().find(|(_, file)| defines(file))?;
+        Some((self.path.join(name), file.last_good.objects == 1))
+    }
+
+    /// The names of its Secrets.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.files.values().flat_map(|file| &file.last_good.secrets).map(|it| it.name.as_str())
+    }
+
+    /// Each with the name of its file.
+    pub(super) fn peer_manifests(&self) -> impl Iterator<Item = (&String, &Manifest)> {
+        self.files
+            .iter()
+            .flat_map(|(name, file)| file.last_good.peers.iter().map(move |it| (name, it)))
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.files.values().any(|file| !file.last_good.secrets.is_empty())
+    }
+
+    /// One declaration for each Region's name.
+    pub fn declarations(&self) -> Vec<Declaration> {
+        let mut declared: BTreeMap<&str, (String, Declaration)> = BTreeMap::new();
+        for (name, file) in &self.files {
+            for region in &file.last_good.regions {
+                let place = format!("{name}: line {}", region.line);
+                let first_seen = self.first_seen.get(&region.name).copied().unwrap_or_default();
+                let mut declaration = declare(&region.value, first_seen, |it| self.secret(it));
+                if let Err(error) = declaration.rules.clone() {
+                    declaration.refuse(region.locate(name, &error));
+                }
+                for warning in std::mem::take(&mut declaration.warnings) {
+                    declaration.warn(region.locate(name, &warning));
+                }
+                if let Some(error) = &file.error {
+                    declaration.warn(format!("{error}; its last good content stays in force"));
+                }
+                // Letting either twin win could let a stray copy switch verification off.
+                if let Some((other, twin)) = declared.get(region.name.as_str()) {
+                    let error = format!("it is defined twice, at {other} and {place}; remove one");
+                    declaration.refuse(error);
+                    if twin.trust_revision != declaration.trust_revision {
+                        declaration.trust_revision += &twin.trust_revision;
+                        declaration.meta.audience = Audience::ADMINS;
+                        declaration.meta.sharing = Sharing::default();
+                    }
+                }
+                declared.insert(&region.name, (place, declaration));
+            }
+        }
+        declared.into_values().map(|(_, declaration)| declaration).collect()
+    }
+
+    /// A missing namespace, on either side, matches any; an exact match wins over that.
+    pub(super) fn secret(&self, wanted: &SecretRef) -> Result<SecretData, String> {
+        let all = self
+            .files
+            .iter()
+            .flat_map(|(file, it)| it.last_good.secrets.iter().map(move |s| (file, s)));
+        let named: Vec<_> = all.filter(|(_, secret)| secret.name == wanted.name).collect();
+        let (mut found, mut loose): (Vec<_>, Vec<_>) =
+            named.into_iter().partition(|(_, secret)| secret.namespace == wanted.namespace);
+        if found.is_empty() {
+            loose.retain(|(_, secret)| secret.namespace.is_none() || wanted.namespace.is_none());
+            found = loose;
+        }
+        let name = &wanted.name;
+        match found.as_slice() {
+            [(_, secret)] => Ok(secret.data.clone()),
+            [(a, _), (b, _), ..] => {
+                Err(format!("Secret {name:?} is in both {a} and {b}; remove one"))
+            }
+            [] => {
+                let namespace = wanted.namespace.iter().map(|it| format!(" of namespace {it:?}"));
+                Err(format!(
+                    "Secret {name:?}{} is not in the folder; add it{}",
+                    namespace.collect::<String>(),
+                    self.errors()
+                        .take(3)
+                        .map(|error| format!(", or mend {error}"))
+                        .collect::<String>(),
+                ))
+            }
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Where manifests and records live.
+
+pub mod kube;
+pub mod local;
+#[cfg(feature = "store-faults")]
+pub mod store_faults;

@@ -1,0 +1,78 @@
+//! Reading Secrets. No message here quotes a value.
+
+use std::collections::BTreeMap;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use crate::domain::region::{Account, ClientCertificate};
+use crate::domain::text::decode_base64_text;
+
+const KEYS: [&str; 10] = [
+    "domain-id",
+    "user-id",
+    "password",
+    "project-id",
+    "tls.crt",
+    "tls.key",
+    "kubeconfig",
+    "token",
+    "caBundle",
+    "ca.crt",
+];
+
+/// The keys of a Secret that we read, each with its text or with what is wrong with it.
+#[derive(Clone, Debug, Default)]
+pub struct SecretData(BTreeMap<&'static str, Result<SecretString, &'static str>>);
+
+impl SecretData {
+    /// Reads `data` and `stringData` from a manifest. As in Kubernetes, `stringData` wins.
+    pub fn from_manifest(manifest: &Value) -> Self {
+        const NOT_TEXT: &str = "is not a string; put it in quotes";
+        const NOT_BASE64: &str = "is not base64 of text; encode it, or move it to stringData";
+        let mut keys = BTreeMap::new();
+        for section in ["data", "stringData"] {
+            for key in KEYS {
+                let Some(value) = manifest[section].get(key) else { continue };
+                let text = value.as_str().ok_or(NOT_TEXT).and_then(|text| match section {
+                    "data" => decode_base64_text(text).ok_or(NOT_BASE64),
+                    _ => Ok(text.to_owned()),
+                });
+                keys.insert(key, text.map(SecretString::from));
+            }
+        }
+        Self(keys)
+    }
+
+    /// The service account that this Secret describes.
+    pub fn account(&self) -> Result<Account, String> {
+        let required = |key| {
+            self.get(key)?.ok_or_else(|| {
+                format!("has no {key}; it needs the keys domain-id, user-id and password")
+            })
+        };
+        let certificate = match (self.get("tls.crt")?, self.get("tls.key")?) {
+            (None, None) => None,
+            (Some(pem), Some(key)) => {
+                Some(ClientCertificate { certificate: pem.into(), key: key.into() })
+            }
+            _ => return Err("has only one of tls.crt and tls.key; add the other".to_owned()),
+        };
+        Ok(Account {
+            certificate,
+            domain_id: required("domain-id")?.trim().to_owned(),
+            user_id: required("user-id")?.trim().to_owned(),
+            // `echo` and editors add a newline. Trying with and without it could lock the account.
+            password: required("password")?.trim_end_matches(['\r', '\n']).into(),
+            project_id: self.get("project-id")?.map(|id| id.trim().to_owned()),
+        })
+    }
+
+    pub fn get(&self, key: &str) -> Result<Option<&str>, String> {
+        match self.0.get(key) {
+            Some(Err(fault)) => Err(format!("has a {key} that {fault}")),
+            Some(Ok(text)) => Ok(Some(text.expose_secret()).filter(|it| !it.trim().is_empty())),
+            None => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One Peer, as its task last published it, and how its conditions are worded.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use super::pinning::{Bond, Standing};
+use crate::domain::access::Audience;
+use crate::domain::peer::{PeerDeclaration, Seat};
+use crate::domain::text::enumerate;
+use crate::domain::units::whole_seconds;
+use crate::peering::Error;
+use crate::ports::Line;
+use crate::wire::Metadata;
+use crate::wire::peer::{self as wire, PeerCondition, PeerState, PeerStatus};
+
+/// A Peer at one moment.
+#[derive(Clone)]
+pub struct Peer {
+    pub declaration: PeerDeclaration,
+    pub status: PeerStatus,
+    pub bond: Bond,
+    pub line: Option<Arc<dyn Line>>,
+    /// Asks for a pull soon.
+    pub nudge: Arc<Notify>,
+}
+
+impl Peer {
+    pub fn starting(declaration: PeerDeclaration) -> Self {
+        let (mut status, mut bond) = (PeerStatus::default(), Bond::default());
+        for condition in [&mut status.authentication, &mut status.peering] {
+            condition.last_transition_time = whole_seconds(Timestamp::now());
+            condition.set(PeerState::Pending, UNANSWERED);
+        }
+        bond.seat.clone_from(&declaration.held);
+        Self { declaration, status, bond, line: None, nudge: Arc::default() }
+    }
+
+    /// The seat that its source must keep, even once it is removed.
+    pub fn to_hold(&self) -> Option<&Seat> {
+        self.bond.to_hold(&self.declaration)
+    }
+
+    /// Whether it is switched on, and not being removed.
+    pub fn is_active(&self) -> bool {
+        !self.declaration.is_deleting
+            && self.declaration.settings.as_ref().is_ok_and(|it| it.is_enabled)
+    }
+
+    pub fn audience(&self) -> Audience {
+        self.declaration.settings.as_ref().map_or(Audience::ADMINS, |it| it.audience.clone())
+    }
+
+    /// Why its regions are missing, if that is because the site cannot be heard.
+    pub fn outage(&self) -> Option<Error> {
+        matches!(self.status.peering.state, PeerState::Pending | PeerState::Error)
+            .then(|| self.unusable(503))
+    }
+
+    /// The line, once an offer has shown that it leads to the Peer's own site. Any other server
+    /// might not keep one caller from another's identities, and its 404 would prove nothing.
+    pub fn vetted_line(&self) -> Result<&dyn Line, Error> {
+        let is_refused = self.status.peering.state == PeerState::Denied;
+        let line = self.line.as_deref().filter(|_| self.bond.standing == Standing::Bound);
+        line.ok_or_else(|| self.unusable(if is_refused { 502 } else { 503 }))
+    }
+
+    fn unusable(&self, status: u16) -> Error {
+        let (name, reason) = (&self.declaration.name, &self.status.peering.reason);
+        Error::refused(status, format!("the peer {name} is unavailable: {reason}"))
+    }
+
+    /// Sets the condition `peering`. While the Peer is off or being removed, it says so instead.
+    pub fn conclude(&mut self, state: PeerState, reason: impl ToString) {
+        let is_off = self.declaration.settings.as_ref().is_ok_and(|it| !it.is_enabled);
+        let (state, reason) = match (self.declaration.is_deleting, is_off) {
+            (true, _) => (PeerState::Disconnecting, self.awaited(state, &reason.to_string())),
+            (_, true) if self.bond.seat.is_none() || self.vetted_line().is_ok() => (
+                PeerState::Disconnecting,
+                "it is switched off; its identities can still be managed".into(),
+            ),
+            (_, true) => (
+                PeerState::Disconnecting,
+                format!("it is switched off, and {}", reason.to_string()),
+            ),
+            _ => (state, reason.to_string()),
+        };
+        let peering = &mut self.status.peering;
+        if (peering.state, &peering.reason) != (state, &reason) {
+            match state {
+                PeerState::Denied | PeerState::Error => {
+                    tracing::warn!(%state, reason, "peering changed")
+                }
+                _ => tracing::info!(%state, reason, "peering changed"),
+            }
+        }
+        peering.set(state, reason);
+    }
+
+    /// What its removal waits for.
+    fn awaited(&self, state: PeerState, reason: &str) -> String {
+        let force = match self.declaration.is_shared() {
+            true => "or set spec.forceDeletion to leave them there",
+            false => {
+                "or, to leave them there, put it back with spec.forceDeletion and remove it again"
+            }
+        };
+        let is_counted = self.bond.standing == Standing::Bound
+            && self.status.authentication.state == PeerState::Established
+            && state != PeerState::Error;
+        let left =
+            self.status.identities.iter().flatten().map(|(id, count)| format!("{count} in {id}"));
+        match left.collect::<Vec<_>>().as_slice() {
+            _ if self.bond.is_leaving() || self.bond.seat.is_none() => {
+                "no identity seems to remain".to_owned()
+            }
+            left @ [_, ..] if is_counted => {
+                format!("identities remain: {}; delete them, {force}", enumerate(left))
+            }
+            _ => format!("identities may remain ({reason}); wait or mend that, {force}"),
+        }
+    }
+}
+
+pub const UNANSWERED: &str = "the site has not answered yet";
+
+impl PeerCondition {
+    pub fn set(&mut self, state: PeerState, reason: impl ToString) {
+        if self.state != state {
+            self.last_transition_time = whole_seconds(Timestamp::now());
+        }
+        (self.state, self.reason) = (state, reason.to_string());
+    }
+}
+
+impl From<&Peer> for wire::Peer {
+    fn from(peer: &Peer) -> Self {
+        let PeerDeclaration { name, created, settings, .. } = &peer.declaration;
+        let endpoint = settings.as_ref().ok().map(|it| it.route.endpoint.to_string());
+        let enabled = settings.as_ref().ok().is_none_or(|it| it.is_enabled);
+        Self {
+            metadata: Metadata::new(name, name, *created),
+            spec: wire::PeerSpec { endpoint, enabled },
+            status: peer.status.clone(),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A site's regions, as the hub's catalog holds them.
+
+use std::sync::Arc;
+
+use super::call::LONGEST_MESSAGE;
+use super::offer::Offer;
+use crate::catalog::Region;
+use crate::domain::health::{Health, State};
+use crate::domain::peer::{Sharing, hub_id};
+use crate::domain::region::Meta;
+use crate::domain::text::{excerpt, excerpt_of};
+use crate::peering::Peer;
+use crate::wire::peer::{OfferedRegion, Origin, PeerState};
+
+const MAX_WARNINGS: usize = 64;
+
+/// `line` is the health of the way to the site. While that is bad, the site's own word is old.
+pub fn of(offer: &Offer, peer: &Peer, line: &Health) -> Vec<Arc<Region>> {
+    let (index, name, peering) = (&offer.index.value, &peer.declaration.name, &peer.status.peering);
+    let region = |(id, offered): (&String, &OfferedRegion)| {
+        let crate::wire::catalog::Region { metadata, spec, mut status } = offered.region.clone();
+        let meta = Meta {
+            id: hub_id(name, id),
+            name: excerpt(&metadata.name),
+            description: metadata.description.as_deref().map(excerpt),
+            created: metadata.creation_time,
+            provider: spec.r#type,
+            audience: peer.audience(),
+            taints: status.declared_taints().cloned().collect(),
+            // The hub offers it to nobody.
+            sharing: Sharing { exclusions: offered.has_exclusions, ..Sharing::default() },
+            deleting: offered.is_deleting,
+        };
+        let origin = Origin {
+            peer: name.clone(),
+            installation: index.installation.clone(),
+            region: id.clone(),
+        };
+
+        let contents = offer.contents.get(id);
+        let outage = (peering.state == PeerState::Error).then(|| peering.reason.clone());
+        let unread = contents.and_then(|it| it.as_ref().err()).map(ToString::to_string);
+        let said = status.message.as_deref().map(|it| excerpt_of(it, LONGEST_MESSAGE));
+        status.message = outage.or(said).or(unread);
+        status.warnings = status.warnings.iter().take(MAX_WARNINGS).map(|it| excerpt(it)).collect();
+        status.health.message = status.health.message.map(|it| excerpt_of(&it, LONGEST_MESSAGE));
+        if line.state != State::Ready {
+            status.health = line.clone();
+        }
+        let contents = contents.and_then(|it| it.as_ref().ok());
+        status.observed_time = contents.and_then(|it| it.observed);
+        let contents = contents.map(|it| (it.snapshot.value.clone(), it.capacity.value.clone()));
+        Arc::new(Region::peered(meta, origin, status, contents))
+    };
+    index.regions.iter().map(region).collect()
+}

@@ -1,0 +1,115 @@
+//! A Kubernetes cluster as a region: its nodes' shapes, and the room on them.
+
+mod amounts;
+mod devices;
+mod flavors;
+mod gpus;
+mod node;
+mod pod;
+pub mod survey;
+
+use std::sync::Arc;
+
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
+
+pub use self::amounts::Amounts;
+pub use self::devices::{ClaimStatus, DeviceKey, Devices, Slice, SliceSpec};
+pub use self::node::Node;
+pub use self::pod::{Load, PodSpec, PodStatus};
+pub use self::survey::survey;
+use crate::domain::capacity::ClusterFacts;
+use crate::domain::flavor::Flavor;
+use crate::domain::text::fingerprint;
+use crate::domain::units::GIB;
+
+/// Everything that a valid Region says of its cluster, apart from how to reach it.
+#[derive(Clone, Debug)]
+pub struct ClusterSettings {
+    /// The flavors, by node class. If there are none, they are discovered.
+    pub declared: Vec<Flavor>,
+    /// Ascending, from nothing.
+    pub grades: Vec<Grade>,
+}
+
+/// The least that a node of some grade has free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grade {
+    pub milli_cpus: u64,
+    /// In bytes.
+    pub memory: u64,
+}
+
+impl Grade {
+    /// Karmada's.
+    pub fn defaults() -> Vec<Self> {
+        let cpus = [0, 1, 2, 4, 8, 16, 32, 64, 128].into_iter();
+        let grades = cpus.zip([0, 4, 16, 32, 64, 128, 256, 512, 1024]);
+        grades.map(|(cpus, gib)| Self { milli_cpus: cpus * 1000, memory: gib * GIB }).collect()
+    }
+}
+
+/// How to reach a cluster. It can name no file and no command.
+#[derive(Clone, Debug)]
+pub struct ClusterAccess {
+    pub server: Url,
+    /// PEM certificates to trust in place of the system's.
+    pub ca_bundle: Option<String>,
+    pub tls_server_name: Option<String>,
+    pub skip_tls_verify: bool,
+    /// A URL, which may hold a password.
+    pub proxy: Option<SecretString>,
+    pub token: Option<SecretString>,
+    /// A certificate and its key, each as base64 of PEM.
+    pub client: Option<(String, SecretString)>,
+}
+
+impl ClusterAccess {
+    /// Tells accesses apart in memory. It covers the secrets, so it is never shown or stored.
+    pub fn fingerprint(&self) -> String {
+        let secrets =
+            [self.proxy.as_ref(), self.token.as_ref(), self.client.as_ref().map(|it| &it.1)];
+        let secrets = secrets.map(|secret| secret.map_or("", ExposeSecret::expose_secret));
+        fingerprint(secrets.into_iter().chain([format!("{self:?}").as_str()]))
+    }
+}
+
+/// A cluster at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterState {
+    pub facts: ClusterFacts,
+    pub nodes: Vec<(Arc<Node>, Load)>,
+    /// What the pods on nodes request, including nodes that are gone.
+    pub allocated: Amounts,
+    /// What the pods that wait for a node request.
+    pub allocating: Amounts,
+    /// Why GPUs may be missing from `nodes`.
+    pub unseen_gpus: Option<String>,
+}
+
+impl ClusterState {
+    /// Adds the GPUs that are offered through DRA to their nodes.
+    pub fn add_devices(&mut self, devices: &Devices) {
+        for (node, load) in &mut self.nodes {
+            if let Some((with_devices, held)) = devices.add_to(node) {
+                *node = Arc::new(with_devices);
+                *load += &held;
+                self.allocated = std::mem::take(&mut self.allocated) + &held.requests;
+            }
+        }
+        self.unseen_gpus = Some(devices.floating()).filter(|count| *count > 0).map(|count| {
+            format!("{count} GPUs are not counted, because their ResourceSlices name no one node")
+        });
+    }
+
+    /// Notes that those GPUs cannot be seen. Any claim may then be for one.
+    pub fn lack_devices(&mut self, cause: &str) {
+        for (node, _) in self.nodes.iter_mut().filter(|(_, load)| load.has_claims) {
+            Arc::make_mut(node).has_uncounted_gpus = true;
+        }
+        self.unseen_gpus = Some(cause.to_owned());
+    }
+}
+
+#[cfg(test)]
+mod tests;

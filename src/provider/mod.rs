@@ -1,0 +1,4 @@
+//! The kinds of region.
+
+pub mod kubernetes;
+pub mod openstack;

@@ -1,0 +1,68 @@
+//! A cloud's capacity. It is measured apart from the listings, which must not wait for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Hosts;
+use crate::catalog::Snapshot;
+use crate::domain::capacity::{Capacity, FlavorRoom};
+use crate::domain::region::{RawInventory, Settings};
+use crate::domain::units::{later, whole_seconds};
+use crate::ports::Measured;
+use crate::support::packed::Packed;
+
+/// What the cloud last said.
+#[derive(Clone)]
+pub struct Measurement {
+    time: Timestamp,
+    hosts: Option<Arc<Hosts>>,
+    message: Option<String>,
+    zones: Option<Vec<String>>,
+}
+
+impl Measurement {
+    pub fn pending() -> Self {
+        let message = Some("it is still being measured".to_owned());
+        Self { time: Timestamp::now(), hosts: None, message, zones: None }
+    }
+
+    /// A passing failure keeps the last counts, since unknown capacity would set no limit at all.
+    pub fn update(&mut self, Measured { zones, hosts, refusal }: Measured, max_stale: Duration) {
+        let now = Timestamp::now();
+        let is_passing = hosts.as_ref().is_err_and(|error| !error.is_refusal());
+        self.message = hosts.as_ref().err().or(refusal.as_ref()).map(ToString::to_string);
+        self.zones = zones.or(self.zones.take());
+        if !is_passing || self.hosts.is_none() || later(self.time, max_stale) <= now {
+            self.time = now;
+            self.hosts = hosts.ok().map(Arc::new);
+        }
+    }
+
+    pub fn capacity(
+        &self,
+        snapshot: &Snapshot,
+        inventory: &Packed<RawInventory>,
+        settings: &Settings,
+    ) -> Capacity {
+        let advertised = snapshot.flavors.items();
+        let flavors = match &self.hosts {
+            Some(hosts) => {
+                let raw = inventory.unpack().flavors;
+                hosts.count(advertised, &raw, self.zones.as_deref(), &settings.capacity)
+            }
+            None => advertised
+                .iter()
+                .map(|it| FlavorRoom { id: it.id.clone(), ..FlavorRoom::default() })
+                .collect(),
+        };
+        Capacity {
+            observed_time: whole_seconds(self.time),
+            message: self.message.clone(),
+            zones: self.zones.clone(),
+            flavors,
+            ..Capacity::default()
+        }
+    }
+}

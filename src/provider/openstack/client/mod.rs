@@ -1,0 +1,10 @@
+//! A thin client for OpenStack's services.
+
+pub mod call;
+mod endpoints;
+pub mod lockout;
+pub mod paging;
+pub mod session;
+mod throttle;
+pub mod transport;
+pub mod trust;

@@ -1,0 +1,226 @@
+//! Checks a well-formed spec, and compiles its expressions and keys.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::domain::expression::Expression;
+use crate::domain::flavor::{FlavorPolicy, Overrides, USUAL_ARCHITECTURE};
+use crate::domain::gpu::{Descriptor, Gpus, Hardware};
+use crate::domain::image::{self, Coverage, ImagePolicy, canonical_architecture};
+use crate::domain::network::NetworkPolicy;
+use crate::domain::quota::{QuotaPolicy, Quotas};
+use crate::domain::region::{IdentityPolicy, Settings, Site, Source, WantedRole};
+use crate::domain::signature::PublicKey;
+use crate::domain::text::{is_private, is_uuid, unwrap_pem};
+use crate::domain::units::parse_bytes;
+use crate::manifest::capacity;
+use crate::manifest::region::{
+    Compute, FlavorMetadata, GpuDescriptor, GpuMetadata, ImageRules, OpenStack, Visibility,
+};
+use crate::manifest::urls::endpoint;
+
+/// Each compiled expression may take a megabyte.
+const MAX_DESCRIPTORS: usize = 128;
+
+/// Errors name the field by its full path.
+pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, String> {
+    let mut settings = || {
+        let selector = spec.network.external_networks.selector.clone();
+        let mut images = images(&spec.image, warnings).map_err(|error| format!("image.{error}"))?;
+        Ok(Settings {
+            fault: images.make_safe().map(|fault| format!("spec.openstack.{fault}")),
+            site: site(spec, warnings)?,
+            flavors: flavors(&spec.compute).map_err(|error| format!("compute.{error}"))?,
+            images,
+            networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
+            identities: identities(spec)?,
+            capacity: capacity::check(&spec.compute).map_err(|error| format!("compute.{error}"))?,
+        })
+    };
+    settings().map_err(|error: String| format!("spec.openstack.{error}"))
+}
+
+fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
+    let endpoint = endpoint(&spec.endpoint).map_err(|error| format!("endpoint {error}"))?;
+    if !is_private(&endpoint) {
+        warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
+    }
+    let ca_bundle = spec.ca_bundle.as_deref().map(ca_bundle).transpose();
+    Ok(Site {
+        source: Source::Region,
+        endpoint,
+        region_name: spec.region_name.clone().filter(|name| !name.is_empty()),
+        interface: spec.interface.unwrap_or_default().to_string(),
+        workload_interface: spec.workload_interface.unwrap_or_default().to_string(),
+        ca_bundle: ca_bundle.map_err(|error| format!("caBundle {error}"))?,
+    })
+}
+
+/// Reads certificates, into PEM. An error follows the name of the field.
+pub fn ca_bundle(text: &str) -> Result<String, String> {
+    let pem = unwrap_pem(text).ok_or("is neither PEM nor base64 of PEM")?;
+    if pem.contains("PRIVATE KEY-----") {
+        return Err("holds a private key, and goes out to callers; remove the key".into());
+    }
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let certificates = certificates.unwrap_or_default();
+    match rustls::RootCertStore::empty().add_parsable_certificates(certificates) {
+        (1.., 0) => Ok(pem),
+        _ => Err("is damaged or holds no certificate; give the CA's PEM file".into()),
+    }
+}
+
+fn identities(spec: &OpenStack) -> Result<IdentityPolicy, String> {
+    let role = |name: &str, optional| WantedRole { name: name.to_owned(), optional };
+    let rules = &spec.identity;
+    let quotas = QuotaPolicy { defaults: rules.quotas.defaults, ceiling: rules.quotas.ceiling };
+    quotas
+        .grant(Quotas::default())
+        .map_err(|error| format!("identity.quotas.defaults: {error}"))?;
+    Ok(IdentityPolicy {
+        roles: match rules.cluster_roles.as_slice() {
+            [] => vec![role("member", false), role("load-balancer_member", true)],
+            names => names.iter().map(|name| role(name, false)).collect(),
+        },
+        server_group_policy: spec.compute.server_group_policy.to_string(),
+        quotas,
+    })
+}
+
+fn flavors(compute: &Compute) -> Result<FlavorPolicy, String> {
+    if compute.gpu_descriptors.len() > MAX_DESCRIPTORS {
+        return Err(format!(
+            "gpuDescriptors can have at most {MAX_DESCRIPTORS} entries; merge some"
+        ));
+    }
+    let descriptors = compute.gpu_descriptors.iter().enumerate().map(|(index, spec)| {
+        descriptor(spec).map_err(|error| format!("gpuDescriptors[{index}].{error}"))
+    });
+    let mut by_id = BTreeMap::new();
+    for (index, metadata) in compute.flavors.metadata.iter().enumerate() {
+        let at = |error: String| format!("flavors.metadata[{index}].{error}");
+        if by_id.insert(metadata.id.clone(), overrides(metadata).map_err(at)?).is_some() {
+            return Err(at(format!("id {:?} is listed twice; merge the entries", metadata.id)));
+        }
+    }
+    let architecture = compute.default_architecture.as_deref().unwrap_or(USUAL_ARCHITECTURE);
+    Ok(FlavorPolicy {
+        selected_ids: compute.flavors.selector.ids.clone(),
+        excluded_extra_specs: compute.flavor_extra_specs_exclude.clone(),
+        min_cpus: compute.min_cpus,
+        min_memory: memory("minMemory", compute.min_memory.as_ref())?.unwrap_or(0),
+        exclude_swap: compute.exclude_swap,
+        include_private: compute.include_private,
+        descriptors: descriptors.collect::<Result<_, _>>()?,
+        default_architecture: Some(canonical_architecture(architecture)),
+        overrides: by_id,
+    })
+}
+
+fn descriptor(spec: &GpuDescriptor) -> Result<Descriptor, String> {
+    Ok(Descriptor {
+        property: spec.property.clone(),
+        expression: Expression::parse(&spec.expression)
+            .map_err(|error| format!("expression {error}"))?,
+        hardware: hardware(
+            &spec.vendor,
+            &spec.model,
+            memory("memory", spec.memory.as_ref())?,
+            spec.share,
+        ),
+        states_share: spec.share.is_some(),
+    })
+}
+
+pub fn gpus(spec: &GpuMetadata) -> Result<Gpus, String> {
+    let count = spec.logical_count.or(spec.count).or(spec.physical_count);
+    Ok(Gpus {
+        count: count.ok_or("gpu needs logicalCount or physicalCount")?,
+        physical_count: spec.physical_count,
+        hardware: hardware(
+            &spec.vendor,
+            &spec.model,
+            memory("gpu.memory", spec.memory.as_ref())?,
+            spec.share,
+        ),
+    })
+}
+
+fn overrides(spec: &FlavorMetadata) -> Result<Overrides, String> {
+    Ok(Overrides {
+        baremetal: spec.baremetal,
+        cpus: spec.cpu.count,
+        cpu_family: spec.cpu.family.clone(),
+        architecture: spec.cpu.architecture.as_deref().map(canonical_architecture),
+        memory: memory("memory", spec.memory.as_ref())?,
+        gpus: spec.gpu.as_ref().map(gpus).transpose()?,
+    })
+}
+
+fn hardware(
+    vendor: &Option<String>,
+    model: &Option<String>,
+    memory: Option<u64>,
+    share: Option<bool>,
+) -> Hardware {
+    let named = Hardware::new(vendor.as_deref().map(str::to_lowercase), model.clone(), memory);
+    Hardware { is_share: share.unwrap_or(named.is_share), ..named }
+}
+
+/// A few bytes of memory always mean a forgotten or mistaken unit.
+pub fn memory(field: &str, amount: Option<&Quantity>) -> Result<Option<u64>, String> {
+    let Some(Quantity(text)) = amount else { return Ok(None) };
+    match parse_bytes(text).map_err(|error| format!("{field}: {error}"))? {
+        1..1_000_000 => Err(format!("{field}: {text} is under a megabyte; add a unit, as in 80Gi")),
+        bytes => Ok(Some(bytes)),
+    }
+}
+
+fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy, String> {
+    if rules.signing_keys.as_ref().is_some_and(Vec::is_empty) {
+        return Err("signingKeys is empty; list a key, or remove the field".into());
+    }
+    let single =
+        [("signingKey", &rules.signing_key), ("selector.signingKey", &rules.selector.signing_key)];
+    let single = single.into_iter().filter_map(|(at, key)| Some((at.to_owned(), key.as_ref()?)));
+    let listed = rules.signing_keys.iter().flatten().enumerate();
+    let keys = single
+        .chain(listed.map(|(index, key)| (format!("signingKeys[{index}]"), key)))
+        .map(|(field, key)| PublicKey::parse(key).map_err(|error| format!("{field} {error}")))
+        .collect::<Result<Vec<_>, _>>()?;
+
+    if keys.is_empty() && rules.required_signature == Coverage::Content {
+        return Err("requiredSignature needs a key to check it with; add signingKeys".into());
+    }
+
+    if let Some(index) = rules.denied_ids.iter().position(|id| !is_uuid(id.trim())) {
+        return Err(format!("deniedIds[{index}] is not a UUID; give the image's ID, not its name"));
+    }
+
+    let visibilities = match rules.visibilities.as_slice() {
+        [] => &[Visibility::Public],
+        listed => listed,
+    };
+    let anyone_publishes = visibilities.iter().any(|it| matches!(it, Visibility::Community));
+    if anyone_publishes && keys.is_empty() && rules.owners.is_empty() {
+        let risk = "any project can publish a community image; set image.owners or a signing key";
+        warnings.push(risk.into());
+    }
+    let names = |chosen: &Option<String>, usual: &[&str]| match chosen {
+        Some(name) => vec![name.clone()],
+        None => usual.iter().map(|&name| name.to_owned()).collect(),
+    };
+    Ok(ImagePolicy {
+        visibilities: visibilities.iter().map(Visibility::to_string).collect(),
+        owners: rules.owners.clone(),
+        required_properties: [&rules.properties_include[..], &rules.selector.properties].concat(),
+        keys,
+        required_coverage: rules.required_signature,
+        denied_ids: rules.denied_ids.iter().map(|id| id.trim().to_lowercase()).collect(),
+        digest_properties: names(&rules.digest_property, &image::DIGEST_PROPERTIES),
+        version_properties: names(&rules.version_property, &image::VERSION_PROPERTIES),
+    })
+}

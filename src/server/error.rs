@@ -1,0 +1,132 @@
+//! Failures, as statuses and JSON.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::response::{IntoResponse, Response};
+
+use crate::catalog::Unusable;
+use crate::ports::StoreError;
+use crate::wire::{Failure, FailureCode};
+use crate::{identity, peering};
+
+const USUAL_WAIT: Duration = Duration::from_secs(5);
+
+/// A failed request.
+#[derive(Debug)]
+pub struct Error {
+    status: StatusCode,
+    description: String,
+    /// Sent with 429 and 503.
+    wait: Duration,
+}
+
+impl Error {
+    pub fn new(status: StatusCode, description: impl ToString) -> Self {
+        Self { status, description: description.to_string(), wait: USUAL_WAIT }
+    }
+
+    pub fn invalid(description: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, description)
+    }
+
+    fn code(&self) -> FailureCode {
+        match self.status.as_u16() {
+            401 => FailureCode::AccessDenied,
+            403 => FailureCode::Forbidden,
+            404 => FailureCode::NotFound,
+            405 => FailureCode::MethodNotAllowed,
+            409 => FailureCode::Conflict,
+            415 => FailureCode::UnsupportedMediaType,
+            429 | 503 => FailureCode::TemporarilyUnavailable,
+            500.. => FailureCode::ServerError,
+            _ => FailureCode::InvalidRequest,
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let error = self.code();
+        let header = match error {
+            FailureCode::AccessDenied => Some([(WWW_AUTHENTICATE, "Bearer".to_owned())]),
+            FailureCode::TemporarilyUnavailable => {
+                Some([(RETRY_AFTER, self.wait.as_secs_f64().ceil().max(1.0).to_string())])
+            }
+            _ => None,
+        };
+        let body = Json(Failure { error, error_description: self.description });
+        (self.status, header, body).into_response()
+    }
+}
+
+impl From<Unusable> for Error {
+    fn from(error: Unusable) -> Self {
+        match error {
+            Unusable::Unavailable { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            Unusable::NotACloud { .. } | Unusable::NotHere { .. } => {
+                Self::new(StatusCode::NOT_FOUND, error)
+            }
+        }
+    }
+}
+
+impl From<identity::Error> for Error {
+    fn from(error: identity::Error) -> Self {
+        use identity::Error::*;
+        let status = match &error {
+            InvalidRequest(_) => StatusCode::BAD_REQUEST,
+            UnknownIdentity | UnknownCredential | UnknownOrphan | UnknownRegion(_) => {
+                StatusCode::NOT_FOUND
+            }
+            AbandonForbidden => StatusCode::FORBIDDEN,
+            KeyReused
+            | Unfinished
+            | BeingDeleted
+            | Declared
+            | SetByManifest
+            | Suspended
+            | SuspendedByManifest
+            | TooManyCredentials
+            | Gone(_)
+            | Disabled(_)
+            | Blocked(_)
+            | Expired
+            | RegionDeleting
+            | Tainted(_)
+            | CapReached(_)
+            | RegionRemoved(_)
+            | RegionMoved { .. } => StatusCode::CONFLICT,
+            TooManyCreations { wait, .. } => {
+                return Self { wait: *wait, ..Self::new(StatusCode::TOO_MANY_REQUESTS, &error) };
+            }
+            Crashed | Delivery(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            NoExternalNetwork => StatusCode::BAD_GATEWAY,
+            Cloud(cause) if cause.is_refusal() => StatusCode::BAD_GATEWAY,
+            Region(cause) => return cause.clone().into(),
+            Busy | Cloud(_) | Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        identity::Error::from(error).into()
+    }
+}
+
+impl From<peering::Error> for Error {
+    fn from(error: peering::Error) -> Self {
+        let (status, wait) = match &error {
+            peering::Error::Silent(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+            peering::Error::Garbled(_) => (StatusCode::BAD_GATEWAY, None),
+            peering::Error::Refused { status, wait, .. } => {
+                (StatusCode::from_u16(*status).unwrap_or(StatusCode::BAD_GATEWAY), *wait)
+            }
+        };
+        Self { wait: wait.unwrap_or(USUAL_WAIT), ..Self::new(status, error) }
+    }
+}

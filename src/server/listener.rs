@@ -1,0 +1,151 @@
+//! Accepting connections, within limits, and draining them.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{Request, StatusCode};
+use axum::response::Response;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{App, Cores, Error, fast_path};
+use crate::support::background;
+use crate::support::reloaded::Reloaded;
+
+const MAX_CONNECTIONS: usize = 4096;
+/// This many more are told that the server is full. Any beyond are just closed.
+const MAX_REFUSALS: usize = 256;
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_HEAD: usize = 64 << 10;
+/// It also ends idle connections, so it outlasts the minute for which proxies keep theirs.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// How long a client may take none of a reply.
+#[cfg(target_os = "linux")]
+const STALL_TIMEOUT_MS: u32 = 60_000;
+
+/// What one port serves.
+pub struct Routes {
+    pub(super) router: TowerToHyperService<Router>,
+    pub(super) shortcuts: Option<Arc<App>>,
+    /// Where the router runs, so that no listing waits behind a handler.
+    pub(super) runtime: Handle,
+}
+
+impl From<Router> for Routes {
+    fn from(router: Router) -> Self {
+        Self {
+            router: TowerToHyperService::new(router),
+            shortcuts: None,
+            runtime: Handle::current(),
+        }
+    }
+}
+
+impl Routes {
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let (head, body) = request.into_parts();
+        if let Some(app) = &self.shortcuts
+            && let Some(response) = fast_path::answer(app, &head).await
+        {
+            return Ok(response);
+        }
+        let routed = self.router.call(Request::from_parts(head, body));
+        background::join(AbortOnDropHandle::new(self.runtime.spawn(routed))).await
+    }
+}
+
+/// Serves until `stop`, then finishes the requests under way.
+pub async fn serve(
+    listener: TcpListener,
+    tls: Option<Reloaded<TlsAcceptor>>,
+    routes: Routes,
+    cores: Cores,
+    stop: CancellationToken,
+) {
+    let connections = GracefulShutdown::new();
+    let serving = Lane::new(MAX_CONNECTIONS, routes, HEAD_TIMEOUT);
+    let mut refusing =
+        Lane::new(MAX_REFUSALS, Router::new().fallback(refuse).into(), REFUSAL_TIMEOUT);
+    refusing.http.keep_alive(false);
+    let lanes = [serving, refusing].map(Arc::new);
+
+    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
+        let stream = match accepted.and_then(|(stream, _)| stream.into_std()) {
+            Ok(stream) => stream,
+            Err(error) => {
+                // Usually the process is out of file descriptors, which only time can mend.
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        let Some((lane, slot)) = lanes.iter().find_map(Lane::enter) else { continue };
+        let (tls, watcher) = (tls.as_ref().map(|it| it.get().clone()), connections.watcher());
+        cores.spawn(async move {
+            if let Err(error) = lane.serve(stream, tls, watcher).await {
+                tracing::debug!(error = format!("{error:#}"), "connection ended");
+            }
+            drop(slot);
+        });
+    }
+    drop(listener);
+    connections.shutdown().await;
+}
+
+async fn refuse() -> Error {
+    let message = format!("the server has {MAX_CONNECTIONS} connections open; try again shortly");
+    Error::new(StatusCode::SERVICE_UNAVAILABLE, message)
+}
+
+/// One way of treating connections, for a limited number of them.
+struct Lane {
+    slots: Arc<Semaphore>,
+    http: http1::Builder,
+    routes: Routes,
+}
+
+impl Lane {
+    fn new(slots: usize, routes: Routes, head_timeout: Duration) -> Self {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(head_timeout).max_buf_size(LARGEST_HEAD);
+        Self { slots: Arc::new(Semaphore::new(slots)), http, routes }
+    }
+
+    fn enter(self: &Arc<Self>) -> Option<(Arc<Self>, OwnedSemaphorePermit)> {
+        Some((self.clone(), self.slots.clone().try_acquire_owned().ok()?))
+    }
+
+    async fn serve(
+        &self,
+        stream: std::net::TcpStream,
+        tls: Option<Arc<TlsAcceptor>>,
+        watcher: Watcher,
+    ) -> anyhow::Result<()> {
+        let stream = TcpStream::from_std(stream)?;
+        stream.set_nodelay(true)?;
+        // Some sandboxes lack the option, which is no reason to turn a client away.
+        #[cfg(target_os = "linux")]
+        let _best_effort = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_TIMEOUT_MS);
+        let stream = match tls {
+            Some(tls) => Either::Left(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??),
+            None => Either::Right(stream),
+        };
+        let service = service_fn(|request| self.routes.answer(request));
+        Ok(watcher.watch(self.http.serve_connection(TokioIo::new(stream), service)).await?)
+    }
+}

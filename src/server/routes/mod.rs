@@ -1,0 +1,25 @@
+//! The routes. Each handler only translates between HTTP and a service.
+
+pub mod admin;
+pub mod catalog;
+mod drift;
+mod identities;
+mod peering;
+mod placement;
+mod suspension;
+
+use std::sync::Arc;
+
+use utoipa_axum::router::OpenApiRouter;
+
+use super::App;
+
+/// All that is under `/api/v1`.
+pub fn all() -> OpenApiRouter<Arc<App>> {
+    catalog::routes()
+        .merge(identities::routes())
+        .merge(suspension::routes())
+        .merge(drift::routes())
+        .merge(placement::routes())
+        .merge(peering::routes())
+}

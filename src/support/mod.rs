@@ -1,0 +1,14 @@
+//! Plumbing that knows nothing of regions.
+
+pub mod authority;
+pub mod background;
+pub mod backoff;
+pub mod bounded;
+pub mod newer;
+pub mod packed;
+pub mod periodic;
+pub mod reloaded;
+pub mod settling;
+pub mod supervisor;
+pub mod tls;
+pub mod yaml;

@@ -1,0 +1,367 @@
+//! Identities and credentials on the wire.
+
+use std::num::NonZeroU32;
+
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::{IntoParams, ToSchema};
+
+use super::drift::Damaged;
+use super::{Metadata, ProvisioningStatus};
+use crate::domain::deletion::Consent;
+use crate::domain::identity::{self, Part, Phase, Tag};
+use crate::domain::quota::{QuotaChange, Quotas};
+use crate::domain::region::Provider;
+use crate::domain::taint::Toleration;
+use crate::domain::units::whole_seconds;
+use crate::support::newer;
+
+/// Asks for an identity. Every field is optional.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct IdentityRequest {
+    /// A name for people; it need not be unique. Defaults to the ID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    /// Kept exactly as given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 64)]
+    pub tags: Option<Vec<TagRequest>>,
+    /// After this long the identity's access ends, and it is deleted as by `force`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "4h")]
+    pub ttl: Option<String>,
+    /// Lets its expiry destroy data too: volumes, snapshots, backups and images.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
+    /// After this long the credential in the reply stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "90d")]
+    pub credential_ttl: Option<String>,
+    /// Within the Region's ceiling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<QuotaRequest>,
+    /// Needed for each taint that the Region declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 64)]
+    pub tolerations: Option<Vec<Toleration>>,
+}
+
+/// Asks for a change to an identity. What is left out stays as it is.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IdentityPatch {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 255)]
+    pub name: Option<String>,
+    /// Replaces all its tags.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(max_items = 64)]
+    pub tags: Option<Vec<TagRequest>>,
+    /// It expires this long from now. With null, it never does.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<String>, example = "4h")]
+    pub ttl: Option<Option<String>>,
+    /// Within the Region's ceiling. Its other quotas are set again as they were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quotas: Option<QuotaRequest>,
+}
+
+/// Tells `null` from a field that is left out.
+fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(field).map(Some)
+}
+
+/// A label of the caller's own. Unlike a reply's, it can have no other field.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TagRequest {
+    pub name: String,
+    pub value: String,
+}
+
+impl From<TagRequest> for Tag {
+    fn from(TagRequest { name, value }: TagRequest) -> Self {
+        Self { name, value }
+    }
+}
+
+impl From<Tag> for TagRequest {
+    fn from(Tag { name, value }: Tag) -> Self {
+        Self { name, value }
+    }
+}
+
+/// Asks for Nova quotas. For one that is left out, a new identity gets the Region's default.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QuotaRequest {
+    /// The number of servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
+    /// The number of CPUs over all servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
+    /// MiB of memory over all servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ram: Option<u32>,
+}
+
+impl From<QuotaRequest> for Quotas {
+    fn from(QuotaRequest { instances, cores, ram }: QuotaRequest) -> Self {
+        Self { instances, cores, ram }
+    }
+}
+
+impl From<Quotas> for QuotaRequest {
+    fn from(Quotas { instances, cores, ram }: Quotas) -> Self {
+        Self { instances, cores, ram }
+    }
+}
+
+/// Asks for another credential.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CredentialRequest {
+    /// After this long it stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(example = "90d")]
+    pub ttl: Option<String>,
+}
+
+/// A cluster's own project and user.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Identity {
+    pub metadata: Metadata,
+    pub spec: IdentitySpec,
+    pub status: IdentityStatus,
+}
+
+/// What an identity is.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IdentitySpec {
+    pub r#type: Provider,
+    pub region_id: String,
+    /// The caller that created it.
+    pub owner: String,
+    /// At a site, the hub that the owner came through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<Tag>,
+    /// As the cloud confirmed them when they were set.
+    #[serde(default, skip_serializing_if = "Quotas::is_empty")]
+    pub quotas: Quotas,
+    /// When its access ends and its deletion begins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry_time: Option<Timestamp>,
+    /// Whether its expiry destroys data too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub purge: bool,
+    pub openstack: OpenStackIdentity,
+}
+
+/// An identity's parts in OpenStack. Each is present once it exists.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenStackIdentity {
+    /// The cloud's name within clouds.yaml.
+    pub cloud: String,
+    /// Base64 of a clouds.yaml. Only the reply that issues a credential has it.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "reveal")]
+    #[schema(value_type = Option<String>)]
+    pub cloud_config: Option<SecretString>,
+    /// Base64 of the cloud's CA certificates, beside `cloudConfig`, where the Region has them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<String>,
+    #[serde(rename = "externalNetworkID", skip_serializing_if = "Option::is_none")]
+    pub external_network_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_group_id: Option<String>,
+    /// The newest credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential_id: Option<String>,
+    /// The roles granted to the user.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
+}
+
+fn reveal<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
+    secret.as_ref().map(ExposeSecret::expose_secret).serialize(serializer)
+}
+
+/// What is wrong with an identity, if anything.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IdentityStatus {
+    /// The cause, and what to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What the last audit found gone from the cloud.
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "newer::known_items"
+    )]
+    pub missing: Vec<Part>,
+    /// What was last found disabled in the cloud, other than by regiond.
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "newer::known_items"
+    )]
+    pub disabled: Vec<Part>,
+    /// The quotas that the last audit found changed in the cloud.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_quotas: Vec<QuotaChange>,
+    /// Whether its access is stopped until it is resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+    /// Whether its `expiryTime` has passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
+}
+
+/// The state and message that a record presents, given whether its Region is still there.
+pub fn describe(
+    record: &identity::Identity,
+    has_region: bool,
+) -> (ProvisioningStatus, Option<String>) {
+    if !has_region {
+        let message =
+            format!("the Region {} was removed; restore it to manage this", record.region);
+        return (ProvisioningStatus::Unknown, Some(message));
+    }
+    if let Some(expires) = record.expires.filter(|_| record.has_expired(Timestamp::now())) {
+        let obstacle = record.failure.as_ref().map(|failure| format!("; {failure}"));
+        let message = format!("it expired at {}", whole_seconds(expires));
+        return (ProvisioningStatus::Deprovisioning, Some(message + &obstacle.unwrap_or_default()));
+    }
+    match (record.phase, Damaged::of(record)) {
+        (Phase::Deprovisioning, _) => (ProvisioningStatus::Deprovisioning, record.failure.clone()),
+        _ if record.failure.is_some() => (ProvisioningStatus::Error, record.failure.clone()),
+        (Phase::Provisioning, _) => (ProvisioningStatus::Provisioning, None),
+        (_, Some(damage)) if damage.is_fatal() => {
+            (ProvisioningStatus::Error, Some(damage.message()))
+        }
+        _ if record.is_suspended() => {
+            let message = "it is suspended, so none of its credentials works until it is resumed";
+            (ProvisioningStatus::Provisioned, Some(message.to_owned()))
+        }
+        (_, damage) => (ProvisioningStatus::Provisioned, damage.map(|damage| damage.message())),
+    }
+}
+
+impl Identity {
+    /// A record as callers see it, without any credential.
+    pub fn new(record: identity::Identity, has_region: bool) -> Self {
+        let ((status, message), owner) =
+            (describe(&record, has_region), record.owner_name().to_owned());
+        let quotas = record.confirmed_quotas();
+        let details = IdentityStatus {
+            message,
+            missing: record.missing.clone(),
+            disabled: record.disabled_by_others(),
+            changed_quotas: record.changed_quotas.clone(),
+            suspended: record.is_suspended(),
+            expired: record.has_expired(Timestamp::now()),
+        };
+        Self {
+            metadata: Metadata {
+                provisioning_status: Some(status),
+                ..Metadata::new(&record.id, &record.name, record.created)
+            },
+            spec: IdentitySpec {
+                r#type: Provider::OpenStack,
+                region_id: record.region,
+                owner,
+                peer: record.peer,
+                tags: record.tags,
+                quotas,
+                expiry_time: record.expires.map(whole_seconds),
+                purge: record.purge_on_expiry,
+                openstack: OpenStackIdentity {
+                    cloud: identity::CLOUD_NAME.to_owned(),
+                    cloud_config: None,
+                    ca_bundle: None,
+                    external_network_id: record.external_network_id,
+                    project_id: record.project_id,
+                    user_id: record.user_id,
+                    server_group_id: record.server_group_id,
+                    credential_id: record.credentials.last().map(|newest| newest.id.clone()),
+                    roles: record.roles,
+                },
+            },
+            status: details,
+        }
+    }
+}
+
+/// An application credential, without its secret.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Credential {
+    pub id: String,
+    pub creation_time: Timestamp,
+    /// When it stops working.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry_time: Option<Timestamp>,
+}
+
+impl From<identity::Credential> for Credential {
+    fn from(identity::Credential { id, created, expires, .. }: identity::Credential) -> Self {
+        Self { id, creation_time: whole_seconds(created), expiry_time: expires }
+    }
+}
+
+/// Which part of a list is wanted. By default, all of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// At most this many.
+    #[param(value_type = Option<u32>, minimum = 1)]
+    pub limit: Option<NonZeroU32>,
+    /// Where to go on from, as the `Link` header of the page before gives it.
+    pub after: Option<String>,
+}
+
+/// How far a deletion may go.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams, clap::Args)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DeleteQuery {
+    /// Ends its access at once, for good, and removes its servers and load balancers too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub force: bool,
+    /// Removes its servers and load balancers, and its volumes, snapshots, backups and images.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub purge: bool,
+    /// Leaves whatever blocks the deletion behind in the cloud. Needs the admin role.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub abandon: bool,
+    /// Only says what blocks the deletion, and what it would remove.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[param(required = false)]
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl DeleteQuery {
+    pub fn consent(self) -> Consent {
+        Consent { force: self.force, purge: self.purge, abandon: self.abandon }
+    }
+}

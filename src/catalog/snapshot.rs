@@ -51,7 +51,11 @@ impl Snapshot {
         let judged = background::map(&inventory.images, |raw| settings.images.judge(raw, verdicts));
         for (raw, judged) in inventory.images.iter().zip(judged) {
             match judged {
-                Ok(image) => images.push(image),
+                Ok(mut image) => {
+                    image.architecture =
+                        image.architecture.or(settings.flavors.default_architecture.clone());
+                    images.push(image);
+                }
                 Err(rejection) => exclusions.push(rejection.of(Kind::Image, &raw.id, &raw.name)),
             }
         }

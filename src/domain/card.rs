@@ -106,7 +106,7 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
         r"(?<amd>amd|radeon|instinct)",
         r"(?<filler>custom|pci|p?gpu|generation|passthrough|pf|(?:g[apvh]|tu|ad)10\d(?:gl)?)",
         r"(?<variant>pcie|sxm\d?|hbm\d?e?|nvlink|oam|mega|server|workstation|edition|spx|nps\d)",
-        r"(?<share>mig|me|[1-7]g|vgpu|vws|grid|mdev|vf|sriov|shared|[cdqt]px|(?<profile>\d\d?)[abcq])",
+        r"(?<share>mig|me|[1-7]g(?:\d+gb)?|vgpu|vws|grid|mdev|vf|sriov|shared|[cdqt]px|(?<profile>\d\d?)[abcq])",
         r"(?<memory>\d{1,3})g(?:i?b)?",
     ];
     Regex::new(&format!("^(?:{})$", kinds.join("|"))).expect("the pattern is fixed and tested")
@@ -123,7 +123,7 @@ pub struct Name {
     /// Whether it is a slice of a card, a virtual GPU, or a card that several use.
     pub is_share: bool,
     memory_gib: Option<u64>,
-    /// Whether it names one variant of its card, such as the one with 80 GB.
+    /// Whether it names one variant of its card, such as the one for PCIe.
     is_variant: bool,
 }
 
@@ -140,7 +140,7 @@ impl Name {
             let gib = gib.and_then(|it| it.as_str().parse().ok());
             name.vendor = name.vendor.or([NVIDIA.0, AMD.0].into_iter().find(|it| is(it)));
             name.is_share |= is("share");
-            name.is_variant |= is("variant") || is("memory");
+            name.is_variant |= is("variant");
             // A slice's name gives its card's memory first, and then its own.
             name.memory_gib = gib.filter(|gib| *gib <= MOST_MEMORY_GIB).or(name.memory_gib);
         }
@@ -151,6 +151,8 @@ impl Name {
             name.is_variant = true;
         }
         name.card = Card::spelt(&rest.concat());
+        let sizes = name.card.zip(name.memory_gib);
+        name.is_share |= sizes.is_some_and(|(card, gib)| gib * 10 < card.memory_gib * 9);
         let kin = name.card.or_else(|| rest.iter().find_map(|word| Card::spelt(word)));
         Self { vendor: kin.map(|card| card.vendor).or(name.vendor), ..name }
     }
@@ -203,12 +205,14 @@ impl WantedModel {
         Self { text: text.to_owned(), name: Name::parse(text) }
     }
 
-    /// Whether it is this very `model`, or any name for the whole of the same card.
-    pub fn is(&self, model: &str, name: &Name) -> bool {
-        self.text.eq_ignore_ascii_case(model) || (!name.is_share && self.is_card_of(name))
+    /// Whether it is this very `model`, or any name for the whole of the same card with the same memory.
+    pub fn is(&self, model: &str, name: &Name, memory: Option<u64>) -> bool {
+        let has_memory = self.name.memory_gib.is_none_or(|gib| memory == Some(gib * GIB));
+        self.text.eq_ignore_ascii_case(model)
+            || (!name.is_share && has_memory && self.is_card_of(name))
     }
 
-    /// A wish for one variant, such as `A100-80GB`, is met only by that name.
+    /// A wish for one variant, such as `A100-PCIe`, is met only by that name.
     pub fn is_card_of(&self, name: &Name) -> bool {
         let wanted = self.name.whole_card().filter(|_| !self.name.is_variant);
         name.card.zip(wanted).is_some_and(|(card, wanted)| card.is_a(wanted))
@@ -251,6 +255,8 @@ mod tests {
             ("CUSTOM_A100_1G_10GB", "A100", Some(10)),
             ("A100-SXM4-40GB-MIG-1g.5gb", "A100", Some(5)),
             ("GRID A100-1-5C", "A100", Some(5)),
+            ("h100-20gb", "H100", Some(20)),
+            ("a100-3g20gb", "A100", None),
             ("mi300x-vf", "MI300X", None),
             ("Tesla-T4-SHARED", "T4", None),
         ] {
@@ -269,10 +275,16 @@ mod tests {
             ("RTX6000", "RTX6000Ada", false),
             ("A100", "A100-40GB", true),
             ("A100-80GB", "A100-40GB", false),
+            ("A100-80GB", "NVIDIA-A100-SXM4-80GB", true),
+            ("A100-PCIe", "NVIDIA-A100-SXM4-80GB", false),
             ("A100", "A100-1g.10gb", false),
             ("a100-1G.10GB", "A100-1g.10gb", true),
         ] {
-            let is_met = WantedModel::new(wish).is(model, &Name::parse(model));
+            let is_met = WantedModel::new(wish).is(
+                model,
+                &Name::parse(model),
+                Name::parse(model).nominal_memory(),
+            );
             assert_eq!(is_met, expected, "{wish} {model}");
         }
     }

@@ -181,7 +181,7 @@ impl Hardware {
     }
 
     pub fn is_model(&self, wanted: &WantedModel) -> bool {
-        self.model.as_ref().is_some_and(|model| wanted.is(model, &self.name))
+        self.model.as_ref().is_some_and(|model| wanted.is(model, &self.name, self.full_memory()))
     }
 
     /// What remains true of a mix of two kinds of GPU.
@@ -191,7 +191,8 @@ impl Hardware {
             self.model.filter(|model| other.model.as_ref() == Some(model)),
             self.memory.filter(|memory| other.memory == Some(*memory)),
         );
-        common.sharing(self.is_share || other.is_share)
+        let name = if self.name == other.name { self.name } else { common.name };
+        Self { name, ..common }.sharing(self.is_share || other.is_share)
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::history::SignatureHistory;
 pub use self::policy::{Coverage, ImagePolicy, Verified};
 use super::card::Name;
-use super::flavor::{Flavor, is_wanted};
+use super::flavor::{Flavor, USUAL_ARCHITECTURE, is_wanted};
 use super::gpu::Hardware;
 use super::units::GIB;
 use super::version;
@@ -165,7 +165,7 @@ impl Profile {
         let gpu = flavor.gpus.as_ref().map(|gpus| &gpus.hardware);
         self.min_memory_mib <= flavor.memory_mib
             && (flavor.disk_gb == 0 || self.disk_gib <= flavor.disk_gb)
-            && self.architecture.as_ref().is_none_or(|own| own == flavor.architecture())
+            && self.architecture.as_deref().unwrap_or(USUAL_ARCHITECTURE) == flavor.architecture()
             && self.virtualization.as_deref() != Some(unsuited)
             && gpu.is_none_or(|gpu| !self.is_for_other_gpus(gpu))
     }

@@ -168,7 +168,7 @@ pub struct Compute {
     pub include_private: bool,
     /// Selects and describes flavors by ID.
     pub flavors: Flavors,
-    /// The architecture of flavors that state none. Defaults to x86_64.
+    /// The architecture of flavors and images that state none. Defaults to x86_64.
     pub default_architecture: Option<String>,
     /// What Nova's PCI aliases stand for, which capacity needs and no API shows.
     pub pci_aliases: Vec<PciAliasRule>,

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
-use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
+use rustls_platform_verifier::Verifier as PlatformVerifier;
 use secrecy::ExposeSecret;
+use x509_parser::parse_x509_certificate;
 
 use crate::domain::region::ClientCertificate;
 
@@ -38,20 +40,54 @@ pub fn client_config(roots: Roots, own: Option<&ClientCertificate>) -> Result<Cl
 pub fn verifier(roots: Roots) -> Result<Arc<dyn ServerCertVerifier>, Error> {
     let (Roots::SystemAnd(pem) | Roots::Only(pem)) = roots;
     let pinned = certificates(pem);
-    let chains: Arc<dyn ServerCertVerifier> = match roots {
-        Roots::SystemAnd(_) => Arc::new(rustls_platform_verifier::Verifier::new_with_extra_roots(
-            pinned.clone(),
-            provider(),
-        )?),
+    // rustls would let any root sign for others, even one that is a server's own certificate.
+    let authorities: Vec<_> = pinned.iter().filter(|it| may_sign(it)).cloned().collect();
+    let chains: Option<Arc<dyn ServerCertVerifier>> = match roots {
+        Roots::SystemAnd(_) => {
+            Some(Arc::new(PlatformVerifier::new_with_extra_roots(authorities, provider())?))
+        }
         Roots::Only(_) => {
             let mut store = RootCertStore::empty();
-            store.add_parsable_certificates(pinned.clone());
+            store.add_parsable_certificates(authorities);
             let built =
                 WebPkiServerVerifier::builder_with_provider(store.into(), provider()).build();
-            built.map_err(|error| Error::General(error.to_string()))?
+            built.ok().map(|verifier| verifier as _)
         }
     };
-    Ok(Arc::new(Pinning { pinned, chains }))
+    Ok(Arc::new(Pinning {
+        pinned,
+        chains,
+        algorithms: provider().signature_verification_algorithms,
+    }))
+}
+
+/// An old root says nothing of being one, but has signed itself.
+fn may_sign(der: &CertificateDer) -> bool {
+    parse_x509_certificate(der).is_ok_and(|(_, it)| match it.basic_constraints() {
+        Ok(Some(constraints)) => constraints.value.ca,
+        Ok(None) => it.subject() == it.issuer(),
+        Err(_) => false,
+    })
+}
+
+/// A pinned certificate needs no issuer, but its dates and its name must be right.
+fn check_pinned(der: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
+    let (_, certificate) =
+        parse_x509_certificate(der).map_err(|_| CertificateError::BadEncoding)?;
+    let (now, validity) = (now.as_secs().cast_signed(), certificate.validity());
+    if now < validity.not_before.timestamp() {
+        return Err(CertificateError::NotValidYet.into());
+    }
+    if now > validity.not_after.timestamp() {
+        return Err(CertificateError::Expired.into());
+    }
+    if certificate.subject_alternative_name() != Ok(None) {
+        return verify_server_name(&ParsedCertificate::try_from(der)?, name);
+    }
+    // A plain `openssl req -x509` puts the name only in the subject.
+    let mut common = certificate.subject().iter_common_name().filter_map(|it| it.as_str().ok());
+    let is_named = common.any(|common| common.eq_ignore_ascii_case(&name.to_str()));
+    is_named.then_some(()).ok_or(CertificateError::NotValidForName.into())
 }
 
 /// Passes the text of a file on, if it holds certificates.
@@ -78,7 +114,9 @@ fn provider() -> Arc<CryptoProvider> {
 #[derive(Debug)]
 struct Pinning {
     pinned: Vec<CertificateDer<'static>>,
-    chains: Arc<dyn ServerCertVerifier>,
+    /// `None` if nothing but the pinned certificates is trusted.
+    chains: Option<Arc<dyn ServerCertVerifier>>,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for Pinning {
@@ -90,22 +128,11 @@ impl ServerCertVerifier for Pinning {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        // The dates are checked before the issuer, so these faults mean that the dates are right.
-        match self.chains.verify_server_cert(own, intermediates, name, ocsp, now) {
-            Err(Error::InvalidCertificate(
-                CertificateError::UnknownIssuer | CertificateError::Other(_),
-            )) if self.pinned.contains(own) => {}
-            outcome => return outcome,
+        if self.pinned.contains(own) {
+            return check_pinned(own, name, now).map(|()| ServerCertVerified::assertion());
         }
-        match verify_server_name(&ParsedCertificate::try_from(own)?, name) {
-            // A plain `openssl req -x509` gives a certificate no names to check.
-            Err(Error::InvalidCertificate(CertificateError::NotValidForNameContext {
-                presented,
-                ..
-            })) if presented.is_empty() => Ok(()),
-            outcome => outcome,
-        }
-        .map(|()| ServerCertVerified::assertion())
+        let chains = self.chains.as_ref().ok_or(CertificateError::UnknownIssuer)?;
+        chains.verify_server_cert(own, intermediates, name, ocsp, now)
     }
 
     fn verify_tls12_signature(
@@ -114,7 +141,7 @@ impl ServerCertVerifier for Pinning {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
+        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -123,11 +150,11 @@ impl ServerCertVerifier for Pinning {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
+        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }
 
@@ -140,7 +167,8 @@ mod tests {
     fn params(names: &[&str], is_ca: bool) -> CertificateParams {
         let names = Vec::from_iter(names.iter().map(|name| name.to_string()));
         let mut params = CertificateParams::new(names).unwrap();
-        params.is_ca = if is_ca { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::NoCa };
+        params.is_ca =
+            if is_ca { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::ExplicitNoCa };
         params
     }
 
@@ -160,9 +188,12 @@ mod tests {
             |params: CertificateParams| params.self_signed(&KeyPair::generate().unwrap()).unwrap();
         let mut expired = params(&["cloud.example"], true);
         expired.not_after = date_time_ymd(2001, 1, 1);
+        let mut common_name = params(&[], false);
+        common_name.distinguished_name.push(rcgen::DnType::CommonName, "cloud.example");
         for (params, expected) in [
             (params(&["cloud.example"], true), true),
-            (params(&[], true), true),
+            (common_name, true),
+            (params(&[], true), false),
             (params(&["other.example"], true), false),
             (expired, false),
         ] {
@@ -174,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pinned_leaf_needs_no_issuer_and_vouches_for_no_sibling() {
+    fn a_pinned_leaf_needs_no_issuer_and_vouches_for_no_other() {
         let mut ca = params(&[], true);
         ca.distinguished_name.push(rcgen::DnType::CommonName, "ca");
         let issuer = Issuer::new(ca, KeyPair::generate().unwrap());
@@ -184,5 +215,12 @@ mod tests {
         });
         assert!(is_accepted(&leaf, &leaf));
         assert!(!is_accepted(&sibling, &leaf));
+
+        let (mut other, key) = (params(&["other.example"], false), KeyPair::generate().unwrap());
+        other.distinguished_name.push(rcgen::DnType::CommonName, "other");
+        let pinned = other.self_signed(&key).unwrap();
+        let child = params(&["cloud.example"], false)
+            .signed_by(&KeyPair::generate().unwrap(), &Issuer::new(other, key));
+        assert!(!is_accepted(&child.unwrap(), &pinned));
     }
 }

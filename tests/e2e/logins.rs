@@ -60,9 +60,15 @@ async fn a_regions_values_a_profile_and_the_variables_give_the_clients_own_login
 
     let mut overridden = entry(&domain);
     overridden["auth"]["project_id"] = "another".into();
+    overridden["auth"]["password"] = "another".into();
+    overridden["auth"]["auth_url"] = decoy.endpoint(Service::Keystone).into();
     let mut shell = shell_with(&overridden);
-    shell.export("OS_PROJECT_ID", &domain.project_id);
+    shell.export("OS_TENANT_ID", &domain.project_id);
+    shell.export("OS_AUTH_URL", &url);
+    shell.export("OS_PASSWORD", &domain.password);
+    shell.export("OS_APPLICATION_CREDENTIAL_SECRET", "left-over");
     agree(&shell).await;
+    assert!(decoy.take_calls().is_empty());
 }
 
 #[tokio::test]

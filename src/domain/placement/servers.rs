@@ -38,7 +38,7 @@ pub fn choices<'a>(
             break;
         }
         let count = capacity.flavors.get(place).filter(|count| count.id == flavor.id);
-        let room = count.map(|count| room_of(count, capacity, wish)).unwrap_or_default();
+        let room = count.map(|count| room_of(count, wish)).unwrap_or_default();
         let adds_room = best.is_none() || room.sure > sure || room.limit() > most;
         if !adds_room || !meets(flavor, wish) {
             continue;
@@ -68,12 +68,12 @@ fn meets(flavor: &Flavor, wish: &Wish) -> bool {
         && wish.is_met_by(flavor.gpus.as_ref())
 }
 
-fn room_of(count: &FlavorRoom, capacity: &Capacity, wish: &Wish) -> Room {
+fn room_of(count: &FlavorRoom, wish: &Wish) -> Room {
     let whole = Room::from(count.count);
-    match (&wish.needs.zone, capacity.zones.as_deref()) {
-        (None, _) | (_, Some([_])) => whole,
-        (Some(_), _) if count.by_zone.is_empty() => whole.doubted(),
-        (Some(zone), _) => count.by_zone.get(zone).map_or(Room::exactly(0), |it| (*it).into()),
+    match &wish.needs.zone {
+        None => whole,
+        Some(_) if count.by_zone.is_empty() => whole.doubted(),
+        Some(zone) => count.by_zone.get(zone).map_or(Room::exactly(0), |it| (*it).into()),
     }
 }
 

@@ -211,7 +211,9 @@ impl GpuSet {
             Some(card) if !is_share => card.model.to_owned(),
             _ => product.to_owned(),
         });
-        let hardware = Hardware::new(vendor.map(str::to_owned), model, memory).sharing(is_share);
+        // The whole name can say more than the model, such as how much memory it has.
+        let whole = Hardware::new(vendor.map(str::to_owned), product.clone(), memory);
+        let hardware = Hardware { model, ..whole.sharing(is_share) };
         let gpus = Gpus { count, physical_count: None, hardware };
         Self { resource: resource.to_owned(), gpus, product }
     }

@@ -116,7 +116,10 @@ fn gpu_kind(set: Option<&GpuSet>, declared: Option<&Hardware>) -> GpuKind {
 
 fn room(node: &Node, load: &Load) -> NodeRoom {
     let free = node.allocatable.clone() - &load.requests;
-    let mut gpus = node.gpus.iter().map(|set| free.gpus_of(&set.resource));
+    let mut gpus = node.gpus.iter().map(|set| match node.has_uncounted_gpus {
+        true => 0,
+        false => free.gpus_of(&set.resource),
+    });
     NodeRoom {
         milli_cpus: free.milli_cpus,
         memory: free.memory,

@@ -18,10 +18,11 @@ pub type Settings = BTreeMap<String, String>;
 
 /// The services whose own settings, such as `image_endpoint_override`, would change what we call.
 pub const SERVICES: [&str; 5] = ["compute", "identity", "image", "network", "placement"];
-/// The starts of the settings that choose a scope. For these, the client lets the top level win.
-const SCOPE: [&str; 5] = ["domain_", "project_", "tenant_", "user_domain_", "token"];
-/// The starts of all other settings that bear on a login.
-const LOGIN: [&str; 20] = [
+/// The starts of the settings that bear on a login.
+const LOGIN: [&str; 23] = [
+    "domain_",
+    "project_",
+    "token",
     "application_credential_",
     "auth_",
     "cacert",
@@ -72,7 +73,7 @@ pub fn find(name: Option<&str>) -> anyhow::Result<Settings> {
     let variables = std::env::vars_os().filter_map(|(key, value)| {
         // An openrc saved on Windows leaves a carriage return on every value.
         let value = value.to_str()?.trim_end_matches('\r').to_owned();
-        Some((key.to_str()?.strip_prefix("OS_")?.to_lowercase(), value))
+        Some((canonical(key.to_str()?.strip_prefix("OS_")?), value))
     });
     let variables: Settings = variables.filter(|(_, value)| !value.is_empty()).collect();
     let mut entry = match name {
@@ -84,12 +85,9 @@ pub fn find(name: Option<&str>) -> anyhow::Result<Settings> {
     };
     entry.top.extend(variables);
 
-    let Entry { mut top, auth, .. } = entry;
-    for (key, value) in auth {
-        if !(top.contains_key(&key) && SCOPE.iter().any(|start| key.starts_with(start))) {
-            top.insert(key, value);
-        }
-    }
+    // In the client, what stands beside `auth` overrides what is in it.
+    let mut top = entry.auth;
+    top.extend(entry.top);
     if let Some(url) = top.get("auth_url") {
         let fill = |url: String, (key, value): (&String, &String)| {
             url.replace(&format!("{{{key}}}"), value)
@@ -104,6 +102,11 @@ pub fn find(name: Option<&str>) -> anyhow::Result<Settings> {
         top.insert("auth_url".to_owned(), url);
     }
     Ok(top)
+}
+
+/// A project was once called a tenant.
+fn canonical(key: &str) -> String {
+    key.to_lowercase().replace('-', "_").replace("tenant_", "project_")
 }
 
 fn from_files(name: &str) -> anyhow::Result<Entry> {
@@ -184,8 +187,8 @@ impl<'de> Visitor<'de> for Entry {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
-            let key = key.to_lowercase().replace('-', "_");
-            let is_text = SCOPE.iter().chain(&LOGIN).any(|start| key.starts_with(start))
+            let key = canonical(&key);
+            let is_text = LOGIN.iter().any(|start| key.starts_with(start))
                 || key.split_once('_').is_some_and(|(service, _)| SERVICES.contains(&service));
             match key.as_str() {
                 "auth" => self.auth = map.next_value::<Option<Self>>()?.unwrap_or_default().top,

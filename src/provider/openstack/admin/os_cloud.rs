@@ -155,14 +155,14 @@ impl OsCloud {
     }
 
     fn method(&self) -> String {
-        let guess = if self.get(&["application_credential_secret"]).is_some() {
-            "applicationcredential"
-        } else if self.get(&["token", "auth_token"]).is_some() && self.get(&["password"]).is_none()
-        {
-            "token"
-        } else {
-            "password"
-        };
+        let secrets = [
+            ("password", "password"),
+            ("application_credential_secret", "applicationcredential"),
+            ("token", "token"),
+            ("auth_token", "token"),
+        ];
+        let given = secrets.into_iter().find(|(secret, _)| self.get(&[secret]).is_some());
+        let guess = given.map_or("password", |(_, method)| method);
         self.get(&["auth_type", "auth_plugin"])
             .unwrap_or(guess)
             .to_lowercase()
@@ -180,8 +180,8 @@ impl OsCloud {
     }
 
     fn scope(&self) -> Option<Value> {
-        let by_id = self.get(&["project_id", "tenant_id"]).map(|id| json!({"id": id}));
-        let name = self.get(&["project_name", "tenant_name"]);
+        let by_id = self.get(&["project_id"]).map(|id| json!({"id": id}));
+        let name = self.get(&["project_name"]);
         let by_name = name.map(|name| json!({"name": name, "domain": self.domain_of("project")}));
         let project = by_id.or(by_name).map(|project| json!({"project": project}));
         let domain = self.reference("domain").map(|domain| json!({"domain": domain}));
@@ -189,9 +189,9 @@ impl OsCloud {
     }
 
     fn domain_of(&self, owner: &str) -> Value {
-        let default =
-            json!({"id": self.get(&["default_domain", "default_domain_id"]).unwrap_or("default")});
-        self.reference(&format!("{owner}_domain")).or(self.reference("domain")).unwrap_or(default)
+        let names = [&format!("{owner}_domain"), "domain", "default_domain"];
+        let default = || json!({"id": self.get(&["default_domain"]).unwrap_or("default")});
+        names.into_iter().find_map(|name| self.reference(name)).unwrap_or_else(default)
     }
 
     fn reference(&self, what: &str) -> Option<Value> {

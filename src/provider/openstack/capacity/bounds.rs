@@ -48,6 +48,12 @@ pub enum Doubt<'a> {
     )]
     DevicesOnNodes { host: &'a str, alias: &'a str },
     #[error(
+        "the host {} does not report its {} devices to Placement",
+        excerpt(host),
+        excerpt(alias)
+    )]
+    Unreported { host: &'a str, alias: &'a str },
+    #[error(
         "no API shows which NUMA nodes and devices the servers on the host {} use", excerpt(.0)
     )]
     Busy(&'a str),

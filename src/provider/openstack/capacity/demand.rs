@@ -19,17 +19,22 @@ const IMPLIED_TRAITS: [(&str, &str, &str); 3] = [
     ("os:secure_boot", "required", "COMPUTE_SECURITY_UEFI_SECURE_BOOT"),
 ];
 /// The starts of the extra specs that rule out hosts in ways that we do not follow.
-const UNFOLLOWED: [&str; 9] = [
+const UNFOLLOWED: [&str; 10] = [
     "accel:",
-    "capabilities:",
     "hw:cpu_dedicated_mask",
+    "hw:cpu_realtime",
     "hw:ephemeral_encryption",
-    "hw:maxphysaddr_mode",
+    "hw:locked_memory",
+    "hw:maxphysaddr_",
     "hw:mem_encryption",
     "hw:pmem",
     "hw:tpm_",
     "hw:virtio_packed_ring",
 ];
+
+/// The starts of those that Nova's default filter on capabilities compares with a host's own facts.
+const HOST_FACTS: [&str; 8] =
+    ["capabilities:", "cpu_arch", "cpu_info", "free_", "host", "hypervisor_", "num_", "vcpus_"];
 
 /// Why a flavor has no demand to count.
 #[derive(Debug, thiserror::Error)]
@@ -101,12 +106,17 @@ impl<'a> Demand<'a> {
         for group in granular.iter_mut().chain([&mut loose]) {
             group.resources.retain(|_, amount| *amount > 0);
         }
+        let has_traits = |group: &Group| !group.required.is_empty() || !group.forbidden.is_empty();
+        if granular.iter().any(|group| group.resources.is_empty() && has_traits(group)) {
+            return Err(Unusable::Refused("one of its request groups has traits and no resources"));
+        }
         granular.retain(|group| !group.resources.is_empty());
         if granular.len() > 1 && flavor.spec("group_policy").is_none() {
             return Err(Unusable::Refused("it has several request groups and no group_policy"));
         }
-        let has_pcpus = granular.iter().chain([&loose]).any(|it| it.resources.contains_key("PCPU"));
-        let numa = Numa::of(flavor, has_pcpus)?;
+        let stated = |class| total(granular.iter().chain([&loose]), class);
+        check_cpu_specs(flavor, stated("VCPU"), stated("PCPU"))?;
+        let numa = Numa::of(flavor, stated("PCPU") > 0)?;
         let fallback = match has_stated_cpus {
             true => None,
             false => add_cpus(&mut loose, flavor),
@@ -124,9 +134,7 @@ impl<'a> Demand<'a> {
 
     /// How much of a resource class it takes in all.
     pub fn total(&self, class: &str) -> u64 {
-        let amounts =
-            self.granular.iter().chain([&self.loose]).filter_map(|it| it.resources.get(class));
-        amounts.copied().fold(0, u64::saturating_add)
+        total(self.granular.iter().chain([&self.loose]), class)
     }
 
     pub(super) fn requires(&self, name: &str) -> bool {
@@ -149,6 +157,35 @@ impl Devices<'_> {
         let count = self.count.min(MAX_GROUPS + 1) as usize;
         self.class.map(group).into_iter().flat_map(move |group| std::iter::repeat_n(group, count))
     }
+}
+
+fn total<'a>(groups: impl Iterator<Item = &'a Group>, class: &str) -> u64 {
+    groups.filter_map(|group| group.resources.get(class)).copied().fold(0, u64::saturating_add)
+}
+
+/// The combinations that Nova's API refuses. `shared` and `dedicated` are those in `resources:`.
+fn check_cpu_specs(flavor: &RawFlavor, shared: u64, dedicated: u64) -> Result<(), Unusable> {
+    let policy = flavor.spec("hw:cpu_policy");
+    let is_pinned = dedicated > 0 || matches!(policy, Some("dedicated" | "mixed"));
+    let thread_specs = ["hw:cpu_thread_policy", "trait:HW_CPU_HYPERTHREADING"];
+    let thread_specs = thread_specs.iter().filter(|key| flavor.spec(key).is_some()).count();
+    let isolates_emulator = flavor.spec("hw:emulator_threads_policy") == Some("isolate");
+    let faults = [
+        (
+            policy.is_some() && (shared > 0 || dedicated > 0),
+            "it has both hw:cpu_policy and CPUs in resources:",
+        ),
+        (
+            dedicated > 0 && shared.saturating_add(dedicated) != u64::from(flavor.cpus),
+            "its CPUs in resources: do not add up to its own",
+        ),
+        (thread_specs > 1, "it has both a thread policy and the trait for hyperthreading"),
+        (
+            !is_pinned && (thread_specs > 0 || isolates_emulator),
+            "its rules for threads need dedicated CPUs",
+        ),
+    ];
+    faults.into_iter().find(|fault| fault.0).map_or(Ok(()), |(_, why)| Err(Unusable::Refused(why)))
 }
 
 /// The groups of `resources:`, `resources1:`, `trait_a:` and their like, by suffix.
@@ -229,8 +266,8 @@ fn devices<'a>(
 fn unfollowed(flavor: &RawFlavor) -> Option<&str> {
     let is_unfollowed = |(key, value): &(&String, &String)| {
         let is_off = ["false", "no", "0"].iter().any(|off| value.eq_ignore_ascii_case(off));
-        UNFOLLOWED.iter().any(|start| key.starts_with(start))
-            && (!is_off || key.starts_with("capabilities:"))
+        let is_about_hosts = HOST_FACTS.iter().any(|start| key.starts_with(start));
+        is_about_hosts || (!is_off && UNFOLLOWED.iter().any(|start| key.starts_with(start)))
     };
     flavor.extra_specs.iter().find(is_unfollowed).map(|(key, _)| key.as_str())
 }

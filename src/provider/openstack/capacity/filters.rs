@@ -46,6 +46,8 @@ pub struct Filters<'a> {
     flavor_names: Option<bool>,
     isolated_aggregates: Option<bool>,
     instance_limits: Option<bool>,
+    /// Whether a project that no aggregate names can boot nowhere.
+    refuses_new_projects: bool,
     /// An enabled filter that we do not follow.
     unknown: Option<&'a str>,
 }
@@ -70,6 +72,7 @@ impl<'a> Filters<'a> {
             isolated_aggregates: stated.map(|it| it.isolated_aggregates),
             // Where it is enabled, it is among the unknown ones.
             instance_limits: stated.map(|_| false),
+            refuses_new_projects: stated.is_some_and(|it| it.tenant_aggregates_required),
             unknown: enabled.find(|name| !KNOWN.contains(name)),
         }
     }
@@ -81,6 +84,9 @@ impl<'a> Filters<'a> {
         demand: &Demand,
         host: &'h Host,
     ) -> Bounds<'h> {
+        if self.refuses_new_projects {
+            return Bounds::ZERO;
+        }
         if host.doubt.is_some() {
             return Bounds::UNLIMITED;
         }

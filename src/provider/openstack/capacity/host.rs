@@ -39,7 +39,9 @@ impl<'a> Host<'a> {
         let hypervisors: Option<BTreeMap<&String, &Hypervisor>> =
             cloud.hypervisors.as_ref().map(|all| all.iter().map(|it| (&it.id, it)).collect());
         let default_zone = zones.zip(cloud.aggregates.as_deref()).and_then(default_zone);
-        let only_zone = zones.filter(|all| all.len() == 1).map(|all| all[0].as_str());
+        let only_zone = zones
+            .filter(|all| all.len() == 1 && cloud.aggregates.is_none())
+            .map(|all| all[0].as_str());
         let doubt = match (&cloud.hypervisors, &cloud.aggregates) {
             (None, _) => Some(Doubt::Hypervisors),
             (_, None) => Some(Doubt::Aggregates),
@@ -118,13 +120,12 @@ fn metadata_of<'a>(
 }
 
 /// The zone of the hosts that no aggregate gives one. Nova does not say which it is, so it is taken
-/// to be the only one that no aggregate names, or else Nova's own default.
+/// to be the only one that no aggregate names.
 fn default_zone<'a>((zones, aggregates): (&'a [String], &[Aggregate])) -> Option<&'a str> {
     let is_named =
         |zone: &&String| aggregates.iter().any(|it| it.metadata.get(ZONE_KEY) == Some(zone));
     match Vec::from_iter(zones.iter().filter(|zone| !is_named(zone))).as_slice() {
         [only] => Some(only),
-        [] => zones.iter().map(String::as_str).find(|zone| *zone == "nova"),
         _ => None,
     }
 }

@@ -194,7 +194,7 @@ impl Counter<'_> {
     ) -> HostRoom<'d> {
         let allocated = allocation::count(demand, host);
         let servers = match allocated.servers.is_zero() {
-            true => allocated.servers,
+            true => topology::unreported_devices(demand, host),
             false => host
                 .doubt
                 .or(demand.doubt.map(Doubt::ExtraSpec))

@@ -54,6 +54,9 @@ pub struct Scheduler {
     /// The same as enable_isolated_aggregate_filtering in nova.conf.
     #[serde(default)]
     pub isolated_aggregates: bool,
+    /// The same as placement_aggregate_required_for_tenants in nova.conf.
+    #[serde(default)]
+    pub tenant_aggregates_required: bool,
 }
 
 /// The hardware of some hosts that are alike.

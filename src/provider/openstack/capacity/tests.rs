@@ -142,6 +142,7 @@ fn an_aggregates_key_is_a_doubt_until_the_region_describes_the_scheduler() {
     let scheduler = |filter: &str| Scheduler {
         enabled_filters: vec![filter.into()],
         isolated_aggregates: filter == "ComputeFilter",
+        tenant_aggregates_required: false,
     };
     for (key, value, filter) in [
         ("filter_tenant_id_2", "someone", "AggregateMultiTenancyIsolation"),
@@ -156,6 +157,8 @@ fn an_aggregates_key_is_a_doubt_until_the_region_describes_the_scheduler() {
         assert_eq!(cloud.room(&[]), "300", "{key}");
         cloud.rules.scheduler = Some(scheduler("NumInstancesFilter"));
         assert_room(cloud.room(&[]), "0..300", "NumInstancesFilter");
+        cloud.rules.scheduler.as_mut().unwrap().tenant_aggregates_required = true;
+        assert_eq!(cloud.room(&[]), "0");
     }
 }
 
@@ -185,6 +188,20 @@ fn a_description_that_does_not_match_its_host_is_not_used() {
 }
 
 #[test]
+fn a_host_that_alone_does_not_report_its_devices_is_not_taken_to_have_none() {
+    let cell = Cell { shared_cpus: 600, devices: [("gpu".into(), 4)].into(), ..pinned_cell(0) };
+    let reporting = ResourceProvider { id: "r".into(), root: "r".into(), ..host("VCPU") };
+    let mut cloud = Cloud::of([host("VCPU"), reporting, provider("c", "r", &[("CUSTOM_GPU", 2)])])
+        .with_cells(&[cell]);
+    cloud.rules.pci_aliases = vec![PciAlias {
+        name: "gpu".into(),
+        resource_class: Some("CUSTOM_GPU".into()),
+        ..PciAlias::default()
+    }];
+    assert_room(cloud.room(&[("pci_passthrough:alias", "gpu:1")]), "2..6", "does not report");
+}
+
+#[test]
 fn what_cannot_be_counted_says_why() {
     for (specs, count, cause) in [
         (&[("pci_passthrough:alias", "gpu:1")][..], "0..300", "its PCI alias gpu"),
@@ -194,6 +211,11 @@ fn what_cannot_be_counted_says_why() {
         (&[("trait:CUSTOM_A", "preferred")], "?", "not valid"),
         (&[("hw:mem_page_size", "99999999999999999GB")], "?", "not valid"),
         (&[("hw:tpm_version", "2.0")], "0..300", "which hosts"),
+        (&[("hypervisor_type", "QEMU")], "0..300", "hypervisor_type"),
+        (&[("hw:cpu_thread_policy", "prefer")], "0", "need dedicated CPUs"),
+        (&[PINNED, ("resources:PCPU", "2")], "0", "both hw:cpu_policy"),
+        (&[("resources:PCPU", "1")], "0", "do not add up"),
+        (&[("trait1:CUSTOM_A", "required")], "0", "traits and no resources"),
         (&[("hw:numa_nodes", "3")], "0", "does not divide"),
         (&[("resources1:VGPU", "1"), ("resources2:VGPU", "1")], "0", "no group_policy"),
     ] {

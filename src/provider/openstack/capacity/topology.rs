@@ -42,6 +42,18 @@ pub fn count<'a>(demand: &'a Demand, host: &'a Host, described: &BTreeSet<&Strin
     untracked.chain(nodes).fold(Bounds::UNLIMITED, Bounds::min)
 }
 
+/// The room on a host that Placement refuses. That is none, unless the host has devices that it alone
+/// does not report: the scheduler may not ask Placement for those.
+pub fn unreported_devices<'a>(demand: &'a Demand, host: &'a Host) -> Bounds<'a> {
+    let unreported =
+        demand.devices.iter().filter(|it| it.class.is_some_and(|it| host.total(it) == 0));
+    let room = |devices: &'a Devices| {
+        let servers = on_host(devices, host.cells.unwrap_or_default()) / devices.count;
+        Bounds::between(0, servers, Doubt::Unreported { host: host.name(), alias: &devices.alias })
+    };
+    unreported.map(room).reduce(Bounds::min).unwrap_or(Bounds::ZERO)
+}
+
 fn on_host(devices: &Devices, cells: &[Cell]) -> u64 {
     saturating_sum(cells.iter().filter_map(|cell| cell.devices.get(&devices.alias).copied()))
 }

@@ -38,11 +38,11 @@ impl Catalog {
             let (Ok(snapshot), Ok(capacity)) = (region.snapshot(), region.capacity()) else {
                 continue;
             };
-            for (flavor, room) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
+            for (flavor, counted) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
                 let labels = [id, ("flavor", &flavor.id), ("name", &flavor.name)];
-                let Count { free: exact, at_most: high, at_least: low } = room.count;
+                let Count { free: exact, at_most: high, at_least: low } = counted.count;
                 for (family, count) in [(&free, exact), (&at_most, high), (&at_least, low)] {
-                    if let Some(count) = count.filter(|_| room.id == flavor.id) {
+                    if let Some(count) = count.filter(|_| counted.id == flavor.id) {
                         family.add(&labels, count as f64);
                     }
                 }

@@ -61,7 +61,7 @@ impl Address {
     pub fn of(rules: &Rules, credentials: Option<&Credentials>, before: &Self) -> Self {
         let (place, route) = match (rules, credentials) {
             (Rules::OpenStack(settings), _) => {
-                let site = &settings.site;
+                let site = &settings.address;
                 (format!("{} {:?}", site.endpoint, site.region_name), format!("{site:?}"))
             }
             (_, Some(Credentials::Kubernetes(access))) => {
@@ -78,7 +78,7 @@ impl Connectors {
     pub(super) fn open(&self, rules: &Rules, credentials: &Credentials) -> Result<Link, String> {
         let link = match (rules, credentials) {
             (Rules::OpenStack(settings), Credentials::OpenStack(account)) => {
-                self.clouds.connect(&settings.site, account).map(Link::Cloud)
+                self.clouds.connect(&settings.address, account).map(Link::Cloud)
             }
             (Rules::Kubernetes(_), Credentials::Kubernetes(access)) => {
                 self.clusters.connect(access).map(Link::Cluster)

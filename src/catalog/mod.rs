@@ -26,7 +26,7 @@ use self::refresher::Refresher;
 pub use self::region::{Region, Unusable};
 pub use self::snapshot::Snapshot;
 use crate::domain::region::{Declaration, Provider};
-use crate::support::supervisor::{Declared, Roster};
+use crate::support::supervisor::{Declared, Supervisor};
 use crate::telemetry::metrics::Metrics;
 
 /// How often regions are read, and how long a reading stays good.
@@ -40,7 +40,7 @@ pub struct Timing {
 
 /// Every region, as last published.
 pub struct Catalog {
-    own: Roster<Region>,
+    own: Supervisor<Region>,
     /// One of our own hides any here that has its ID.
     peered: ArcSwap<BTreeMap<String, Arc<Region>>>,
     shared: Arc<Shared>,
@@ -57,7 +57,7 @@ struct Shared {
 impl Catalog {
     pub fn new(connectors: Connectors, metrics: Arc<Metrics>, timing: Timing) -> Self {
         let shared = Arc::new(Shared { connectors, metrics, timing, pacer: Pacer::default() });
-        Self { own: Roster::default(), peered: ArcSwap::default(), shared }
+        Self { own: Supervisor::default(), peered: ArcSwap::default(), shared }
     }
 
     /// Whether the set of our own regions is known. It says nothing of their health.
@@ -108,7 +108,7 @@ impl Catalog {
     pub async fn follow(&self, source: mpsc::Receiver<Vec<Declaration>>) {
         let start = |first: &Declaration, declarations| {
             let refresher = Refresher::new(first, self.shared.clone());
-            (refresher.slot(), refresher.run(declarations))
+            (refresher.published(), refresher.run(declarations))
         };
         self.own.follow(source, start).await;
     }

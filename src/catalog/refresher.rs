@@ -26,7 +26,7 @@ use crate::provider::openstack::builder::Builder;
 use crate::provider::openstack::capacity::measurement::Measurement;
 use crate::support::background::{self, Priority};
 use crate::support::backoff::Backoff;
-use crate::support::supervisor::Slot;
+use crate::support::supervisor::Published;
 use crate::telemetry::traces::TRACE;
 
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
@@ -44,7 +44,7 @@ struct Calls {
 pub struct Refresher {
     /// The next state to publish.
     region: Region,
-    slot: Slot<Region>,
+    published: Published<Region>,
     /// The trust rules of the settings in force.
     trust_revision: String,
     address: Address,
@@ -59,7 +59,7 @@ impl Refresher {
     pub fn new(declaration: &Declaration, shared: Arc<Shared>) -> Self {
         let region = Region::starting(declaration.meta.clone(), shared.timing.max_stale);
         Self {
-            slot: Arc::new(ArcSwap::from_pointee(region.clone())),
+            published: Arc::new(ArcSwap::from_pointee(region.clone())),
             region,
             trust_revision: String::new(),
             address: Address::default(),
@@ -72,8 +72,8 @@ impl Refresher {
     }
 
     /// Where the region is published.
-    pub fn slot(&self) -> Slot<Region> {
-        self.slot.clone()
+    pub fn published(&self) -> Published<Region> {
+        self.published.clone()
     }
 
     #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.region.meta.id))]
@@ -97,7 +97,7 @@ impl Refresher {
     /// Puts a declaration in force, whole and as soon as can be.
     async fn edit(&mut self, declaration: Declaration) {
         // A reading that was half taken in is dropped, as it may hold many new signatures.
-        self.region = Region::clone(&self.slot.load());
+        self.region = Region::clone(&self.published.load());
         self.apply(declaration);
         self.builder.rebuild(&mut self.region, Priority::Normal).await;
         self.publish();
@@ -121,7 +121,7 @@ impl Refresher {
 
     fn publish(&mut self) {
         self.region.health = self.monitor.health.clone();
-        let before = self.slot.swap(Arc::new(self.region.clone()));
+        let before = self.published.swap(Arc::new(self.region.clone()));
         log_changes::of_change(&before, &self.region);
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::output::{Output, table, with_progress};
-use crate::backend::local::{Folder, Holds};
+use crate::backend::local::{Folder, Pins};
 use crate::catalog::Snapshot;
 use crate::domain::exclusion::Kind;
 use crate::domain::peer::{PeerDeclaration, hub_id};
@@ -48,7 +48,7 @@ impl Check {
         let folder = Folder::open(&self.config)?;
         let declarations = folder.declarations();
         let mut faults: Vec<String> = folder.errors().cloned().collect();
-        let (peers, _) = folder.peer_declarations(&Holds::default());
+        let (peers, _) = folder.peer_declarations(&Pins::default());
         if declarations.is_empty() && peers.is_empty() && faults.is_empty() {
             faults.push(format!(
                 "{} defines no Region; write one with `regiond init`",
@@ -85,7 +85,7 @@ impl Check {
                 ]
             };
             let summary =
-                if open == 0 { "All is fine.".to_owned() } else { format!("{open} to mend.") };
+                if open == 0 { "All is fine.".to_owned() } else { format!("{open} to fix.") };
             format!(
                 "{}\n{summary}\n",
                 table(["REGION", "RESULT", "CHECK", "DETAIL"], rows.iter().map(cells))
@@ -148,7 +148,7 @@ impl Check {
     }
 }
 
-/// The site is not dialed: `regiond peer list` says how that goes.
+/// The site is not contacted: `regiond peer list` says how that goes.
 fn check_peer(peer: &PeerDeclaration, needs_secret: bool) -> Finding {
     match (&peer.settings, &peer.token) {
         (Err(error), _) => Severity::Error.of("Peer", error),

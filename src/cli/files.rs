@@ -33,12 +33,12 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// `if_exists` is the mend to give for an existing file; without one, it is replaced.
+    /// `if_exists` is the fix to give for an existing file; without one, it is replaced.
     pub fn new(path: &Path, if_exists: Option<&str>) -> anyhow::Result<Self> {
         let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
         ensure!(!is_folder, "{} is a folder; name a file", path.display());
-        if let Some(mend) = if_exists {
-            ensure!(!path.exists(), "{} exists; {mend}", path.display());
+        if let Some(fix) = if_exists {
+            ensure!(!path.exists(), "{} exists; {fix}", path.display());
         }
         let absolute = std::path::absolute(path)?;
         let file = NamedTempFile::new_in(absolute.parent().unwrap_or(&absolute));

@@ -75,9 +75,9 @@ impl Init {
                 if existing.is_some() { "exists, and is kept" } else { "would be written" };
             steps.push(Step { what: path.display().to_string(), outcome });
         } else {
-            let cloud = OpenStack::new(Arc::default()).connect(operator.site(), &account)?;
+            let cloud = OpenStack::new(Arc::default()).connect(operator.address(), &account)?;
             let inventory = with_progress("Reading the cloud", cloud.inventory.fetch()).await;
-            let inventory = inventory.context("mend this, and run the same command again")?;
+            let inventory = inventory.context("fix this, and run the same command again")?;
             let proposals = proposal::propose(&inventory.flavors);
             let quotas = bootable::propose(&inventory);
             let is_unified = inventory.default_quotas.is_ok_and(|it| !it.registered.is_empty());
@@ -86,7 +86,7 @@ impl Init {
             overrides.extend(quotas.are_needed.then_some(for_quotas));
             let classes = operator.resource_classes().await.ok();
             let findings = Findings { flavors: inventory.flavors, proposals, quotas, classes };
-            let region = templates::region(&name, &secret, operator.site(), &findings, &keys);
+            let region = templates::region(&name, &secret, operator.address(), &findings, &keys);
             Draft::new(&path, Some(TAKEN))?.write(&region, PUBLIC)?;
             steps.push(Step { what: path.display().to_string(), outcome: "written" });
             let open = findings
@@ -205,7 +205,7 @@ impl Init {
             true => bootstrap.ensure_account().await?,
             false => {
                 let account = operator.as_account(self.domain.as_deref()).await?;
-                let cloud = OpenStack::new(Arc::default()).connect(operator.site(), &account)?;
+                let cloud = OpenStack::new(Arc::default()).connect(operator.address(), &account)?;
                 cloud.tenancy.check_account().await.map(|()| account)?
             }
         };
@@ -236,7 +236,7 @@ impl Init {
 /// What is in the folder is kept, so it must be readable, and must already trust the given keys.
 fn check_existing(folder: &Folder, name: &str, keys: &[String]) -> anyhow::Result<()> {
     if let Some(error) = folder.errors().next() {
-        bail!("{error}; mend that first, since it may define this region");
+        bail!("{error}; fix that first, since it may define this region");
     }
     let Some(region) = folder.declarations().into_iter().find(|it| it.meta.id == name) else {
         return Ok(());
@@ -260,7 +260,7 @@ fn region_id(text: &str) -> Result<String, &'static str> {
 }
 
 fn default_name(operator: &Operator) -> String {
-    let name = operator.cloud.name.as_ref().or(operator.site().region_name.as_ref());
+    let name = operator.cloud.name.as_ref().or(operator.address().region_name.as_ref());
     let name = name.map(|it| it.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
     name.and_then(|name| region_id(name.trim_matches('-')).ok())
         .unwrap_or_else(|| "cloud".to_owned())

@@ -64,7 +64,7 @@ enum Command {
     Images(catalog::Images),
     /// Show each rule, and how it decided on a flavor or an image
     Explain(catalog::Explain),
-    /// Show how much room a region has
+    /// Show how much capacity a region has
     Capacity(client::InRegion),
     /// Plan which regions would take some replicas; it reserves nothing
     Place(placement::Place),

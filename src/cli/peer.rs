@@ -86,7 +86,7 @@ impl Invite {
             None => {
                 let installation =
                     connection.client()?.get::<Installation>(&["installation"], &()).await;
-                installation.context("the site's name is unknown; give --name, or mend this")?.name
+                installation.context("the site's name is unknown; give --name, or fix this")?.name
             }
         };
         let secret_name = format!("peer-{name}");

@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::Outcome;
 use super::client::{Connection, InRegion};
 use super::output::{Output, cell, table};
-use crate::domain::capacity::{Capacity, Count, FlavorRoom, GradeCount, Resources};
+use crate::domain::capacity::{Capacity, Count, FlavorCapacity, GradeCount, Resources};
 use crate::domain::placement::{Needs, Plan, Preference, Preferences, Request};
 use crate::domain::taint::Toleration;
 use crate::domain::text::{enumerate, printable};
@@ -19,17 +19,17 @@ pub async fn capacity(target: &InRegion, output: Output) -> anyhow::Result<Outco
     let client = target.client().await?;
     let capacity: Capacity = client.get(&["capacity"], &()).await?;
     let flavors: Vec<Flavor> = client.get(&["flavors"], &()).await?;
-    let row = |room: &FlavorRoom| {
-        let flavor = flavors.iter().find(|flavor| flavor.metadata.id == room.id);
+    let row = |counted: &FlavorCapacity| {
+        let flavor = flavors.iter().find(|flavor| flavor.metadata.id == counted.id);
         [
-            flavor.map_or(&room.id, |flavor| &flavor.metadata.name).clone(),
+            flavor.map_or(&counted.id, |flavor| &flavor.metadata.name).clone(),
             cell(flavor.map(|flavor| flavor.spec.gpu.as_ref().map_or(0, |gpu| gpu.count))),
-            amount(room.count),
-            match room.by_zone.is_empty() {
-                true => cell(room.zones.as_ref().map(|zones| zones.join(","))),
-                false => cell(by_zone(room)),
+            amount(counted.count),
+            match counted.by_zone.is_empty() {
+                true => cell(counted.zones.as_ref().map(|zones| zones.join(","))),
+                false => cell(by_zone(counted)),
             },
-            room.message.clone().unwrap_or_default(),
+            counted.message.clone().unwrap_or_default(),
         ]
     };
     let grade = |it: &GradeCount| {
@@ -65,9 +65,9 @@ fn amount(count: Count) -> String {
     }
 }
 
-/// Only the zones that may have room.
-fn by_zone(room: &FlavorRoom) -> Option<String> {
-    let open = room.by_zone.iter().filter(|(_, count)| count.at_most() != Some(0));
+/// Only the zones that may have capacity.
+fn by_zone(counted: &FlavorCapacity) -> Option<String> {
+    let open = counted.by_zone.iter().filter(|(_, count)| count.at_most() != Some(0));
     open.map(|(zone, count)| format!("{zone}: {}", amount(*count)))
         .reduce(|a, b| format!("{a}, {b}"))
 }

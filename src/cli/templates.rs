@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 
 use crate::domain::flavor::RawFlavor;
-use crate::domain::region::{Account, Site};
+use crate::domain::region::{Account, CloudAddress};
 use crate::domain::text::{enumerate, excerpt, is_unprintable};
 use crate::manifest::API_VERSION;
 use crate::provider::openstack::admin::proposal::{Proposal, Verdict, propose_classes};
@@ -52,16 +52,18 @@ pub struct Findings {
 pub fn region(
     name: &str,
     secret: &str,
-    site: &Site,
+    address: &CloudAddress,
     findings: &Findings,
     keys: &[String],
 ) -> String {
     let Findings { flavors, proposals, quotas, classes } = findings;
-    let [name, secret, endpoint] = [name, secret, site.endpoint.as_str()].map(quoted);
+    let [name, secret, endpoint] = [name, secret, address.endpoint.as_str()].map(quoted);
     let identity = identity(quotas);
-    let mut place = format!("    interface: {}\n", quoted(&site.interface));
-    place.extend(site.region_name.iter().map(|it| format!("    regionName: {}\n", quoted(it))));
-    place.extend(site.ca_bundle.iter().map(|pem| format!("    caBundle: |\n{}", indented(pem, 6))));
+    let mut place = format!("    interface: {}\n", quoted(&address.interface));
+    place.extend(address.region_name.iter().map(|it| format!("    regionName: {}\n", quoted(it))));
+    place.extend(
+        address.ca_bundle.iter().map(|pem| format!("    caBundle: |\n{}", indented(pem, 6))),
+    );
     let descriptors: String = proposals.iter().map(descriptor).collect();
     let (limits, aliases) =
         (limits(flavors, proposals), pci_aliases(proposals, classes.as_deref()));

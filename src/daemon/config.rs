@@ -42,7 +42,7 @@ pub struct Serve {
     #[arg(value_delimiter = ',', conflicts_with = "config")]
     pub secret_namespaces: Vec<String>,
 
-    /// Gives a new store the ID of a lost one, so that the audit reports what that one left
+    /// Gives a new store the ID of a lost one, so that the drift check reports what that one left
     #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
     pub installation_id: Option<uuid::Uuid>,
 
@@ -116,11 +116,11 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_OTLP_ENDPOINT", value_name = "URL")]
     pub otlp_endpoint: Option<url::Url>,
 
-    /// One of error, warn, info, debug and trace; audit lines are always written
+    /// One of error, warn, info, debug and trace; audit connections are always written
     #[arg(long, env = "REGIOND_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
 
-    /// How log lines are written
+    /// How log connections are written
     #[arg(long, env = "REGIOND_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]
     pub log_format: logs::Format,
 

@@ -115,7 +115,7 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
     };
     let limits = Limits {
         abandon_after: config.abandon_after,
-        audit_interval: config.audit_interval,
+        drift_check_interval: config.audit_interval,
         creations_per_minute: config.creations_per_minute,
     };
     let clouds = Arc::new(OpenStack::new(metrics.clone()));
@@ -125,10 +125,16 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =
         Installation { name: config.installation_name.clone().unwrap_or_else(unnamed), id };
-    let dialer = Box::new(http::Http);
+    let connector = Box::new(http::Http);
     Arc::new(App {
         hubs: Hubs::new(installation.clone(), catalog.clone(), store.clone()),
-        peers: Arc::new(Peers::new(installation, dialer, catalog.clone(), metrics.clone(), timing)),
+        peers: Arc::new(Peers::new(
+            installation,
+            connector,
+            catalog.clone(),
+            metrics.clone(),
+            timing,
+        )),
         identities: Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits)),
         catalog,
         metrics,

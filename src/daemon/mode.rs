@@ -13,12 +13,12 @@ use tracing::info;
 use super::config::Serve;
 use super::process::Tasks;
 use crate::backend::kube::Cluster;
-use crate::backend::local::{EmbeddedStore, Folder, Holds};
+use crate::backend::local::{EmbeddedStore, Folder, Pins};
 use crate::ports::{Lock, Store};
 use crate::server::App;
 
 pub enum Mode {
-    Standalone(Folder, Holds),
+    Standalone(Folder, Pins),
     Cluster(Arc<Cluster>),
 }
 
@@ -38,7 +38,7 @@ impl Mode {
         let (manifests, state) = folders.context("give --config and --state, or --kubernetes")?;
         let folder = Folder::open(manifests)?;
         let store = Arc::new(EmbeddedStore::open(state, installation.as_deref())?);
-        Ok((Self::Standalone(folder, Holds::open(state)?), store))
+        Ok((Self::Standalone(folder, Pins::open(state)?), store))
     }
 
     /// Starts following Regions and Peers. Returns the background work, which ends when the
@@ -55,17 +55,16 @@ impl Mode {
         tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(peers).await });
         let app = app.clone();
         Ok(match self {
-            Self::Standalone(folder, holds) => {
+            Self::Standalone(folder, pins) => {
                 tasks.spawn_on(&app, "the folder watcher", |app| async move {
-                    folder.watch(holds, &app.peers, (to_catalog, to_peers)).await;
+                    folder.watch(pins, &app.peers, (to_catalog, to_peers)).await;
                 });
                 tokio::select! {
                     _ = join(app.catalog.loaded(), app.peers.loaded()) => {}
                     error = tasks.failure() => return Err(error),
                 }
                 app.leading.store(true, Ordering::Relaxed);
-                async move { app.draining.run_until_cancelled(look_after(&app)).map(drop).await }
-                    .boxed()
+                async move { app.draining.run_until_cancelled(lead(&app)).map(drop).await }.boxed()
             }
             Self::Cluster(cluster) => {
                 tasks.spawn_on(&cluster, "the watches", |it| async move { it.watch().await });
@@ -81,15 +80,15 @@ impl Mode {
     }
 }
 
-async fn look_after(app: &App) -> Infallible {
-    join(app.identities.do_chores(), app.identities.audit_periodically()).await.0
+async fn lead(app: &App) -> Infallible {
+    join(app.identities.clean_up_when_due(), app.identities.check_drift_periodically()).await.0
 }
 
 async fn take_turns_leading(cluster: &Cluster, app: &App) {
     while let Some(lease) = app.draining.run_until_cancelled(cluster.become_leader()).await {
         info!("leading");
         app.leading.store(true, Ordering::Relaxed);
-        let work = join(look_after(app), cluster.lead(&app.catalog, &app.identities, &app.peers));
+        let work = join(lead(app), cluster.lead(&app.catalog, &app.identities, &app.peers));
         tokio::select! {
             biased;
             () = lease.lost() => {}

@@ -1,4 +1,4 @@
-//! How much room a region has. What is unknown is left out, and is never 0.
+//! How much capacity a region has. What is unknown is left out, and is never 0.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::taint::Taint;
 
-/// A region's room, when it was last measured.
+/// A region's capacity, when it was last measured.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Capacity {
@@ -21,7 +21,7 @@ pub struct Capacity {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zones: Option<Vec<String>>,
     /// In the order of the flavor listing. The flavors share hosts, so the counts do not add up.
-    pub flavors: Vec<FlavorRoom>,
+    pub flavors: Vec<FlavorCapacity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterFacts>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,9 +37,10 @@ pub struct Capacity {
     pub pools: Arc<[Pool]>,
 }
 
-/// The room for one flavor.
+/// The capacity for one flavor.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct FlavorRoom {
+#[schema(as = FlavorRoom)]
+pub struct FlavorCapacity {
     pub id: String,
     #[serde(flatten)]
     pub count: Count,
@@ -136,7 +137,7 @@ pub struct GradeCount {
     pub count: usize,
 }
 
-/// Nodes that take the same pods, room allowing.
+/// Nodes that take the same pods, capacity allowing.
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
 )]
@@ -155,7 +156,7 @@ pub struct Pool {
     /// Their other kinds of GPU.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_gpus: Vec<GpuKind>,
-    pub nodes: Vec<NodeRoom>,
+    pub nodes: Vec<NodeCapacity>,
 }
 
 /// One kind of GPU in a pool.
@@ -179,7 +180,8 @@ pub struct GpuKind {
 /// What is free on one node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NodeRoom {
+#[schema(as = NodeRoom)]
+pub struct NodeCapacity {
     pub milli_cpus: u64,
     /// In bytes.
     pub memory: u64,

@@ -14,7 +14,7 @@ pub struct Exclusion {
     pub id: String,
     /// The first rule that it fails.
     pub reason: Reason,
-    /// The cause and its mend, for people.
+    /// The cause and its fix, for people.
     pub message: String,
 }
 
@@ -81,7 +81,7 @@ pub enum Reason {
 pub struct Rejection {
     /// The rule.
     pub reason: Reason,
-    /// The cause and its mend.
+    /// The cause and its fix.
     pub message: String,
 }
 

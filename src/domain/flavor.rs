@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::card::WantedModel;
 use super::exclusion::{Reason, Rejection};
-use super::gpu::{self, Descriptor, Gpus, Tally};
+use super::gpu::{self, Descriptor, GpuCount, Gpus};
 use super::image::canonical_architecture;
 use super::rule::{self, Rule, Ruling, membership};
 use super::units::MIB;
@@ -163,7 +163,7 @@ impl FlavorPolicy {
     /// Decides on one flavor. Doubts that do not hide it are added to `warnings`.
     pub fn judge(&self, raw: &RawFlavor, warnings: &mut Vec<String>) -> Result<Flavor, Rejection> {
         rule::enforce(&RULES, self, raw)?;
-        let Tally { gpus, disagreement, .. } = self.count_gpus(raw)?;
+        let GpuCount { gpus, disagreement, .. } = self.count_gpus(raw)?;
         warnings.extend(
             disagreement.map(|why| format!("flavor {:?}: {why}; the first wins", raw.name)),
         );
@@ -187,7 +187,7 @@ impl FlavorPolicy {
         let specs: Vec<_> =
             raw.extra_specs.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let specs = if specs.is_empty() { "none".to_owned() } else { specs.join(" ") };
-        let count = self.count_gpus(raw).map(|Tally { gpus, source, disagreement }| {
+        let count = self.count_gpus(raw).map(|GpuCount { gpus, source, disagreement }| {
             let count = gpus.map_or(0, |gpus| gpus.count);
             let source =
                 source.map_or("as no descriptor counts any".into(), |it| format!("from {it}"));
@@ -197,9 +197,9 @@ impl FlavorPolicy {
         [rule::explain(&RULES, self, raw), vec![Ruling::new("GPUs", count)]].concat()
     }
 
-    fn count_gpus(&self, raw: &RawFlavor) -> Result<Tally, Rejection> {
+    fn count_gpus(&self, raw: &RawFlavor) -> Result<GpuCount, Rejection> {
         match self.overrides.get(&raw.id).and_then(|stated| stated.gpus.clone()) {
-            Some(gpus) => Ok(Tally {
+            Some(gpus) => Ok(GpuCount {
                 gpus: Some(gpus).filter(|gpus| gpus.count > 0),
                 source: Some("compute.flavors.metadata".to_owned()),
                 disagreement: None,

@@ -49,7 +49,7 @@ pub struct Descriptor {
 
 /// The outcome of counting.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct GpuCount {
     /// The GPUs, if there are any.
     pub gpus: Option<Gpus>,
     /// The property that they were counted from.
@@ -73,7 +73,7 @@ pub struct InvalidCount {
 pub fn count(
     descriptors: &[Descriptor],
     extra_specs: &BTreeMap<String, String>,
-) -> Result<Tally, InvalidCount> {
+) -> Result<GpuCount, InvalidCount> {
     let mut properties: Vec<&str> = Vec::new();
     let mut totals = Vec::new();
     for Descriptor { property, .. } in descriptors {
@@ -83,11 +83,11 @@ pub fn count(
         }
     }
     let mut totals = totals.into_iter();
-    let Some((winner, gpus)) = totals.next() else { return Ok(Tally::default()) };
+    let Some((winner, gpus)) = totals.next() else { return Ok(GpuCount::default()) };
     let disagreement = totals.find(|(_, other)| other.count != gpus.count).map(|(loser, other)| {
         format!("{winner} gives {} GPUs but {loser} gives {}", gpus.count, other.count)
     });
-    Ok(Tally { gpus: Some(gpus), source: Some(winner.clone()), disagreement })
+    Ok(GpuCount { gpus: Some(gpus), source: Some(winner.clone()), disagreement })
 }
 
 fn total(
@@ -221,12 +221,15 @@ mod tests {
         ]
     }
 
-    fn tally(descriptors: &[Descriptor], specs: &[(&str, &str)]) -> Result<Tally, InvalidCount> {
+    fn counted(
+        descriptors: &[Descriptor],
+        specs: &[(&str, &str)],
+    ) -> Result<GpuCount, InvalidCount> {
         count(descriptors, &specs.iter().map(|&(key, value)| (key.into(), value.into())).collect())
     }
 
     fn gpus(descriptors: &[Descriptor], specs: &[(&str, &str)]) -> Option<u32> {
-        tally(descriptors, specs).unwrap().gpus.map(|gpus| gpus.count)
+        counted(descriptors, specs).unwrap().gpus.map(|gpus| gpus.count)
     }
 
     #[test]
@@ -257,9 +260,9 @@ mod tests {
 
     #[test]
     fn properties_that_disagree_are_reported_and_the_first_wins() {
-        let tally = tally(&usual(), &[("resources:VGPU", "1"), (PCI_ALIAS, "a100:2")]).unwrap();
-        assert_eq!(tally.gpus.unwrap().count, 1);
-        assert!(tally.disagreement.unwrap().contains("pci_passthrough:alias gives 2"));
+        let counted = counted(&usual(), &[("resources:VGPU", "1"), (PCI_ALIAS, "a100:2")]).unwrap();
+        assert_eq!(counted.gpus.unwrap().count, 1);
+        assert!(counted.disagreement.unwrap().contains("pci_passthrough:alias gives 2"));
     }
 
     #[test]
@@ -268,7 +271,7 @@ mod tests {
             hardware: Hardware::new(Some("nvidia".into()), Some(model.into()), None),
             ..descriptor(PCI_ALIAS, &format!(r"^{model}:(\d+)$"))
         };
-        let mixed = tally(&[nvidia("a"), nvidia("b")], &[(PCI_ALIAS, "a:1,b:2")]).unwrap().gpus;
+        let mixed = counted(&[nvidia("a"), nvidia("b")], &[(PCI_ALIAS, "a:1,b:2")]).unwrap().gpus;
         let hardware = Hardware { vendor: Some("nvidia".into()), ..Hardware::default() };
         assert_eq!(mixed, Some(Gpus { count: 3, physical_count: None, hardware }));
     }
@@ -276,7 +279,7 @@ mod tests {
     #[test]
     fn a_share_is_told_by_its_extra_spec_unless_the_operator_says_otherwise() {
         let is_share = |descriptor: Descriptor, spec| {
-            tally(&[descriptor], &[spec]).unwrap().gpus.unwrap().hardware.is_share
+            counted(&[descriptor], &[spec]).unwrap().gpus.unwrap().hardware.is_share
         };
         let (alias, vgpu) =
             (descriptor(PCI_ALIAS, r":(\d+)$"), descriptor("resources:VGPU", r"(\d+)"));
@@ -290,7 +293,7 @@ mod tests {
     fn a_capture_that_is_not_a_whole_number_is_an_error() {
         let anything = [descriptor(PCI_ALIAS, r"^gpu(?::(.*))?$")];
         for value in ["gpu:1.5", "gpu:-1", "gpu", "gpu:4294967296", "gpu:4294967295,gpu:1"] {
-            assert!(tally(&anything, &[(PCI_ALIAS, value)]).is_err(), "{value}");
+            assert!(counted(&anything, &[(PCI_ALIAS, value)]).is_err(), "{value}");
         }
     }
 
@@ -323,7 +326,7 @@ mod tests {
         ) {
             if let Ok(expression) = Expression::parse(&format!(r"(\d+)|{noise}")) {
                 let descriptors = [Descriptor { expression, ..descriptor(PCI_ALIAS, "()") }];
-                let gpus = tally(&descriptors, &[(PCI_ALIAS, &value)]).ok().and_then(|t| t.gpus);
+                let gpus = counted(&descriptors, &[(PCI_ALIAS, &value)]).ok().and_then(|t| t.gpus);
                 prop_assert!(gpus.is_none_or(|gpus| gpus.count > 0));
             }
         }

@@ -99,7 +99,7 @@ pub struct Identity {
     /// What was last found disabled there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub disabled: Vec<Part>,
-    /// The quotas that the last audit found changed there.
+    /// The quotas that the last drift check found changed there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed_quotas: Vec<QuotaChange>,
     /// The store's token for detecting a concurrent write.
@@ -183,7 +183,7 @@ pub enum Part {
 /// Work that falls due without anyone asking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Chore {
+pub enum Cleanup {
     /// Undo a creation that nobody retried.
     RollBack,
     /// Delete an identity whose time is up.
@@ -209,14 +209,14 @@ impl Identity {
     }
 
     /// What is due at `now`, if anything.
-    pub fn chore(&self, now: Timestamp, abandon_after: Duration) -> Option<Chore> {
+    pub fn cleanup(&self, now: Timestamp, abandon_after: Duration) -> Option<Cleanup> {
         let abandoned = self.attempted.is_some_and(|since| later(since, abandon_after) <= now);
         match self.phase {
-            _ if self.has_expired(now) && !self.force => Some(Chore::Expire),
-            Phase::Deprovisioning => Some(Chore::FinishDeletion),
-            Phase::Provisioning if abandoned && !self.declared => Some(Chore::RollBack),
-            Phase::Provisioned if abandoned => Some(Chore::Recover),
-            Phase::Provisioned if self.pending_quotas => Some(Chore::RestoreQuotas),
+            _ if self.has_expired(now) && !self.force => Some(Cleanup::Expire),
+            Phase::Deprovisioning => Some(Cleanup::FinishDeletion),
+            Phase::Provisioning if abandoned && !self.declared => Some(Cleanup::RollBack),
+            Phase::Provisioned if abandoned => Some(Cleanup::Recover),
+            Phase::Provisioned if self.pending_quotas => Some(Cleanup::RestoreQuotas),
             _ => None,
         }
     }
@@ -296,20 +296,20 @@ mod tests {
     }
 
     #[test]
-    fn chores_fall_due_by_phase_and_time() {
+    fn cleanups_fall_due_by_phase_and_time() {
         use Phase::*;
         for (phase, attempted, expires, due) in [
             (Provisioning, Some(51), None, None),
-            (Provisioning, Some(50), None, Some(Chore::RollBack)),
+            (Provisioning, Some(50), None, Some(Cleanup::RollBack)),
             (Provisioned, None, Some(61), None),
-            (Provisioned, None, Some(60), Some(Chore::Expire)),
-            (Provisioned, Some(50), None, Some(Chore::Recover)),
-            (Deprovisioning, None, Some(61), Some(Chore::FinishDeletion)),
-            (Deprovisioning, None, Some(0), Some(Chore::Expire)),
+            (Provisioned, None, Some(60), Some(Cleanup::Expire)),
+            (Provisioned, Some(50), None, Some(Cleanup::Recover)),
+            (Deprovisioning, None, Some(61), Some(Cleanup::FinishDeletion)),
+            (Deprovisioning, None, Some(0), Some(Cleanup::Expire)),
         ] {
             let (attempted, expires) = (attempted.map(at), expires.map(at));
             let identity = Identity { phase, attempted, expires, ..Identity::default() };
-            assert_eq!(identity.chore(at(60), Duration::from_mins(10)), due, "{identity:?}");
+            assert_eq!(identity.cleanup(at(60), Duration::from_mins(10)), due, "{identity:?}");
         }
     }
 

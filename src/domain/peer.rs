@@ -30,7 +30,7 @@ pub struct PeerDeclaration {
     pub settings: Result<PeerSettings, String>,
     pub token: Result<SecretString, String>,
     /// Set once it has been established. Its removal then waits for its identities.
-    pub held: Option<Seat>,
+    pub pinned: Option<SiteIdentity>,
     pub is_deleting: bool,
     /// Its removal waits for nothing.
     pub is_forced: bool,
@@ -43,12 +43,12 @@ pub struct PeerDeclaration {
 
 /// Where a Peer's identities are: the ID of an installation, and the hub's user name there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct SiteIdentity {
     pub installation: String,
     pub user: String,
 }
 
-impl fmt::Display for Seat {
+impl fmt::Display for SiteIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the installation {} as {}", self.installation, self.user)
     }
@@ -85,7 +85,7 @@ impl PeerDeclaration {
         self.uid.is_some()
     }
 
-    /// Of two Peers that hold one seat, the lower stands.
+    /// Of two Peers that hold one site identity, the lower stands.
     pub fn seniority(&self) -> impl Ord + '_ {
         (self.created, &self.name)
     }

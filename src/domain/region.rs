@@ -114,7 +114,7 @@ impl Credentials {
 /// Everything that a valid Region says of its OpenStack cloud.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub site: Site,
+    pub address: CloudAddress,
     pub flavors: FlavorPolicy,
     pub images: ImagePolicy,
     pub networks: NetworkPolicy,
@@ -126,7 +126,7 @@ pub struct Settings {
 
 /// Where a cloud is, and how to reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct CloudAddress {
     /// Keystone, as configured.
     pub endpoint: Url,
     pub region_name: Option<String>,
@@ -139,7 +139,7 @@ pub struct Site {
     pub source: Source,
 }
 
-/// Where a site's settings were written, so that a message can name the user's own field.
+/// Where a cloud's settings were written, so that a message can name the user's own field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Region,

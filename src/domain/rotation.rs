@@ -16,7 +16,7 @@ pub struct Rotation {
 
 /// The next step.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Upkeep {
+pub enum Step {
     /// Make the identity, or finish making it.
     Create,
     /// Issue and deliver a credential.
@@ -33,23 +33,23 @@ pub fn next(
     delivered: Option<&str>,
     rotation: Rotation,
     now: Timestamp,
-) -> Option<Upkeep> {
+) -> Option<Step> {
     let record = match record {
         Some(record) if record.is_leaving(now) => return None,
         Some(record) if record.phase == Phase::Provisioned => record,
-        _ => return Some(Upkeep::Create),
+        _ => return Some(Step::Create),
     };
     let is_revoking = record.revocation.is_some() || record.is_revocation_requested();
-    let rotate = (!record.is_to_be_suspended() && !is_revoking).then_some(Upkeep::Rotate);
+    let rotate = (!record.is_to_be_suspended() && !is_revoking).then_some(Step::Rotate);
     let is_delivered = |credential: &&Credential| Some(credential.id.as_str()) == delivered;
     // Until the Secret has a successor, a copy of any earlier credential may be all that works.
     let Some(current) = record.credentials.iter().find(is_delivered) else { return rotate };
     if record.credentials.iter().any(|it| it.replaced.is_some() == is_delivered(&it)) {
-        return Some(Upkeep::Retire(current.id.clone()));
+        return Some(Step::Retire(current.id.clone()));
     }
     let spent = spent(record, rotation, now);
     if !spent.is_empty() {
-        return Some(Upkeep::Revoke(spent));
+        return Some(Step::Revoke(spent));
     }
     rotate.filter(|_| rotation.interval.is_some_and(|it| later(current.created, it) <= now))
 }
@@ -61,7 +61,7 @@ pub fn spent(record: &Identity, rotation: Rotation, now: Timestamp) -> Vec<Strin
     record.credentials.iter().filter(is_spent).map(|it| it.id.clone()).collect()
 }
 
-/// Carries out [`Upkeep::Retire`]. A Secret that was restored makes its credential current again.
+/// Carries out [`Step::Retire`]. A Secret that was restored makes its credential current again.
 pub fn retire(record: &mut Identity, delivered: &str, now: Timestamp) {
     for credential in &mut record.credentials {
         credential.replaced =
@@ -95,14 +95,14 @@ mod tests {
     fn each_replaced_credential_goes_when_its_own_grace_period_ends() {
         let mut record = with(&["a", "b"]);
         let step = |record: &_, delivered, hour| next(Some(record), delivered, ON_DEMAND, at(hour));
-        assert_eq!(step(&record, Some("b"), 100), Some(Upkeep::Retire("b".into())));
+        assert_eq!(step(&record, Some("b"), 100), Some(Step::Retire("b".into())));
         retire(&mut record, "b", at(100));
         record.credentials.extend(with(&["c"]).credentials);
         retire(&mut record, "c", at(101));
         assert_eq!(step(&record, Some("c"), 101), None);
-        assert_eq!(step(&record, Some("c"), 102), Some(Upkeep::Revoke(vec!["a".into()])));
-        assert_eq!(step(&record, Some("a"), 102), Some(Upkeep::Retire("a".into())));
-        assert_eq!(step(&record, None, 999), Some(Upkeep::Rotate));
+        assert_eq!(step(&record, Some("c"), 102), Some(Step::Revoke(vec!["a".into()])));
+        assert_eq!(step(&record, Some("a"), 102), Some(Step::Retire("a".into())));
+        assert_eq!(step(&record, None, 999), Some(Step::Rotate));
     }
 
     #[test]
@@ -110,10 +110,10 @@ mod tests {
         let daily = Rotation { interval: Some(Duration::from_hours(24)), grace: GRACE };
         let step = |record: &_, delivered, hour| next(Some(record), delivered, daily, at(hour));
         let mut record = with(&["a"]);
-        assert_eq!(next(None, None, daily, at(0)), Some(Upkeep::Create));
+        assert_eq!(next(None, None, daily, at(0)), Some(Step::Create));
         assert_eq!(step(&record, Some("a"), 23), None);
-        assert_eq!(step(&record, Some("a"), 24), Some(Upkeep::Rotate));
-        assert_eq!(step(&record, Some("revoked"), 1), Some(Upkeep::Rotate));
+        assert_eq!(step(&record, Some("a"), 24), Some(Step::Rotate));
+        assert_eq!(step(&record, Some("revoked"), 1), Some(Step::Rotate));
         assert_eq!(step(&Identity { expires: Some(at(25)), ..record.clone() }, None, 25), None);
         record.requested.suspend = true;
         assert_eq!([step(&record, None, 1), step(&record, Some("a"), 24)], [None, None]);

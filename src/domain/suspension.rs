@@ -75,7 +75,7 @@ pub struct TtlChange {
 /// A change of access that falls due without a caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum AccessChore {
+pub enum AccessStep {
     Suspend,
     RevokeAll,
     #[strum(serialize = "revoke")]
@@ -91,25 +91,25 @@ pub enum AccessChore {
 
 impl Identity {
     /// What is due at `now`, if anything. Whatever takes access away comes first.
-    pub fn access_chore(&self, now: Timestamp) -> Option<AccessChore> {
+    pub fn access_step(&self, now: Timestamp) -> Option<AccessStep> {
         let is_manifests = self.suspension.is_some_and(|suspension| suspension.by_manifest);
         if self.phase == Phase::Provisioning {
             None
         } else if self.is_to_be_suspended() && !self.is_suspended() {
-            Some(AccessChore::Suspend)
+            Some(AccessStep::Suspend)
         } else if self.is_revocation_requested() {
-            Some(AccessChore::RevokeAll)
+            Some(AccessStep::RevokeAll)
         } else if self.revocation.is_some() {
-            Some(AccessChore::FinishRevocation)
+            Some(AccessStep::FinishRevocation)
         } else if self.requested_ttl().is_some() {
-            Some(AccessChore::SetTtl)
+            Some(AccessStep::SetTtl)
         } else if self.ttl_unpublished && !self.force {
-            Some(AccessChore::PublishTtl)
+            Some(AccessStep::PublishTtl)
         } else if is_manifests && !self.requested.suspend && !self.consent(now).force {
-            Some(AccessChore::Resume)
+            Some(AccessStep::Resume)
         } else {
             (self.phase == Phase::Provisioned && self.failure.is_some())
-                .then_some(AccessChore::Settle)
+                .then_some(AccessStep::Settle)
         }
     }
 
@@ -158,7 +158,7 @@ impl Identity {
 
 #[cfg(test)]
 mod tests {
-    use super::AccessChore::*;
+    use super::AccessStep::*;
     use super::*;
 
     fn at(hours: u64) -> Timestamp {
@@ -191,7 +191,7 @@ mod tests {
             (Identity { disabled: vec![], ..suspended(false) }, asks(false, None), Some(Suspend)),
         ] {
             let record = Identity { requested, ..record };
-            assert_eq!(record.access_chore(at(0)), due, "{record:?}");
+            assert_eq!(record.access_step(at(0)), due, "{record:?}");
         }
     }
 
@@ -199,12 +199,12 @@ mod tests {
     fn an_edited_ttl_holds_off_the_old_expiry_and_counts_from_the_edit() {
         let mut record = Identity { expires: Some(at(4)), ..in_use() };
         record.requested.ttl = Some(Some(Duration::from_hours(4)));
-        assert_eq!((record.access_chore(at(5)), record.has_expired(at(5))), (None, true));
+        assert_eq!((record.access_step(at(5)), record.has_expired(at(5))), (None, true));
 
         let shorter = Some(Duration::from_hours(1));
         record.requested.ttl = Some(shorter);
-        assert_eq!((record.access_chore(at(5)), record.has_expired(at(5))), (Some(SetTtl), false));
+        assert_eq!((record.access_step(at(5)), record.has_expired(at(5))), (Some(SetTtl), false));
         record.set_ttl(shorter, at(5));
-        assert_eq!((record.access_chore(at(5)), record.expires), (Some(PublishTtl), Some(at(6))));
+        assert_eq!((record.access_step(at(5)), record.expires), (Some(PublishTtl), Some(at(6))));
     }
 }

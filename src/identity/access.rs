@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use super::job::Job;
 use super::{Actor, Change, Error, Identities};
 use crate::domain::identity::{Identity, Part, Phase};
-use crate::domain::suspension::{AccessChore, Selection, Suspension, TtlChange};
+use crate::domain::suspension::{AccessStep, Selection, Suspension, TtlChange};
 use crate::ports::{Found, StoreError};
 
-/// A deletion or an audit may write the record meanwhile, and none writes it more often.
+/// A deletion or a drift check may write the record meanwhile, and none writes it more often.
 const TRIES: usize = 5;
 
 /// What a caller can ask of an identity's access.
@@ -84,14 +84,14 @@ impl Identities {
     }
 
     /// Does what a manifest asks for, or what a change that was cut short still owes.
-    pub(super) async fn do_access_chore(&self, id: &str) -> Result<(), Error> {
+    pub(super) async fn take_access_step(&self, id: &str) -> Result<(), Error> {
         let work = async {
             let Some(record) = self.store.get(id).await? else { return Ok(()) };
-            let Some(chore) = record.access_chore(Timestamp::now()) else { return Ok(()) };
-            let change = Change::new(chore.into(), &record.region, Some(id));
+            let Some(step) = record.access_step(Timestamp::now()) else { return Ok(()) };
+            let change = Change::new(step.into(), &record.region, Some(id));
             let outcome = async {
                 let mut job = self.job(record).await?;
-                let outcome = job.do_access_chore(chore).await;
+                let outcome = job.take_access_step(step).await;
                 if let (Err(error), Phase::Provisioned) = (&outcome, job.record.phase) {
                     self.note_access_failure(id, error).await;
                 }
@@ -99,7 +99,7 @@ impl Identities {
             };
             match outcome.await {
                 // Nobody asked for these, and they change nothing that a caller has.
-                Ok(()) if matches!(chore, AccessChore::PublishTtl | AccessChore::Settle) => Ok(()),
+                Ok(()) if matches!(step, AccessStep::PublishTtl | AccessStep::Settle) => Ok(()),
                 outcome => self.audit(&Actor::daemon(), change, outcome),
             }
         };
@@ -126,20 +126,20 @@ impl Job {
         }
     }
 
-    async fn do_access_chore(&mut self, chore: AccessChore) -> Result<(), Error> {
-        match chore {
-            AccessChore::Suspend => {
+    async fn take_access_step(&mut self, step: AccessStep) -> Result<(), Error> {
+        match step {
+            AccessStep::Suspend => {
                 self.suspend(self.record.suspension.is_none_or(|it| it.by_manifest)).await
             }
-            AccessChore::RevokeAll => self.revoke_as_requested().await,
-            AccessChore::FinishRevocation => self.revoke(Selection::default()).await,
-            AccessChore::SetTtl => {
+            AccessStep::RevokeAll => self.revoke_as_requested().await,
+            AccessStep::FinishRevocation => self.revoke(Selection::default()).await,
+            AccessStep::SetTtl => {
                 self.record.set_ttl(self.record.requested.ttl.flatten(), Timestamp::now());
                 self.save().await
             }
-            AccessChore::PublishTtl => self.publish_ttl().await,
-            AccessChore::Resume => self.resume().await,
-            AccessChore::Settle => self.settle_access().await,
+            AccessStep::PublishTtl => self.publish_ttl().await,
+            AccessStep::Resume => self.resume().await,
+            AccessStep::Settle => self.settle_access().await,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The work that nobody asks for: rollbacks, expiries, and changes that were interrupted.
 //!
 //! It is driven by records alone, so an empty or lost store causes no deletion. A record that
-//! cannot be read holds up only its own chores.
+//! cannot be read holds up only its own cleanups.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use super::roll_back::Ending;
 use super::{AccessChange, Actor, Change, Error, Identities};
 use crate::domain::deletion::Consent;
-use crate::domain::identity::{Chore, Identity, Phase};
-use crate::domain::suspension::{AccessChore, Selection};
+use crate::domain::identity::{Cleanup, Identity, Phase};
+use crate::domain::suspension::{AccessStep, Selection};
 use crate::support::periodic;
 use crate::wire::ProvisioningStatus;
 
@@ -25,32 +25,32 @@ type Due = (String, Work);
 /// The two kinds run apart, so that no change of access waits behind a deletion.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Work {
-    Life(Chore, Consent),
-    Access(AccessChore),
+    Life(Cleanup, Consent),
+    Access(AccessStep),
 }
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
 
 impl Identities {
-    /// Does chores as they fall due.
-    pub async fn do_chores(self: &Arc<Self>) -> Infallible {
+    /// Does cleanups as they fall due.
+    pub async fn clean_up_when_due(self: &Arc<Self>) -> Infallible {
         let period = (self.limits.abandon_after / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
         let removed_regions = Mutex::default();
-        let chore = |(id, work): Due| async move {
+        let cleanup = |(id, work): Due| async move {
             let this = self.clone();
             let outcome = match work {
-                Work::Life(..) => self.do_chore(id).await,
+                Work::Life(..) => self.clean_up(id).await,
                 Work::Access(_) => {
-                    self.detach(async move { this.do_access_chore(&id).await }).await
+                    self.detach(async move { this.take_access_step(&id).await }).await
                 }
             };
             outcome.is_ok()
         };
-        periodic::run(period, || self.due(&removed_regions), chore).await
+        periodic::run(period, || self.due(&removed_regions), cleanup).await
     }
 
-    /// The identities that have a chore. While a region is starting, its chores wait.
+    /// The identities that have a cleanup. While a region is starting, its cleanups wait.
     async fn due(&self, removed_regions: &Mutex<BTreeSet<String>>) -> Option<BTreeSet<Due>> {
         let overview = self.store.overview().await.ok().filter(|_| self.catalog.is_loaded())?;
         let (mut due, mut removed) = (BTreeSet::new(), BTreeSet::new());
@@ -63,9 +63,9 @@ impl Identities {
                 _ => record.phase == Phase::Deprovisioning,
             };
             let now = Timestamp::now();
-            let life = self.chore(record).filter(|_| !self.forced.is_in_use(&record.id));
-            let life = life.map(|chore| Work::Life(chore, record.consent(now)));
-            let work = life.into_iter().chain(record.access_chore(now).map(Work::Access));
+            let life = self.cleanup(record).filter(|_| !self.forced.is_in_use(&record.id));
+            let life = life.map(|cleanup| Work::Life(cleanup, record.consent(now)));
+            let work = life.into_iter().chain(record.access_step(now).map(Work::Access));
             due.extend(work.filter(|_| can_tell).map(|work| (record.id.clone(), work)));
             if region.is_none() {
                 removed.insert(record.region.clone());
@@ -79,22 +79,22 @@ impl Identities {
         Some(due)
     }
 
-    fn chore(&self, record: &Identity) -> Option<Chore> {
-        record.chore(Timestamp::now(), self.limits.abandon_after)
+    fn cleanup(&self, record: &Identity) -> Option<Cleanup> {
+        record.cleanup(Timestamp::now(), self.limits.abandon_after)
     }
 
-    async fn do_chore(self: &Arc<Self>, id: String) -> Result<(), Error> {
+    async fn clean_up(self: &Arc<Self>, id: String) -> Result<(), Error> {
         let this = self.clone();
         self.detach(async move {
             let Some(record) = this.store.get(&id).await? else { return Ok(()) };
-            let Some(chore) = this.chore(&record) else { return Ok(()) };
-            let mut change = Change::new(chore.into(), &record.region, Some(&id));
-            let outcome = match chore {
-                Chore::Expire | Chore::FinishDeletion => {
+            let Some(cleanup) = this.cleanup(&record) else { return Ok(()) };
+            let mut change = Change::new(cleanup.into(), &record.region, Some(&id));
+            let outcome = match cleanup {
+                Cleanup::Expire | Cleanup::FinishDeletion => {
                     this.run_deletion(record, None, &mut change.report).await
                 }
-                Chore::RollBack | Chore::Recover | Chore::RestoreQuotas => {
-                    this.turns.change(&id, this.end_attempt(&id, chore, &mut change)).await
+                Cleanup::RollBack | Cleanup::Recover | Cleanup::RestoreQuotas => {
+                    this.turns.change(&id, this.end_attempt(&id, cleanup, &mut change)).await
                 }
             };
             match outcome {
@@ -110,22 +110,23 @@ impl Identities {
     async fn end_attempt(
         &self,
         id: &str,
-        chore: Chore,
+        cleanup: Cleanup,
         change: &mut Change,
     ) -> Result<bool, Error> {
-        let record = self.store.get(id).await?.filter(|record| self.chore(record) == Some(chore));
+        let record =
+            self.store.get(id).await?.filter(|record| self.cleanup(record) == Some(cleanup));
         let Some(record) = record else { return Ok(false) };
-        if chore == Chore::Recover {
+        if cleanup == Cleanup::Recover {
             let nothing = AccessChange::Revoke(Selection::default());
             return self.apply_to_access(id, &nothing).await.map(|_| true);
         }
         let mut job = self.job(record).await?;
-        if chore == Chore::RestoreQuotas {
+        if cleanup == Cleanup::RestoreQuotas {
             return self.restore_quotas(&job).await.map(|()| true);
         }
         match job.roll_back(&mut change.report).await {
             Ok(Ending::Undone) => {}
-            Ok(Ending::Finished) => change.action = Chore::Recover.into(),
+            Ok(Ending::Finished) => change.action = Cleanup::Recover.into(),
             Err(error) => {
                 job.note_failure(&error).await;
                 return Err(error);

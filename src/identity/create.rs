@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::credentials::AtCap;
 use super::job::Job;
-use super::{Actor, Change, Error, Identities, Order};
+use super::{Actor, Change, CreateRequest, Error, Identities};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
 use crate::domain::deletion::{Consent, Report};
@@ -29,12 +29,12 @@ impl Identities {
         self: &Arc<Self>,
         actor: Actor,
         region: Arc<Region>,
-        order: Order,
+        wanted: CreateRequest,
     ) -> Result<(Identity, Issued), Error> {
         let this = self.clone();
         self.detach(async move {
             let mut change = Change::new("create", &region.meta.id, None);
-            let outcome = this.fulfil(&actor.caller, &region, &order, &mut change).await;
+            let outcome = this.fulfil(&actor.caller, &region, &wanted, &mut change).await;
             change.credential = outcome.as_ref().ok().map(|(_, issued)| issued.id.clone());
             this.audit(&actor, change, outcome)
         })
@@ -45,10 +45,10 @@ impl Identities {
         &self,
         caller: &Caller,
         region: &Region,
-        order: &Order,
+        wanted: &CreateRequest,
         change: &mut Change,
     ) -> Result<(Identity, Issued), Error> {
-        let idempotency = order.idempotency(caller, &region.meta.id);
+        let idempotency = wanted.idempotency(caller, &region.meta.id);
         // The store alone prevents twins. Queueing here keeps duplicates off the rate limit.
         let _queue = match &idempotency {
             Some(idempotency) => Some(self.turns.locks.acquire(&idempotency.key).await?),
@@ -62,7 +62,7 @@ impl Identities {
             let (record, roles) = match earlier {
                 Some(record) => (record, None),
                 None => {
-                    let (record, roles) = self.admit(caller, region, order).await?;
+                    let (record, roles) = self.admit(caller, region, wanted).await?;
                     let record = Identity { idempotency: idempotency.clone(), ..record };
                     (self.insert_within_cap(region, record).await?, Some(roles))
                 }
@@ -71,7 +71,8 @@ impl Identities {
                 return Err(Error::KeyReused);
             }
             change.identity = Some(record.id.clone());
-            let advance = self.advance(&record.id, roles, order.credential_ttl, &mut change.report);
+            let advance =
+                self.advance(&record.id, roles, wanted.credential_ttl, &mut change.report);
             if let Some(done) = self.turns.change(&record.id, advance).await? {
                 return Ok(done);
             }
@@ -108,17 +109,17 @@ impl Identities {
         &self,
         caller: &Caller,
         region: &Region,
-        order: &Order,
+        wanted: &CreateRequest,
     ) -> Result<(Identity, Vec<CloudRole>), Error> {
         if region.meta.deleting {
             return Err(Error::RegionDeleting);
         }
         let (cloud, settings) = region.cloud()?;
         // Not the taint of a region that is not ready: the cloud's own answer says more than that.
-        if let Some(taint) = untolerated(&region.meta.taints, &order.tolerations) {
+        if let Some(taint) = untolerated(&region.meta.taints, &wanted.tolerations) {
             return Err(Error::Tainted(taint.clone()));
         }
-        let quotas = settings.identities.quotas.grant(order.quotas)?;
+        let quotas = settings.identities.quotas.grant(wanted.quotas)?;
         settings.identities.check_roles().map_err(CloudError::Refused)?;
         let network = region.snapshot()?.networks.items().first();
         if network.is_none() && settings.networks.is_selective() {
@@ -136,15 +137,15 @@ impl Identities {
 
         let (id, now) = (Uuid::new_v4().to_string(), Timestamp::now());
         let record = Identity {
-            name: order.name.clone().unwrap_or_else(|| id.clone()),
+            name: wanted.name.clone().unwrap_or_else(|| id.clone()),
             id,
             region: region.meta.id.clone(),
             owner: caller.as_owner(),
             peer: who.1,
             created: now,
-            expires: order.ttl.map(|ttl| later(now, ttl)),
-            purge_on_expiry: order.purge,
-            tags: order.tags.clone(),
+            expires: wanted.ttl.map(|ttl| later(now, ttl)),
+            purge_on_expiry: wanted.purge,
+            tags: wanted.tags.clone(),
             quotas,
             realm: cloud.tenancy.realm().await?,
             attempted: Some(now),

@@ -192,14 +192,14 @@ impl Job {
 
     /// It never enables what someone has disabled.
     async fn sign_in_again(&mut self) -> Result<Box<dyn Tenant>, Error> {
-        let footprint = self.inspect().await?;
+        let objects = self.inspect().await?;
         let usable = |part, found: Option<Found>| match found {
             None => Err(Error::Gone(part)),
             Some(Found { enabled: false, .. }) => Err(Error::Disabled(part)),
             Some(Found { id, .. }) => Ok(id),
         };
-        let project_id = usable(Part::Project, footprint.project)?;
-        let login = self.tenancy.reset_password(&usable(Part::User, footprint.user)?).await?;
+        let project_id = usable(Part::Project, objects.project)?;
+        let login = self.tenancy.reset_password(&usable(Part::User, objects.user)?).await?;
         Ok(self.tenancy.sign_in(login, Some(&project_id)))
     }
 }

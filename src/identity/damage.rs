@@ -1,4 +1,4 @@
-//! The audit's look at identities in use: what is gone, what is disabled, and which quotas changed.
+//! The drift check's look at identities in use: what is gone, what is disabled, and which quotas changed.
 
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use super::credentials::check_in_use;
 use super::{Error, Identities};
 use crate::domain::identity::{Identity, Part, Phase};
-use crate::ports::{CloudError, Footprint, Found};
+use crate::ports::{CloudError, Found, KeystoneObjects};
 use crate::wire::drift::{Damaged, Unchecked};
 
 const CONCURRENT_INSPECTIONS: usize = 4;
@@ -15,12 +15,12 @@ impl Identities {
     /// Takes each record with what a survey saw of it, and brings its status up to date.
     pub(super) async fn find_damage(
         &self,
-        seen: Vec<(Identity, Footprint)>,
+        seen: Vec<(Identity, KeystoneObjects)>,
     ) -> (Vec<Damaged>, Vec<Unchecked>) {
         let outage = &Mutex::new(None);
         let in_use = seen.into_iter().filter(|(record, _)| record.phase == Phase::Provisioned);
-        let inspections = in_use.map(|(mut record, footprint)| async move {
-            let outcome = self.inspect(&mut record, &footprint, outage).await;
+        let inspections = in_use.map(|(mut record, objects)| async move {
+            let outcome = self.inspect(&mut record, &objects, outage).await;
             (record, outcome)
         });
         let mut inspections = futures::stream::iter(inspections).buffered(CONCURRENT_INSPECTIONS);
@@ -43,7 +43,7 @@ impl Identities {
     async fn inspect(
         &self,
         record: &mut Identity,
-        seen: &Footprint,
+        seen: &KeystoneObjects,
         outage: &Mutex<Option<CloudError>>,
     ) -> Result<(), Error> {
         let id = record.id.clone();

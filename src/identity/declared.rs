@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::credentials::AtCap;
-use super::{AccessChange, Actor, Change, Error, Identities, Order};
+use super::{AccessChange, Actor, Change, CreateRequest, Error, Identities};
 use crate::domain::deletion::Report;
 use crate::domain::identity::Identity;
-use crate::domain::rotation::{self, Rotation, Upkeep};
+use crate::domain::rotation::{self, Rotation, Step};
 use crate::domain::suspension::Selection;
 use crate::ports::{Delivery, Issued};
 
@@ -16,7 +16,7 @@ use crate::ports::{Delivery, Issued};
 pub struct Declared {
     pub id: String,
     pub region: String,
-    pub order: Order,
+    pub wanted: CreateRequest,
     pub rotation: Rotation,
     pub credential_generation: Option<i64>,
     pub delivery: Box<dyn Delivery>,
@@ -24,7 +24,7 @@ pub struct Declared {
 
 impl Identities {
     /// Takes the next step that a declared identity needs, if any.
-    pub async fn uphold(self: &Arc<Self>, declared: Declared) -> Result<(), Error> {
+    pub async fn reconcile(self: &Arc<Self>, declared: Declared) -> Result<(), Error> {
         let this = self.clone();
         self.detach(async move { this.turns.change(&declared.id, this.take_step(&declared)).await })
             .await
@@ -47,28 +47,28 @@ impl Identities {
         }
         let delivered = delivered?;
         if record.as_ref().is_some_and(|record| !record.declared) {
-            let mend =
+            let fix =
                 "this identity was made through the API, and has no Secret; remove spec.secretName";
-            return Err(Error::InvalidRequest(mend.to_owned()));
+            return Err(Error::InvalidRequest(fix.to_owned()));
         }
         let (change, outcome) =
             match rotation::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
-                Some(Upkeep::Create) => {
+                Some(Step::Create) => {
                     let mut change = change("create");
                     let issued = self.create_declared(declared, record, &mut change.report).await;
                     self.deliver(declared, change, issued).await
                 }
-                Some(Upkeep::Rotate) => {
+                Some(Step::Rotate) => {
                     let at_cap = AtCap::RevokeOldest { except: delivered.as_deref() };
                     let issued = self.reissue(id, None, at_cap).await.map(|(_, issued)| issued);
                     self.deliver(declared, change("rotate"), issued).await
                 }
-                Some(Upkeep::Retire(current)) => {
+                Some(Step::Retire(current)) => {
                     let retire = |record: &mut _| rotation::retire(record, &current, now);
                     return self.edit_record(id, retire).await.map(drop);
                 }
-                Some(Upkeep::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
-                None => match record.and_then(|record| declared.order.amendment(&record)) {
+                Some(Step::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
+                None => match record.and_then(|record| declared.wanted.amendment(&record)) {
                     Some(amendment) => {
                         (change("update"), self.amend(id, &amendment).await.map(drop))
                     }
@@ -90,7 +90,7 @@ impl Identities {
                 let unknown = || Error::UnknownRegion(declared.region.clone());
                 let region = self.catalog.get(&declared.region).ok_or_else(unknown)?;
                 let (record, roles) =
-                    self.admit(&Actor::daemon().caller, &region, &declared.order).await?;
+                    self.admit(&Actor::daemon().caller, &region, &declared.wanted).await?;
                 let record = Identity {
                     id: declared.id.clone(),
                     declared: true,
@@ -103,7 +103,7 @@ impl Identities {
         let mut job = self.job(record).await?;
         // An edit may be the answer to a refusal. A half-made identity takes it as it is.
         if roles.is_none() {
-            let quotas = job.settings.identities.quotas.grant(declared.order.quotas)?;
+            let quotas = job.settings.identities.quotas.grant(declared.wanted.quotas)?;
             job.record.pending_quotas |= quotas != job.record.quotas;
             job.record.quotas = quotas;
         }

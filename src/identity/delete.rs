@@ -17,7 +17,7 @@ use crate::domain::deletion::{Consent, Item, Report, Resource, decide};
 use crate::domain::identity::{Part, Phase};
 use crate::domain::region::WantedRole;
 use crate::domain::roles::is_forbidden;
-use crate::ports::{CloudError, Footprint, Found, ProjectAccess, StoreError};
+use crate::ports::{CloudError, Found, KeystoneObjects, ProjectAccess, StoreError};
 
 /// Services accept a cached token for a while after its user is disabled, so things can reappear.
 const MAX_ROUNDS: usize = 6;
@@ -27,12 +27,12 @@ const MAX_ABANDONED: usize = 500;
 impl Job {
     /// What [`Job::delete`] would do.
     pub async fn preview(&self, asked: Consent) -> Result<Report, Error> {
-        let footprint = self.locate().await?;
-        let mut report = match &footprint.project {
+        let objects = self.locate().await?;
+        let mut report = match &objects.project {
             Some(project) => self.decide(&self.survey(project).await?, self.consent(asked)),
             None => Report::default(),
         };
-        for (part, found) in [(Part::Project, footprint.project), (Part::User, footprint.user)] {
+        for (part, found) in [(Part::Project, objects.project), (Part::User, objects.user)] {
             report.removes.extend(found.map(|found| self.item(part, &found)));
         }
         Ok(report)
@@ -66,7 +66,7 @@ impl Job {
     }
 
     /// Records that the deletion is forced, and ends the identity's access. It needs only Keystone.
-    async fn force(&mut self, asked: Consent) -> Result<Footprint, Error> {
+    async fn force(&mut self, asked: Consent) -> Result<KeystoneObjects, Error> {
         let committed = self.commit(self.consent(asked), &[]).await;
         // An expiry is on record already, so it need not wait for a store that cannot be written.
         // A conflict is another matter, as the `ttl` may just have been changed.
@@ -80,7 +80,7 @@ impl Job {
         if project != Ok(None) {
             self.end_access(&mut user).await?;
         }
-        committed.and(Ok(Footprint { project: project?, user }))
+        committed.and(Ok(KeystoneObjects { project: project?, user }))
     }
 
     fn decide(&self, survey: &[Resource], consent: Consent) -> Report {
@@ -117,7 +117,7 @@ impl Job {
     }
 
     async fn tear_down(&mut self, consent: Consent, report: &mut Report) -> Result<(), Error> {
-        let Footprint { project, mut user } =
+        let KeystoneObjects { project, mut user } =
             if consent.force { self.force(consent).await? } else { self.locate().await? };
         match project {
             None => {

@@ -1,7 +1,7 @@
 //! Finding where the records and the cloud disagree.
 //!
 //! A survey is not atomic, so it only raises suspicions, and each is confirmed by a direct lookup.
-//! The audit reports and never deletes: after a lost store, every live cluster looks like an orphan.
+//! The drift check reports and never deletes: after a lost store, every live cluster looks like an orphan.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -16,25 +16,25 @@ use crate::catalog::Region;
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Identity, Part};
 use crate::domain::units::whole_seconds;
-use crate::ports::{Footprint, Sighting};
+use crate::ports::{KeystoneObjects, TaggedResource};
 use crate::wire::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 
-const CONCURRENT_AUDITS: usize = 8;
+const CONCURRENT_CHECKS: usize = 8;
 
 /// What a domain holds.
 #[derive(Default)]
 struct Survey {
     /// Our identities, each as the record that it would have if it were an orphan.
-    ours: BTreeMap<String, (Identity, Footprint)>,
+    ours: BTreeMap<String, (Identity, KeystoneObjects)>,
     other_installations: BTreeSet<String>,
     removed_regions: BTreeSet<String>,
 }
 
 impl Identities {
-    /// Audits every region at the set interval.
-    pub async fn audit_periodically(&self) -> Infallible {
+    /// Checks every region for drift at the set interval.
+    pub async fn check_drift_periodically(&self) -> Infallible {
         // The first comes soon, but leaves the first moments of a process to the listings.
-        tokio::time::sleep(self.limits.audit_interval / 30).await;
+        tokio::time::sleep(self.limits.drift_check_interval / 30).await;
         loop {
             let audit = |region: Arc<Region>| async move {
                 if let Err(error) = self.drift(&region).await {
@@ -42,22 +42,22 @@ impl Identities {
                 }
             };
             let regions = futures::stream::iter(self.catalog.clouds());
-            regions.for_each_concurrent(CONCURRENT_AUDITS, audit).await;
-            tokio::time::sleep(self.limits.audit_interval).await;
+            regions.for_each_concurrent(CONCURRENT_CHECKS, audit).await;
+            tokio::time::sleep(self.limits.drift_check_interval).await;
         }
     }
 
-    /// Audits one region now, and updates the status of its identities.
+    /// Checks one region for drift now, and updates the status of its identities.
     pub async fn drift(&self, region: &Region) -> Result<Drift, Error> {
         let records = self.store.list(&region.meta.id).await?;
         let Survey { mut ours, other_installations, removed_regions } = self.survey(region).await?;
 
-        let with_footprint = |record: Identity| {
-            let footprint = ours.remove(&record.id).map(|(_, footprint)| footprint);
-            (record, footprint.unwrap_or_default())
+        let with_objects = |record: Identity| {
+            let objects = ours.remove(&record.id).map(|(_, objects)| objects);
+            (record, objects.unwrap_or_default())
         };
         let (damaged, unchecked) =
-            self.find_damage(records.into_iter().map(with_footprint).collect()).await;
+            self.find_damage(records.into_iter().map(with_objects).collect()).await;
         let mut orphans = Vec::new();
         for (suspect, _) in ours.into_values() {
             orphans.extend(self.confirm_orphan(suspect).await?.map(|(_, orphan)| orphan));
@@ -85,9 +85,9 @@ impl Identities {
             other_installations: other_installations.into_iter().collect(),
             removed_regions: removed_regions.into_iter().collect(),
         };
-        let mut audits = self.audits.lock();
-        audits.retain(|id, _| self.catalog.get(id).is_some());
-        audits.insert(region.meta.id.clone(), drift.clone());
+        let mut drift_reports = self.drift_reports.lock();
+        drift_reports.retain(|id, _| self.catalog.get(id).is_some());
+        drift_reports.insert(region.meta.id.clone(), drift.clone());
         Ok(drift)
     }
 
@@ -141,7 +141,7 @@ impl Identities {
     async fn survey(&self, region: &Region) -> Result<Survey, Error> {
         let (cloud, settings) = region.cloud()?;
         let (mut survey, realm) = (Survey::default(), cloud.tenancy.realm().await?);
-        for Sighting { mark, part, found } in cloud.tenancy.survey().await? {
+        for TaggedResource { mark, part, found } in cloud.tenancy.survey().await? {
             if mark.installation != self.store.installation() {
                 survey.other_installations.insert(mark.installation);
                 continue;
@@ -163,10 +163,10 @@ impl Identities {
                 roles: settings.identities.roles.iter().map(|role| role.name.clone()).collect(),
                 ..Identity::default()
             };
-            let (record, footprint) = entry.or_insert((suspect, Footprint::default()));
+            let (record, objects) = entry.or_insert((suspect, KeystoneObjects::default()));
             let (id, seen) = match part {
-                Part::Project => (&mut record.project_id, &mut footprint.project),
-                Part::User => (&mut record.user_id, &mut footprint.user),
+                Part::Project => (&mut record.project_id, &mut objects.project),
+                Part::User => (&mut record.user_id, &mut objects.user),
             };
             *id = Some(found.id.clone());
             *seen = Some(found);
@@ -181,7 +181,7 @@ impl Identities {
             return Ok(None);
         }
         let job = self.job(suspect).await?;
-        let Footprint { project, user } = job.locate().await?;
+        let KeystoneObjects { project, user } = job.locate().await?;
         let (project_id, user_id) = (project.map(|it| it.id), user.map(|it| it.id));
         let exists = project_id.is_some() || user_id.is_some();
         let orphan = Orphan { id: job.record.id.clone(), project_id, user_id };

@@ -10,7 +10,7 @@ use crate::domain::quota::QuotaError;
 use crate::domain::taint::Taint;
 use crate::ports::{CloudError, DeliveryError, StoreError};
 
-/// Every message names the cause and the mend, and holds no secret.
+/// Every message names the cause and the fix, and holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]

@@ -69,13 +69,14 @@ impl Identities {
     }
 
     /// Only the leader audits regularly, so only its findings are current.
-    pub fn observe_audits(&self, gauges: &mut Gauges) {
+    pub fn observe_drift(&self, gauges: &mut Gauges) {
         let orphans = gauges.family("orphans", "Projects or users of ours that have no record");
         let audited = gauges.family("audit_timestamp_seconds", "When the last audit finished");
         let unchecked =
             gauges.family("identities_unchecked", "Identities that the last audit could not check");
-        let audits = self.audits.lock();
-        for (region, drift) in audits.iter().filter(|(id, _)| self.catalog.get(id).is_some()) {
+        let drift_reports = self.drift_reports.lock();
+        for (region, drift) in drift_reports.iter().filter(|(id, _)| self.catalog.get(id).is_some())
+        {
             orphans.add(&[("region", region)], drift.orphans.len() as f64);
             unchecked.add(&[("region", region)], drift.unchecked.len() as f64);
             audited.add(&[("region", region)], drift.observed_time.as_second() as f64);

@@ -6,7 +6,7 @@ use super::turns::Turns;
 use super::{Actor, Error, Identities};
 use crate::domain::identity::{Identity, Mark, Part};
 use crate::domain::region::Settings;
-use crate::ports::{CloudError, Footprint, Found, Store, Tenancy};
+use crate::ports::{CloudError, Found, KeystoneObjects, Store, Tenancy};
 
 /// A record, with the cloud that it belongs to.
 pub struct Job {
@@ -60,9 +60,9 @@ impl Identities {
 }
 
 impl Job {
-    pub async fn locate(&self) -> Result<Footprint, CloudError> {
+    pub async fn locate(&self) -> Result<KeystoneObjects, CloudError> {
         let (project, user) = tokio::join!(self.find(Part::Project), self.find(Part::User));
-        Ok(Footprint { project: project?, user: user? })
+        Ok(KeystoneObjects { project: project?, user: user? })
     }
 
     pub async fn find(&self, part: Part) -> Result<Option<Found>, CloudError> {
@@ -90,11 +90,11 @@ impl Job {
     }
 
     /// Looks up both parts, and stores what has changed about them.
-    pub async fn inspect(&mut self) -> Result<Footprint, Error> {
-        let (before, footprint) = (self.record.clone(), self.locate().await?);
-        self.observe(Part::Project, footprint.project.as_ref());
-        self.observe(Part::User, footprint.user.as_ref());
-        self.save_if_changed(&before).await.map(|()| footprint)
+    pub async fn inspect(&mut self) -> Result<KeystoneObjects, Error> {
+        let (before, objects) = (self.record.clone(), self.locate().await?);
+        self.observe(Part::Project, objects.project.as_ref());
+        self.observe(Part::User, objects.user.as_ref());
+        self.save_if_changed(&before).await.map(|()| objects)
     }
 
     pub async fn save_if_changed(&mut self, before: &Identity) -> Result<(), Error> {

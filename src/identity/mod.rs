@@ -41,7 +41,7 @@ pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
 pub use self::read::Page;
-pub use self::request::{Amendment, Order, parse_ttl};
+pub use self::request::{Amendment, CreateRequest, parse_ttl};
 use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::ports::Store;
@@ -53,7 +53,7 @@ use crate::wire::drift::Drift;
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub abandon_after: Duration,
-    pub audit_interval: Duration,
+    pub drift_check_interval: Duration,
     pub creations_per_minute: NonZeroU32,
 }
 
@@ -69,8 +69,8 @@ pub struct Identities {
     /// The identities whose forced deletion is running in this process.
     forced: Locks,
     changes: TaskTracker,
-    /// The last audit of each region.
-    audits: Mutex<BTreeMap<String, Drift>>,
+    /// The last drift check of each region.
+    drift_reports: Mutex<BTreeMap<String, Drift>>,
 }
 
 impl Identities {
@@ -89,7 +89,7 @@ impl Identities {
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             forced: Locks::default(),
             changes: TaskTracker::new(),
-            audits: Mutex::default(),
+            drift_reports: Mutex::default(),
         }
     }
 

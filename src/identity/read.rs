@@ -79,7 +79,7 @@ impl FromStr for Cursor {
                 Timestamp::from_nanosecond(nanoseconds.parse::<i64>().ok()?.into()).ok()?;
             Some(Self { created, id: id.to_owned() })
         };
-        let mend = "after is not a place in the list; take it from the Link header of a page";
-        parse().ok_or_else(|| Error::InvalidRequest(mend.to_owned()))
+        let fix = "after is not a place in the list; take it from the Link header of a page";
+        parse().ok_or_else(|| Error::InvalidRequest(fix.to_owned()))
     }
 }

@@ -19,7 +19,7 @@ const MAX_TAGS: usize = 64;
 
 /// What a caller wants.
 #[derive(Clone, Debug)]
-pub struct Order {
+pub struct CreateRequest {
     pub(super) name: Option<String>,
     pub(super) tags: Vec<Tag>,
     pub(super) ttl: Option<Duration>,
@@ -52,7 +52,7 @@ impl Amendment {
     }
 }
 
-impl Order {
+impl CreateRequest {
     pub fn new(request: IdentityRequest, idempotency_key: Option<String>) -> Result<Self, Error> {
         let tags = check_tags(request.tags.unwrap_or_default())?;
         for (field, text) in [("name", &request.name), ("Idempotency-Key", &idempotency_key)] {

@@ -11,7 +11,7 @@ use super::job::Job;
 use crate::domain::deletion::{Class, Consent, Report, Resource};
 use crate::domain::identity::{Part, Phase};
 use crate::domain::roles::is_forbidden;
-use crate::ports::Footprint;
+use crate::ports::KeystoneObjects;
 
 /// What became of an unfinished creation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Job {
     }
 
     async fn may_be_in_use(&self) -> Result<bool, Error> {
-        let Footprint { project: Some(project), user } = self.locate().await? else {
+        let KeystoneObjects { project: Some(project), user } = self.locate().await? else {
             return Ok(false);
         };
         if let Some(user) = user {

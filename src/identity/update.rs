@@ -68,7 +68,7 @@ impl Identities {
         let id = &job.record.id;
         self.edit_record(id, |record| record.pending_quotas = true).await?;
         if let Err(error) = job.tenancy.set_quotas(&project.id, quotas).await {
-            // After a call with no clear answer, a chore does this once the cloud is back.
+            // After a call with no clear answer, a cleanup does this once the cloud is back.
             if error.is_refusal()
                 && let Err(error) = self.restore_quotas(job).await
             {
@@ -89,7 +89,7 @@ impl Identities {
         let Identity { id, quotas, .. } = &job.record;
         if let Some(project) = job.find(Part::Project).await? {
             match job.tenancy.reset_quotas(&project.id, *quotas).await {
-                // Trying again would not help, and the audit reports what differs.
+                // Trying again would not help, and the drift check reports what differs.
                 Err(error) if error.is_refusal() => {
                     tracing::warn!(identity = id, %error, "quotas not restored")
                 }

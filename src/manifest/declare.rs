@@ -149,8 +149,8 @@ pub(super) fn parse<Spec: DeserializeOwned>(raw: &Value) -> Result<Spec, String>
             format!("spec.{}", error.path()),
             excerpt(&without_strings(&error.inner().to_string())),
         );
-        let mend = if cause.ends_with("expected a string") { "; put it in quotes" } else { "" };
-        format!("{}: {cause}{mend}", path.trim_end_matches('.'))
+        let fix = if cause.ends_with("expected a string") { "; put it in quotes" } else { "" };
+        format!("{}: {cause}{fix}", path.trim_end_matches('.'))
     })
 }
 

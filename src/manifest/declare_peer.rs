@@ -11,12 +11,12 @@ use super::declare::{audience, parse};
 use super::peer::PeerSpec;
 use super::region::SecretRef;
 use super::{SecretData, ca_bundle, unknown_fields, urls};
-use crate::domain::peer::{PeerDeclaration, PeerSettings, Route, Seat};
+use crate::domain::peer::{PeerDeclaration, PeerSettings, Route, SiteIdentity};
 use crate::domain::text::{fingerprint, is_plain_name, is_private};
 use crate::domain::units::parse_duration;
 
-/// Holds a Peer's [`Seat`] as JSON, from when it is established.
-pub const SEAT_ANNOTATION: &str = "region.unikorn-cloud.org/seat";
+/// Holds a Peer's [`SiteIdentity`] as JSON, from when it is established.
+pub const PIN_ANNOTATION: &str = "region.unikorn-cloud.org/seat";
 
 const USUAL_TTL: Duration = Duration::from_mins(5);
 const SHORTEST_TTL: Duration = Duration::from_secs(1);
@@ -35,7 +35,7 @@ pub fn declare_peer(
             .map_err(|it| format!("metadata.name {it}"))
             .and_then(|()| settings(manifest)),
         created: Timestamp::deserialize(&metadata["creationTimestamp"]).unwrap_or(first_seen),
-        held: held_seat(manifest),
+        pinned: pinned_site(manifest),
         is_deleting: metadata["deletionTimestamp"].is_string(),
         is_forced: raw["forceDeletion"] == true,
         uid: metadata["uid"].as_str().map(str::to_owned),
@@ -49,9 +49,9 @@ pub fn declare_peer(
     declaration
 }
 
-/// The seat that a Peer's annotation holds.
-pub fn held_seat(manifest: &Value) -> Option<Seat> {
-    serde_json::from_str(manifest["metadata"]["annotations"][SEAT_ANNOTATION].as_str()?).ok()
+/// The site identity that a Peer's annotation holds.
+pub fn pinned_site(manifest: &Value) -> Option<SiteIdentity> {
+    serde_json::from_str(manifest["metadata"]["annotations"][PIN_ANNOTATION].as_str()?).ok()
 }
 
 /// A dot would make `a.b.c` ambiguous at the hub.

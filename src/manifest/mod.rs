@@ -19,7 +19,7 @@ pub mod urls;
 pub use crate::provider::openstack::settings::ca_bundle;
 pub use condition::{available, peer_conditions, ready, suspended};
 pub use declare::declare;
-pub use declare_peer::{SEAT_ANNOTATION, check_peer_name, declare_peer, held_seat, peer_endpoint};
+pub use declare_peer::{PIN_ANNOTATION, check_peer_name, declare_peer, peer_endpoint, pinned_site};
 pub use definitions::definitions;
 pub use secret::SecretData;
 pub use urls::endpoint;

@@ -26,7 +26,7 @@ fn declared(manifest: &Value, secret: &Value) -> Declaration {
 }
 
 #[test]
-fn each_mistake_is_named_with_its_field_and_mend() {
+fn each_mistake_is_named_with_its_field_and_fix() {
     for (yaml, expected) in [
         ("endpoint: keystone.example", "spec.openstack.endpoint must be a URL"),
         ("endpoint: 'https://u:hunter2@k.example'", "with no user or query"),

@@ -1,6 +1,6 @@
 //! Peering: one API for many sites, with each cloud's password staying at its site.
 //!
-//! Only the hub dials. One task per Peer pulls the site's offer and publishes its regions into the
+//! Only the hub connects to. One task per Peer pulls the site's offer and publishes its regions into the
 //! catalog, so they are listed like any other. Changes to identities are passed on as they come.
 //! The site keeps their records and their idempotency keys, so the hub has nothing to lose.
 
@@ -20,20 +20,20 @@ pub use self::site::Hubs;
 use crate::catalog::{Catalog, Timing};
 use crate::domain::access::Caller;
 use crate::domain::peer::{PeerDeclaration, split_hub_id};
-use crate::ports::Dialer;
-use crate::support::supervisor::{Declared, Roster};
+use crate::ports::SiteConnector;
+use crate::support::supervisor::{Declared, Supervisor};
 use crate::telemetry::metrics::Metrics;
 use crate::wire::peer::Installation;
 
-/// The sites that this installation dials.
+/// The sites that this installation connects to.
 pub struct Peers {
     pub installation: Installation,
-    roster: Roster<Peer>,
+    supervisor: Supervisor<Peer>,
     /// Held from looking for a rival until the outcome is published, so that two never bind at once.
     binding: Mutex<()>,
     /// Written while a Peer and its regions are published, so that they are seen to change together.
     publishing: RwLock<()>,
-    dialer: Box<dyn Dialer>,
+    connector: Box<dyn SiteConnector>,
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
     timing: Timing,
@@ -42,28 +42,28 @@ pub struct Peers {
 impl Peers {
     pub fn new(
         installation: Installation,
-        dialer: Box<dyn Dialer>,
+        connector: Box<dyn SiteConnector>,
         catalog: Arc<Catalog>,
         metrics: Arc<Metrics>,
         timing: Timing,
     ) -> Self {
-        let (roster, binding, publishing) = Default::default();
-        Self { installation, roster, binding, publishing, dialer, catalog, metrics, timing }
+        let (supervisor, binding, publishing) = Default::default();
+        Self { installation, supervisor, binding, publishing, connector, catalog, metrics, timing }
     }
 
     pub async fn loaded(&self) {
-        self.roster.loaded().await;
+        self.supervisor.loaded().await;
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Peer>> {
         let _whole = self.publishing.read();
-        self.roster.get(name)
+        self.supervisor.get(name)
     }
 
     /// In order of name.
     pub fn all(&self) -> Vec<Arc<Peer>> {
         let _whole = self.publishing.read();
-        self.roster.all()
+        self.supervisor.all()
     }
 
     /// The Peer that a region's ID names, as far as `caller` can tell, and the site's ID for it.
@@ -78,9 +78,9 @@ impl Peers {
     pub async fn follow(self: &Arc<Self>, source: mpsc::Receiver<Vec<PeerDeclaration>>) {
         let start = |first: &PeerDeclaration, declarations| {
             let puller = Puller::new(first, self.clone());
-            (puller.slot(), puller.run(declarations))
+            (puller.published(), puller.run(declarations))
         };
-        self.roster.follow(source, start).await;
+        self.supervisor.follow(source, start).await;
     }
 }
 

@@ -14,25 +14,25 @@ use crate::telemetry::metrics::Gauges;
 use crate::wire::peer::{Hub, Installation, Offer, OfferedRegion};
 
 /// How many hubs' last visits are remembered.
-const MAX_VISITS: usize = 1024;
+const MAX_SEEN: usize = 1024;
 
-/// The hubs that may dial this installation.
+/// The hubs that may connect to this installation.
 pub struct Hubs {
     installation: Installation,
     catalog: Arc<Catalog>,
     store: Arc<dyn Store>,
     /// By user name.
-    visits: Mutex<BTreeMap<String, (Option<Installation>, Timestamp)>>,
+    last_seen: Mutex<BTreeMap<String, (Option<Installation>, Timestamp)>>,
 }
 
 impl Hubs {
     pub fn new(installation: Installation, catalog: Arc<Catalog>, store: Arc<dyn Store>) -> Self {
-        Self { installation, catalog, store, visits: Mutex::default() }
+        Self { installation, catalog, store, last_seen: Mutex::default() }
     }
 
     /// The offer to the user `peer`, which says that it is `hub`.
     pub async fn offer(&self, peer: &str, hub: Option<Installation>) -> Result<Offer, StoreError> {
-        self.note_visit(peer, hub);
+        self.note_seen(peer, hub);
         let mut identities = BTreeMap::new();
         let overview = self.store.overview().await?;
         let records = overview.whole(|unreadable| unreadable.may_be_a_hubs)?;
@@ -63,7 +63,7 @@ impl Hubs {
         for name in records.iter().filter_map(|record| record.peer.clone()) {
             hubs.entry(name).or_default().identities += 1;
         }
-        for (name, (installation, time)) in self.visits.lock().clone() {
+        for (name, (installation, time)) in self.last_seen.lock().clone() {
             let hub = hubs.entry(name).or_default();
             (hub.installation, hub.last_seen_time) = (installation, Some(time));
         }
@@ -77,17 +77,17 @@ impl Hubs {
         }
     }
 
-    fn note_visit(&self, peer: &str, hub: Option<Installation>) {
-        let mut visits = self.visits.lock();
-        if visits.len() >= MAX_VISITS {
-            visits.clear();
+    fn note_seen(&self, peer: &str, hub: Option<Installation>) {
+        let mut last_seen = self.last_seen.lock();
+        if last_seen.len() >= MAX_SEEN {
+            last_seen.clear();
         }
         let id =
             |installation: &Option<Installation>| installation.as_ref().map(|it| it.id.clone());
-        if visits.get(peer).is_some_and(|(earlier, _)| id(earlier) != id(&hub)) {
+        if last_seen.get(peer).is_some_and(|(earlier, _)| id(earlier) != id(&hub)) {
             tracing::warn!(hub = peer, "installations share one hub's name, and so its identities");
         }
-        visits.insert(peer.to_owned(), (hub, whole_seconds(Timestamp::now())));
+        last_seen.insert(peer.to_owned(), (hub, whole_seconds(Timestamp::now())));
     }
 }
 

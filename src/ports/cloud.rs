@@ -11,13 +11,13 @@ use crate::domain::health::State;
 use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
 use crate::domain::network::Network;
 use crate::domain::quota::{QuotaChange, Quotas};
-use crate::domain::region::{Account, IdentityPolicy, RawInventory, Site, WantedRole};
+use crate::domain::region::{Account, CloudAddress, IdentityPolicy, RawInventory, WantedRole};
 use crate::domain::suspension::{Selection, TtlChange};
 use crate::provider::openstack::capacity::Hosts;
 
 /// Opens clouds. It makes no call: logins happen on first use.
 pub trait Connector: Send + Sync {
-    fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError>;
+    fn connect(&self, address: &CloudAddress, account: &Account) -> Result<Cloud, CloudError>;
 }
 
 /// The two faces of a cloud.
@@ -70,9 +70,9 @@ impl CloudError {
     }
 
     /// Adds what to do about a refusal.
-    pub fn advise(mut self, mend: &str) -> Self {
+    pub fn advise(mut self, fix: &str) -> Self {
         if let Self::Refused(cause) | Self::Denied(cause) = &mut self {
-            *cause = format!("{cause}; {mend}");
+            *cause = format!("{cause}; {fix}");
         }
         self
     }
@@ -87,7 +87,7 @@ pub trait Inventory: Send + Sync {
     async fn measure(&self) -> Measured;
 }
 
-/// What a cloud says of its room.
+/// What a cloud says of its capacity.
 pub struct Measured {
     pub zones: Option<Vec<String>>,
     /// The hosts and their parts, with what is in use on each.
@@ -157,7 +157,7 @@ pub trait Tenancy: Send + Sync {
         recorded: Option<&str>,
     ) -> Result<Option<Found>, CloudError>;
     /// Every marked project and user in the domain, whichever installation made it.
-    async fn survey(&self) -> Result<Vec<Sighting>, CloudError>;
+    async fn survey(&self) -> Result<Vec<TaggedResource>, CloudError>;
 
     /// Notes a changed `ttl` on the identity's user.
     async fn publish_ttl(
@@ -250,7 +250,7 @@ pub struct Issued {
 
 /// What Keystone holds of one identity.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Footprint {
+pub struct KeystoneObjects {
     pub project: Option<Found>,
     pub user: Option<Found>,
 }
@@ -264,7 +264,7 @@ pub struct Found {
 
 /// A marked project or user, as a survey lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sighting {
+pub struct TaggedResource {
     pub mark: Mark,
     pub part: Part,
     pub found: Found,

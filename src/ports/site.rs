@@ -1,4 +1,4 @@
-//! Another regiond, as a hub dials it.
+//! Another regiond, as a hub connects to it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,21 +11,21 @@ use secrecy::SecretString;
 
 use crate::domain::peer::Route;
 
-/// Opens lines. It makes no call.
-pub trait Dialer: Send + Sync {
-    fn dial(&self, route: &Route, token: &SecretString) -> Result<Arc<dyn Line>, String>;
+/// Opens connections. It makes no call.
+pub trait SiteConnector: Send + Sync {
+    fn connect(&self, route: &Route, token: &SecretString) -> Result<Arc<dyn Transport>, String>;
 }
 
 /// The way to one site.
 #[async_trait]
-pub trait Line: Send + Sync {
+pub trait Transport: Send + Sync {
     /// Sends a call exactly once.
-    async fn send(&self, call: SiteCall) -> Result<SiteReply, LineError>;
+    async fn send(&self, call: SiteCall) -> Result<SiteReply, TransportError>;
 }
 
 /// Why no whole reply came. Each goes on from "the site", and is safe to show.
-pub enum LineError {
-    Silent(String),
+pub enum TransportError {
+    Unreachable(String),
     TooLarge(String),
 }
 
@@ -48,5 +48,5 @@ pub struct SiteReply {
     pub headers: HeaderMap,
     pub body: Bytes,
     /// A failure's description, if regiond wrote it, without the hub's own token.
-    pub complaint: Option<String>,
+    pub error_description: Option<String>,
 }

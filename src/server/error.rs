@@ -121,8 +121,8 @@ impl From<StoreError> for Error {
 impl From<peering::Error> for Error {
     fn from(error: peering::Error) -> Self {
         let (status, wait) = match &error {
-            peering::Error::Silent(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
-            peering::Error::Garbled(_) => (StatusCode::BAD_GATEWAY, None),
+            peering::Error::Unreachable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
+            peering::Error::InvalidReply(_) => (StatusCode::BAD_GATEWAY, None),
             peering::Error::Refused { status, wait, .. } => {
                 (StatusCode::from_u16(*status).unwrap_or(StatusCode::BAD_GATEWAY), *wait)
             }

@@ -88,7 +88,7 @@ pub async fn serve(
         let stream = match accepted.and_then(|(stream, _)| stream.into_std()) {
             Ok(stream) => stream,
             Err(error) => {
-                // Usually the process is out of file descriptors, which only time can mend.
+                // Usually the process is out of file descriptors, which only time can fix.
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;

@@ -13,13 +13,13 @@ use crate::catalog::Body;
 /// A strong validator names one encoding, so the compressed one gets its own.
 const GZIP_SUFFIX: &str = "-gzip";
 /// With those that every reply gets afterwards.
-const ROOM_FOR_HEADERS: usize = 8;
+const HEADER_COUNT: usize = 8;
 
 /// Answers `request` with `body`, which was read from the cloud `age` ago.
 pub fn respond(request: &HeaderMap, body: Body, age: Option<Duration>) -> Response {
     let gzip = accepts_gzip(request);
     let suffix = if gzip { GZIP_SUFFIX } else { "" };
-    let mut headers = HeaderMap::with_capacity(ROOM_FOR_HEADERS);
+    let mut headers = HeaderMap::with_capacity(HEADER_COUNT);
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("private, no-cache"));
     headers.insert(VARY, HeaderValue::from_static("accept-encoding"));
     headers.insert(AGE, age.unwrap_or_default().as_secs().into());

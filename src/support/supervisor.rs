@@ -8,7 +8,7 @@ use tokio::sync::{SetOnce, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 
 /// Where a task publishes. Readers take no lock.
-pub type Slot<T> = Arc<ArcSwap<T>>;
+pub type Published<T> = Arc<ArcSwap<T>>;
 
 /// A thing as its source presents it.
 pub trait Declared: Clone {
@@ -21,24 +21,24 @@ pub trait Declared: Clone {
 }
 
 /// Empty until the source has been read once.
-pub struct Roster<T> {
-    slots: ArcSwap<BTreeMap<String, Slot<T>>>,
+pub struct Supervisor<T> {
+    published: ArcSwap<BTreeMap<String, Published<T>>>,
     loaded: SetOnce<()>,
 }
 
 struct Worker<D, T> {
     declaration: watch::Sender<D>,
-    slot: Slot<T>,
+    published: Published<T>,
     task: AbortHandle,
 }
 
-impl<T> Default for Roster<T> {
+impl<T> Default for Supervisor<T> {
     fn default() -> Self {
-        Self { slots: ArcSwap::default(), loaded: SetOnce::new() }
+        Self { published: ArcSwap::default(), loaded: SetOnce::new() }
     }
 }
 
-impl<T> Roster<T> {
+impl<T> Supervisor<T> {
     pub fn is_loaded(&self) -> bool {
         self.loaded.initialized()
     }
@@ -48,12 +48,12 @@ impl<T> Roster<T> {
     }
 
     pub fn get(&self, id: &str) -> Option<Arc<T>> {
-        Some(self.slots.load().get(id)?.load_full())
+        Some(self.published.load().get(id)?.load_full())
     }
 
     /// In order of ID.
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.slots.load().values().map(|it| it.load_full()).collect()
+        self.published.load().values().map(|it| it.load_full()).collect()
     }
 
     /// Follows a source that sends its whole set whenever that may have changed. `start` makes the
@@ -63,7 +63,7 @@ impl<T> Roster<T> {
     pub async fn follow<D: Declared, Task: Future<Output = ()> + Send + 'static>(
         &self,
         mut source: mpsc::Receiver<Vec<D>>,
-        start: impl Fn(&D, watch::Receiver<D>) -> (Slot<T>, Task),
+        start: impl Fn(&D, watch::Receiver<D>) -> (Published<T>, Task),
     ) {
         let (mut workers, mut tasks) = (BTreeMap::<String, Worker<D, T>>::new(), JoinSet::new());
         loop {
@@ -81,16 +81,17 @@ impl<T> Roster<T> {
                 let worker = before.remove(&id).unwrap_or_else(|| {
                     let (sender, mut receiver) = watch::channel(declaration.clone());
                     receiver.mark_changed();
-                    let (slot, task) = start(&declaration, receiver);
-                    Worker { declaration: sender, slot, task: tasks.spawn(task) }
+                    let (published, task) = start(&declaration, receiver);
+                    Worker { declaration: sender, published, task: tasks.spawn(task) }
                 });
                 if worker.declaration.borrow().revision() != declaration.revision() {
                     worker.declaration.send_replace(declaration);
                 }
                 workers.insert(id, worker);
             }
-            let slots = workers.iter().map(|(id, worker)| (id.clone(), worker.slot.clone()));
-            self.slots.store(Arc::new(slots.collect()));
+            let published =
+                workers.iter().map(|(id, worker)| (id.clone(), worker.published.clone()));
+            self.published.store(Arc::new(published.collect()));
             let _or_already = self.loaded.set(());
             for (name, removed) in before {
                 tracing::info!(name, "{} removed", D::KIND);
@@ -119,11 +120,12 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_task_that_dies_ends_the_roster() {
+    async fn a_task_that_dies_ends_the_supervisor() {
         let (source, declared) = mpsc::channel(1);
         source.send(vec!["faulty"]).await.unwrap();
-        let roster = Roster::<()>::default();
-        let follow = roster.follow(declared, |_, _| (Slot::default(), async { panic!("a fault") }));
+        let supervisor = Supervisor::<()>::default();
+        let follow =
+            supervisor.follow(declared, |_, _| (Published::default(), async { panic!("a fault") }));
         tokio::time::timeout(Duration::from_mins(1), follow).await.unwrap();
     }
 }

@@ -1,4 +1,4 @@
-//! The audit's report on the wire.
+//! The drift check's report on the wire.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -109,7 +109,7 @@ impl Damaged {
     }
 }
 
-/// An identity that an audit could not check.
+/// An identity that a drift check could not check.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Unchecked {
     pub id: String,

@@ -204,7 +204,7 @@ pub struct IdentityStatus {
     /// The cause, and what to do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// What the last audit found gone from the cloud.
+    /// What the last drift check found gone from the cloud.
     #[serde(
         default,
         skip_serializing_if = "Vec::is_empty",
@@ -218,7 +218,7 @@ pub struct IdentityStatus {
         deserialize_with = "newer::known_items"
     )]
     pub disabled: Vec<Part>,
-    /// The quotas that the last audit found changed in the cloud.
+    /// The quotas that the last drift check found changed in the cloud.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed_quotas: Vec<QuotaChange>,
     /// Whether its access is stopped until it is resumed.

@@ -31,7 +31,7 @@ use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
 use self::lease::Leases;
-use self::reflector::Mirror;
+use self::reflector::Reflector;
 use self::secret::SecretView;
 pub use self::store::ClusterStore;
 use crate::catalog::Catalog;
@@ -52,10 +52,10 @@ pub struct Cluster {
     namespace: String,
     leases: Leases,
     store: Arc<ClusterStore>,
-    regions: Mirror<Value>,
-    peers: Mirror<Value>,
+    regions: Reflector<Value>,
+    peers: Reflector<Value>,
     /// By namespace: our own, and those that the operator allows.
-    secrets: BTreeMap<String, Mirror<SecretView>>,
+    secrets: BTreeMap<String, Reflector<SecretView>>,
 }
 
 /// A client for the pod's own cluster, or for that of `KUBECONFIG`.
@@ -79,12 +79,15 @@ impl Cluster {
         let installation = installation::claim(&client, &namespace, installation).await?;
         let leases = Leases::new(&client, &namespace);
         let secrets = secret_namespaces.iter().chain([&namespace]).map(|namespace| {
-            (namespace.clone(), Mirror::new(dynamic::<Secret>(&client, namespace), SecretView::new))
+            (
+                namespace.clone(),
+                Reflector::new(dynamic::<Secret>(&client, namespace), SecretView::new),
+            )
         });
         Ok(Self {
             secrets: secrets.collect(),
-            regions: Mirror::new(dynamic::<Region>(&client, &namespace), |object| object),
-            peers: Mirror::new(dynamic::<Peer>(&client, &namespace), |object| object),
+            regions: Reflector::new(dynamic::<Region>(&client, &namespace), |object| object),
+            peers: Reflector::new(dynamic::<Peer>(&client, &namespace), |object| object),
             store: Arc::new(ClusterStore::new(&client, &namespace, installation, leases.clone())),
             leases,
             namespace,
@@ -96,10 +99,10 @@ impl Cluster {
         self.store.clone()
     }
 
-    /// Keeps the mirrors current. Every replica does this.
+    /// Keeps the reflectors current. Every replica does this.
     pub async fn watch(&self) -> Infallible {
-        let secrets = join_all(self.secrets.values().map(Mirror::follow));
-        join4(self.regions.follow(), self.peers.follow(), self.store.mirror.follow(), secrets)
+        let secrets = join_all(self.secrets.values().map(Reflector::follow));
+        join4(self.regions.follow(), self.peers.follow(), self.store.reflector.follow(), secrets)
             .await
             .0
     }
@@ -128,7 +131,7 @@ impl Cluster {
             regions,
             peers,
             self.warn_of_expiries(),
-            self.uphold_declared(catalog, identities),
+            self.reconcile_declared(catalog, identities),
             self.leases.collect_garbage(),
         )
         .await
@@ -144,7 +147,7 @@ where
     let mut last_errors = Vec::new();
     loop {
         let mut errors = round().await;
-        // The mirror is a moment behind. The next round sees what was written.
+        // The reflector is a moment behind. The next round sees what was written.
         errors.retain(|(_, error)| *error != StoreError::Conflict);
         for (name, error) in errors.iter().filter(|it| !last_errors.contains(*it)) {
             tracing::warn!(name, %error, "{kind} not updated");

@@ -22,7 +22,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Objects by name.
 pub type Objects<T> = BTreeMap<String, Arc<T>>;
 
-pub struct Mirror<T> {
+pub struct Reflector<T> {
     api: Api<DynamicObject>,
     /// Keeps only what is needed of an object.
     reduce: fn(Value) -> T,
@@ -36,7 +36,7 @@ pub struct State<T> {
     error: Option<String>,
 }
 
-impl<T> Mirror<T> {
+impl<T> Reflector<T> {
     pub fn new(api: Api<DynamicObject>, reduce: fn(Value) -> T) -> Self {
         Self { api, reduce, state: watch::Sender::new(State { objects: None, error: None }) }
     }

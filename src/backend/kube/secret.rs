@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::call;
 use crate::catalog::Region;
-use crate::domain::region::Site;
+use crate::domain::region::CloudAddress;
 use crate::domain::text::fingerprint;
 use crate::manifest::SecretData;
 use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
@@ -20,15 +20,15 @@ use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
 const CREDENTIAL_ANNOTATION: &str = "region.unikorn-cloud.org/credential-id";
 
 /// Tells when a Region's edit has made a Secret out of date.
-const SITE_ANNOTATION: &str = "region.unikorn-cloud.org/site";
+const ADDRESS_ANNOTATION: &str = "region.unikorn-cloud.org/site";
 
-/// What the mirror keeps of a Secret.
+/// What the reflector keeps of a Secret.
 pub struct SecretView {
     pub data: SecretData,
     /// The UID of the object that controls it.
     pub controller: Option<String>,
     credential: Option<String>,
-    site: Option<String>,
+    address: Option<String>,
 }
 
 impl SecretView {
@@ -42,20 +42,20 @@ impl SecretView {
             controller: owners.find(|it| it["controller"] == true).and_then(|it| text(&it["uid"])),
             credential: text(&secret["metadata"]["annotations"][CREDENTIAL_ANNOTATION])
                 .filter(|_| is_whole),
-            site: text(&secret["metadata"]["annotations"][SITE_ANNOTATION]),
+            address: text(&secret["metadata"]["annotations"][ADDRESS_ANNOTATION]),
         }
     }
 
-    /// The ID of the credential that it holds, if its files still lead to `site`.
-    pub fn credential(&self, site: &Option<String>) -> Option<&str> {
-        self.credential.as_deref().filter(|_| site.is_none() || *site == self.site)
+    /// The ID of the credential that it holds, if its files still lead to `address`.
+    pub fn credential(&self, address: &Option<String>) -> Option<&str> {
+        self.credential.as_deref().filter(|_| address.is_none() || *address == self.address)
     }
 }
 
 /// Covers what issued files say of a region. `None` while the region has no settings.
-pub fn site_version(region: Option<&Region>) -> Option<String> {
-    let Site { endpoint, region_name, workload_interface, ca_bundle, .. } =
-        &region?.cloud().ok()?.1.site;
+pub fn address_version(region: Option<&Region>) -> Option<String> {
+    let CloudAddress { endpoint, region_name, workload_interface, ca_bundle, .. } =
+        &region?.cloud().ok()?.1.address;
     let [region_name, ca_bundle] =
         [region_name, ca_bundle].map(|it| it.as_deref().unwrap_or_default());
     Some(fingerprint([endpoint.as_str(), region_name, workload_interface, ca_bundle]))
@@ -68,8 +68,8 @@ pub struct OwnedSecret {
     pub owner: OwnerReference,
     /// The IDs of the credentials in the Identity's record.
     pub recorded: Vec<String>,
-    /// See [`site_version`].
-    pub site: Option<String>,
+    /// See [`address_version`].
+    pub address: Option<String>,
 }
 
 impl OwnedSecret {
@@ -113,7 +113,10 @@ impl OwnedSecret {
 #[async_trait]
 impl Delivery for OwnedSecret {
     async fn current(&self) -> Result<Option<String>, DeliveryError> {
-        Ok(self.read().await?.and_then(|(_, view)| view.credential(&self.site).map(str::to_owned)))
+        Ok(self
+            .read()
+            .await?
+            .and_then(|(_, view)| view.credential(&self.address).map(str::to_owned)))
     }
 
     /// A create, or a replace of the version that was checked, so no race overwrites another's.
@@ -125,7 +128,7 @@ impl Delivery for OwnedSecret {
         secret.annotations_mut().insert(CREDENTIAL_ANNOTATION.to_owned(), issued.id.clone());
         secret
             .annotations_mut()
-            .extend(self.site.clone().map(|it| (SITE_ANNOTATION.to_owned(), it)));
+            .extend(self.address.clone().map(|it| (ADDRESS_ANNOTATION.to_owned(), it)));
 
         let data = secret.data.get_or_insert_default();
         for (key, text) in [

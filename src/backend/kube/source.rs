@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::Cluster;
-use super::reflector::Mirror;
+use super::reflector::Reflector;
 use crate::domain::peer::PeerDeclaration;
 use crate::domain::region::Declaration;
 use crate::manifest::region::SecretRef;
@@ -36,17 +36,17 @@ impl Cluster {
 
     async fn declare_all<D>(
         &self,
-        mirror: &Mirror<Value>,
+        reflector: &Reflector<Value>,
         declare: impl Fn(&Value) -> D,
         listener: mpsc::Sender<Vec<D>>,
     ) {
         loop {
-            let mut objects = mirror.changes();
+            let mut objects = reflector.changes();
             let mut secrets: Vec<_> = self.secrets.values().map(|it| it.changes()).collect();
             // Another namespace that cannot be read fails only the objects that name it.
             let has_secrets =
                 self.secrets.get(&self.namespace).is_some_and(|own| own.objects().is_ok());
-            let all = mirror.objects().ok().filter(|_| has_secrets);
+            let all = reflector.objects().ok().filter(|_| has_secrets);
             if let Some(declared) = all.map(|all| all.values().map(|it| declare(it)).collect())
                 && listener.send(declared).await.is_err()
             {
@@ -62,14 +62,14 @@ impl Cluster {
     /// whoever writes Regions from reading every Secret that we can.
     fn secret(&self, SecretRef { namespace, name }: &SecretRef) -> Result<SecretData, String> {
         let namespace = namespace.as_ref().filter(|it| !it.is_empty()).unwrap_or(&self.namespace);
-        let Some(mirror) = self.secrets.get(namespace) else {
+        let Some(reflector) = self.secrets.get(namespace) else {
             return Err(format!(
                 "Regions may not read Secrets in the namespace {namespace}; move it to {}, or \
                  list that namespace in --secret-namespaces",
                 self.namespace
             ));
         };
-        let secrets = mirror
+        let secrets = reflector
             .objects()
             .map_err(|cause| format!("Secrets in {namespace} are unknown: {cause}"))?;
         let secret = secrets.get(name).map(|secret| secret.data.clone());

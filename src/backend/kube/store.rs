@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::keys::Keys;
 use super::lease::Leases;
 use super::objects::{self, Malformed};
-use super::reflector::Mirror;
+use super::reflector::Reflector;
 use super::{call, dynamic, gone_is_fine};
 use crate::domain::identity::Identity as Record;
 use crate::domain::text::{fingerprint, is_plain_name};
@@ -29,7 +29,7 @@ pub struct ClusterStore {
     api: Api<Identity>,
     leases: Leases,
     keys: Keys,
-    pub mirror: Mirror<Result<Identity, Malformed>>,
+    pub reflector: Reflector<Result<Identity, Malformed>>,
 }
 
 impl ClusterStore {
@@ -43,7 +43,7 @@ impl ClusterStore {
             api: Api::namespaced(client.clone(), namespace),
             keys: Keys(leases.clone()),
             leases,
-            mirror: Mirror::new(dynamic::<Identity>(client, namespace), parse),
+            reflector: Reflector::new(dynamic::<Identity>(client, namespace), parse),
         }
     }
 
@@ -56,7 +56,7 @@ impl ClusterStore {
         if !is_plain_name(id) {
             return Ok(None);
         }
-        Ok(call(self.mirror.api().get_opt(id)).await?.map(|object| json!(object)))
+        Ok(call(self.reflector.api().get_opt(id)).await?.map(|object| json!(object)))
     }
 
     /// Changes an object, if `edit` agrees once it has seen the latest.
@@ -74,7 +74,7 @@ impl ClusterStore {
             keep_unknown_fields(&stored, &understood, &mut next);
             let next = serde_json::from_value(next)
                 .map_err(|error| StoreError::Unavailable(error.to_string()))?;
-            match call(self.mirror.api().replace(id, &PostParams::default(), &next)).await {
+            match call(self.reflector.api().replace(id, &PostParams::default(), &next)).await {
                 Err(StoreError::Conflict) => {}
                 written => return Ok(objects::parse(&json!(written?))?),
             }
@@ -123,7 +123,7 @@ impl Store for ClusterStore {
         let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
         let mut records = Vec::new();
         loop {
-            let listed = call(self.mirror.api().list(&page)).await?;
+            let listed = call(self.reflector.api().list(&page)).await?;
             for object in &listed.items {
                 match objects::parse(&json!(object)) {
                     Ok(object) => {
@@ -141,8 +141,8 @@ impl Store for ClusterStore {
     }
 
     async fn overview(&self) -> Result<Overview, StoreError> {
-        let all = self.mirror.objects().map_err(StoreError::Unavailable)?;
-        if self.mirror.is_behind() {
+        let all = self.reflector.objects().map_err(StoreError::Unavailable)?;
+        if self.reflector.is_behind() {
             return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
         }
         let (mut records, mut unreadable) = (Vec::new(), Vec::new());
@@ -198,7 +198,7 @@ impl Store for ClusterStore {
         }
         let same = Preconditions { uid: object.uid(), resource_version: None };
         let options = DeleteParams::background().preconditions(same);
-        call(self.mirror.api().delete(&record.id, &options).map(gone_is_fine)).await?;
+        call(self.reflector.api().delete(&record.id, &options).map(gone_is_fine)).await?;
         if !object.finalizers().is_empty() {
             let release = |object: &mut _| {
                 check_unchanged(object, record).map(|()| objects::set_record(object, None))

@@ -204,7 +204,7 @@ impl Folder {
                     namespace.collect::<String>(),
                     self.errors()
                         .take(3)
-                        .map(|error| format!(", or mend {error}"))
+                        .map(|error| format!(", or fix {error}"))
                         .collect::<String>(),
                 ))
             }

@@ -11,5 +11,5 @@ mod store_file;
 mod witness;
 
 pub use folder::Folder;
-pub use pins::Holds;
+pub use pins::Pins;
 pub use store::EmbeddedStore;

@@ -165,7 +165,7 @@ impl Store for EmbeddedStore {
     async fn insert(&self, identity: Identity) -> Result<Identity, StoreError> {
         // An orphan gets a record only in order to be deleted.
         if identity.phase == Phase::Provisioning {
-            self.0.file.check_room().map_err(StoreError::Unavailable)?;
+            self.0.file.check_space().map_err(StoreError::Unavailable)?;
         }
         self.run(move |open| open.write(&identity.id, |it| insert(it, &identity))).await
     }

@@ -89,7 +89,7 @@ impl StoreFile {
     }
 
     /// On a full disk the first write of a creation may still fit, and a later one not.
-    pub fn check_room(&self) -> Result<(), String> {
+    pub fn check_space(&self) -> Result<(), String> {
         // Some network file systems report no size at all.
         let disk = rustix::fs::fstatvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
         match disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)) {

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 use super::*;
 use crate::catalog::pacer::Pacer;
 use crate::catalog::{Connectors, Timing};
-use crate::domain::region::{Account, Site};
+use crate::domain::region::{Account, CloudAddress};
 use crate::manifest::{SecretData, declare};
 use crate::ports::{Cloud, ClusterConnector, ClusterView, Connector};
 use crate::provider::kubernetes::capacity::{ClusterAccess, ClusterState};
@@ -33,7 +33,7 @@ impl ClusterConnector for Empty {
 }
 
 impl Connector for Empty {
-    fn connect(&self, _: &Site, _: &Account) -> Result<Cloud, CloudError> {
+    fn connect(&self, _: &CloudAddress, _: &Account) -> Result<Cloud, CloudError> {
         Err(CloudError::Refused("this is a cluster".to_owned()))
     }
 }
@@ -49,15 +49,15 @@ fn with_flavor(id: &str) -> Declaration {
     declare(&json!({"metadata": {"name": "r"}, "spec": spec}), Timestamp::now(), |_| Ok(secret))
 }
 
-async fn lists(slot: &Slot<Region>, id: &str) {
-    let is_listed = || slot.load().snapshot().is_ok_and(|it| it.flavors.items()[0].id == id);
+async fn lists(published: &Published<Region>, id: &str) {
+    let is_listed = || published.load().snapshot().is_ok_and(|it| it.flavors.items()[0].id == id);
     let wait = async {
         while !is_listed() {
             sleep(Duration::from_millis(5)).await;
         }
     };
     let waited = timeout(Duration::from_mins(1), wait).await;
-    assert!(waited.is_ok(), "{id} is not listed; the status is {:?}", slot.load().status());
+    assert!(waited.is_ok(), "{id} is not listed; the status is {:?}", published.load().status());
 }
 
 #[tokio::test]
@@ -71,16 +71,16 @@ async fn an_edit_overtakes_a_refresh_that_gets_no_time() {
     let (edits, mut declarations) = watch::channel(with_flavor("first"));
     declarations.mark_changed();
     let refresher = Refresher::new(&declarations.borrow(), Arc::new(shared));
-    let slot = refresher.slot();
+    let published = refresher.published();
     tokio::spawn(refresher.run(declarations));
-    lists(&slot, "first").await;
+    lists(&published, "first").await;
     reads.recv().await;
 
     // Each edit starts a refresh, which then waits for a thread.
     let _stalled = background::stall();
     for id in ["second", "third"] {
         edits.send_replace(with_flavor(id));
-        lists(&slot, id).await;
+        lists(&published, id).await;
         reads.recv().await;
     }
 }

@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, Connectors, Timing};
 use crate::domain::deletion::Consent;
 use crate::domain::region::Declaration;
 use crate::domain::taint::{Operator, Toleration};
-use crate::identity::{Actor, Identities, Limits, Order};
+use crate::identity::{Actor, CreateRequest, Identities, Limits};
 use crate::ports::Connector;
 use crate::provider::kubernetes::Kubernetes;
 use crate::wire::ProvisioningStatus;
@@ -37,7 +37,7 @@ pub async fn run(
     let catalog = Arc::new(Catalog::new(connectors, Arc::default(), timing));
     let limits = Limits {
         abandon_after: NEVER,
-        audit_interval: NEVER,
+        drift_check_interval: NEVER,
         creations_per_minute: NonZeroU32::MIN,
     };
     let identities = Arc::new(Identities::new(store, catalog.clone(), Arc::default(), limits));
@@ -53,9 +53,9 @@ pub async fn run(
                 identities.delete(Actor::daemon(), id.clone(), record.id, force).await
             {
                 let (config, state) = (config.display(), state.keep());
-                let mend = format!("regiond serve --config {config} --state {}", state.display());
+                let fix = format!("regiond serve --config {config} --state {}", state.display());
                 return Err(anyhow!(
-                    "the trial's project remains: {error}; to remove it, run: {mend}"
+                    "the trial's project remains: {error}; to remove it, run: {fix}"
                 ));
             }
         }
@@ -80,6 +80,7 @@ async fn create(catalog: &Catalog, identities: &Arc<Identities>, id: &str) -> an
         tolerations: Some(vec![every_taint]),
         ..IdentityRequest::default()
     };
-    let created = identities.create(Actor::daemon(), region, Order::new(request, None)?).await;
+    let created =
+        identities.create(Actor::daemon(), region, CreateRequest::new(request, None)?).await;
     created.map(drop).context("an identity cannot be made")
 }

@@ -55,7 +55,7 @@ pub struct Allocation {
     /// How many of them may not fit.
     #[serde(default)]
     pub uncertain: u32,
-    /// The ID of the smallest flavor that meets the needs and has the room. A cluster runs pods,
+    /// The ID of the smallest flavor that meets the needs and has the capacity. A cluster runs pods,
     /// and has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flavor: Option<String>,
@@ -97,7 +97,7 @@ pub struct Skipped {
 pub enum Reason {
     /// The request names it, and the caller has no such region.
     UnknownRegion,
-    /// The preferences leave it out, or give it no weight or no room.
+    /// The preferences leave it out, or give it no weight or no capacity.
     NoPreference,
     /// It has a taint that is not tolerated, as every region does that is not ready.
     Tainted,
@@ -111,7 +111,7 @@ pub enum Reason {
     NoZone,
     /// The cluster runs another version of Kubernetes.
     WrongVersion,
-    /// It has too little room.
+    /// It has too little capacity.
     NoCapacity,
     /// Other regions take all the replicas.
     NotNeeded,
@@ -125,7 +125,7 @@ pub fn plan(request: &Request, candidates: &[Candidate]) -> Plan {
     let offers: Vec<Offer> = candidates.iter().map(|it| Offer::new(it, request, &wish)).collect();
     let shares = match request.single_region {
         true => give_to_one(request, &offers),
-        false => share_known_room_first(request, &offers),
+        false => share_known_capacity_first(request, &offers),
     };
 
     let mut plan = Plan { unplaced: request.replicas, ..Plan::default() };
@@ -163,7 +163,7 @@ impl Plan {
 }
 
 /// Weights that differ say where the caller wants replicas, so then they alone decide.
-fn share_known_room_first(request: &Request, offers: &[Offer]) -> Vec<u32> {
+fn share_known_capacity_first(request: &Request, offers: &[Offer]) -> Vec<u32> {
     let (replicas, rebalance) = (request.replicas, request.preferences.rebalance);
     let mut claims: Vec<Claim> = offers.iter().map(|offer| offer.claim).collect();
     let open = offers.iter().filter(|offer| offer.obstacle.is_none());

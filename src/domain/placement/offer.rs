@@ -11,7 +11,7 @@ use crate::domain::taint::{Effect, Taint, untolerated};
 
 pub struct Offer<'a> {
     pub region: &'a str,
-    /// Its terms, with all the room that it may have.
+    /// Its terms, with all the capacity that it may have.
     pub claim: Claim,
     /// How many of `claim.limit` fit for certain.
     pub sure: u32,
@@ -41,19 +41,19 @@ impl<'a> Offer<'a> {
             Ok(choices) => (choices, None),
             Err(obstacle) => (Vec::new(), Some(obstacle)),
         };
-        let sure = choices.iter().map(|choice| choice.room.sure).max().unwrap_or(0);
-        let most = choices.iter().map(|choice| choice.room.limit()).max().unwrap_or(0);
+        let sure = choices.iter().map(|choice| choice.free.sure).max().unwrap_or(0);
+        let most = choices.iter().map(|choice| choice.free.limit()).max().unwrap_or(0);
         let full =
             || (most == 0).then(|| (Reason::NoCapacity, "it has no room for a replica".into()));
         let obstacle = taint.map(|taint| tainted(taint, candidate.health)).or(misfit).or_else(full);
 
         let Preference { min_replicas: min, max_replicas: max, weight } = preference;
         let current = request.current.get(region).copied().unwrap_or(0);
-        let with = |room: u64| {
+        let with = |free: u64| {
             let all = match (taint.map(|taint| taint.effect), &obstacle) {
                 (Some(Effect::NoExecute), _) => 0,
                 (_, Some(_)) => current,
-                (_, None) => current.saturating_add(room.try_into().unwrap_or(u32::MAX)),
+                (_, None) => current.saturating_add(free.try_into().unwrap_or(u32::MAX)),
             };
             all.min(max.unwrap_or(u32::MAX))
         };
@@ -72,11 +72,11 @@ impl<'a> Offer<'a> {
     /// It takes the smallest flavor that surely holds the new replicas, or else the surest that may.
     pub fn allocate(self, replicas: u32, zone: Option<&String>) -> Allocation {
         let new = u64::from(replicas.saturating_sub(self.claim.current));
-        let able = self.choices.iter().filter(|choice| choice.room.limit() >= new);
-        let choice = able.min_by_key(|choice| Reverse(choice.room.sure.min(new)));
-        let room = choice.map(|choice| choice.room).unwrap_or_default();
+        let able = self.choices.iter().filter(|choice| choice.free.limit() >= new);
+        let choice = able.min_by_key(|choice| Reverse(choice.free.sure.min(new)));
+        let free = choice.map(|choice| choice.free).unwrap_or_default();
         let server = choice.and_then(|choice| choice.server);
-        let uncertain = new.saturating_sub(room.sure) as u32;
+        let uncertain = new.saturating_sub(free.sure) as u32;
         let diskless = server.filter(|(flavor, _)| flavor.disk_gb == 0);
         let root_volume_gib = diskless.map(|(_, image)| image.profile.disk_gib().max(1));
 
@@ -98,7 +98,7 @@ impl<'a> Offer<'a> {
             image_name: server.map(|(_, image)| image.name.clone()),
             zone: zone.cloned(),
             root_volume_gib,
-            capacity_known: uncertain == 0 && room.most.is_some(),
+            capacity_known: uncertain == 0 && free.most.is_some(),
             message: notes.into_iter().flatten().reduce(|all, note| format!("{all}; {note}")),
         }
     }

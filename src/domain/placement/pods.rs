@@ -1,10 +1,10 @@
 //! Replicas in a cluster, which are pods. They are counted node by node, since none can span two.
 
-use super::free::Room;
+use super::free::Free;
 use super::supply::Choice;
 use super::wish::Wish;
 use super::{Obstacle, Reason};
-use crate::domain::capacity::{Capacity, GpuKind, NodeRoom, Pool};
+use crate::domain::capacity::{Capacity, GpuKind, NodeCapacity, Pool};
 use crate::domain::flavor::is_wanted;
 use crate::domain::gpu::Hardware;
 use crate::domain::taint::untolerated;
@@ -25,11 +25,11 @@ pub fn choice<'a>(capacity: &'a Capacity, wish: &Wish) -> Result<Choice<'a>, Obs
             continue;
         }
         is_any_suited = true;
-        let room = pool.nodes.iter().map(|node| pods_on(node, &kinds, wish));
-        let room = room.fold(0, u64::saturating_add);
+        let per_node = pool.nodes.iter().map(|node| pods_on(node, &kinds, wish));
+        let in_pool = per_node.fold(0, u64::saturating_add);
         match untolerated(&pool.taints, wish.tolerations) {
-            None => free = free.saturating_add(room),
-            taint => in_the_way = in_the_way.or(taint.filter(|_| room > 0)),
+            None => free = free.saturating_add(in_pool),
+            taint => in_the_way = in_the_way.or(taint.filter(|_| in_pool > 0)),
         }
     }
     let also = capacity.message.iter().filter(|_| needs.wants_gpus()).map(|it| format!("; {it}"));
@@ -39,7 +39,7 @@ pub fn choice<'a>(capacity: &'a Capacity, wish: &Wish) -> Result<Choice<'a>, Obs
         (true, 0, Some(taint)) => {
             Err((Reason::Tainted, format!("its only room is on nodes with the taint {taint}")))
         }
-        _ => Ok(Choice { server: None, room: Room::exactly(free), doubt: None }),
+        _ => Ok(Choice { server: None, free: Free::exactly(free), doubt: None }),
     }
 }
 
@@ -60,7 +60,7 @@ fn is_accepted(kind: &GpuKind, wish: &Wish) -> bool {
 }
 
 /// `kinds` says which of the node's kinds of GPU would do. One pod asks for only one kind.
-fn pods_on(node: &NodeRoom, kinds: &[bool], wish: &Wish) -> u64 {
+fn pods_on(node: &NodeCapacity, kinds: &[bool], wish: &Wish) -> u64 {
     let counts = [&node.gpus].into_iter().chain(&node.other_gpus).zip(kinds);
     let gpus = counts.filter(|(_, is_accepted)| **is_accepted).map(|(free, _)| *free).max();
     let limits = [

@@ -1,15 +1,15 @@
 //! Replicas in a cloud, which are servers of one flavor and one image.
 
-use super::free::Room;
+use super::free::Free;
 use super::supply::{Choice, Newest};
 use super::wish::Wish;
 use super::{Obstacle, Reason};
-use crate::domain::capacity::{Capacity, FlavorRoom};
+use crate::domain::capacity::{Capacity, FlavorCapacity};
 use crate::domain::flavor::{Flavor, is_wanted};
 use crate::domain::units::MIB;
 use crate::domain::version;
 
-/// The flavors that meet the needs and have an image, but for those with no more room than a smaller.
+/// The flavors that meet the needs and have an image, but for those with no more capacity than a smaller.
 pub fn choices<'a>(
     flavors: &'a [Flavor],
     images: &'a [Newest],
@@ -33,21 +33,21 @@ pub fn choices<'a>(
             && !wish.needs.wants_gpus()
             && choices
                 .iter()
-                .any(|it| it.room.limit() > 0 && it.server.is_some_and(|it| it.0.gpus.is_none()));
+                .any(|it| it.free.limit() > 0 && it.server.is_some_and(|it| it.0.gpus.is_none()));
         if best.is_some() && (sure >= wish.replicas || is_unmeasured || would_waste_gpus) {
             break;
         }
         let count = capacity.flavors.get(place).filter(|count| count.id == flavor.id);
-        let room = count.map(|count| room_of(count, wish)).unwrap_or_default();
-        let adds_room = best.is_none() || room.sure > sure || room.limit() > most;
-        if !adds_room || !meets(flavor, wish) {
+        let free = count.map(|count| free_of(count, wish)).unwrap_or_default();
+        let adds_capacity = best.is_none() || free.sure > sure || free.limit() > most;
+        if !adds_capacity || !meets(flavor, wish) {
             continue;
         }
         is_any_met = true;
         if let Some(image) = best_image(flavor, &images) {
-            best = Some((sure.max(room.sure), most.max(room.limit())));
+            best = Some((sure.max(free.sure), most.max(free.limit())));
             let doubt = count.and_then(|it| it.message.as_deref()).or(capacity.message.as_deref());
-            choices.push(Choice { server: Some((flavor, image)), room, doubt });
+            choices.push(Choice { server: Some((flavor, image)), free, doubt });
         }
     }
     match (choices.is_empty(), is_any_met) {
@@ -68,12 +68,12 @@ fn meets(flavor: &Flavor, wish: &Wish) -> bool {
         && wish.is_met_by(flavor.gpus.as_ref())
 }
 
-fn room_of(count: &FlavorRoom, wish: &Wish) -> Room {
-    let whole = Room::from(count.count);
+fn free_of(count: &FlavorCapacity, wish: &Wish) -> Free {
+    let whole = Free::from(count.count);
     match &wish.needs.zone {
         None => whole,
         Some(_) if count.by_zone.is_empty() => whole.doubted(),
-        Some(zone) => count.by_zone.get(zone).map_or(Room::exactly(0), |it| (*it).into()),
+        Some(zone) => count.by_zone.get(zone).map_or(Free::exactly(0), |it| (*it).into()),
     }
 }
 

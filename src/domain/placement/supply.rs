@@ -1,8 +1,8 @@
-//! What a replica would be in one region, and how many more the region has room for.
+//! What a replica would be in one region, and how many more the region has capacity for.
 
 use std::sync::Arc;
 
-use super::free::Room;
+use super::free::Free;
 use super::wish::Wish;
 use super::{Obstacle, Reason, pods, servers};
 use crate::domain::capacity::Capacity;
@@ -31,13 +31,13 @@ pub enum Supply<'a> {
 pub struct Choice<'a> {
     /// `None` for pods.
     pub server: Option<(&'a Flavor, &'a Newest)>,
-    pub room: Room,
-    /// Why the room is not exact.
+    pub free: Free,
+    /// Why the capacity is not exact.
     pub doubt: Option<&'a str>,
 }
 
 impl<'a> Supply<'a> {
-    /// At least one choice, from the smallest up. Each has more room than those before it.
+    /// At least one choice, from the smallest up. Each has more capacity than those before it.
     pub(super) fn choices(self, wish: &Wish) -> Result<Vec<Choice<'a>>, Obstacle> {
         let (Self::Cloud { capacity, .. } | Self::Cluster(capacity)) = self;
         if let Some((zone, zones)) = wish.needs.zone.as_ref().zip(capacity.zones.as_ref())

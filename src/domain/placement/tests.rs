@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::domain::capacity::{Capacity, Count, FlavorRoom};
+use crate::domain::capacity::{Capacity, Count, FlavorCapacity};
 use crate::domain::flavor::Flavor;
 use crate::domain::gpu::{Gpus, Hardware};
 use crate::domain::health::State;
@@ -24,15 +24,15 @@ fn cloud(id: &str, free: Option<u64>) -> Cloud {
 fn planned(request: Value, clouds: &[Cloud]) -> Plan {
     let (flavors, images) = ([Flavor::default()], [Newest::default()]);
     let parts = |cloud: &Cloud| {
-        let room = FlavorRoom {
+        let counted = FlavorCapacity {
             count: Count { free: cloud.free, ..Count::default() },
-            ..FlavorRoom::default()
+            ..FlavorCapacity::default()
         };
         let state = if cloud.is_down { State::Unreachable } else { State::Ready };
         let taint =
             cloud.taint.map(|effect| Taint { key: "k".into(), value: String::new(), effect });
         (
-            Capacity { flavors: vec![room], ..Capacity::default() },
+            Capacity { flavors: vec![counted], ..Capacity::default() },
             Health { state, ..Health::default() },
             taint,
         )
@@ -105,7 +105,7 @@ fn a_single_region_takes_all_or_none() {
 }
 
 #[test]
-fn known_room_comes_first_unless_the_preferences_say_otherwise() {
+fn known_capacity_comes_first_unless_the_preferences_say_otherwise() {
     let clouds = [cloud("a", None), cloud("b", Some(8))];
     let shares = |request| {
         let plan = planned(request, &clouds);
@@ -138,17 +138,18 @@ fn allocated(
         let gpus = (count > 0).then_some(Gpus { count, physical_count: None, hardware });
         Flavor { id: name.into(), gpus, ..Flavor::default() }
     };
-    let room = |&(name, _, low, high): &(&str, u32, u64, u64)| FlavorRoom {
+    let counted = |&(name, _, low, high): &(&str, u32, u64, u64)| FlavorCapacity {
         id: name.into(),
         count: Count::between(low, high),
-        ..FlavorRoom::default()
+        ..FlavorCapacity::default()
     };
     let newest = |it: &Image| Newest {
         id: it.id.clone(),
         profile: it.profile().into(),
         ..Newest::default()
     };
-    let capacity = Capacity { flavors: flavors.iter().map(room).collect(), ..Capacity::default() };
+    let capacity =
+        Capacity { flavors: flavors.iter().map(counted).collect(), ..Capacity::default() };
     let (flavors, images) =
         (Vec::from_iter(flavors.iter().map(flavor)), Vec::from_iter(images.iter().map(newest)));
     let supply = Ok(Supply::Cloud { flavors: &flavors, images: &images, capacity: &capacity });

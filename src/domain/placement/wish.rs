@@ -10,7 +10,7 @@ use crate::domain::units::{GIB, round_up};
 pub struct Wish<'a> {
     pub needs: &'a Needs,
     pub tolerations: &'a [Toleration],
-    /// No region needs more room than this.
+    /// No region needs more capacity than this.
     pub replicas: u64,
     pub milli_cpus: u64,
     /// In bytes.

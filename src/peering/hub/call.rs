@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::domain::deletion::LONGEST_REFUSAL;
 use crate::domain::health::State;
 use crate::domain::text::excerpt_of;
-use crate::ports::{Line, LineError, SiteCall, SiteReply};
+use crate::ports::{SiteCall, SiteReply, Transport, TransportError};
 use crate::support::bounded::json_weight;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -23,9 +23,9 @@ pub const LISTING_MIB: u32 = 32;
 pub enum Error {
     /// A change may have taken effect.
     #[error("the site {0}")]
-    Silent(String),
+    Unreachable(String),
     #[error("the site's reply cannot be used: {0}")]
-    Garbled(String),
+    InvalidReply(String),
     /// The site's own verdict, in its words, or the hub's.
     #[error("{message}")]
     Refused { status: u16, message: String, wait: Option<Duration> },
@@ -38,7 +38,7 @@ impl Error {
 
     /// What it says of the way to the site, as the outcome of a pull.
     pub fn health(&self) -> State {
-        if matches!(self, Self::Silent(_)) { State::Unreachable } else { State::Unhealthy }
+        if matches!(self, Self::Unreachable(_)) { State::Unreachable } else { State::Unhealthy }
     }
 
     pub fn status(&self) -> Option<u16> {
@@ -63,17 +63,17 @@ impl SiteCall {
     }
 
     /// Only 2xx and 304 are a success.
-    pub async fn send(self, line: &dyn Line) -> Result<SiteReply, Error> {
-        let reply = line.send(self).await.map_err(|error| match error {
-            LineError::Silent(cause) => Error::Silent(cause),
-            LineError::TooLarge(cause) => Error::Garbled(format!("it {cause}")),
+    pub async fn send(self, transport: &dyn Transport) -> Result<SiteReply, Error> {
+        let reply = transport.send(self).await.map_err(|error| match error {
+            TransportError::Unreachable(cause) => Error::Unreachable(cause),
+            TransportError::TooLarge(cause) => Error::InvalidReply(format!("it {cause}")),
         })?;
         let status = reply.status;
-        match (status, &reply.complaint) {
+        match (status, &reply.error_description) {
             (200..300 | 304, _) => Ok(reply),
-            (_, Some(complaint)) => Err(Error::Refused {
+            (_, Some(error_description)) => Err(Error::Refused {
                 status,
-                message: excerpt_of(complaint, LONGEST_MESSAGE),
+                message: excerpt_of(error_description, LONGEST_MESSAGE),
                 wait: reply
                     .header(RETRY_AFTER)
                     .and_then(|it| it.parse::<u16>().ok())
@@ -82,9 +82,11 @@ impl SiteCall {
             // These come from a proxy in front of it.
             (401 | 403, None) => Err(Error::refused(status, format!("a proxy answered {status}"))),
             (429 | 500.., None) => {
-                Err(Error::Silent(format!("is behind a proxy that answered {status}")))
+                Err(Error::Unreachable(format!("is behind a proxy that answered {status}")))
             }
-            (_, None) => Err(Error::Garbled(format!("status {status}; check the Peer's endpoint"))),
+            (_, None) => {
+                Err(Error::InvalidReply(format!("status {status}; check the Peer's endpoint")))
+            }
         }
     }
 }
@@ -97,11 +99,11 @@ impl SiteReply {
     /// Serde's own message is left out, since it quotes values and a reply may hold a credential.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         if json_weight(&self.body) > HEAVIEST_REPLY {
-            return Err(Error::Garbled("it has too many parts".to_owned()));
+            return Err(Error::InvalidReply("it has too many parts".to_owned()));
         }
         let mut json = serde_json::Deserializer::from_slice(&self.body);
         serde_path_to_error::deserialize(&mut json).map_err(|error| {
-            Error::Garbled(format!(
+            Error::InvalidReply(format!(
                 "it cannot be read at {}",
                 excerpt_of(&error.path().to_string(), 100)
             ))

@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::domain::peer::Route;
 use crate::domain::text::root_cause;
-use crate::ports::{Dialer, Line, LineError, SiteCall, SiteReply};
+use crate::ports::{SiteCall, SiteConnector, SiteReply, Transport, TransportError};
 use crate::support::bounded::{self, ReadError};
 use crate::support::tls::{self, Roots};
 use crate::telemetry::traces::{self, TRACE};
@@ -20,13 +20,13 @@ use crate::wire::Failure;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What all the replies under way from one site may add up to.
-const ROOM_MIB: usize = 128;
+const BUDGET_MIB: usize = 128;
 
-/// Opens lines over HTTP.
+/// Opens connections over HTTP.
 pub struct Http;
 
-impl Dialer for Http {
-    fn dial(&self, route: &Route, token: &SecretString) -> Result<Arc<dyn Line>, String> {
+impl SiteConnector for Http {
+    fn connect(&self, route: &Route, token: &SecretString) -> Result<Arc<dyn Transport>, String> {
         let client = || {
             // Only the Peer says where its token goes: no proxy variable, and no redirect.
             let mut client = Client::builder()
@@ -48,7 +48,7 @@ impl Dialer for Http {
                 .map_err(|error| format!("TLS cannot be set up: {}", root_cause(&*error)))?,
             endpoint: route.endpoint.clone(),
             token: token.clone(),
-            room: Semaphore::new(ROOM_MIB),
+            budget: Semaphore::new(BUDGET_MIB),
         }))
     }
 }
@@ -57,25 +57,28 @@ struct Connection {
     client: Client,
     endpoint: Url,
     token: SecretString,
-    room: Semaphore,
+    budget: Semaphore,
 }
 
 #[async_trait]
-impl Line for Connection {
-    async fn send(&self, call: SiteCall) -> Result<SiteReply, LineError> {
+impl Transport for Connection {
+    async fn send(&self, call: SiteCall) -> Result<SiteReply, TransportError> {
         let timeout = call.timeout;
         match tokio::time::timeout(timeout, self.exchange(call)).await {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(ReadError::Http(error))) => {
                 let cause = root_cause(&error);
-                let mend = match cause.contains("certificate") {
+                let fix = match cause.contains("certificate") {
                     true => "; if it has a private CA, give that as the Peer's caBundle",
                     false => "",
                 };
-                Err(LineError::Silent(format!("cannot be reached: {cause}{mend}")))
+                Err(TransportError::Unreachable(format!("cannot be reached: {cause}{fix}")))
             }
-            Ok(Err(too_large)) => Err(LineError::TooLarge(too_large.to_string())),
-            Err(_) => Err(LineError::Silent(format!("did not answer in {} s", timeout.as_secs()))),
+            Ok(Err(too_large)) => Err(TransportError::TooLarge(too_large.to_string())),
+            Err(_) => Err(TransportError::Unreachable(format!(
+                "did not answer in {} s",
+                timeout.as_secs()
+            ))),
         }
     }
 }
@@ -97,15 +100,16 @@ impl Connection {
         // Only now, so that calls which wait for the site keep no other from being read.
         let announced =
             response.content_length().and_then(|it| it.div_ceil(1 << 20).try_into().ok());
-        let _room = self.room.acquire_many(announced.unwrap_or(u32::MAX).min(call.limit_mib)).await;
+        let _budget =
+            self.budget.acquire_many(announced.unwrap_or(u32::MAX).min(call.limit_mib)).await;
         let body = bounded::body(&mut response, (call.limit_mib as usize) << 20).await?;
         let failure = (!response.status().is_success())
             .then(|| serde_json::from_slice::<Failure>(&body).ok());
         // It is passed on to callers, so it must not echo the token.
-        let complaint = failure
+        let error_description = failure
             .flatten()
             .map(|it| it.error_description.replace(self.token.expose_secret(), "***"));
         let headers = std::mem::take(response.headers_mut());
-        Ok(SiteReply { status: response.status().as_u16(), headers, body, complaint })
+        Ok(SiteReply { status: response.status().as_u16(), headers, body, error_description })
     }
 }

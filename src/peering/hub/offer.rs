@@ -18,7 +18,7 @@ use crate::domain::exclusion::Exclusion;
 use crate::domain::region::Provider;
 use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::{excerpt, is_plain_name};
-use crate::ports::{Line, SiteCall};
+use crate::ports::{SiteCall, Transport};
 use crate::support::background::compute;
 use crate::support::bounded::json_weight;
 use crate::support::newer::Known;
@@ -28,7 +28,7 @@ use crate::wire::{ProvisioningStatus, catalog as wire};
 const MAX_REGIONS: usize = 256;
 const INDEX_MIB: u32 = 4;
 /// About the memory that one site's listings may take here.
-const ROOM: usize = 128 << 20;
+const BUDGET: usize = 128 << 20;
 /// Each becomes a series of the metrics.
 const MAX_FLAVORS: usize = 10_000;
 const MAX_RESOURCES: usize = 32;
@@ -77,7 +77,7 @@ impl<T> Clone for Kept<T> {
 
 /// One pull.
 pub struct Pull {
-    pub line: Arc<dyn Line>,
+    pub transport: Arc<dyn Transport>,
     pub hub: Installation,
     pub earlier: Option<Arc<Offer>>,
     /// Without them, it only counts the identities.
@@ -92,7 +92,7 @@ impl Pull {
         let earlier = self.earlier.as_deref();
         let index = self.get(call, earlier.map(|it| &it.index), Index::check).await?;
 
-        let (mut contents, mut room, mut is_whole) = (BTreeMap::new(), ROOM, true);
+        let (mut contents, mut budget, mut is_whole) = (BTreeMap::new(), BUDGET, true);
         for (id, offered) in index.value.regions.iter().filter(|_| self.wants_contents) {
             let earlier = earlier.and_then(|it| it.contents.get(id)?.as_ref().ok());
             let read = match offered.version {
@@ -105,7 +105,7 @@ impl Pull {
                 == Some(ProvisioningStatus::Provisioning);
             let read = match (read, earlier.cloned()) {
                 (Some(Err(error)), _)
-                    if matches!(error, Error::Silent(_)) || error.status() == Some(401) =>
+                    if matches!(error, Error::Unreachable(_)) || error.status() == Some(401) =>
                 {
                     return Err(error);
                 }
@@ -116,14 +116,14 @@ impl Pull {
                 }
                 (None, _) => continue,
             };
-            let within_room = |it: Contents| {
-                let left = room.checked_sub(it.snapshot.size + it.capacity.size);
-                room = left.ok_or_else(|| {
-                    Error::Garbled(format!("its listings add up to over {} MiB", ROOM >> 20))
+            let within_budget = |it: Contents| {
+                let left = budget.checked_sub(it.snapshot.size + it.capacity.size);
+                budget = left.ok_or_else(|| {
+                    Error::InvalidReply(format!("its listings add up to over {} MiB", BUDGET >> 20))
                 })?;
                 Ok(it)
             };
-            contents.insert(id.clone(), read.and_then(within_room));
+            contents.insert(id.clone(), read.and_then(within_budget));
         }
         Ok(Offer { index, contents, is_whole })
     }
@@ -160,7 +160,7 @@ impl Pull {
             .await?;
         let exclusions = exclusions.into_iter().flatten().collect();
         if flavors.len() > MAX_FLAVORS {
-            return Err(Error::Garbled(format!("it lists over {MAX_FLAVORS} flavors")));
+            return Err(Error::InvalidReply(format!("it lists over {MAX_FLAVORS} flavors")));
         }
         let snapshot = compute(|| Snapshot::of(flavors, images, networks, exclusions)).await;
         Ok(Kept { value: Arc::new(snapshot), version: offered.version.clone(), size })
@@ -176,7 +176,7 @@ impl Pull {
         if !is_offered {
             return Ok(Vec::new());
         }
-        let reply = listing(id, kind).send(&*self.line).await?;
+        let reply = listing(id, kind).send(&*self.transport).await?;
         *size += size_of(&reply.body);
         compute(move || Ok(reply.parse::<Vec<Wire>>()?.into_iter().map(Into::into).collect())).await
     }
@@ -189,7 +189,7 @@ impl Pull {
         check: fn(Wire) -> Result<T, Error>,
     ) -> Result<Kept<T>, Error> {
         call.headers.extend(earlier.and_then(|it| Some(("if-none-match", it.version.clone()?))));
-        let reply = call.send(&*self.line).await?;
+        let reply = call.send(&*self.transport).await?;
         if let Some(unchanged) = earlier.filter(|_| reply.status == 304) {
             return Ok(unchanged.clone());
         }
@@ -223,10 +223,10 @@ impl Index {
         RawIndex { installation, peer, regions: raw, identities }: RawIndex,
     ) -> Result<Self, Error> {
         if raw.len().max(identities.len()) > MAX_REGIONS {
-            return Err(Error::Garbled(format!("it has over {MAX_REGIONS} regions")));
+            return Err(Error::InvalidReply(format!("it has over {MAX_REGIONS} regions")));
         }
         if !installation.is_well_formed() || !identities.keys().all(|id| is_plain_name(id)) {
-            return Err(Error::Garbled("a name in it is not valid".to_owned()));
+            return Err(Error::InvalidReply("a name in it is not valid".to_owned()));
         }
         let is_usable = |OfferedRegion { region, .. }: &OfferedRegion| {
             // One more taint is that of a region which is not ready.
@@ -254,7 +254,7 @@ fn check_capacity(capacity: Capacity) -> Result<Capacity, Error> {
     if capacity.flavors.len() > MAX_FLAVORS
         || totals.map(BTreeMap::len).any(|count| count > MAX_RESOURCES)
     {
-        return Err(Error::Garbled(format!(
+        return Err(Error::InvalidReply(format!(
             "it counts over {MAX_FLAVORS} flavors or {MAX_RESOURCES} resources"
         )));
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use super::pinning::{Bond, Standing};
+use super::pinning::{Pinning, Standing};
 use crate::domain::access::Audience;
-use crate::domain::peer::{PeerDeclaration, Seat};
+use crate::domain::peer::{PeerDeclaration, SiteIdentity};
 use crate::domain::text::enumerate;
 use crate::domain::units::whole_seconds;
 use crate::peering::Error;
-use crate::ports::Line;
+use crate::ports::Transport;
 use crate::wire::Metadata;
 use crate::wire::peer::{self as wire, PeerCondition, PeerState, PeerStatus};
 
@@ -20,26 +20,26 @@ use crate::wire::peer::{self as wire, PeerCondition, PeerState, PeerStatus};
 pub struct Peer {
     pub declaration: PeerDeclaration,
     pub status: PeerStatus,
-    pub bond: Bond,
-    pub line: Option<Arc<dyn Line>>,
+    pub pinning: Pinning,
+    pub transport: Option<Arc<dyn Transport>>,
     /// Asks for a pull soon.
-    pub nudge: Arc<Notify>,
+    pub pull_soon: Arc<Notify>,
 }
 
 impl Peer {
     pub fn starting(declaration: PeerDeclaration) -> Self {
-        let (mut status, mut bond) = (PeerStatus::default(), Bond::default());
+        let (mut status, mut pinning) = (PeerStatus::default(), Pinning::default());
         for condition in [&mut status.authentication, &mut status.peering] {
             condition.last_transition_time = whole_seconds(Timestamp::now());
             condition.set(PeerState::Pending, UNANSWERED);
         }
-        bond.seat.clone_from(&declaration.held);
-        Self { declaration, status, bond, line: None, nudge: Arc::default() }
+        pinning.site.clone_from(&declaration.pinned);
+        Self { declaration, status, pinning, transport: None, pull_soon: Arc::default() }
     }
 
-    /// The seat that its source must keep, even once it is removed.
-    pub fn to_hold(&self) -> Option<&Seat> {
-        self.bond.to_hold(&self.declaration)
+    /// The site identity that its source must keep, even once it is removed.
+    pub fn to_pin(&self) -> Option<&SiteIdentity> {
+        self.pinning.to_pin(&self.declaration)
     }
 
     /// Whether it is switched on, and not being removed.
@@ -60,10 +60,11 @@ impl Peer {
 
     /// The line, once an offer has shown that it leads to the Peer's own site. Any other server
     /// might not keep one caller from another's identities, and its 404 would prove nothing.
-    pub fn vetted_line(&self) -> Result<&dyn Line, Error> {
+    pub fn verified_transport(&self) -> Result<&dyn Transport, Error> {
         let is_refused = self.status.peering.state == PeerState::Denied;
-        let line = self.line.as_deref().filter(|_| self.bond.standing == Standing::Bound);
-        line.ok_or_else(|| self.unusable(if is_refused { 502 } else { 503 }))
+        let transport =
+            self.transport.as_deref().filter(|_| self.pinning.standing == Standing::Bound);
+        transport.ok_or_else(|| self.unusable(if is_refused { 502 } else { 503 }))
     }
 
     fn unusable(&self, status: u16) -> Error {
@@ -76,7 +77,7 @@ impl Peer {
         let is_off = self.declaration.settings.as_ref().is_ok_and(|it| !it.is_enabled);
         let (state, reason) = match (self.declaration.is_deleting, is_off) {
             (true, _) => (PeerState::Disconnecting, self.awaited(state, &reason.to_string())),
-            (_, true) if self.bond.seat.is_none() || self.vetted_line().is_ok() => (
+            (_, true) if self.pinning.site.is_none() || self.verified_transport().is_ok() => (
                 PeerState::Disconnecting,
                 "it is switched off; its identities can still be managed".into(),
             ),
@@ -106,19 +107,19 @@ impl Peer {
                 "or, to leave them there, put it back with spec.forceDeletion and remove it again"
             }
         };
-        let is_counted = self.bond.standing == Standing::Bound
+        let is_counted = self.pinning.standing == Standing::Bound
             && self.status.authentication.state == PeerState::Established
             && state != PeerState::Error;
         let left =
             self.status.identities.iter().flatten().map(|(id, count)| format!("{count} in {id}"));
         match left.collect::<Vec<_>>().as_slice() {
-            _ if self.bond.is_leaving() || self.bond.seat.is_none() => {
+            _ if self.pinning.is_leaving() || self.pinning.site.is_none() => {
                 "no identity seems to remain".to_owned()
             }
             left @ [_, ..] if is_counted => {
                 format!("identities remain: {}; delete them, {force}", enumerate(left))
             }
-            _ => format!("identities may remain ({reason}); wait or mend that, {force}"),
+            _ => format!("identities may remain ({reason}); wait or fix that, {force}"),
         }
     }
 }

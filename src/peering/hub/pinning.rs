@@ -8,27 +8,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio_util::task::TaskTracker;
 
-use crate::domain::peer::{PeerDeclaration, Seat};
+use crate::domain::peer::{PeerDeclaration, SiteIdentity};
 
-/// How far the site at the end of the line can be relied on.
+/// How far the site at the end of the connection can be relied on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Standing {
-    /// No offer has come over this line.
+    /// No offer has come over this connection.
     #[default]
     Unknown,
     /// It is the Peer's own site.
     Bound,
     /// It is not the site, or not the user, that the Peer's identities belong to.
-    Astray,
+    Mismatch,
     /// It is this installation, or another Peer's site.
     Refused,
 }
 
 #[derive(Clone, Default)]
-pub struct Bond {
+pub struct Pinning {
     pub standing: Standing,
     /// Where its identities are.
-    pub seat: Option<Seat>,
+    pub site: Option<SiteIdentity>,
     pub traffic: Traffic,
     /// The [`Traffic::mark`] from before the last count, if that count was nothing.
     empty_at: Option<u64>,
@@ -55,22 +55,22 @@ impl Traffic {
     }
 }
 
-impl Bond {
+impl Pinning {
     /// Whether the site last counted no identities, and none can have been made since.
     pub fn is_empty(&self) -> bool {
         self.empty_at.is_some() && self.empty_at == self.traffic.mark()
     }
 
-    /// Whether the Peer may take `seat` for its own.
-    pub fn admits(&self, seat: &Seat, declaration: &PeerDeclaration) -> bool {
+    /// Whether the Peer may take `site` for its own.
+    pub fn admits(&self, site: &SiteIdentity, declaration: &PeerDeclaration) -> bool {
         let is_free = declaration.is_forced || self.is_empty() && !declaration.is_shared();
-        is_free || self.seat.as_ref().is_none_or(|own| own == seat)
+        is_free || self.site.as_ref().is_none_or(|own| own == site)
     }
 
     /// Takes in a count. `mark` is from before it was asked for.
-    pub fn bind(&mut self, seat: Seat, is_empty: bool, mark: Option<u64>) {
-        (self.standing, self.seat, self.empty_at) =
-            (Standing::Bound, Some(seat), mark.filter(|_| is_empty));
+    pub fn bind(&mut self, site: SiteIdentity, is_empty: bool, mark: Option<u64>) {
+        (self.standing, self.site, self.empty_at) =
+            (Standing::Bound, Some(site), mark.filter(|_| is_empty));
     }
 
     /// Returns whether another pull should soon confirm that the Peer may go. An earlier count
@@ -86,11 +86,11 @@ impl Bond {
         self.quiet_pulls > 0
     }
 
-    /// The seat that the Peer's source must keep, even once the Peer is removed.
-    pub fn to_hold(&self, declaration: &PeerDeclaration) -> Option<&Seat> {
+    /// The site identity that the Peer's source must keep, even once the Peer is removed.
+    pub fn to_pin(&self, declaration: &PeerDeclaration) -> Option<&SiteIdentity> {
         // Two pulls, since the first may miss a creation that another replica passed on.
         let may_go = declaration.is_deleting && (declaration.is_forced || self.quiet_pulls >= 2);
-        self.seat.as_ref().filter(|_| !may_go && self.standing != Standing::Refused)
+        self.site.as_ref().filter(|_| !may_go && self.standing != Standing::Refused)
     }
 }
 
@@ -101,8 +101,8 @@ mod tests {
     use super::*;
     use crate::manifest::declare_peer;
 
-    fn seat(installation: &str) -> Seat {
-        Seat { installation: installation.to_owned(), user: "hub".to_owned() }
+    fn site(installation: &str) -> SiteIdentity {
+        SiteIdentity { installation: installation.to_owned(), user: "hub".to_owned() }
     }
 
     /// A Peer that is being removed, from a cluster if it has a UID.
@@ -111,45 +111,45 @@ mod tests {
         declare_peer(&manifest, jiff::Timestamp::UNIX_EPOCH, |_| Err("no Secret".to_owned()))
     }
 
-    fn counted_empty() -> Bond {
-        let mut bond = Bond::default();
-        bond.bind(seat("leeds"), true, bond.traffic.mark());
-        bond
+    fn counted_empty() -> Pinning {
+        let mut pinning = Pinning::default();
+        pinning.bind(site("leeds"), true, pinning.traffic.mark());
+        pinning
     }
 
     #[test]
     fn an_old_count_is_trusted_only_where_no_other_replica_can_create() {
         for (uid, is_trusted) in [(None, true), (Some("1"), false)] {
-            let (mut bond, peer) = (counted_empty(), removed(uid));
-            assert_eq!(bond.admits(&seat("york"), &peer), is_trusted);
+            let (mut pinning, peer) = (counted_empty(), removed(uid));
+            assert_eq!(pinning.admits(&site("york"), &peer), is_trusted);
             for _ in 0..2 {
-                bond.note_pull(&peer, false);
+                pinning.note_pull(&peer, false);
             }
-            assert_eq!(bond.to_hold(&peer).is_none(), is_trusted);
+            assert_eq!(pinning.to_pin(&peer).is_none(), is_trusted);
         }
     }
 
     #[test]
     fn a_peer_goes_after_two_empty_counts_in_a_row() {
-        let (mut bond, peer) = (counted_empty(), removed(Some("1")));
-        let is_held = [true, false, true, true].map(|succeeded| {
-            bond.note_pull(&peer, succeeded);
-            bond.to_hold(&peer).is_some()
+        let (mut pinning, peer) = (counted_empty(), removed(Some("1")));
+        let is_pinned = [true, false, true, true].map(|succeeded| {
+            pinning.note_pull(&peer, succeeded);
+            pinning.to_pin(&peer).is_some()
         });
-        assert_eq!(is_held, [true, true, true, false]);
+        assert_eq!(is_pinned, [true, true, true, false]);
     }
 
     #[test]
     fn a_count_is_void_if_a_creation_overlapped_or_followed_it() {
-        let mut bond = counted_empty();
-        assert!(bond.is_empty());
-        bond.traffic.note_creation();
-        assert!(!bond.is_empty());
+        let mut pinning = counted_empty();
+        assert!(pinning.is_empty());
+        pinning.traffic.note_creation();
+        assert!(!pinning.is_empty());
 
-        let under_way = bond.traffic.under_way.token();
-        let mark = bond.traffic.mark();
+        let under_way = pinning.traffic.under_way.token();
+        let mark = pinning.traffic.mark();
         drop(under_way);
-        bond.bind(seat("leeds"), true, mark);
-        assert!(!bond.is_empty());
+        pinning.bind(site("leeds"), true, mark);
+        assert!(!pinning.is_empty());
     }
 }

@@ -17,11 +17,11 @@ use super::peer::UNANSWERED;
 use super::pinning::Standing;
 use super::regions;
 use crate::domain::health::Monitor;
-use crate::domain::peer::{PeerDeclaration, Route, Seat, hub_id};
+use crate::domain::peer::{PeerDeclaration, Route, SiteIdentity, hub_id};
 use crate::domain::units::whole_seconds;
 use crate::peering::{Error, Peer, Peers};
 use crate::support::backoff::Backoff;
-use crate::support::supervisor::Slot;
+use crate::support::supervisor::Published;
 use crate::wire::peer::PeerState;
 use crate::wire::peer::PeerState::{Denied, Established, Pending};
 
@@ -34,9 +34,9 @@ type Pulled = (Result<Offer, Error>, Option<u64>);
 pub struct Puller {
     /// The next state to publish.
     peer: Peer,
-    slot: Slot<Peer>,
-    /// What the line was opened with.
-    dialed: Option<(Route, SecretString)>,
+    published: Published<Peer>,
+    /// What the connection was opened with.
+    connected: Option<(Route, SecretString)>,
     /// The last offer, and when it was renewed.
     offer: Option<(Arc<Offer>, Instant)>,
     monitor: Monitor,
@@ -47,14 +47,14 @@ pub struct Puller {
 impl Puller {
     pub fn new(declaration: &PeerDeclaration, peers: Arc<Peers>) -> Self {
         let peer = Peer::starting(declaration.clone());
-        let slot = Arc::new(ArcSwap::from_pointee(peer.clone()));
+        let published = Arc::new(ArcSwap::from_pointee(peer.clone()));
         let (monitor, backoff) = Default::default();
-        Self { peer, slot, dialed: None, offer: None, monitor, backoff, peers }
+        Self { peer, published, connected: None, offer: None, monitor, backoff, peers }
     }
 
     /// Where the Peer is published.
-    pub fn slot(&self) -> Slot<Peer> {
-        self.slot.clone()
+    pub fn published(&self) -> Published<Peer> {
+        self.published.clone()
     }
 
     #[tracing::instrument(name = "peer", level = "error", skip_all, fields(peer = self.peer.declaration.name))]
@@ -87,15 +87,15 @@ impl Puller {
         self.peer.declaration.settings.as_ref().map_or(Duration::ZERO, |settings| settings.ttl)
     }
 
-    /// A Peer that is off is dialed only to vet the line to its identities, and to count them again.
+    /// A Peer that is off is contacted only to vet the connection to its identities, and to count them again.
     fn pull_after(&self, delay: Duration) -> BoxFuture<'static, Pulled> {
-        let Peer { declaration, bond, line, nudge, .. } = self.peer.clone();
-        let Some(line) = line else { return pending().boxed() };
-        let needs_vetting = bond.seat.is_some() && bond.standing == Standing::Unknown;
-        let is_due = self.peer.is_active() || declaration.is_deleting || needs_vetting;
+        let Peer { declaration, pinning, transport, pull_soon, .. } = self.peer.clone();
+        let Some(transport) = transport else { return pending().boxed() };
+        let needs_verifying = pinning.site.is_some() && pinning.standing == Standing::Unknown;
+        let is_due = self.peer.is_active() || declaration.is_deleting || needs_verifying;
         let delay = if is_due { delay } else { Duration::MAX };
         let pull = Pull {
-            line,
+            transport,
             hub: self.peers.installation.clone(),
             earlier: self.offer.as_ref().map(|(offer, _)| offer.clone()),
             wants_contents: self.peer.is_active(),
@@ -103,8 +103,8 @@ impl Puller {
         };
         Box::pin(async move {
             let _either =
-                timeout(delay, async { tokio::join!(sleep(SPACING), nudge.notified()) }).await;
-            let mark = bond.traffic.mark();
+                timeout(delay, async { tokio::join!(sleep(SPACING), pull_soon.notified()) }).await;
+            let mark = pinning.traffic.mark();
             (pull.run().await, mark)
         })
     }
@@ -112,44 +112,45 @@ impl Puller {
     fn apply(&mut self, declaration: PeerDeclaration) {
         if declaration.uid != self.peer.declaration.uid {
             // It was deleted and made again between two looks.
-            (self.peer, self.dialed, self.offer) =
+            (self.peer, self.connected, self.offer) =
                 (Peer::starting(declaration.clone()), None, None);
         }
         let was_active = self.peer.is_active();
         // In a cluster, the leader may have moved it.
-        if declaration.held.is_some() && declaration.held != self.peer.declaration.held {
-            self.peer.bond.seat.clone_from(&declaration.held);
+        if declaration.pinned.is_some() && declaration.pinned != self.peer.declaration.pinned {
+            self.peer.pinning.site.clone_from(&declaration.pinned);
         }
         self.peer.declaration = declaration;
-        let dialed = self.dial();
-        self.peer.line.take_if(|_| dialed.is_err());
-        self.offer.take_if(|_| dialed.is_err() || !self.peer.is_active());
-        let (state, reason) = match &dialed {
+        let connected = self.connect();
+        self.peer.transport.take_if(|_| connected.is_err());
+        self.offer.take_if(|_| connected.is_err() || !self.peer.is_active());
+        let (state, reason) = match &connected {
             Ok(false) if was_active && self.peer.is_active() => return,
             Ok(_) => (Pending, UNANSWERED),
             Err(error) => (PeerState::Error, error.as_str()),
         };
-        if dialed != Ok(false) {
+        if connected != Ok(false) {
             self.peer.status.authentication.set(state, reason);
         }
         self.peer.conclude(state, reason);
     }
 
-    /// Opens the line, and returns whether it is a new one.
-    fn dial(&mut self) -> Result<bool, String> {
+    /// Opens the connection, and returns whether it is a new one.
+    fn connect(&mut self) -> Result<bool, String> {
         let PeerDeclaration { settings, token, is_deleting, .. } = self.peer.declaration.clone();
         let route = settings?.route;
-        let earlier = self.dialed.as_ref().filter(|(earlier, _)| *earlier == route).map(|it| &it.1);
+        let earlier =
+            self.connected.as_ref().filter(|(earlier, _)| *earlier == route).map(|it| &it.1);
         // A Peer and its Secret are often removed together, and the identities must still be counted.
         let token = token.or_else(|error| earlier.filter(|_| is_deleting).cloned().ok_or(error))?;
-        if self.peer.line.is_some()
+        if self.peer.transport.is_some()
             && earlier.map(|it| it.expose_secret()) == Some(token.expose_secret())
         {
             return Ok(false);
         }
-        self.peer.bond.standing = Standing::Unknown;
-        self.peer.line = Some(self.peers.dialer.dial(&route, &token)?);
-        (self.dialed, self.backoff) = (Some((route, token)), Backoff::default());
+        self.peer.pinning.standing = Standing::Unknown;
+        self.peer.transport = Some(self.peers.connector.connect(&route, &token)?);
+        (self.connected, self.backoff) = (Some((route, token)), Backoff::default());
         Ok(true)
     }
 
@@ -167,10 +168,10 @@ impl Puller {
         let _binding = peers.binding.lock();
         let (state, reason) = match pulled {
             Ok(offer) => self.accept(offer, mark),
-            Err(error) => self.suffer(&error),
+            Err(error) => self.on_error(&error),
         };
         let confirmation =
-            self.peer.bond.note_pull(&self.peer.declaration, succeeded).then_some(SPACING);
+            self.peer.pinning.note_pull(&self.peer.declaration, succeeded).then_some(SPACING);
         self.peer.conclude(state, reason);
         self.publish();
         self.monitor.due_in(now).into_iter().chain(confirmation).fold(delay, Duration::min)
@@ -180,26 +181,25 @@ impl Puller {
     fn accept(&mut self, offer: Offer, mark: Option<u64>) -> (PeerState, String) {
         let (index, name) = (offer.index.value.clone(), self.peer.declaration.name.clone());
         let Index { installation, user, regions, passed_over, identities } = &*index;
-        let seat = Seat { installation: installation.id.clone(), user: user.clone() };
+        let site = SiteIdentity { installation: installation.id.clone(), user: user.clone() };
         self.peer
             .status
             .authentication
             .set(Established, format!("the site knows this hub as {user}"));
-        if let Some((standing, objection)) = self.objection(&seat) {
-            (self.offer, self.peer.bond.standing) = (None, standing);
+        if let Some((standing, objection)) = self.objection(&site) {
+            (self.offer, self.peer.pinning.standing) = (None, standing);
             return (Denied, objection);
         }
-        self.peer.bond.bind(seat, identities.is_empty(), mark);
+        self.peer.pinning.bind(site, identities.is_empty(), mark);
         self.offer = Some((Arc::new(offer), Instant::now()));
         let status = &mut self.peer.status;
         status.installation = Some(installation.clone());
         status.identities =
             Some(identities.iter().map(|(id, count)| (hub_id(&name, id), *count)).collect());
         status.renewed_time = Some(whole_seconds(Timestamp::now()));
-        let mend =
-            format!("there, add {user} to a Region's spec.sharing.peers, or mend that Region");
+        let fix = format!("there, add {user} to a Region's spec.sharing.peers, or fix that Region");
         match (regions.len(), passed_over) {
-            (0, 0) => (Denied, format!("the site offers nothing; {mend}")),
+            (0, 0) => (Denied, format!("the site offers nothing; {fix}")),
             (count, 0) => (Established, format!("regions offered: {count}")),
             (count, more) => {
                 (Established, format!("regions offered: {count}; {more} more cannot be used"))
@@ -207,12 +207,12 @@ impl Puller {
         }
     }
 
-    fn suffer(&mut self, error: &Error) -> (PeerState, String) {
+    fn on_error(&mut self, error: &Error) -> (PeerState, String) {
         let (authentication, peering, reason) = match error.status() {
             Some(401) => (Denied, Denied, format!("the site refuses the token: {error}")),
             Some(403) => (Established, Denied, format!("the site refuses to peer: {error}")),
             Some(404) => {
-                self.peer.bond.standing = Standing::Unknown;
+                self.peer.pinning.standing = Standing::Unknown;
                 (
                     PeerState::Error,
                     PeerState::Error,
@@ -236,11 +236,11 @@ impl Puller {
     }
 
     /// The other Peers that are bound to the same installation, and are not being removed.
-    fn rivals(&self, seat: &Seat) -> Vec<Arc<Peer>> {
+    fn rivals(&self, site: &SiteIdentity) -> Vec<Arc<Peer>> {
         let mut all = self.peers.all();
         all.retain(|it| {
             let is_there =
-                it.to_hold().is_some_and(|theirs| theirs.installation == seat.installation);
+                it.to_pin().is_some_and(|theirs| theirs.installation == site.installation);
             is_there
                 && !it.declaration.is_deleting
                 && it.declaration.name != self.peer.declaration.name
@@ -248,31 +248,31 @@ impl Puller {
         all
     }
 
-    /// Why the Peer cannot take `seat`, if it cannot.
-    fn objection(&self, seat: &Seat) -> Option<(Standing, String)> {
-        let Peer { declaration, bond, .. } = &self.peer;
-        if let Some(own) = bond.seat.as_ref().filter(|_| !bond.admits(seat, declaration)) {
-            let mend =
+    /// Why the Peer cannot take `site`, if it cannot.
+    fn objection(&self, site: &SiteIdentity) -> Option<(Standing, String)> {
+        let Peer { declaration, pinning, .. } = &self.peer;
+        if let Some(own) = pinning.site.as_ref().filter(|_| !pinning.admits(site, declaration)) {
+            let fix =
                 "restore its endpoint and token, or set spec.forceDeletion to leave them there";
             return Some((
-                Standing::Astray,
-                format!("it leads to {seat}, but may have identities at {own}; {mend}"),
+                Standing::Mismatch,
+                format!("it leads to {site}, but may have identities at {own}; {fix}"),
             ));
         }
-        if seat.installation == self.peers.installation.id {
+        if site.installation == self.peers.installation.id {
             return Some((
                 Standing::Refused,
                 "its endpoint is this installation itself; remove the Peer".into(),
             ));
         }
         // A newcomer gives way to any. One with identities there, only to one that can manage them.
-        let is_newcomer = declaration.held.as_ref() != Some(seat);
+        let is_newcomer = declaration.pinned.as_ref() != Some(site);
         let stands = |it: &Arc<Peer>| {
-            let is_senior = it.declaration.held.is_some()
+            let is_senior = it.declaration.pinned.is_some()
                 && it.declaration.seniority() < declaration.seniority();
-            is_newcomer || it.to_hold() == Some(seat) && (declaration.is_deleting || is_senior)
+            is_newcomer || it.to_pin() == Some(site) && (declaration.is_deleting || is_senior)
         };
-        let name = self.rivals(seat).into_iter().find(stands)?.declaration.name.clone();
+        let name = self.rivals(site).into_iter().find(stands)?.declaration.name.clone();
         Some((Standing::Refused, format!("the Peer {name} already leads to this site; remove one")))
     }
 
@@ -284,7 +284,7 @@ impl Puller {
         self.peer.status.regions = served.iter().map(|region| region.meta.id.clone()).collect();
         let _together = self.peers.publishing.write();
         self.peers.catalog.publish_peered(&self.peer.declaration.name, &served);
-        self.slot.store(Arc::new(self.peer.clone()));
+        self.published.store(Arc::new(self.peer.clone()));
     }
 }
 

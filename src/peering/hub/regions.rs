@@ -14,8 +14,8 @@ use crate::wire::peer::{OfferedRegion, Origin, PeerState};
 
 const MAX_WARNINGS: usize = 64;
 
-/// `line` is the health of the way to the site. While that is bad, the site's own word is old.
-pub fn of(offer: &Offer, peer: &Peer, line: &Health) -> Vec<Arc<Region>> {
+/// `transport` is the health of the way to the site. While that is bad, the site's own word is old.
+pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
     let (index, name, peering) = (&offer.index.value, &peer.declaration.name, &peer.status.peering);
     let region = |(id, offered): (&String, &OfferedRegion)| {
         let crate::wire::catalog::Region { metadata, spec, mut status } = offered.region.clone();
@@ -44,8 +44,8 @@ pub fn of(offer: &Offer, peer: &Peer, line: &Health) -> Vec<Arc<Region>> {
         status.message = outage.or(said).or(unread);
         status.warnings = status.warnings.iter().take(MAX_WARNINGS).map(|it| excerpt(it)).collect();
         status.health.message = status.health.message.map(|it| excerpt_of(&it, LONGEST_MESSAGE));
-        if line.state != State::Ready {
-            status.health = line.clone();
+        if transport.state != State::Ready {
+            status.health = transport.clone();
         }
         let contents = contents.and_then(|it| it.as_ref().ok());
         status.observed_time = contents.and_then(|it| it.observed);

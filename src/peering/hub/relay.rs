@@ -1,7 +1,7 @@
 //! Passing a caller's work on identities to the site that keeps them.
 //!
 //! Each call goes out once, with the caller's name and idempotency key, so a retry through any
-//! replica of the hub meets the site's own exactly-once promise. A credential is held only while
+//! replica of the hub meets the site's own exactly-once promise. A credential is pinned only while
 //! its reply is.
 
 use std::sync::Arc;
@@ -29,7 +29,7 @@ use crate::wire::peer::OnBehalf;
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
-const HOLD_TIMEOUT: Duration = Duration::from_secs(10);
+const PIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How many changes may wait for one site. Those that stop a leak have room of their own.
 enum Lane {
@@ -63,7 +63,7 @@ impl Relay {
     ) -> Result<Identity, Error> {
         let mut call = self.check_offered().await.and_then(|()| self.call(Method::POST, &[]));
         if let Ok(call) = &mut call {
-            self.peer.bond.traffic.note_creation();
+            self.peer.pinning.traffic.note_creation();
             call.body = Some(json!(request));
             call.headers.extend(key.map(|key| ("idempotency-key", key)));
         }
@@ -159,23 +159,24 @@ impl Relay {
         hub_id(&self.peer.declaration.name, &self.region)
     }
 
-    /// Nothing is made until the Peer is held, which takes a moment once it is established.
-    async fn wait_for_hold(&self) -> Result<(), Error> {
-        let is_held =
-            |peer: Arc<Peer>| peer.is_active() && peer.declaration.held == self.peer.bond.seat;
+    /// Nothing is made until the Peer is pinned, which takes a moment once it is established.
+    async fn wait_for_pin(&self) -> Result<(), Error> {
+        let is_pinned =
+            |peer: Arc<Peer>| peer.is_active() && peer.declaration.pinned == self.peer.pinning.site;
         let wait = async {
-            while !self.peers.get(&self.peer.declaration.name).is_some_and(is_held) {
+            while !self.peers.get(&self.peer.declaration.name).is_some_and(is_pinned) {
                 sleep(Duration::from_millis(50)).await;
             }
         };
-        let unheld = |_| Error::refused(503, "the peering is not recorded yet; try again shortly");
-        timeout(HOLD_TIMEOUT, wait).await.map_err(unheld)
+        let unpinned =
+            |_| Error::refused(503, "the peering is not recorded yet; try again shortly");
+        timeout(PIN_TIMEOUT, wait).await.map_err(unpinned)
     }
 
     async fn check_offered(&self) -> Result<(), Error> {
         let name = &self.peer.declaration.name;
         match (self.peers.catalog.get(&self.hub_id()), self.peer.outage()) {
-            (Some(_), _) if self.peer.is_active() => self.wait_for_hold().await,
+            (Some(_), _) if self.peer.is_active() => self.wait_for_pin().await,
             (_, Some(outage)) => Err(outage),
             _ if self.peer.is_active() => Err(Error::refused(
                 404,
@@ -212,11 +213,11 @@ impl Relay {
     }
 
     async fn send(&self, call: SiteCall) -> Result<SiteReply, Error> {
-        let (line, name) = (self.peer.vetted_line()?, &self.peer.declaration.name);
-        call.send(line).await.map_err(|error| match error.status() {
+        let (transport, name) = (self.peer.verified_transport()?, &self.peer.declaration.name);
+        call.send(transport).await.map_err(|error| match error.status() {
             // These are about the hub, and the caller would take them to be about itself.
             Some(401 | 403) => {
-                self.peer.nudge.notify_one();
+                self.peer.pull_soon.notify_one();
                 Error::refused(
                     502,
                     format!("the site of the peer {name} refuses this hub: {error}"),
@@ -232,7 +233,9 @@ impl Relay {
         let caller = &self.actor.caller;
         let is_callers = caller.holds(Role::Admin) || identity.spec.owner == caller.name;
         if !is_callers || !is_plain_name(&identity.metadata.id) {
-            return Err(Error::Garbled("an identity has the wrong owner, or a bad ID".to_owned()));
+            return Err(Error::InvalidReply(
+                "an identity has the wrong owner, or a bad ID".to_owned(),
+            ));
         }
         (identity.spec.region_id, identity.spec.peer) = (self.hub_id(), None);
         Ok(identity)
@@ -270,7 +273,7 @@ impl Relay {
         lane: Lane,
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let changes = self.peer.bond.traffic.under_way.clone();
+        let changes = self.peer.pinning.traffic.under_way.clone();
         let busy = || Error::refused(503, "too many changes wait for this site; try again shortly");
         let call =
             call.and_then(|call| (changes.len() < lane as usize).then_some(call).ok_or_else(busy));
@@ -284,7 +287,7 @@ impl Relay {
             };
             change.record(&self.peers.metrics, &self.actor, verdict, outcome.as_ref().err());
             // The count of identities has changed, or the offer has.
-            self.peer.nudge.notify_one();
+            self.peer.pull_soon.notify_one();
             outcome
         };
         let outcome = changes.spawn(traces::carry(work)).await;

@@ -21,9 +21,9 @@ impl Client {
     pub fn new(access: &ClusterAccess) -> Result<Self, CloudError> {
         // The library's own message is left out, since it can quote a key or a proxy's password.
         let unusable = || {
-            let mend = "the cluster's Secret cannot be used: a token must be one word, and a client \
+            let fix = "the cluster's Secret cannot be used: a token must be one word, and a client \
                 certificate must be X.509 version 3 and match its key";
-            CloudError::Refused(mend.to_owned())
+            CloudError::Refused(fix.to_owned())
         };
         let mut config = kube::Config::new(access.server.as_str().parse().map_err(|_| unusable())?);
         let proxy = access.proxy.as_ref().map(|url| url.expose_secret().parse());

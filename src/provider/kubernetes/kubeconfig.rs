@@ -58,8 +58,8 @@ fn from_kubeconfig(text: &str, endpoint: Option<&str>) -> Result<ClusterAccess, 
         let is_set = |field: &str| {
             entries(kind).iter().any(|it| !it[kind][field].is_null() && it[kind][field] != "")
         };
-        if let Some((field, mend)) = REFUSED.iter().find(|(field, _)| is_set(field)) {
-            return Err(format!("{field} {mend}"));
+        if let Some((field, fix)) = REFUSED.iter().find(|(field, _)| is_set(field)) {
+            return Err(format!("{field} {fix}"));
         }
     }
     let named = |kind: &str, name: &Value| {

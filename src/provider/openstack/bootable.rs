@@ -66,7 +66,7 @@ pub struct ProposedQuotas {
 
 pub fn propose(inventory: &RawInventory) -> ProposedQuotas {
     let flavors = || inventory.flavors.iter().filter(|flavor| !flavor.private && !flavor.disabled);
-    let room = |size: fn(&RawFlavor) -> u64| {
+    let enough = |size: fn(&RawFlavor) -> u64| {
         let total = flavors().map(size).max()?.saturating_mul(PROPOSED_SERVERS.into());
         // Nova keeps a quota in a signed integer.
         Some(i32::try_from(total).unwrap_or(i32::MAX).unsigned_abs())
@@ -77,8 +77,8 @@ pub fn propose(inventory: &RawInventory) -> ProposedQuotas {
     ProposedQuotas {
         quotas: Quotas {
             instances: Some(PROPOSED_SERVERS),
-            cores: room(|flavor| flavor.cpus.into()).filter(|_| is_limited(|it| it.cores)),
-            ram: room(|flavor| flavor.memory_mib).filter(|_| is_limited(|it| it.ram)),
+            cores: enough(|flavor| flavor.cpus.into()).filter(|_| is_limited(|it| it.cores)),
+            ram: enough(|flavor| flavor.memory_mib).filter(|_| is_limited(|it| it.ram)),
         },
         are_needed: cloud.is_none() || flavors().any(is_short),
     }

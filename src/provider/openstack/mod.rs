@@ -24,7 +24,7 @@ use self::client::lockout::Guards;
 use self::client::session::{Scope, Session, User};
 use self::client::transport::{Clients, Transport};
 use self::tenancy::keystone::Keystone;
-use crate::domain::region::{Account, Site};
+use crate::domain::region::{Account, CloudAddress};
 use crate::ports::{Cloud, CloudError, Connector};
 use crate::telemetry::metrics::Metrics;
 
@@ -43,11 +43,11 @@ impl OpenStack {
     /// The account's two sessions: in its domain, and in its project.
     fn sessions(
         &self,
-        site: &Site,
+        address: &CloudAddress,
         account: &Account,
     ) -> Result<(Keystone, Arc<Session>), CloudError> {
         let transport = Arc::new(Transport::new(
-            site.clone(),
+            address.clone(),
             account.certificate.as_ref(),
             &self.clients,
             self.metrics.clone(),
@@ -55,7 +55,7 @@ impl OpenStack {
         let user = User {
             id: account.user_id.clone(),
             password: account.password.clone(),
-            guard: Some(self.guards.of(site, account)),
+            guard: Some(self.guards.of(address, account)),
         };
         let domain_id = account.domain_id.clone();
         let manager = Arc::new(Session::new(transport, user, Scope::Domain(domain_id.clone())));
@@ -65,8 +65,8 @@ impl OpenStack {
 }
 
 impl Connector for OpenStack {
-    fn connect(&self, site: &Site, account: &Account) -> Result<Cloud, CloudError> {
-        let (keystone, reader) = self.sessions(site, account)?;
+    fn connect(&self, address: &CloudAddress, account: &Account) -> Result<Cloud, CloudError> {
+        let (keystone, reader) = self.sessions(address, account)?;
         Ok(Cloud {
             inventory: Arc::new(inventory::Reader::new(reader.clone())),
             tenancy: Arc::new(tenancy::Domain::new(keystone, reader)),

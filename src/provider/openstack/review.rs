@@ -28,7 +28,7 @@ pub enum Severity {
 pub struct Finding {
     pub severity: Severity,
     pub check: &'static str,
-    /// For a warning or an error, the cause and its mend.
+    /// For a warning or an error, the cause and its fix.
     pub message: String,
 }
 
@@ -45,10 +45,10 @@ pub fn review(inventory: &RawInventory, settings: &Settings) -> Vec<Finding> {
     for id in policy.selected_ids.iter().chain(policy.overrides.keys()) {
         if !inventory.flavors.iter().any(|flavor| flavor.id == *id) {
             let named = inventory.flavors.iter().find(|flavor| flavor.name == *id);
-            let mend = named
+            let fix = named
                 .map_or("correct or remove it".into(), |it| format!("that name's ID is {}", it.id));
             findings.push(
-                Severity::Warning.of("flavors", format!("no flavor has the ID {id:?}; {mend}")),
+                Severity::Warning.of("flavors", format!("no flavor has the ID {id:?}; {fix}")),
             );
         }
     }

@@ -12,7 +12,7 @@ use crate::domain::gpu::{Descriptor, Gpus, Hardware};
 use crate::domain::image::{self, Coverage, ImagePolicy, canonical_architecture};
 use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
-use crate::domain::region::{IdentityPolicy, Settings, Site, Source, WantedRole};
+use crate::domain::region::{CloudAddress, IdentityPolicy, Settings, Source, WantedRole};
 use crate::domain::signature::PublicKey;
 use crate::domain::text::{is_private, is_uuid, unwrap_pem};
 use crate::domain::units::parse_bytes;
@@ -32,7 +32,7 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
         let mut images = images(&spec.image, warnings).map_err(|error| format!("image.{error}"))?;
         Ok(Settings {
             fault: images.make_safe().map(|fault| format!("spec.openstack.{fault}")),
-            site: site(spec, warnings)?,
+            address: address(spec, warnings)?,
             flavors: flavors(&spec.compute).map_err(|error| format!("compute.{error}"))?,
             images,
             networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
@@ -43,13 +43,13 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
     settings().map_err(|error: String| format!("spec.openstack.{error}"))
 }
 
-fn site(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Site, String> {
+fn address(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<CloudAddress, String> {
     let endpoint = endpoint(&spec.endpoint).map_err(|error| format!("endpoint {error}"))?;
     if !is_private(&endpoint) {
         warnings.push("spec.openstack.endpoint is plain HTTP, so passwords travel in clear".into());
     }
     let ca_bundle = spec.ca_bundle.as_deref().map(ca_bundle).transpose();
-    Ok(Site {
+    Ok(CloudAddress {
         source: Source::Region,
         endpoint,
         region_name: spec.region_name.clone().filter(|name| !name.is_empty()),

@@ -24,7 +24,7 @@ pub fn admin(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-/// A region that is down does not count: restarting or unlisting the process would not mend it.
+/// A region that is down does not count: restarting or unlisting the process would not fix it.
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
     match (app.draining.is_cancelled(), app.catalog.is_loaded()) {
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
@@ -44,7 +44,7 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Statu
         .family("leader", "1 on the replica that does the background work")
         .add(&[], leading.into());
     if leading {
-        app.identities.observe_audits(&mut gauges);
+        app.identities.observe_drift(&mut gauges);
     }
     let text = app.metrics.encode(&gauges).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, METRICS_FORMAT)], text))

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use crate::catalog::Body;
 use crate::domain::deletion::Report;
 use crate::domain::identity::Identity as Record;
-use crate::identity::{Amendment, Order, Page, parse_ttl};
+use crate::identity::{Amendment, CreateRequest, Page, parse_ttl};
 use crate::ports::Issued;
 use crate::server::access::{Holding, Provisioner};
 use crate::server::extract::{JsonBody, Target};
@@ -58,7 +58,7 @@ async fn create_identity(
         Some(relay) => relay.create(request, key).await?,
         None => {
             let region = app.region(&actor.caller, &region)?;
-            deliver(app.identities.create(actor, region, Order::new(request, key)?).await?)
+            deliver(app.identities.create(actor, region, CreateRequest::new(request, key)?).await?)
         }
     };
     let location = format!("/api/v1/regions/{region}/identities/{}", identity.metadata.id);

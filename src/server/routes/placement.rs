@@ -24,7 +24,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new().routes(routes!(get_capacity)).routes(routes!(place))
 }
 
-/// Reads how much room a region has. What is unknown is left out.
+/// Reads how much capacity a region has. What is unknown is left out.
 #[utoipa::path(get, path = "/regions/{region}/capacity", tag = "placement",
     params(("region" = String, Path), CapacityQuery),
     responses(

@@ -15,7 +15,7 @@ impl Cluster {
         let mut warned = BTreeSet::new();
         loop {
             let (now, mut due) = (Timestamp::now(), BTreeSet::new());
-            let all = self.store.mirror.objects().unwrap_or_default();
+            let all = self.store.reflector.objects().unwrap_or_default();
             for object in all.values().filter_map(|object| object.as_ref().as_ref().ok()) {
                 let Some(record) = objects::record(object) else { continue };
                 let Some((expires, notice)) = record.expires.zip(record.expiry_notice(now)) else {
@@ -26,7 +26,8 @@ impl Cluster {
                     let loses = if record.purge_on_expiry { "servers and data" } else { "servers" };
                     let expires = whole_seconds(expires);
                     let note = format!("it expires at {expires}, and loses its access and {loses}");
-                    self.announce("Identity", &record.id, object.uid(), "Expiring", &note).await;
+                    self.publish_event("Identity", &record.id, object.uid(), "Expiring", &note)
+                        .await;
                 }
                 due.insert(key);
             }

@@ -1,6 +1,6 @@
 //! Identities that are applied by hand or by GitOps.
 //!
-//! The mirrors only say which of them may need something. The work then reads the truth, under the
+//! The reflectors only say which of them may need something. The work then reads the truth, under the
 //! identity's lock.
 
 use std::collections::BTreeSet;
@@ -11,12 +11,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::{Api, Resource, ResourceExt};
 
-use crate::backend::kube::secret::{OwnedSecret, site_version};
+use crate::backend::kube::secret::{OwnedSecret, address_version};
 use crate::backend::kube::{Cluster, objects};
 use crate::catalog::Catalog;
 use crate::domain::rotation::{self, Rotation};
 use crate::domain::text::fingerprint;
-use crate::identity::{Declared, Error, Identities, Order, parse_ttl};
+use crate::identity::{CreateRequest, Declared, Error, Identities, parse_ttl};
 use crate::manifest::NAME_LABEL;
 use crate::manifest::identity::{HAND_SET, Identity, IdentitySpec, RotationSpec};
 use crate::ports::StoreError;
@@ -33,18 +33,18 @@ const USUAL_GRACE: Duration = Duration::from_hours(24);
 type Need = (String, String);
 
 impl Cluster {
-    pub async fn uphold_declared(
+    pub async fn reconcile_declared(
         &self,
         catalog: &Catalog,
         identities: &Arc<Identities>,
     ) -> Infallible {
         let due = || async { self.needs(catalog) };
-        periodic::run(PERIOD, due, |(name, _)| self.uphold(name, catalog, identities)).await
+        periodic::run(PERIOD, due, |(name, _)| self.reconcile(name, catalog, identities)).await
     }
 
     fn needs(&self, catalog: &Catalog) -> Option<BTreeSet<Need>> {
         let secrets = self.secrets.get(&self.namespace)?.objects().ok()?;
-        let all = self.store.mirror.objects().ok().filter(|_| catalog.is_loaded())?;
+        let all = self.store.reflector.objects().ok().filter(|_| catalog.is_loaded())?;
         let need = |object: &Identity| {
             let record = objects::record(object);
             let is_settled = objects::problem(object).is_none();
@@ -55,7 +55,7 @@ impl Cluster {
             let secret = object.spec.secret_name.as_ref().and_then(|name| secrets.get(name));
             let own = secret.filter(|secret| secret.controller == object.uid());
             let delivered =
-                own.and_then(|secret| secret.credential(&site_version(region.as_deref())));
+                own.and_then(|secret| secret.credential(&address_version(region.as_deref())));
             let has_step = rotation(&object.spec.rotation).map_or(true, |rotation| {
                 rotation::next(record.as_ref(), delivered, rotation, Timestamp::now()).is_some()
             });
@@ -75,29 +75,34 @@ impl Cluster {
     }
 
     /// Takes one step, and says in the resource how it went.
-    async fn uphold(&self, name: String, catalog: &Catalog, identities: &Arc<Identities>) -> bool {
-        let all = self.store.mirror.objects().unwrap_or_default();
+    async fn reconcile(
+        &self,
+        name: String,
+        catalog: &Catalog,
+        identities: &Arc<Identities>,
+    ) -> bool {
+        let all = self.store.reflector.objects().unwrap_or_default();
         let Some(Ok(object)) = all.get(&name).map(Arc::as_ref) else { return true };
         let outcome = match is_the_apis(object) {
             true => Ok(()),
-            false => async { identities.uphold(self.declared(object, catalog)?).await }.await,
+            false => async { identities.reconcile(self.declared(object, catalog)?).await }.await,
         };
         let problem = outcome.as_ref().err().map(Error::to_string);
-        let is_news = |object: &Identity| {
+        let has_changed = |object: &Identity| {
             problem.as_ref() != objects::problem(object)
                 || problem.is_none() && !objects::is_delivered(object)
         };
-        if is_news(object) {
-            // The mirror may not have seen the last report yet.
+        if has_changed(object) {
+            // The reflector may not have seen the last report yet.
             let report = |latest: &mut Identity| {
-                (latest.uid() == object.uid() && is_news(latest))
+                (latest.uid() == object.uid() && has_changed(latest))
                     .then(|| objects::set_outcome(latest, problem.clone()))
                     .ok_or(StoreError::Conflict)
             };
             let (reason, note) =
                 problem.as_deref().map_or(("Provisioned", ""), |it| ("Errored", it));
             match self.store.edit(&name, report).await {
-                Ok(_) => self.announce("Identity", &name, object.uid(), reason, note).await,
+                Ok(_) => self.publish_event("Identity", &name, object.uid(), reason, note).await,
                 Err(StoreError::Conflict) => {}
                 Err(error) => tracing::warn!(identity = name, %error, "Identity not updated"),
             }
@@ -108,8 +113,8 @@ impl Cluster {
     fn declared(&self, object: &Identity, catalog: &Catalog) -> Result<Declared, Error> {
         let spec = object.spec.clone();
         let (Some(name), Some(owner)) = (spec.secret_name, object.controller_owner_ref(&())) else {
-            let mend = "set spec.secretName to the Secret that should get the credential";
-            return Err(Error::InvalidRequest(mend.to_owned()));
+            let fix = "set spec.secretName to the Secret that should get the credential";
+            return Err(Error::InvalidRequest(fix.to_owned()));
         };
         if spec.openstack.is_some() && objects::record(object).is_none() {
             return Err(Error::InvalidRequest(HAND_SET.to_owned()));
@@ -117,14 +122,14 @@ impl Cluster {
         let api = Api::namespaced(self.client.clone(), &self.namespace);
         let credentials = objects::record(object).into_iter().flat_map(|record| record.credentials);
         let recorded = credentials.map(|credential| credential.id).collect();
-        let site = site_version(catalog.get(&spec.region).as_deref());
+        let address = address_version(catalog.get(&spec.region).as_deref());
         Ok(Declared {
             id: object.name_any(),
             region: spec.region,
-            order: order(object)?,
+            wanted: order(object)?,
             credential_generation: spec.credential_generation,
             rotation: rotation(&spec.rotation)?,
-            delivery: Box::new(OwnedSecret { api, name, owner, recorded, site }),
+            delivery: Box::new(OwnedSecret { api, name, owner, recorded, address }),
         })
     }
 }
@@ -134,7 +139,7 @@ fn is_the_apis(object: &Identity) -> bool {
     object.spec.secret_name.is_none() && objects::record(object).is_some_and(|it| !it.declared)
 }
 
-fn order(object: &Identity) -> Result<Order, Error> {
+fn order(object: &Identity) -> Result<CreateRequest, Error> {
     let spec = object.spec.clone();
     let request = IdentityRequest {
         name: Some(object.labels().get(NAME_LABEL).cloned().unwrap_or_else(|| object.name_any())),
@@ -145,7 +150,7 @@ fn order(object: &Identity) -> Result<Order, Error> {
         quotas: spec.quotas.map(Into::into),
         tolerations: spec.tolerations,
     };
-    Order::new(request, None)
+    CreateRequest::new(request, None)
 }
 
 fn rotation(spec: &Option<RotationSpec>) -> Result<Rotation, Error> {

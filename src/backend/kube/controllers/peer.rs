@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::backend::kube::{Cluster, call, set_finalizer};
 use crate::manifest::peer::PeerStatus;
-use crate::manifest::{SEAT_ANNOTATION, held_seat, peer_conditions};
+use crate::manifest::{PIN_ANNOTATION, peer_conditions, pinned_site};
 use crate::peering::{Peer, Peers};
 use crate::ports::StoreError;
 use crate::wire::peer::PeerState;
@@ -28,17 +28,17 @@ impl Cluster {
         if declaration.generation != metadata["generation"].as_i64() {
             return Ok(());
         }
-        let (api, options, seat) = (self.peers.api(), PatchParams::default(), peer.to_hold());
-        // This replica may not yet have heard of a seat that an earlier leader wrote.
-        if held_seat(object) != declaration.held {
+        let (api, options, site) = (self.peers.api(), PatchParams::default(), peer.to_pin());
+        // This replica may not yet have heard of a site identity that an earlier leader wrote.
+        if pinned_site(object) != declaration.pinned {
             return Ok(());
         }
-        if set_finalizer(api, object, FINALIZER, seat.is_some()).await? {
+        if set_finalizer(api, object, FINALIZER, site.is_some()).await? {
             return Ok(());
         }
         let version = &metadata["resourceVersion"];
-        if seat != declaration.held.as_ref() {
-            let annotations = json!({SEAT_ANNOTATION: seat.map(|seat| json!(seat).to_string())});
+        if site != declaration.pinned.as_ref() {
+            let annotations = json!({PIN_ANNOTATION: site.map(|site| json!(site).to_string())});
             let patch =
                 json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
             return call(api.patch(&declaration.name, &options, &Patch::Merge(patch)))

@@ -47,7 +47,7 @@ impl Cluster {
 
     /// Adds or removes the finalizer, and returns whether it wrote.
     async fn hold(&self, name: &str, object: &Value, wanted: bool) -> Result<bool, StoreError> {
-        // Letting go cannot be undone, so the mirror's word is not enough.
+        // Letting go cannot be undone, so the reflector's word is not enough.
         let wanted =
             wanted || has_finalizer(object, FINALIZER) && !self.store.list(name).await?.is_empty();
         set_finalizer(self.regions.api(), object, FINALIZER, wanted).await
@@ -81,13 +81,13 @@ impl Cluster {
             verdict(&after).filter(|it| Some(it) != verdict(&before).as_ref())
         {
             let uid = object["metadata"]["uid"].as_str().map(str::to_owned);
-            self.announce("Region", &region.meta.id, uid, &reason, &message).await;
+            self.publish_event("Region", &region.meta.id, uid, &reason, &message).await;
         }
         Ok(())
     }
 
     /// Publishes an Event. They are a courtesy, so a failure is only logged.
-    pub async fn announce(
+    pub async fn publish_event(
         &self,
         kind: &str,
         name: &str,

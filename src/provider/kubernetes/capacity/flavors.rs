@@ -8,12 +8,12 @@ use crate::domain::flavor::Flavor;
 use crate::domain::units::{GIB, MIB};
 
 /// The flavors by ID, and which nodes have them.
-pub struct Shapes {
+pub struct NodeFlavors {
     pub flavors: BTreeMap<String, Flavor>,
     is_declared: bool,
 }
 
-impl Shapes {
+impl NodeFlavors {
     pub fn new<'a>(declared: &[Flavor], nodes: impl Iterator<Item = &'a Node>) -> Self {
         let mut flavors: BTreeMap<_, _> =
             declared.iter().map(|it| (it.id.clone(), it.clone())).collect();

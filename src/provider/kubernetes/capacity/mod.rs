@@ -1,4 +1,4 @@
-//! A Kubernetes cluster as a region: its nodes' shapes, and the room on them.
+//! A Kubernetes cluster as a region: its nodes' shapes, and the capacity on them.
 
 mod amounts;
 mod devices;

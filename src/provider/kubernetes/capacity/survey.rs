@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::flavors::Shapes;
+use super::flavors::NodeFlavors;
 use super::gpus::GpuSet;
 use super::{Amounts, ClusterSettings, ClusterState, Grade, Load, Node};
 use crate::domain::capacity::{
-    Capacity, ClusterFacts, Count, FlavorRoom, GpuKind, GradeCount, NodeRoom, NodeTotals, Pool,
-    Resources,
+    Capacity, ClusterFacts, Count, FlavorCapacity, GpuKind, GradeCount, NodeCapacity, NodeTotals,
+    Pool, Resources,
 };
 use crate::domain::flavor::Flavor;
 use crate::domain::gpu::Hardware;
@@ -17,26 +17,26 @@ use crate::domain::units::GIB;
 /// The flavors in listing order, and the capacity but for its time.
 pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>, Capacity) {
     let nodes = || state.nodes.iter().map(|(node, _)| &**node);
-    let shapes = Shapes::new(&settings.declared, nodes());
-    let mut flavors: Vec<Flavor> = shapes.flavors.values().cloned().collect();
+    let node_flavors = NodeFlavors::new(&settings.declared, nodes());
+    let mut flavors: Vec<Flavor> = node_flavors.flavors.values().cloned().collect();
     flavors.sort_by(|a, b| a.order().cmp(&b.order()));
 
-    let mut pools: BTreeMap<Pool, Vec<NodeRoom>> = BTreeMap::new();
+    let mut pools: BTreeMap<Pool, Vec<NodeCapacity>> = BTreeMap::new();
     let mut idle: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
     for (node, load) in state.nodes.iter().filter(|(node, _)| node.is_open()) {
-        let flavor = shapes.of(node);
-        pools.entry(pool(node, flavor)).or_default().push(room(node, load));
+        let flavor = node_flavors.of(node);
+        pools.entry(pool(node, flavor)).or_default().push(capacity(node, load));
         if let Some(flavor) = flavor.filter(|flavor| is_idle(node, load, flavor)) {
             idle.entry(&flavor.id).or_default().push(node);
         }
     }
-    let flavor_room = |flavor: &Flavor| {
+    let flavor_capacity = |flavor: &Flavor| {
         let all = idle.get(flavor.id.as_str()).into_iter().flatten();
         let (nodes, tainted): (Vec<&Node>, Vec<&Node>) =
             all.partition(|node| node.taints.is_empty());
         let taint = tainted.iter().filter_map(|node| node.taints.first()).min();
         let zones = distinct(nodes.iter().map(|node| &node.zone));
-        FlavorRoom {
+        FlavorCapacity {
             id: flavor.id.clone(),
             count: Count::between(nodes.len() as u64, nodes.len() as u64),
             by_zone: BTreeMap::new(),
@@ -64,7 +64,7 @@ pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>,
     let capacity = Capacity {
         message: messages.reduce(|all, next| format!("{all}; also, {next}")),
         zones: Some(distinct(nodes().map(|node| &node.zone))),
-        flavors: flavors.iter().map(flavor_room).collect(),
+        flavors: flavors.iter().map(flavor_capacity).collect(),
         cluster: Some(ClusterFacts { region, ..state.facts.clone() }),
         nodes: Some(NodeTotals {
             total: state.nodes.len(),
@@ -85,7 +85,7 @@ pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>,
 
 /// Daemons take a little of every node, so a whole flavor never literally fits on one.
 fn is_idle(node: &Node, load: &Load, flavor: &Flavor) -> bool {
-    let has_its_gpus = room(node, load).gpus >= flavor.gpu_count().into();
+    let has_its_gpus = capacity(node, load).gpus >= flavor.gpu_count().into();
     !load.is_work && !node.has_uncounted_gpus && has_its_gpus
 }
 
@@ -114,13 +114,13 @@ fn gpu_kind(set: Option<&GpuSet>, declared: Option<&Hardware>) -> GpuKind {
     }
 }
 
-fn room(node: &Node, load: &Load) -> NodeRoom {
+fn capacity(node: &Node, load: &Load) -> NodeCapacity {
     let free = node.allocatable.clone() - &load.requests;
     let mut gpus = node.gpus.iter().map(|set| match node.has_uncounted_gpus {
         true => 0,
         false => free.gpus_of(&set.resource),
     });
-    NodeRoom {
+    NodeCapacity {
         milli_cpus: free.milli_cpus,
         memory: free.memory,
         gpus: gpus.next().unwrap_or(0),
@@ -132,7 +132,7 @@ fn room(node: &Node, load: &Load) -> NodeRoom {
 /// A node takes its lowest grade over its free resources.
 fn count_grades<'a>(
     grades: &[Grade],
-    rooms: impl Iterator<Item = &'a NodeRoom>,
+    capacities: impl Iterator<Item = &'a NodeCapacity>,
 ) -> Vec<GradeCount> {
     let empty = |(grade, start): (usize, &Grade)| GradeCount {
         grade,
@@ -141,8 +141,9 @@ fn count_grades<'a>(
         count: 0,
     };
     let mut counts: Vec<GradeCount> = grades.iter().enumerate().map(empty).collect();
-    for room in rooms {
-        let reaches = |it: &Grade| room.milli_cpus >= it.milli_cpus && room.memory >= it.memory;
+    for capacity in capacities {
+        let reaches =
+            |it: &Grade| capacity.milli_cpus >= it.milli_cpus && capacity.memory >= it.memory;
         if let Some(grade) = grades.iter().rposition(reaches) {
             counts[grade].count += 1;
         }

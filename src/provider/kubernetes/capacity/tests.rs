@@ -179,8 +179,9 @@ fn like_machines_share_a_flavor_that_promises_what_all_of_them_have() {
         node("kubernetes.io/arch: arm64", "cpu: '4', memory: 16000Mi"),
         node("", ""),
     ]);
-    let shapes: Vec<_> = flavors.iter().map(|it| (&*it.id, &*it.name, it.memory_mib)).collect();
-    assert_eq!(shapes, [("4c-15g", "m", 15990), ("4c-15g-aarch64", "4c-15g-aarch64", 16000)]);
+    let node_flavors: Vec<_> =
+        flavors.iter().map(|it| (&*it.id, &*it.name, it.memory_mib)).collect();
+    assert_eq!(node_flavors, [("4c-15g", "m", 15990), ("4c-15g-aarch64", "4c-15g-aarch64", 16000)]);
     assert_eq!(
         capacity.flavors.iter().map(|it| it.count.free).collect::<Vec<_>>(),
         [Some(2), Some(1)]

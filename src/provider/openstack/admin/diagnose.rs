@@ -1,6 +1,6 @@
 //! Checks of a Region's account and cloud that leave it as it was.
 
-use crate::domain::region::{Account, RawInventory, Settings, Site, WantedRole};
+use crate::domain::region::{Account, CloudAddress, RawInventory, Settings, WantedRole};
 use crate::ports::{CloudError, Inventory, Measured};
 use crate::provider::openstack::OpenStack;
 use crate::provider::openstack::client::call::Service;
@@ -18,7 +18,8 @@ impl OpenStack {
         account: &Account,
         findings: &mut Vec<Finding>,
     ) -> Option<RawInventory> {
-        let (keystone, reader) = passed("TLS", self.sessions(&settings.site, account), findings)?;
+        let (keystone, reader) =
+            passed("TLS", self.sessions(&settings.address, account), findings)?;
         let token = passed("domain login", keystone.session.token().await, findings)?;
         findings.push(match check_account(&token, &account.domain_id) {
             Ok(()) => Severity::Ok.of("domain login", "manages the domain"),
@@ -31,7 +32,7 @@ impl OpenStack {
         let project = token.project_id.as_deref().unwrap_or_default();
         findings
             .push(Severity::Ok.of("project login", format!("lists from the project {project}")));
-        passed("endpoints", token.catalog.region(&settings.site), findings)?;
+        passed("endpoints", token.catalog.region(&settings.address), findings)?;
         findings.extend(check_endpoints(&reader, &token));
         let may_set = check_quotas(&keystone, &reader, settings.identities.quotas.defaults).await;
         if passed("quotas", may_set, findings) == Some(true) {
@@ -79,16 +80,17 @@ async fn check_role(keystone: &Keystone, wanted: &WantedRole) -> Finding {
 }
 
 fn check_endpoints(reader: &Session, token: &Token) -> Vec<Finding> {
-    let site = reader.site();
-    let for_workloads = Site { interface: site.workload_interface.clone(), ..site.clone() };
-    let check = |service| match token.catalog.find(service, site) {
+    let address = reader.address();
+    let for_workloads =
+        CloudAddress { interface: address.workload_interface.clone(), ..address.clone() };
+    let check = |service| match token.catalog.find(service, address) {
         Err(error) => Severity::Error.of("endpoints", error),
         Ok(None) => Severity::Ok.of("endpoints", format!("{service:?} is not in the catalog")),
         Ok(Some(_)) if token.catalog.find(service, &for_workloads).is_err() => Severity::Error.of(
             "endpoints",
             format!(
                 "{service:?} has no {} endpoint for clusters; set workloadInterface",
-                site.workload_interface
+                address.workload_interface
             ),
         ),
         Ok(Some(url)) => Severity::Ok.of("endpoints", format!("{service:?} is at {url}")),

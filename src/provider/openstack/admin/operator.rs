@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::os_cloud::OsCloud;
 use crate::domain::image::RawImage;
-use crate::domain::region::{Account, ClientCertificate, Site};
+use crate::domain::region::{Account, ClientCertificate, CloudAddress};
 use crate::domain::text::enumerate;
 use crate::ports::CloudError;
 use crate::provider::openstack::client::call::{Named, Service, Tolerate};
@@ -26,7 +26,7 @@ impl Operator {
     pub async fn log_in(cloud: OsCloud) -> anyhow::Result<Self> {
         let certificate = cloud.client_certificate()?;
         let transport = Arc::new(Transport::new(
-            cloud.site()?,
+            cloud.address()?,
             certificate.as_ref(),
             &Clients::default(),
             Arc::default(),
@@ -34,13 +34,13 @@ impl Operator {
         let (auth, password) = cloud.auth()?;
         let user = User { id: String::new(), password, guard: None };
         let session = Session::new(transport, user, Scope::AsGiven(auth));
-        let mend = "check the user, the password and the project or domain of your login";
-        session.token().await.map_err(|error| error.advise(mend))?;
+        let fix = "check the user, the password and the project or domain of your login";
+        session.token().await.map_err(|error| error.advise(fix))?;
         Ok(Self { session, cloud, certificate })
     }
 
-    pub fn site(&self) -> &Site {
-        self.session.site()
+    pub fn address(&self) -> &CloudAddress {
+        self.session.address()
     }
 
     /// This very login as a service account, for `domain` or else for the only one that it has.
@@ -119,7 +119,7 @@ impl Operator {
             }
         };
         let call = Service::Glance.patch(&["images", id], edits.iter().map(operation).collect());
-        let mend = "log in to the project that owns the image; the policy rule is modify_image";
-        Ok(self.session.send(&call).await.map(drop).map_err(|error| error.advise(403, mend))?)
+        let fix = "log in to the project that owns the image; the policy rule is modify_image";
+        Ok(self.session.send(&call).await.map(drop).map_err(|error| error.advise(403, fix))?)
     }
 }

@@ -8,7 +8,7 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::clouds_yaml::{self, SERVICES, Settings};
-use crate::domain::region::{ClientCertificate, Site, Source};
+use crate::domain::region::{ClientCertificate, CloudAddress, Source};
 use crate::domain::text::{decode_text, excerpt};
 use crate::manifest;
 
@@ -69,10 +69,10 @@ impl OsCloud {
         }
     }
 
-    pub fn site(&self) -> anyhow::Result<Site> {
+    pub fn address(&self) -> anyhow::Result<CloudAddress> {
         let endpoint = manifest::endpoint(self.require(&["auth_url"])?);
         let ca_bundle = self.file("cacert")?.map(|text| manifest::ca_bundle(&text)).transpose();
-        Ok(Site {
+        Ok(CloudAddress {
             endpoint: endpoint.map_err(|error| anyhow!("{} {error}", self.describe("auth_url")))?,
             region_name: self.get(&["region_name"]).map(str::to_owned),
             interface: self.interface(),

@@ -9,7 +9,7 @@ use super::host::Host;
 
 pub struct Allocation<'a> {
     pub servers: Bounds<'a>,
-    /// The sharing provider that every server needs, and how many that has room for in all.
+    /// The sharing provider that every server needs, and how many that has capacity for in all.
     pub shared: Option<(&'a str, u64)>,
 }
 
@@ -33,20 +33,20 @@ pub fn count<'a>(demand: &'a Demand, host: &'a Host) -> Allocation<'a> {
         asks.iter().partition(|it| it.candidates.len() == 1);
     let mut servers = Bounds::UNLIMITED;
     let mut shared = Vec::new();
-    for (provider, room) in fixed_room(&fixed) {
-        servers = servers.min(Bounds::exactly(room));
-        shared.extend((provider.root != host.root.id).then_some((provider.id.as_str(), room)));
+    for (provider, capacity) in fixed_capacity(&fixed) {
+        servers = servers.min(Bounds::exactly(capacity));
+        shared.extend((provider.root != host.root.id).then_some((provider.id.as_str(), capacity)));
     }
     let is_foreign = |provider: &&ResourceProvider| provider.root != host.root.id;
     let mut is_tangled = is_traits_place_open || shared.len() > 1;
     for ask in open {
-        servers = servers.min(ask.room());
+        servers = servers.min(ask.capacity());
         let mut others = asks.iter().filter(|other| !std::ptr::eq(*other, ask));
         is_tangled |=
             ask.candidates.iter().any(is_foreign) || others.any(|it| ask.competes_with(it));
     }
     if is_tangled {
-        servers = servers.min(Bounds::between(0, overall_room(&asks), Doubt::Providers));
+        servers = servers.min(Bounds::between(0, overall_capacity(&asks), Doubt::Providers));
     }
     Allocation { servers, shared: shared.pop() }
 }
@@ -57,7 +57,7 @@ fn asks<'a>(demand: &'a Demand, loose: &'a Group, host: &'a Host) -> Option<(Vec
     let ask = |group: &Group, resources: Vec<(&'a str, u64)>, is_granular: bool| {
         let suits = |provider: &&ResourceProvider| {
             let allows = |&(class, amount): &(&str, u64)| {
-                provider.inventories.get(class).is_some_and(|stock| stock.allows(amount))
+                provider.inventories.get(class).is_some_and(|inventory| inventory.allows(amount))
             };
             resources.iter().all(allows)
                 && !group.forbidden.iter().any(|name| provider.has(name))
@@ -93,8 +93,8 @@ fn asks<'a>(demand: &'a Demand, loose: &'a Group, host: &'a Host) -> Option<(Vec
     Some((asks, is_traits_place_open))
 }
 
-/// For asks that have no choice, how many servers each of their providers has room for.
-fn fixed_room<'a>(asks: &[&Ask<'a>]) -> impl Iterator<Item = (&'a ResourceProvider, u64)> {
+/// For asks that have no choice, how many servers each of their providers has capacity for.
+fn fixed_capacity<'a>(asks: &[&Ask<'a>]) -> impl Iterator<Item = (&'a ResourceProvider, u64)> {
     let mut by_provider: BTreeMap<&str, Vec<&Ask>> = BTreeMap::new();
     for ask in asks {
         by_provider.entry(&ask.candidates[0].id).or_default().push(ask);
@@ -103,24 +103,24 @@ fn fixed_room<'a>(asks: &[&Ask<'a>]) -> impl Iterator<Item = (&'a ResourceProvid
         let provider = asks[0].candidates[0];
         let isolated: u64 = asks.iter().filter(|ask| ask.is_isolated).map(|ask| ask.times).sum();
         // The limit on a unit applies to all that one server takes from a provider.
-        let room = |(class, amount): (&str, u64)| match provider.inventories.get(class) {
-            Some(stock) if amount <= stock.max_unit && isolated <= 1 => {
+        let capacity = |(class, amount): (&str, u64)| match provider.inventories.get(class) {
+            Some(inventory) if amount <= inventory.max_unit && isolated <= 1 => {
                 provider.free(class) / amount
             }
             _ => 0,
         };
-        (provider, totals(asks).into_iter().map(room).min().unwrap_or(0))
+        (provider, totals(asks).into_iter().map(capacity).min().unwrap_or(0))
     })
 }
 
 /// A limit that holds however the asks are spread: each class's total over all its candidates.
-fn overall_room(asks: &[Ask]) -> u64 {
+fn overall_capacity(asks: &[Ask]) -> u64 {
     let candidates = asks.iter().flat_map(|ask| &ask.candidates);
     let providers: BTreeMap<_, _> = candidates.map(|it| (&it.id, it)).collect();
-    let room = |(class, amount): (&str, u64)| {
+    let capacity = |(class, amount): (&str, u64)| {
         saturating_sum(providers.values().map(|provider| provider.free(class))) / amount
     };
-    totals(asks).into_iter().map(room).min().unwrap_or(0)
+    totals(asks).into_iter().map(capacity).min().unwrap_or(0)
 }
 
 /// What one server takes of each class.
@@ -152,8 +152,8 @@ impl<'a> Ask<'a> {
             && self.candidates.iter().any(|provider| is_common(&provider.id))
     }
 
-    /// How many servers its candidates have room for, if nothing competes for them.
-    fn room(&self) -> Bounds<'a> {
+    /// How many servers its candidates have capacity for, if nothing competes for them.
+    fn capacity(&self) -> Bounds<'a> {
         let times_in = |amount_of: &dyn Fn(&str) -> u64| {
             self.resources
                 .iter()

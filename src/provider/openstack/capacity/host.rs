@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::bounds::{Doubt, saturating_sum};
 use super::rules::{Cell, HostShape, is_named};
-use super::{Aggregate, Hosts, Hypervisor, ResourceProvider, SHARING_TRAIT, Stock};
+use super::{Aggregate, ClassInventory, Hosts, Hypervisor, ResourceProvider, SHARING_TRAIT};
 
 /// Nova sets it on the hosts that it must not schedule to.
 const DISABLED_TRAIT: &str = "COMPUTE_STATUS_DISABLED";
@@ -99,7 +99,7 @@ impl<'a> Host<'a> {
     }
 
     pub fn ratio(&self, class: &str) -> f64 {
-        self.root.inventories.get(class).map_or(1.0, |stock| stock.allocation_ratio)
+        self.root.inventories.get(class).map_or(1.0, |inventory| inventory.allocation_ratio)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -132,7 +132,7 @@ fn default_zone<'a>((zones, aggregates): (&'a [String], &[Aggregate])) -> Option
 
 /// A description whose CPUs are not the host's is of another host, or out of date.
 fn checked<'a>(cells: &'a [Cell], root: &'a ResourceProvider) -> Result<&'a [Cell], Doubt<'a>> {
-    let total = |class| root.inventories.get(class).map_or(0, |stock| stock.total);
+    let total = |class| root.inventories.get(class).map_or(0, |inventory| inventory.total);
     // A host with neither cpu_shared_set nor cpu_dedicated_set pins servers to its shared CPUs.
     let pins_shared_cpus = cells.iter().all(|cell| cell.shared_cpus == cell.dedicated_cpus);
     let shared = saturating_sum(cells.iter().map(|cell| cell.shared_cpus));
@@ -155,12 +155,12 @@ impl ResourceProvider {
 
     /// How much more of a class can be allocated.
     pub(super) fn free(&self, class: &str) -> u64 {
-        let size = self.inventories.get(class).map_or(0, Stock::size);
+        let size = self.inventories.get(class).map_or(0, ClassInventory::size);
         size.saturating_sub(self.usages.get(class).copied().unwrap_or(0))
     }
 }
 
-impl Stock {
+impl ClassInventory {
     /// How much can be allocated in all.
     fn size(&self) -> u64 {
         (self.total.saturating_sub(self.reserved) as f64 * self.allocation_ratio) as u64

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Hosts;
 use crate::catalog::Snapshot;
-use crate::domain::capacity::{Capacity, FlavorRoom};
+use crate::domain::capacity::{Capacity, FlavorCapacity};
 use crate::domain::region::{RawInventory, Settings};
 use crate::domain::units::{later, whole_seconds};
 use crate::ports::Measured;
@@ -54,7 +54,7 @@ impl Measurement {
             }
             None => advertised
                 .iter()
-                .map(|it| FlavorRoom { id: it.id.clone(), ..FlavorRoom::default() })
+                .map(|it| FlavorCapacity { id: it.id.clone(), ..FlavorCapacity::default() })
                 .collect(),
         };
         Capacity {

@@ -1,4 +1,4 @@
-//! How many more servers of each flavor a cloud's hosts have room for.
+//! How many more servers of each flavor a cloud's hosts have capacity for.
 //!
 //! A server must pass three tests on a host, and each has a module:
 //!
@@ -31,7 +31,7 @@ pub use self::demand::{Demand, Unusable};
 use self::filters::Filters;
 use self::host::Host;
 pub use self::rules::{CapacityRules, Cell, HostShape, NumaPolicy, PciAlias, Scheduler};
-use crate::domain::capacity::{Count, FlavorRoom};
+use crate::domain::capacity::{Count, FlavorCapacity};
 use crate::domain::flavor::{Flavor, RawFlavor};
 
 /// Marks a provider whose resources serve other hosts, such as shared storage.
@@ -56,7 +56,7 @@ pub struct ResourceProvider {
     pub root: String,
     pub traits: BTreeSet<String>,
     /// By resource class.
-    pub inventories: BTreeMap<String, Stock>,
+    pub inventories: BTreeMap<String, ClassInventory>,
     /// By resource class.
     pub usages: BTreeMap<String, u64>,
     /// For a sharing provider, the hosts that it serves.
@@ -65,7 +65,7 @@ pub struct ResourceProvider {
 
 /// A provider's amount of one resource class, with Placement's names.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub struct Stock {
+pub struct ClassInventory {
     pub total: u64,
     pub reserved: u64,
     pub allocation_ratio: f64,
@@ -93,14 +93,14 @@ pub struct Aggregate {
 }
 
 impl Hosts {
-    /// The room for each of `advertised`. `raw` has all the cloud's flavors, and `zones` its zones.
+    /// The capacity for each of `advertised`. `raw` has all the cloud's flavors, and `zones` its zones.
     pub fn count(
         &self,
         advertised: &[Flavor],
         raw: &[RawFlavor],
         zones: Option<&[String]>,
         rules: &CapacityRules,
-    ) -> Vec<FlavorRoom> {
+    ) -> Vec<FlavorCapacity> {
         let hosts = Host::all(self, zones, &rules.hosts);
         let counter = Counter {
             filters: Filters::new(rules.scheduler.as_ref(), self.aggregates.as_deref(), raw),
@@ -111,11 +111,11 @@ impl Hosts {
             hosts,
         };
         let raw: BTreeMap<&str, &RawFlavor> = raw.iter().map(|it| (it.id.as_str(), it)).collect();
-        let room = |flavor: &Flavor| FlavorRoom {
+        let capacity = |flavor: &Flavor| FlavorCapacity {
             id: flavor.id.clone(),
-            ..raw.get(flavor.id.as_str()).map(|raw| counter.room_for(raw)).unwrap_or_default()
+            ..raw.get(flavor.id.as_str()).map(|raw| counter.capacity_for(raw)).unwrap_or_default()
         };
-        advertised.iter().map(room).collect()
+        advertised.iter().map(capacity).collect()
     }
 
     /// The parts of a Region's description of its hosts that cannot be used, and why.
@@ -148,50 +148,54 @@ struct Counter<'a> {
     zones: Option<BTreeSet<&'a str>>,
 }
 
-/// The room on one host.
-struct HostRoom<'a> {
+/// The free capacity on one host.
+struct HostCapacity<'a> {
     zone: Option<&'a str>,
     servers: Bounds<'a>,
-    /// The sharing provider that it depends on, and how many servers that has room for in all.
+    /// The sharing provider that it depends on, and how many servers that has capacity for in all.
     shared: Option<(&'a str, u64)>,
 }
 
 impl Counter<'_> {
-    fn room_for(&self, flavor: &RawFlavor) -> FlavorRoom {
+    fn capacity_for(&self, flavor: &RawFlavor) -> FlavorCapacity {
         let demand = Demand::of(flavor, self.aliases, |class| self.tracked.contains(class));
         let demand = match demand {
             Ok(demand) => demand,
             Err(cause) => {
                 let free = matches!(cause, Unusable::Refused(_)).then_some(0);
                 let (count, message) = (Count { free, ..Count::default() }, cause.to_string());
-                return FlavorRoom { count, message: Some(message), ..FlavorRoom::default() };
+                return FlavorCapacity {
+                    count,
+                    message: Some(message),
+                    ..FlavorCapacity::default()
+                };
             }
         };
-        let rooms: Vec<HostRoom> =
-            self.hosts.iter().map(|host| self.room_on(host, flavor, &demand)).collect();
-        let whole = total(rooms.iter());
+        let capacities: Vec<HostCapacity> =
+            self.hosts.iter().map(|host| self.capacity_on(host, flavor, &demand)).collect();
+        let whole = total(capacities.iter());
         let in_zone = |zone: &&str| {
-            let here = rooms.iter().filter(|room| room.zone == Some(zone));
+            let here = capacities.iter().filter(|capacity| capacity.zone == Some(zone));
             (zone.to_string(), total(here).into())
         };
         let by_zone: BTreeMap<String, Count> = self.zones.iter().flatten().map(in_zone).collect();
-        let with_room = by_zone.iter().filter(|(_, count)| count.at_least() > 0);
-        FlavorRoom {
+        let with_capacity = by_zone.iter().filter(|(_, count)| count.at_least() > 0);
+        FlavorCapacity {
             id: String::new(),
             count: whole.into(),
-            zones: Some(Vec::from_iter(with_room.map(|it| it.0.clone())))
+            zones: Some(Vec::from_iter(with_capacity.map(|it| it.0.clone())))
                 .filter(|it| !it.is_empty()),
             message: whole.doubt().map(|doubt| doubt.to_string()),
             by_zone,
         }
     }
 
-    fn room_on<'d>(
+    fn capacity_on<'d>(
         &'d self,
         host: &'d Host,
         flavor: &'d RawFlavor,
         demand: &'d Demand,
-    ) -> HostRoom<'d> {
+    ) -> HostCapacity<'d> {
         let allocated = allocation::count(demand, host);
         let servers = match allocated.servers.is_zero() {
             true => topology::unreported_devices(demand, host),
@@ -203,16 +207,16 @@ impl Counter<'_> {
                 .min(topology::count(demand, host, &self.described))
                 .min(allocated.servers),
         };
-        HostRoom { zone: host.zone, servers, shared: allocated.shared }
+        HostCapacity { zone: host.zone, servers, shared: allocated.shared }
     }
 }
 
-/// The hosts that depend on one sharing provider have no more room together than it has.
-fn total<'a>(rooms: impl Iterator<Item = &'a HostRoom<'a>>) -> Bounds<'a> {
+/// The hosts that depend on one sharing provider have no more capacity together than it has.
+fn total<'a>(capacities: impl Iterator<Item = &'a HostCapacity<'a>>) -> Bounds<'a> {
     let mut groups: BTreeMap<Option<(&str, u64)>, Bounds> = BTreeMap::new();
-    for room in rooms {
-        let sum = groups.entry(room.shared).or_default();
-        *sum = *sum + room.servers;
+    for capacity in capacities {
+        let sum = groups.entry(capacity.shared).or_default();
+        *sum = *sum + capacity.servers;
     }
     let capped = groups.into_iter().map(|(shared, sum)| {
         sum.min(shared.map_or(Bounds::UNLIMITED, |(_, servers)| Bounds::exactly(servers)))

@@ -3,7 +3,7 @@
 use super::*;
 
 fn provider(id: &str, root: &str, totals: &[(&str, u64)]) -> ResourceProvider {
-    let inventory = |total| Stock {
+    let inventory = |total| ClassInventory {
         total,
         reserved: 0,
         allocation_ratio: 1.0,
@@ -48,9 +48,9 @@ impl Cloud {
         self
     }
 
-    /// The room for a flavor of 2 CPUs, 1 GiB, and disks of 10 GB, 5 GB and 1 MiB: such as `3`, or
+    /// The capacity for a flavor of 2 CPUs, 1 GiB, and disks of 10 GB, 5 GB and 1 MiB: such as `3`, or
     /// `1..4: why`.
-    fn room(&self, specs: &[(&str, &str)]) -> String {
+    fn capacity(&self, specs: &[(&str, &str)]) -> String {
         let raw = RawFlavor {
             name: "small".into(),
             cpus: 2,
@@ -74,7 +74,7 @@ impl Cloud {
                 metadata: self.metadata.clone(),
             }]),
         };
-        let FlavorRoom { count, message, .. } =
+        let FlavorCapacity { count, message, .. } =
             hosts.count(&[Flavor::default()], &[raw], None, &self.rules).remove(0);
         match (count.free, count.at_most, message) {
             (Some(free), _, None) => free.to_string(),
@@ -86,8 +86,8 @@ impl Cloud {
 }
 
 #[track_caller]
-fn assert_room(room: String, count: &str, cause: &str) {
-    assert!(room.split(':').next() == Some(count) && room.contains(cause), "{room}");
+fn assert_free(capacity: String, count: &str, cause: &str) {
+    assert!(capacity.split(':').next() == Some(count) && capacity.contains(cause), "{capacity}");
 }
 
 const PINNED: (&str, &str) = ("hw:cpu_policy", "dedicated");
@@ -99,19 +99,19 @@ fn pinned_cell(cpus: u64) -> Cell {
 #[test]
 fn a_flavor_asks_for_what_nova_would() {
     let shared = Cloud::of([host("VCPU")]);
-    assert_eq!(shared.room(&[]), "300");
-    assert_eq!(shared.room(&[("resources1:VCPU", "3")]), "200");
-    assert_room(shared.room(&[PINNED]), "0..300", "describe them in compute.hosts");
+    assert_eq!(shared.capacity(&[]), "300");
+    assert_eq!(shared.capacity(&[("resources1:VCPU", "3")]), "200");
+    assert_free(shared.capacity(&[PINNED]), "0..300", "describe them in compute.hosts");
     let pinned = Cloud::of([host("PCPU")]).with_cells(&[pinned_cell(300), pinned_cell(300)]);
-    assert_eq!(pinned.room(&[PINNED, ("hw:emulator_threads_policy", "isolate")]), "200");
-    assert_eq!(pinned.room(&[PINNED, ("hw:cpu_thread_policy", "require")]), "0");
-    assert_room(
-        pinned.room(&[PINNED, ("hw:cpu_thread_policy", "isolate")]),
+    assert_eq!(pinned.capacity(&[PINNED, ("hw:emulator_threads_policy", "isolate")]), "200");
+    assert_eq!(pinned.capacity(&[PINNED, ("hw:cpu_thread_policy", "require")]), "0");
+    assert_free(
+        pinned.capacity(&[PINNED, ("hw:cpu_thread_policy", "isolate")]),
         "0..300",
         "thread_policy",
     );
     let small_disk = provider("h", "h", &[("VCPU", 600), ("MEMORY_MB", 1 << 20), ("DISK_GB", 47)]);
-    assert_eq!(Cloud::of([small_disk]).room(&[]), "2");
+    assert_eq!(Cloud::of([small_disk]).capacity(&[]), "2");
 }
 
 #[test]
@@ -124,17 +124,17 @@ fn isolated_groups_are_exact_only_where_novas_choice_cannot_matter() {
             (0..).zip(cards).map(|(id, size)| provider(&format!("c{id}"), "h", &[("VGPU", size)]));
         let mut cloud = Cloud::of(Vec::from_iter(cards.chain([host("VCPU")])));
         cloud.metadata = pairs(&specs[2..]);
-        assert_room(cloud.room(&specs), expected, "");
+        assert_free(cloud.capacity(&specs), expected, "");
     }
 }
 
 #[test]
-fn hosts_that_share_a_provider_have_no_more_room_than_it() {
+fn hosts_that_share_a_provider_have_no_more_capacity_than_it() {
     let mut storage = provider("s", "s", &[("DISK_GB", 16 * 7)]);
     storage.traits.insert(SHARING_TRAIT.into());
     storage.serves = ["a".into(), "b".into()].into();
     let [a, b] = ["a", "b"].map(|id| provider(id, id, &[("VCPU", 10), ("MEMORY_MB", 1 << 20)]));
-    assert_eq!(Cloud::of([storage, a, b]).room(&[]), "7");
+    assert_eq!(Cloud::of([storage, a, b]).capacity(&[]), "7");
 }
 
 #[test]
@@ -150,15 +150,15 @@ fn an_aggregates_key_is_a_doubt_until_the_region_describes_the_scheduler() {
         ("trait:CUSTOM_WINDOWS", "required", "ComputeFilter"),
     ] {
         let mut cloud = Cloud { metadata: pairs(&[(key, value)]), ..Cloud::of([host("VCPU")]) };
-        assert_room(cloud.room(&[]), "0..300", key);
+        assert_free(cloud.capacity(&[]), "0..300", key);
         cloud.rules.scheduler = Some(scheduler(filter));
-        assert_eq!(cloud.room(&[]), "0", "{key}");
+        assert_eq!(cloud.capacity(&[]), "0", "{key}");
         cloud.rules.scheduler = Some(scheduler("AllHostsFilter"));
-        assert_eq!(cloud.room(&[]), "300", "{key}");
+        assert_eq!(cloud.capacity(&[]), "300", "{key}");
         cloud.rules.scheduler = Some(scheduler("NumInstancesFilter"));
-        assert_room(cloud.room(&[]), "0..300", "NumInstancesFilter");
+        assert_free(cloud.capacity(&[]), "0..300", "NumInstancesFilter");
         cloud.rules.scheduler.as_mut().unwrap().tenant_aggregates_required = true;
-        assert_eq!(cloud.room(&[]), "0");
+        assert_eq!(cloud.capacity(&[]), "0");
     }
 }
 
@@ -176,15 +176,15 @@ fn extra_specs_are_compared_with_aggregates_in_novas_own_language() {
         ("<all-in> go x", false),
         (">=", false),
     ] {
-        let room = cloud.room(&[("aggregate_instance_extra_specs:tier", wanted)]);
-        assert_eq!(room, if is_met { "300" } else { "0" }, "{wanted}");
+        let capacity = cloud.capacity(&[("aggregate_instance_extra_specs:tier", wanted)]);
+        assert_eq!(capacity, if is_met { "300" } else { "0" }, "{wanted}");
     }
 }
 
 #[test]
 fn a_description_that_does_not_match_its_host_is_not_used() {
     let cloud = Cloud::of([host("PCPU")]).with_cells(&[pinned_cell(300)]);
-    assert_room(cloud.room(&[PINNED]), "0..300", "300 dedicated CPUs, but Placement has 600");
+    assert_free(cloud.capacity(&[PINNED]), "0..300", "300 dedicated CPUs, but Placement has 600");
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn a_host_that_alone_does_not_report_its_devices_is_not_taken_to_have_none() {
         resource_class: Some("CUSTOM_GPU".into()),
         ..PciAlias::default()
     }];
-    assert_room(cloud.room(&[("pci_passthrough:alias", "gpu:1")]), "2..6", "does not report");
+    assert_free(cloud.capacity(&[("pci_passthrough:alias", "gpu:1")]), "2..6", "does not report");
 }
 
 #[test]
@@ -219,6 +219,6 @@ fn what_cannot_be_counted_says_why() {
         (&[("hw:numa_nodes", "3")], "0", "does not divide"),
         (&[("resources1:VGPU", "1"), ("resources2:VGPU", "1")], "0", "no group_policy"),
     ] {
-        assert_room(Cloud::of([host("VCPU")]).room(specs), count, cause);
+        assert_free(Cloud::of([host("VCPU")]).capacity(specs), count, cause);
     }
 }

@@ -42,16 +42,16 @@ pub fn count<'a>(demand: &'a Demand, host: &'a Host, described: &BTreeSet<&Strin
     untracked.chain(nodes).fold(Bounds::UNLIMITED, Bounds::min)
 }
 
-/// The room on a host that Placement refuses. That is none, unless the host has devices that it alone
+/// The free capacity on a host that Placement refuses. That is none, unless the host has devices that it alone
 /// does not report: the scheduler may not ask Placement for those.
 pub fn unreported_devices<'a>(demand: &'a Demand, host: &'a Host) -> Bounds<'a> {
     let unreported =
         demand.devices.iter().filter(|it| it.class.is_some_and(|it| host.total(it) == 0));
-    let room = |devices: &'a Devices| {
+    let capacity = |devices: &'a Devices| {
         let servers = on_host(devices, host.cells.unwrap_or_default()) / devices.count;
         Bounds::between(0, servers, Doubt::Unreported { host: host.name(), alias: &devices.alias })
     };
-    unreported.map(room).reduce(Bounds::min).unwrap_or(Bounds::ZERO)
+    unreported.map(capacity).reduce(Bounds::min).unwrap_or(Bounds::ZERO)
 }
 
 fn on_host(devices: &Devices, cells: &[Cell]) -> u64 {
@@ -114,7 +114,7 @@ fn on_nodes<'a>(
     }
 }
 
-/// For servers of one node: the room of the idle host, less the most that each limit's use can spoil.
+/// For servers of one node: the capacity of the idle host, less the most that each limit's use can spoil.
 fn fewest_left(limits: &[Limit], nodes: usize) -> u64 {
     let on_node = |node| limits.iter().map(|limit| limit.slots(node, false)).min().unwrap_or(0);
     let idle: Vec<u64> = (0..nodes).map(on_node).collect();
@@ -200,8 +200,8 @@ impl Limit {
             [only] => vec![only.saturating_sub(slots.saturating_mul(self.need)).saturating_add(1)],
             several => vec![1; several.len()],
         };
-        let with_room = self.pools.iter().zip(idle).filter(|(_, slots)| **slots > 0);
-        let mut costs: Vec<u64> = with_room.flat_map(first).collect();
+        let with_capacity = self.pools.iter().zip(idle).filter(|(_, slots)| **slots > 0);
+        let mut costs: Vec<u64> = with_capacity.flat_map(first).collect();
         costs.sort_unstable();
         let (mut left, mut most) = (self.used, 0);
         for (nodes, cost) in (1..).zip(costs) {

@@ -213,8 +213,8 @@ impl Error {
     }
 
     /// Adds what to do, if the status is `status`.
-    pub fn advise(self, status: u16, mend: &str) -> Self {
-        if self.is(status) { Self { cause: self.cause.advise(mend), ..self } } else { self }
+    pub fn advise(self, status: u16, fix: &str) -> Self {
+        if self.is(status) { Self { cause: self.cause.advise(fix), ..self } } else { self }
     }
 }
 

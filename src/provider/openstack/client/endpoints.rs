@@ -9,7 +9,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::call::Service;
-use crate::domain::region::Site;
+use crate::domain::region::CloudAddress;
 use crate::domain::text::{enumerate, excerpt};
 use crate::ports::CloudError;
 
@@ -96,11 +96,11 @@ impl Catalog {
         services.flat_map(|service| self.endpoints(service)).filter_map(Endpoint::region).collect()
     }
 
-    /// The catalog's region that the site means, or `None` if the catalog names no regions.
-    pub fn region<'a>(&'a self, site: &'a Site) -> Result<Option<&'a str>, CloudError> {
-        let (regions, field) = (self.regions(), site.source.region_name());
+    /// The catalog's region that the address means, or `None` if the catalog names no regions.
+    pub fn region<'a>(&'a self, address: &'a CloudAddress) -> Result<Option<&'a str>, CloudError> {
+        let (regions, field) = (self.regions(), address.source.region_name());
         let choices = || excerpt(&enumerate(&Vec::from_iter(&regions)));
-        match site.region_name.as_deref() {
+        match address.region_name.as_deref() {
             Some(name) if regions.contains(name) || regions.is_empty() => Ok(Some(name)),
             None if regions.len() <= 1 => Ok(regions.first().copied()),
             Some(name) => Err(CloudError::Refused(format!(
@@ -114,20 +114,24 @@ impl Catalog {
         }
     }
 
-    /// Where we reach a service, or `None` if the site's region does not have it.
-    pub fn find(&self, service: Service, site: &Site) -> Result<Option<Url>, CloudError> {
+    /// Where we reach a service, or `None` if the cloud's region does not have it.
+    pub fn find(
+        &self,
+        service: Service,
+        address: &CloudAddress,
+    ) -> Result<Option<Url>, CloudError> {
         if service == Service::Keystone {
-            return Ok(Some(service.api_root(&site.endpoint)));
+            return Ok(Some(service.api_root(&address.endpoint)));
         }
-        let region = self.region(site)?;
+        let region = self.region(address)?;
         if self.in_region(service, region).is_empty() {
             return Ok(None);
         }
-        let url = self.url(service, region, &site.interface).ok_or_else(|| {
+        let url = self.url(service, region, &address.interface).ok_or_else(|| {
             CloudError::Refused(format!(
                 "the catalog has no usable {} endpoint for {service:?}; set {} to one that it has",
-                site.interface,
-                site.source.interface()
+                address.interface,
+                address.source.interface()
             ))
         })?;
         if service == Service::Nova && url.path().split('/').any(|part| part == "v2") {
@@ -139,14 +143,14 @@ impl Catalog {
         Ok(Some(url))
     }
 
-    /// Each deployment of a service, with its region. The site's own region comes first, and
+    /// Each deployment of a service, with its region. The cloud's own region comes first, and
     /// names a deployment that several share.
     pub fn everywhere(
         &self,
         service: Service,
-        site: &Site,
+        address: &CloudAddress,
     ) -> Result<Vec<(String, Url)>, CloudError> {
-        let own = self.region(site)?;
+        let own = self.region(address)?;
         let others: BTreeSet<_> = self.endpoints(service).map(Endpoint::region).collect();
         let mut found: Vec<(String, Url)> = Vec::new();
         for region in std::iter::once(own).chain(others.into_iter().filter(Option::is_some)) {
@@ -154,7 +158,7 @@ impl Catalog {
                 continue;
             }
             // Another region, or a lesser service, may not have the Region's interface.
-            let interfaces = [site.interface.as_str(), "public", "internal"];
+            let interfaces = [address.interface.as_str(), "public", "internal"];
             let url = interfaces.into_iter().find_map(|it| self.url(service, region, it));
             let name = excerpt(region.unwrap_or_default());
             let url = url.ok_or_else(|| {
@@ -178,10 +182,10 @@ impl Catalog {
     }
 
     /// Where workloads reach Keystone.
-    pub fn workload_auth_url(&self, site: &Site) -> Result<Url, CloudError> {
-        let own = self.url(Service::Keystone, self.region(site)?, &site.workload_interface);
-        let own = own.filter(|_| site.workload_interface != site.interface);
-        Ok(own.unwrap_or_else(|| Service::Keystone.api_root(&site.endpoint)))
+    pub fn workload_auth_url(&self, address: &CloudAddress) -> Result<Url, CloudError> {
+        let own = self.url(Service::Keystone, self.region(address)?, &address.workload_interface);
+        let own = own.filter(|_| address.workload_interface != address.interface);
+        Ok(own.unwrap_or_else(|| Service::Keystone.api_root(&address.endpoint)))
     }
 
     fn url(&self, service: Service, region: Option<&str>, interface: &str) -> Option<Url> {
@@ -214,8 +218,8 @@ mod tests {
 
     use super::*;
 
-    fn site(region_name: Option<&str>, interface: &str) -> Site {
-        Site {
+    fn address(region_name: Option<&str>, interface: &str) -> CloudAddress {
+        CloudAddress {
             source: crate::domain::region::Source::Region,
             endpoint: "https://configured.example".parse().unwrap(),
             region_name: region_name.map(str::to_owned),
@@ -235,8 +239,8 @@ mod tests {
         serde_json::from_value(entries.collect()).unwrap()
     }
 
-    fn host(catalog: &Catalog, service: Service, site: &Site) -> Result<String, String> {
-        let url = catalog.find(service, site).map_err(|error| error.to_string())?;
+    fn host(catalog: &Catalog, service: Service, address: &CloudAddress) -> Result<String, String> {
+        let url = catalog.find(service, address).map_err(|error| error.to_string())?;
         Ok(url.map(|url| url.host_str().unwrap().to_owned()).unwrap_or_default())
     }
 
@@ -264,7 +268,7 @@ mod tests {
     #[test]
     fn several_regions_need_a_choice_and_the_error_lists_them() {
         let two = catalog(&[("compute", Some("a"), "public"), ("compute", Some("b"), "public")]);
-        let nova = |region| host(&two, Service::Nova, &site(region, "public"));
+        let nova = |region| host(&two, Service::Nova, &address(region, "public"));
         assert_eq!(nova(Some("b")).unwrap(), "compute.b.public");
         assert!(nova(None).unwrap_err().ends_with("regionName to one of: a, b"));
         assert!(nova(Some("c")).unwrap_err().ends_with("regionName to one of: a, b"));
@@ -274,11 +278,11 @@ mod tests {
     fn keystones_own_entry_does_not_count_as_a_region() {
         for region in [Some("*"), None, Some("elsewhere")] {
             let one = catalog(&[("identity", region, "public"), ("compute", Some("a"), "public")]);
-            let site = site(None, "public");
-            assert_eq!(host(&one, Service::Nova, &site).unwrap(), "compute.a.public");
-            assert_eq!(host(&one, Service::Keystone, &site).unwrap(), "configured.example");
+            let address = address(None, "public");
+            assert_eq!(host(&one, Service::Nova, &address).unwrap(), "compute.a.public");
+            assert_eq!(host(&one, Service::Keystone, &address).unwrap(), "configured.example");
             assert_eq!(
-                one.workload_auth_url(&site).unwrap().host_str(),
+                one.workload_auth_url(&address).unwrap().host_str(),
                 Some("configured.example")
             );
         }
@@ -292,9 +296,9 @@ mod tests {
             ("image", None, "internal"),
             ("object-store", Some("c"), "public"),
         ];
-        let site = site(Some("b"), "internal");
+        let address = address(Some("b"), "internal");
         let found = |entries: &[_], service| {
-            let all = catalog(entries).everywhere(service, &site)?.into_iter();
+            let all = catalog(entries).everywhere(service, &address)?.into_iter();
             let named = all.map(|(region, url)| format!("{region}={}", url.host_str().unwrap()));
             Ok::<_, CloudError>(named.collect::<Vec<_>>().join(" "))
         };
@@ -315,13 +319,15 @@ mod tests {
             ("compute", Some("a"), "internal"),
             ("image", Some("a"), "public"),
         ]);
-        let site = site(None, "internal");
-        assert_eq!(host(&split, Service::Nova, &site).unwrap(), "compute.a.internal");
+        let address = address(None, "internal");
+        assert_eq!(host(&split, Service::Nova, &address).unwrap(), "compute.a.internal");
         assert_eq!(
-            split.workload_auth_url(&site).unwrap().as_str(),
+            split.workload_auth_url(&address).unwrap().as_str(),
             "https://identity.a.public/v3"
         );
-        assert!(host(&split, Service::Glance, &site).unwrap_err().contains("no usable internal"));
-        assert_eq!(host(&split, Service::Cinder, &site).unwrap(), "");
+        assert!(
+            host(&split, Service::Glance, &address).unwrap_err().contains("no usable internal")
+        );
+        assert_eq!(host(&split, Service::Cinder, &address).unwrap(), "");
     }
 }

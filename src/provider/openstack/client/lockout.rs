@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::call::Service;
-use crate::domain::region::{Account, Site};
+use crate::domain::region::{Account, CloudAddress};
 use crate::domain::text::fingerprint;
 use crate::ports::CloudError;
 
@@ -45,13 +45,13 @@ impl Refusal {
 pub struct Guards(parking_lot::Mutex<HashMap<String, Arc<Guard>>>);
 
 impl Guards {
-    pub fn of(&self, site: &Site, account: &Account) -> Arc<Guard> {
+    pub fn of(&self, address: &CloudAddress, account: &Account) -> Arc<Guard> {
         let mut guards = self.0.lock();
         guards.retain(|_, guard| {
             Arc::strong_count(guard) > 1 || guard.try_lock().is_ok_and(|it| it.check().is_err())
         });
         // The domain counts too: a wrong one is refused in the same words as a wrong password.
-        let keystone = Service::Keystone.api_root(&site.endpoint);
+        let keystone = Service::Keystone.api_root(&address.endpoint);
         let password = account.password.expose_secret();
         let key = fingerprint([keystone.as_str(), &account.user_id, password, &account.domain_id]);
         guards.entry(key).or_default().clone()

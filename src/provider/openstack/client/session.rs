@@ -17,7 +17,7 @@ use super::endpoints::Catalog;
 use super::lockout::{self, Guard};
 use super::transport::Transport;
 use super::trust;
-use crate::domain::region::Site;
+use crate::domain::region::CloudAddress;
 use crate::ports::CloudError;
 use crate::provider::openstack::tenancy::marks;
 
@@ -44,7 +44,7 @@ pub enum Scope {
         id: Option<String>,
     },
     /// An identity's project, on which the service account has just given itself a role.
-    Visit {
+    Borrowed {
         domain_id: String,
         project_id: String,
     },
@@ -94,8 +94,8 @@ impl Session {
         Self::new(self.transport.clone(), self.user.clone(), scope)
     }
 
-    pub fn site(&self) -> &Site {
-        &self.transport.site
+    pub fn address(&self) -> &CloudAddress {
+        &self.transport.address
     }
 
     /// Sends a call. If the token is refused, logs in once more and tries once more.
@@ -127,9 +127,9 @@ impl Session {
         }
     }
 
-    /// Whether the site's region has a service.
+    /// Whether the cloud's region has a service.
     pub async fn has(&self, service: Service) -> Result<bool, CloudError> {
-        Ok(self.token().await?.catalog.find(service, self.site())?.is_some())
+        Ok(self.token().await?.catalog.find(service, self.address())?.is_some())
     }
 
     pub async fn token(&self) -> Result<Arc<Token>, CloudError> {
@@ -150,7 +150,7 @@ impl Session {
         if let Some(endpoint) = &call.endpoint {
             return self.transport.send(call, endpoint, Some(&token.secret)).await;
         }
-        let endpoint = token.catalog.find(call.service, self.site())?.ok_or_else(|| {
+        let endpoint = token.catalog.find(call.service, self.address())?.ok_or_else(|| {
             CloudError::Refused(format!("the catalog has no {:?} in this region", call.service))
         })?;
         self.transport.send(call, &endpoint, Some(&token.secret)).await
@@ -178,7 +178,7 @@ impl Session {
             Scope::AsGiven(auth) => return Ok(self.authenticate(auth.clone()).await?),
             Scope::Unscoped => (json!("unscoped"), None),
             Scope::Domain(id) => (json!({"domain": {"id": id}}), None),
-            Scope::Project(id) | Scope::Visit { project_id: id, .. } => {
+            Scope::Project(id) | Scope::Borrowed { project_id: id, .. } => {
                 (json!({"project": {"id": id}}), None)
             }
             Scope::ServiceProject { manager, id } => {
@@ -204,7 +204,7 @@ impl Session {
             return Err(cause);
         }
         // An identity's project can be disabled at any moment, and that is refused in the same words.
-        if let Scope::Visit { domain_id, project_id } = &self.scope {
+        if let Scope::Borrowed { domain_id, project_id } = &self.scope {
             match self.authenticate(auth(json!({"domain": {"id": domain_id}}))).await {
                 Err(again) if again.is(401) => {}
                 outcome => {
@@ -277,7 +277,7 @@ impl Session {
         let call = call.repeatable().carrying(&self.user.password);
 
         let started = Instant::now();
-        let keystone = Service::Keystone.api_root(&self.site().endpoint);
+        let keystone = Service::Keystone.api_root(&self.address().endpoint);
         let reply = self.transport.send(&call, &keystone, None).await;
         let reply = reply.map_err(|error| error.advise(404, "check spec.openstack.endpoint"))?;
         let details: Details = call.decode(&reply, "token")?;

@@ -17,7 +17,7 @@ use url::Url;
 
 use super::call::{Call, Error, Reply, Service};
 use super::throttle::Throttle;
-use crate::domain::region::{ClientCertificate, Site, Source};
+use crate::domain::region::{ClientCertificate, CloudAddress, Source};
 use crate::domain::text::root_cause;
 use crate::ports::CloudError;
 use crate::support::bounded::{self, ReadError};
@@ -40,7 +40,7 @@ const NOVA_VERSION: &str = "2.61";
 const PLACEMENT_VERSION: &str = "1.14";
 
 pub struct Transport {
-    pub site: Site,
+    pub address: CloudAddress,
     client: Arc<Client>,
     permits: [Semaphore; Service::COUNT],
     throttle: Throttle,
@@ -80,14 +80,15 @@ impl Clients {
 
 impl Transport {
     pub fn new(
-        site: Site,
+        address: CloudAddress,
         certificate: Option<&ClientCertificate>,
         clients: &Clients,
         metrics: Arc<Metrics>,
     ) -> Result<Self, CloudError> {
-        let client = clients.get(site.ca_bundle.as_deref().unwrap_or_default(), certificate);
+        let client = clients.get(address.ca_bundle.as_deref().unwrap_or_default(), certificate);
         let client = client.map_err(|error| {
-            let hint = certificate.map(|_| format!("; check {}", site.source.client_certificate()));
+            let hint =
+                certificate.map(|_| format!("; check {}", address.source.client_certificate()));
             CloudError::Refused(format!(
                 "TLS cannot be set up: {}{}",
                 root_cause(&*error),
@@ -95,7 +96,7 @@ impl Transport {
             ))
         })?;
         let permits = std::array::from_fn(|_| Semaphore::new(CONCURRENT_CALLS));
-        Ok(Self { site, client, permits, throttle: Throttle::default(), metrics })
+        Ok(Self { address, client, permits, throttle: Throttle::default(), metrics })
     }
 
     /// Sends a call, trying again where that is safe. Only a 2xx reply is a success.
@@ -117,7 +118,7 @@ impl Transport {
                 (None, Ok(reply)) if reply.status.is_success() => return Ok(reply),
                 (None, Ok(reply)) => return Err(call.failure(&reply, token)),
                 (None, Err(broken)) => {
-                    return Err(explain(call, &broken, endpoint, self.site.source));
+                    return Err(explain(call, &broken, endpoint, self.address.source));
                 }
             }
         }
@@ -228,7 +229,7 @@ fn may_retry(call: &Call, outcome: &Result<Reply, ReadError>) -> bool {
 fn explain(call: &Call, broken: &ReadError, endpoint: &Url, source: Source) -> Error {
     let ReadError::Http(error) = broken else { return call.unavailable(&broken.to_string()) };
     let (origin, cause) = (endpoint.origin().ascii_serialization(), root_cause(error));
-    let mend = match tls::cause_of(error) {
+    let fix = match tls::cause_of(error) {
         Some(rustls::Error::InvalidCertificate(_)) => {
             format!("; if the cloud has a private CA, give it as {}", source.ca_bundle())
         }
@@ -240,6 +241,6 @@ fn explain(call: &Call, broken: &ReadError, endpoint: &Url, source: Source) -> E
     };
     Error::from(CloudError::Unreachable(match error.is_timeout() {
         true => format!("{call} timed out at {origin}"),
-        false => format!("{call} failed at {origin}: {cause}{mend}"),
+        false => format!("{call} failed at {origin}: {cause}{fix}"),
     }))
 }

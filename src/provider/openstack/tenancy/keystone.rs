@@ -175,12 +175,12 @@ impl Keystone {
                 Ok(_) => granted.push(role.clone()),
                 Err(error) if error.is(403) && role.wanted.optional => {}
                 Err(error) => {
-                    let mend = format!(
+                    let fix = format!(
                         "for a manager to grant the role {}, Keystone's policy rule \
                          domain_managed_target_role must list it",
                         role.wanted.name
                     );
-                    return Err(error.advise(403, &mend));
+                    return Err(error.advise(403, &fix));
                 }
             }
         }

@@ -32,7 +32,9 @@ use crate::domain::identity::{Identity, Mark, Part, Realm, Tag};
 use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::{IdentityPolicy, WantedRole};
 use crate::domain::suspension::TtlChange;
-use crate::ports::{CloudError, CloudRole, Found, Login, ProjectAccess, Sighting, Tenancy, Tenant};
+use crate::ports::{
+    CloudError, CloudRole, Found, Login, ProjectAccess, TaggedResource, Tenancy, Tenant,
+};
 
 /// A password change revokes tokens by the whole second, those issued just after it included.
 pub const REVOCATION_WINDOW: Duration = Duration::from_millis(1050);
@@ -58,13 +60,14 @@ impl Domain {
 #[async_trait]
 impl Tenancy for Domain {
     async fn realm(&self) -> Result<Realm, CloudError> {
-        let (token, site) = (self.keystone.session.token().await?, self.keystone.session.site());
+        let (token, address) =
+            (self.keystone.session.token().await?, self.keystone.session.address());
         // Domain IDs are random and so outlast a change of address, but every cloud has `default`.
         let domain = match self.keystone.domain_id.as_str() {
-            "default" => format!("default at {}", Service::Keystone.api_root(&site.endpoint)),
+            "default" => format!("default at {}", Service::Keystone.api_root(&address.endpoint)),
             id => id.to_owned(),
         };
-        Ok(Realm { domain, region: token.catalog.region(site)?.map(str::to_owned) })
+        Ok(Realm { domain, region: token.catalog.region(address)?.map(str::to_owned) })
     }
 
     async fn holds(&self, mark: &Mark, identity: &Identity) -> Result<bool, CloudError> {
@@ -201,13 +204,13 @@ impl Tenancy for Domain {
         Ok(self.keystone.find(part, mark, recorded).await?)
     }
 
-    async fn survey(&self) -> Result<Vec<Sighting>, CloudError> {
+    async fn survey(&self) -> Result<Vec<TaggedResource>, CloudError> {
         let mut sightings = Vec::new();
         for part in [Part::Project, Part::User] {
             let all = self.keystone.all(part).await?.into_iter();
             sightings.extend(all.filter_map(|it| {
                 let mark = it.mark()?;
-                Some(Sighting { mark, part, found: Found { id: it.id, enabled: it.enabled } })
+                Some(TaggedResource { mark, part, found: Found { id: it.id, enabled: it.enabled } })
             }));
         }
         Ok(sightings)

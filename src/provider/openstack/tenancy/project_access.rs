@@ -24,7 +24,7 @@ impl Access {
     ) -> Result<Self, Error> {
         let Keystone { session: manager, domain_id } = keystone;
         let scope =
-            Scope::Visit { domain_id: domain_id.clone(), project_id: project_id.to_owned() };
+            Scope::Borrowed { domain_id: domain_id.clone(), project_id: project_id.to_owned() };
         Ok(Self {
             granted: keystone.grant(project_id, &keystone.session.user.id, roles).await?,
             session: Session::new(manager.transport.clone(), manager.user.clone(), scope),

@@ -23,7 +23,7 @@ const NEEDS_OVERRIDE: &str = "Nova's policy rule os_compute_api:os-quota-sets:up
 /// What a new project gets in the Region's own part of the catalog.
 pub async fn defaults(session: &Session) -> Result<CloudDefaults, Error> {
     let token = session.token().await?;
-    let region = token.catalog.region(session.site())?.unwrap_or_default();
+    let region = token.catalog.region(session.address())?.unwrap_or_default();
     let project_id = token.project_id.as_deref().unwrap_or_default();
     let call = Service::Nova.get(&["os-quota-sets", project_id, "defaults"]);
     let (quotas, limits) =
@@ -110,7 +110,7 @@ impl<'a> ProjectQuotas<'a> {
         Work: Future<Output = Result<T, Error>>,
     {
         let session = &self.access.session;
-        let novas = session.token().await?.catalog.everywhere(Service::Nova, session.site())?;
+        let novas = session.token().await?.catalog.everywhere(Service::Nova, session.address())?;
         if novas.is_empty() {
             return Err(CloudError::Refused("the project's catalog has no Nova".to_owned()));
         }

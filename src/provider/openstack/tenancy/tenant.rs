@@ -54,9 +54,9 @@ impl Tenant for OwnUser {
             secret: SecretString,
         }
 
-        let (token, site) = (self.0.token().await?, self.0.site());
+        let (token, address) = (self.0.token().await?, self.0.address());
         let (auth_url, region) =
-            (token.catalog.workload_auth_url(site)?, token.catalog.region(site)?);
+            (token.catalog.workload_auth_url(address)?, token.catalog.region(address)?);
         // Older Keystones leave implied roles out unless they are named.
         let roles: Vec<Value> = token.roles.iter().map(|role| json!({"id": role.id})).collect();
         let body = json!({"application_credential": {
@@ -67,13 +67,13 @@ impl Tenant for OwnUser {
         let call = Service::Keystone.post(&self.credentials_path(), body);
         let Created { id, secret } = self.0.fetch(&call, "application_credential").await?;
 
-        let interface = &site.workload_interface;
+        let interface = &address.workload_interface;
         let config =
             ClientConfig { auth_url: &auth_url, region, interface, id: &id, secret: &secret };
         Ok(Issued {
             clouds_yaml: config.clouds_yaml(),
-            cloud_conf: config.cloud_conf(site.ca_bundle.is_some()),
-            ca_bundle: site.ca_bundle.clone(),
+            cloud_conf: config.cloud_conf(address.ca_bundle.is_some()),
+            ca_bundle: address.ca_bundle.clone(),
             id,
         })
     }

@@ -53,7 +53,7 @@ impl ProjectAccess for UserAccess {
     }
 }
 
-/// It carries the identity's mark, so the audit finds it if the record is lost meanwhile.
+/// It carries the identity's mark, so the drift check finds it if the record is lost meanwhile.
 async fn ensure_scratch_project(
     keystone: &Keystone,
     mark: &Mark,

@@ -29,7 +29,7 @@ impl<'a> Contents<'a> {
         let token = session.token().await?;
         let mut services = Vec::new();
         for (service, kinds) in kinds {
-            for (region, endpoint) in token.catalog.everywhere(service, session.site())? {
+            for (region, endpoint) in token.catalog.everywhere(service, session.address())? {
                 let lists = Default::default();
                 let api =
                     ProjectApi { session, service, region, endpoint, domain_id, project_id, lists };

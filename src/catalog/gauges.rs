@@ -6,6 +6,7 @@ use super::Catalog;
 use crate::domain::capacity::Count;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::State;
+use crate::domain::region::Feature;
 use crate::telemetry::metrics::Gauges;
 use crate::wire::ProvisioningStatus;
 
@@ -90,11 +91,11 @@ impl Catalog {
             }
             let Ok(snapshot) = region.snapshot() else { continue };
             flavors.add(&[id], snapshot.flavors.items().len() as f64);
-            if region.require_cloud("images").is_ok() {
+            if region.has(Feature::Images) {
                 images.add(&[id], snapshot.images.items().len() as f64);
             }
             if region.cloud().is_ok() {
-                stripped.add(&[id], region.signatures.lost.len() as f64);
+                stripped.add(&[id], snapshot.lost_signatures.len() as f64);
             }
             for exclusion in snapshot.exclusions.items() {
                 let hidden = match exclusion.kind {

@@ -1,40 +1,42 @@
-//! What the log says of a region. Each line follows the state that it tells of, so whoever reads
-//! the line can rely on that state.
+//! What the log says of a region. Each line is written after the state that it describes has been
+//! published, so whoever reads the line can rely on that state.
 
 use tracing::{info, warn};
 
-use super::Region;
+use super::{Region, Snapshot};
 
 pub fn of_edit(region: &Region) {
-    for warning in &region.declaration_warnings {
+    for warning in &region.problems.warnings {
         warn!(warning, "region has a doubtful setting");
     }
-    match &region.declaration_error {
+    match &region.problems.declaration {
         Some(error) => warn!(error, "region is misconfigured"),
         None => info!("region configured"),
     }
 }
 
 pub fn of_change(before: &Region, after: &Region) {
-    let is_available = |it: &Region| it.reading.is_some() && it.refresh_error.is_none();
+    let is_available =
+        |region: &Region| region.listings.is_some() && region.problems.refresh.is_none();
     if is_available(after) && !is_available(before) {
         info!("region is available");
     }
-    if let Some(error) = &after.refresh_error
-        && before.refresh_error.as_ref() != Some(error)
+    if let Some(error) = &after.problems.refresh
+        && before.problems.refresh.as_ref() != Some(error)
     {
         warn!(error, "refresh failed");
     }
-    for image in after.signatures.lost.iter().filter(|it| !before.signatures.lost.contains(it)) {
+    let added = |list: fn(&Snapshot) -> &[String]| {
+        let earlier = before.last_snapshot().map_or(&[][..], list);
+        after.last_snapshot().into_iter().flat_map(list).filter(move |item| !earlier.contains(item))
+    };
+    for image in added(|snapshot| &snapshot.lost_signatures) {
         warn!(image, "an advertised image has lost its signature");
     }
-    let unbootable = |region: &Region| region.snapshot.as_ref()?.unbootable.clone();
-    if let Some(warning) = unbootable(after).filter(|it| Some(it) != unbootable(before).as_ref()) {
+    for warning in added(|snapshot| snapshot.unbootable.as_slice()) {
         warn!(warning, "region advertises what new identities cannot boot");
     }
-    for warning in after.snapshot.iter().flat_map(|it| &it.warnings) {
-        if before.snapshot.as_ref().is_none_or(|it| !it.warnings.contains(warning)) {
-            warn!(warning, "flavor has a doubtful GPU count");
-        }
+    for warning in added(|snapshot| &snapshot.warnings) {
+        warn!(warning, "flavor has a doubtful GPU count");
     }
 }

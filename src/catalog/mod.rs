@@ -3,11 +3,14 @@
 //! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
 //! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
 
+mod driver;
+#[cfg(test)]
+pub mod fake;
 mod gauges;
-pub mod link;
 mod listing;
 mod log_changes;
 mod pacer;
+mod provider;
 mod refresher;
 mod region;
 mod snapshot;
@@ -19,17 +22,19 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
-pub use self::link::Connectors;
+pub use self::driver::{Declaration, Driver, driver_of};
 pub use self::listing::{Body, Listing};
-use self::pacer::Pacer;
-use self::refresher::Refresher;
-pub use self::region::{Region, Unusable};
-pub use self::snapshot::Snapshot;
-use crate::domain::region::{Declaration, Provider};
-use crate::support::supervisor::{Declared, Supervisor};
+pub use self::pacer::Pacer;
+pub use self::provider::{Build, Provider, Refresh};
+use self::refresher::Task;
+pub use self::region::{Listings, Observed, Origin, Region, Unusable};
+pub use self::snapshot::{Explainer, Snapshot};
+use crate::domain::region::Feature;
+use crate::support::changes::Subscription;
+use crate::support::supervisor::Supervisor;
 use crate::telemetry::metrics::Metrics;
 
-/// How often regions are read, and how long a reading stays good.
+/// How often regions are read, and how long an inventory stays good.
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     pub refresh_interval: Duration,
@@ -48,15 +53,14 @@ pub struct Catalog {
 
 /// What the regions' tasks have in common.
 struct Shared {
-    connectors: Connectors,
     metrics: Arc<Metrics>,
     timing: Timing,
     pacer: Pacer,
 }
 
 impl Catalog {
-    pub fn new(connectors: Connectors, metrics: Arc<Metrics>, timing: Timing) -> Self {
-        let shared = Arc::new(Shared { connectors, metrics, timing, pacer: Pacer::default() });
+    pub fn new(metrics: Arc<Metrics>, timing: Timing) -> Self {
+        let shared = Arc::new(Shared { metrics, timing, pacer: Pacer::default() });
         Self { own: Supervisor::default(), peered: ArcSwap::default(), shared }
     }
 
@@ -89,14 +93,15 @@ impl Catalog {
 
     /// Those in which this installation makes identities.
     pub fn clouds(&self) -> Vec<Arc<Region>> {
-        self.own.all().into_iter().filter(|it| it.meta.provider == Provider::OpenStack).collect()
+        self.own.all().into_iter().filter(|region| region.has(Feature::Identities)).collect()
     }
 
     /// Replaces the regions that come from `peer`.
     pub fn publish_peered(&self, peer: &str, regions: &[Arc<Region>]) {
         self.peered.rcu(|all| {
-            let others =
-                all.values().filter(|it| it.origin.as_ref().is_some_and(|it| it.peer != peer));
+            let others = all
+                .values()
+                .filter(|region| region.peer().is_some_and(|origin| origin.peer != peer));
             others
                 .chain(regions)
                 .map(|it| (it.meta.id.clone(), it.clone()))
@@ -106,22 +111,14 @@ impl Catalog {
 
     /// Follows the source of Regions. It ends only on a fault that the process cannot survive.
     pub async fn follow(&self, source: mpsc::Receiver<Vec<Declaration>>) {
-        let start = |first: &Declaration, declarations| {
-            let refresher = Refresher::new(first, self.shared.clone());
-            (refresher.published(), refresher.run(declarations))
+        let start = |declarations, published| {
+            Task { declarations, published, shared: self.shared.clone() }.run()
         };
-        self.own.follow(source, start).await;
-    }
-}
-
-impl Declared for Declaration {
-    const KIND: &'static str = "region";
-
-    fn id(&self) -> &str {
-        &self.meta.id
+        self.own.follow(source, |first| Region::starting(first.meta.clone()), start).await;
     }
 
-    fn revision(&self) -> &str {
-        &self.revision
+    /// Tells which of our own regions have been published again, added or removed.
+    pub fn changes(&self) -> Subscription {
+        self.own.changes()
     }
 }

@@ -1,29 +1,27 @@
 //! The task that keeps one region's snapshot, capacity and health fresh.
 //!
-//! It keeps the raw inventory, so an edited Region takes effect at once even while the cloud is
-//! down, a fetch hangs or a refresh is starved: a withdrawn key cannot outlive an outage.
+//! It keeps the raw inventory, so an edited Region takes effect at once, even while the cloud is
+//! down or a read hangs. A key that is withdrawn during an outage stops counting right away.
 
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::link::{Address, Link, Reading, Refresh};
-use super::{Region, Shared, log_changes};
+use super::{
+    Build, Declaration, Listings, Observed, Origin, Provider, Refresh, Region, Shared, Snapshot,
+    log_changes,
+};
 use crate::domain::health::Monitor;
-use crate::domain::network::NONE_SELECTED;
-use crate::domain::region::{Credentials, Declaration, Rules};
-use crate::ports::{CloudError, Measured};
-use crate::provider::openstack::builder::Builder;
-use crate::provider::openstack::capacity::measurement::Measurement;
+use crate::ports::CloudError;
 use crate::support::background::{self, Priority};
 use crate::support::backoff::Backoff;
 use crate::support::supervisor::Published;
@@ -32,217 +30,262 @@ use crate::telemetry::traces::TRACE;
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
 const CAPACITY_GRACE: Duration = Duration::from_secs(1);
 
-type Read = Result<Refresh, CloudError>;
 type Pending<T> = BoxFuture<'static, T>;
+type Read<P> = Result<Refresh<<P as Provider>::Inventory>, CloudError>;
 
-/// What the provider is being asked, or will be.
-struct Calls {
-    read: Pending<Read>,
-    measure: Pending<Measured>,
+/// What a region's task has, whichever provider the Region names.
+pub struct Task {
+    pub(super) declarations: watch::Receiver<Declaration>,
+    pub(super) published: Arc<Published<Region>>,
+    pub(super) shared: Arc<Shared>,
 }
 
-pub struct Refresher {
+impl Task {
+    #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.published.get().meta.id))]
+    pub async fn run(mut self) {
+        while self.declarations.has_changed().is_ok() {
+            let driver = self.declarations.borrow().driver;
+            driver.refresh(&mut self).await;
+        }
+    }
+}
+
+/// What the provider is being asked, or will be.
+struct Calls<P: Provider> {
+    read: Pending<Read<P>>,
+    measure: Pending<Option<P::Usage>>,
+}
+
+pub struct Refresher<P: Provider> {
     /// The next state to publish.
     region: Region,
-    published: Published<Region>,
-    /// The trust rules of the settings in force.
-    trust_revision: String,
-    address: Address,
-    builder: Builder,
-    monitor: Monitor,
+    /// The settings in force, and the trust rules that they came with.
+    settings: Option<(Arc<P::Settings>, Vec<Value>)>,
+    connection: Option<Arc<P::Connection>>,
+    place: Place<P>,
     backoff: Backoff,
     measure_backoff: Backoff,
     shared: Arc<Shared>,
 }
 
-impl Refresher {
-    pub fn new(declaration: &Declaration, shared: Arc<Shared>) -> Self {
-        let region = Region::starting(declaration.meta.clone(), shared.timing.max_stale);
-        Self {
-            published: Arc::new(ArcSwap::from_pointee(region.clone())),
-            region,
-            trust_revision: String::new(),
-            address: Address::default(),
-            builder: Builder::new(shared.metrics.clone()),
-            monitor: Monitor::default(),
+/// All that was learned from one cloud or cluster. It would be wrong for any other.
+struct Place<P: Provider> {
+    name: Option<String>,
+    provider: P,
+    inventory: Option<(Arc<P::Inventory>, Observed)>,
+    is_measured: bool,
+    monitor: Monitor,
+}
+
+impl<P: Provider> Place<P> {
+    fn new(name: Option<String>, shared: &Shared) -> Self {
+        let provider = P::new(shared.metrics.clone());
+        Self { name, provider, inventory: None, is_measured: false, monitor: Monitor::default() }
+    }
+}
+
+impl<P: Provider> Refresher<P> {
+    pub async fn run(Task { declarations, published, shared }: &mut Task) {
+        let meta = declarations.borrow().meta.clone();
+        let kind = meta.provider;
+        let mut this = Self {
+            region: Region::starting(meta),
+            settings: None,
+            connection: None,
+            place: Place::new(None, shared),
             backoff: Backoff::default(),
             measure_backoff: Backoff::default(),
-            shared,
-        }
-    }
-
-    /// Where the region is published.
-    pub fn published(&self) -> Published<Region> {
-        self.published.clone()
-    }
-
-    #[tracing::instrument(name = "region", level = "error", skip_all, fields(region = self.region.meta.id))]
-    pub async fn run(mut self, mut declarations: watch::Receiver<Declaration>) {
+            shared: shared.clone(),
+        };
         let mut calls = Calls { read: pending().boxed(), measure: pending().boxed() };
+        declarations.mark_changed();
         loop {
             tokio::select! {
                 biased;
                 changed = declarations.changed() => {
-                    let Ok(()) = changed else { return };
                     let declaration = declarations.borrow_and_update().clone();
-                    self.edit(declaration).await;
-                    calls.read = self.read_after(Duration::ZERO);
-                    calls.measure = self.measure_after(Duration::ZERO);
+                    if changed.is_err() || declaration.meta.provider != kind {
+                        return;
+                    }
+                    this.apply(declaration);
+                    this.rebuild(None, Priority::Normal).await;
+                    this.publish(published);
+                    log_changes::of_edit(&this.region);
+                    calls.read = this.read_after(Duration::ZERO);
+                    calls.measure = this.measure_after(Duration::ZERO);
                 }
-                () = self.absorb_next(&mut calls) => self.publish(),
+                () = this.absorb_next(&mut calls) => this.publish(published),
             }
         }
     }
 
-    /// Puts a declaration in force, whole and as soon as can be.
-    async fn edit(&mut self, declaration: Declaration) {
-        // A reading that was half taken in is dropped, as it may hold many new signatures.
-        self.region = Region::clone(&self.published.load());
-        self.apply(declaration);
-        self.builder.rebuild(&mut self.region, Priority::Normal).await;
-        self.publish();
-        log_changes::of_edit(&self.region);
+    fn publish(&mut self, published: &Published<Region>) {
+        self.region.health = self.place.monitor.health.clone();
+        log_changes::of_change(&published.replace(self.region.clone()), &self.region);
     }
 
-    /// Takes in whichever call ends first, and starts its next. An edit may cut it short.
-    async fn absorb_next(&mut self, Calls { read, measure }: &mut Calls) {
-        tokio::select! {
-            biased;
-            reading = &mut *read => {
-                let is_first = matches!(reading, Ok(Refresh { reading: Reading::Cloud(_), .. })) && self.builder.measurement.is_none();
-                if is_first && let Ok(measured) = timeout(CAPACITY_GRACE, &mut *measure).await {
-                    *measure = self.absorb_measured(measured).await;
-                }
-                *read = self.absorb(reading).await;
+    fn apply(&mut self, declaration: Declaration) {
+        let (settings, credentials) = (declaration.settings::<P>(), declaration.credentials::<P>());
+        let Declaration { meta, warnings, trust, generation, .. } = declaration;
+        self.region.meta.deleting = meta.deleting;
+        self.region.problems.warnings = warnings;
+
+        let kept = self.settings.clone().filter(|(_, kept_trust)| *kept_trust == trust);
+        self.region.problems.declaration = match (settings, kept) {
+            (Ok(settings), _) => {
+                let error = self.connect(&settings, credentials).err().or(P::fault(&settings));
+                self.region.meta = meta;
+                self.settings = Some((settings, trust));
+                error
             }
-            measured = &mut *measure => *measure = self.absorb_measured(measured).await,
+            // A mistake need not take a region down, unless the edit may have withdrawn some trust.
+            (Err(error), Some((kept, _))) => {
+                let also = self.connect(&kept, credentials).err().map(|also| format!("; {also}"));
+                let also = also.unwrap_or_default();
+                Some(format!("{error}; the last valid settings stay in force{also}"))
+            }
+            (Err(error), None) => {
+                self.region.meta = meta;
+                self.settings = None;
+                self.connection = None;
+                Some(error)
+            }
+        };
+        let cloud =
+            self.connected().and_then(|(connection, settings)| P::cloud(&connection, &settings));
+        self.region.origin = Origin::Local { generation, cloud };
+        if self.connection.is_none() {
+            self.place.monitor = Monitor::default();
+            self.place.monitor.health.message.clone_from(&self.region.problems.declaration);
         }
     }
 
-    fn publish(&mut self) {
-        self.region.health = self.monitor.health.clone();
-        let before = self.published.swap(Arc::new(self.region.clone()));
-        log_changes::of_change(&before, &self.region);
+    /// Replaces the connection, unless it is still right.
+    fn connect(
+        &mut self,
+        settings: &P::Settings,
+        credentials: Result<Arc<P::Credentials>, String>,
+    ) -> Result<(), String> {
+        let place = P::place(settings, credentials.as_deref().ok());
+        if place.is_some() && place != self.place.name {
+            self.place = Place::new(place, &self.shared);
+            self.region.problems.refresh = None;
+        }
+        let earlier = self.connection.take();
+        let credentials = credentials?;
+        self.connection = earlier.filter(|earlier| P::can_reuse(earlier, settings, &credentials));
+        if self.connection.is_none() {
+            self.backoff = Backoff::default();
+            let connection = P::connect(settings, &credentials, &self.shared.metrics);
+            self.connection = Some(Arc::new(connection.map_err(|error| error.to_string())?));
+        }
+        Ok(())
     }
 
-    fn read_after(&self, delay: Duration) -> Pending<Read> {
-        let Some(link) = self.region.link.clone() else { return pending().boxed() };
-        let (id, shared) = (self.region.meta.id.clone(), self.shared.clone());
-        let rules = self.region.rules.clone();
-        spawn(async move { link.read(rules.as_ref(), delay, &shared.pacer, &id).await })
+    fn connected(&self) -> Option<(Arc<P::Connection>, Arc<P::Settings>)> {
+        Some((self.connection.clone()?, self.settings.as_ref()?.0.clone()))
     }
 
-    fn measure_after(&self, delay: Duration) -> Pending<Measured> {
-        let Some(Link::Cloud(cloud)) = self.region.link.clone() else { return pending().boxed() };
+    fn read_after(&self, delay: Duration) -> Pending<Read<P>> {
+        let Some((connection, settings)) = self.connected() else { return pending().boxed() };
+        let (region, shared) = (self.region.meta.id.clone(), self.shared.clone());
+        spawn(async move {
+            P::wait(&connection, delay).await;
+            let trace = tracing::info_span!(target: TRACE, parent: None, "refresh", region);
+            P::read(&connection, &settings, &shared.pacer).instrument(trace).await
+        })
+    }
+
+    fn measure_after(&self, delay: Duration) -> Pending<Option<P::Usage>> {
+        let Some(connection) = self.connection.clone() else { return pending().boxed() };
         let region = self.region.meta.id.clone();
         spawn(async move {
             sleep(delay).await;
             let trace = tracing::info_span!(target: TRACE, parent: None, "measure", region);
-            cloud.inventory.measure().instrument(trace).await
+            P::measure(&connection).instrument(trace).await
         })
     }
 
-    fn apply(&mut self, declaration: Declaration) {
-        let Declaration { meta, rules, credentials, warnings, trust_revision, generation, .. } =
-            declaration;
-        self.region.generation = generation;
-        self.region.meta.deleting = meta.deleting;
-        self.region.declaration_warnings = warnings;
-
-        let kept = self.region.rules.clone().filter(|_| trust_revision == self.trust_revision);
-        self.region.declaration_error = match (rules, kept) {
-            (Ok(rules), _) => {
-                let fault = rules.openstack().and_then(|settings| settings.fault.clone());
-                let error = self.open(&rules, credentials).err().or(fault);
-                (self.region.meta, self.region.rules) = (meta, Some(rules));
-                self.trust_revision = trust_revision;
-                error
+    /// Takes in whichever call ends first, and starts its next. An edit may cut this short.
+    async fn absorb_next(&mut self, Calls { read, measure }: &mut Calls<P>) {
+        tokio::select! {
+            biased;
+            outcome = &mut *read => {
+                let is_first = outcome.is_ok() && !self.place.is_measured;
+                if is_first && let Ok(usage) = timeout(CAPACITY_GRACE, &mut *measure).await {
+                    *measure = self.absorb_usage(usage).await;
+                }
+                *read = self.absorb_read(outcome).await;
             }
-            // A slip need not take a region down, unless the edit may have withdrawn some trust.
-            (Err(error), Some(kept)) => {
-                let also = self.open(&kept, credentials).err().map(|it| format!("; {it}"));
-                Some(format!(
-                    "{error}; the last valid settings stay in force{}",
-                    also.unwrap_or_default()
-                ))
-            }
-            (Err(error), None) => {
-                (self.region.meta, self.region.rules, self.region.link) = (meta, None, None);
-                Some(error)
-            }
-        };
-        if self.region.link.is_none() {
-            self.monitor = Monitor::default();
-            self.monitor.health.message.clone_from(&self.region.declaration_error);
+            usage = &mut *measure => *measure = self.absorb_usage(usage).await,
         }
     }
 
-    /// Connects anew if the address changed.
-    fn open(
-        &mut self,
-        rules: &Rules,
-        credentials: Result<Credentials, String>,
-    ) -> Result<(), String> {
-        let address = Address::of(rules, credentials.as_ref().ok(), &self.address);
-        if self.region.link.is_some() && address == self.address {
-            return Ok(());
-        }
-        if address.place != self.address.place {
-            (self.region.reading, self.region.observed, self.region.refresh_error) =
-                (None, None, None);
-            (self.builder.measurement, self.monitor) = (None, Monitor::default());
-        }
-        (self.address, self.backoff, self.region.link) = (address, Backoff::default(), None);
-        self.region.link = Some(self.shared.connectors.open(rules, &credentials?)?);
-        Ok(())
-    }
-
-    /// Takes in a reading, and returns the next.
-    async fn absorb(&mut self, read: Read) -> Pending<Read> {
+    async fn absorb_read(&mut self, read: Read<P>) -> Pending<Read<P>> {
         let fault = match read {
-            Ok(Refresh { reading, obstacle }) => {
-                self.take_in(reading).await;
-                obstacle.or_else(|| self.lack_of_network())
+            Ok(Refresh { inventory, obstacle }) => {
+                self.absorb_inventory(Arc::new(inventory)).await;
+                obstacle
             }
             Err(error) => Some(error),
         };
-        let fault = fault.map(|error| (error.health(), error.to_string()));
-        let error = fault.clone().map(|(_, message)| message);
         let (timing, now) = (self.shared.timing, Timestamp::now());
-        let delay = self.backoff.next(error.is_none(), timing.refresh_interval);
-        self.monitor.note(fault, now, timing.health_threshold);
-        self.region.refresh_error = error;
-        self.read_after(self.monitor.due_in(now).map_or(delay, |due| due.min(delay)))
+        let delay = self.backoff.next(fault.is_none(), timing.refresh_interval);
+        self.region.problems.refresh = fault.as_ref().map(CloudError::to_string);
+        let fault = fault.map(|error| (error.health(), error.to_string()));
+        self.place.monitor.note(fault, now, timing.health_threshold);
+        self.read_after(self.place.monitor.due_in(now).map_or(delay, |due| due.min(delay)))
     }
 
-    async fn take_in(&mut self, reading: Reading) {
-        self.region.observed = Some((Timestamp::now(), Instant::now()));
-        let before = self.region.reading.replace(reading.clone());
-        if !matches!((before, reading), (Some(Reading::Cloud(a)), Reading::Cloud(b)) if a == b) {
-            self.builder.rebuild(&mut self.region, Priority::Low).await;
+    async fn absorb_inventory(&mut self, inventory: Arc<P::Inventory>) {
+        let observed = Observed::now();
+        match (&self.place.inventory, &mut self.region.listings) {
+            (Some((before, _)), Some(listings)) if !P::has_changed(before, &inventory) => {
+                listings.observed = observed;
+            }
+            _ => self.region.listings = self.build(&inventory, observed, None, Priority::Low).await,
         }
+        // Only now, so that an edit does not have to check a new inventory's many new signatures.
+        self.place.inventory = Some((inventory, observed));
     }
 
-    fn lack_of_network(&self) -> Option<CloudError> {
-        let settings = self.region.rules.as_ref()?.openstack()?;
-        let has_none = self.region.snapshot.as_ref()?.networks.items().is_empty();
-        (has_none && settings.networks.is_selective())
-            .then(|| CloudError::Refused(NONE_SELECTED.to_owned()))
-    }
-
-    /// Takes in a measurement, and returns the next.
-    async fn absorb_measured(&mut self, measured: Measured) -> Pending<Measured> {
+    async fn absorb_usage(&mut self, usage: Option<P::Usage>) -> Pending<Option<P::Usage>> {
+        self.place.is_measured = true;
+        let Some(usage) = usage else { return pending().boxed() };
         let timing = self.shared.timing;
-        let is_settled = measured.hosts.as_ref().err().is_none_or(CloudError::is_refusal);
-        let measurement = self.builder.measurement.get_or_insert_with(Measurement::pending);
-        measurement.update(measured, timing.max_stale);
-        self.builder.recount(&mut self.region, Priority::Low).await;
+        let is_settled = self.place.provider.note_usage(usage, timing.max_stale);
+        let snapshot = self.region.listings.as_ref().map(|listings| listings.snapshot.clone());
+        self.rebuild(snapshot, Priority::Low).await;
         let delay = self.measure_backoff.next(is_settled, timing.refresh_interval);
         self.measure_after(delay)
     }
+
+    /// Builds the listings again from the inventory that is kept.
+    async fn rebuild(&mut self, unchanged: Option<Arc<Snapshot>>, priority: Priority) {
+        self.region.listings = match self.place.inventory.clone() {
+            Some((inventory, observed)) => {
+                self.build(&inventory, observed, unchanged, priority).await
+            }
+            None => None,
+        };
+    }
+
+    async fn build(
+        &mut self,
+        inventory: &Arc<P::Inventory>,
+        observed: Observed,
+        unchanged: Option<Arc<Snapshot>>,
+        priority: Priority,
+    ) -> Option<Listings> {
+        let (settings, _) = self.settings.as_ref()?;
+        let build = Build { settings, inventory, observed: observed.time, unchanged, priority };
+        let (snapshot, capacity) = self.place.provider.build(build).await;
+        let max_stale = self.shared.timing.max_stale;
+        Some(Listings { snapshot, capacity: Arc::new(capacity), observed, max_stale })
+    }
 }
 
-/// Lets calls go on while the refresher computes, so that they hold no turn for longer than they need.
+/// Runs a call as a task of its own, so that it goes on while the refresher computes.
 fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Pending<T> {
     background::join(AbortOnDropHandle::new(tokio::spawn(work.in_current_span()))).boxed()
 }

@@ -6,158 +6,219 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::link::{Link, Reading};
 use super::{Listing, Snapshot};
 use crate::domain::capacity::Capacity;
-use crate::domain::exclusion::Exclusion;
+use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::health::Health;
-use crate::domain::image::SignatureHistory;
 use crate::domain::placement::{Candidate, Supply};
-use crate::domain::region::{Meta, Provider, Rules, Settings};
+use crate::domain::region::{Feature, Meta, Replicas};
 use crate::domain::units::whole_seconds;
 use crate::ports::Cloud;
-use crate::wire::catalog::RegionStatus;
-use crate::wire::peer::Origin;
+use crate::support::background;
+use crate::wire::catalog::{Explanation, RegionStatus};
 use crate::wire::{self, ProvisioningStatus};
 
 /// A region at one moment.
 #[derive(Clone)]
 pub struct Region {
     pub meta: Meta,
-    /// The generation of the resource that was last applied, in a cluster.
-    pub generation: Option<i64>,
+    pub origin: Origin,
     pub health: Health,
-    /// Set for a region that a peer serves.
-    pub origin: Option<Origin>,
-    pub rules: Option<Rules>,
-    pub link: Option<Link>,
-    /// What the snapshot was built from.
-    pub reading: Option<Reading>,
-    pub snapshot: Option<Arc<Snapshot>>,
-    pub signatures: Arc<SignatureHistory>,
-    /// It goes with the snapshot, and means nothing without one.
+    /// `None` until the region has been read, and while it has no settings.
+    pub listings: Option<Listings>,
+    pub problems: Problems,
+}
+
+/// Which installation manages a region.
+#[derive(Clone)]
+pub enum Origin {
+    Local {
+        /// The generation of the resource that was last applied, in a cluster.
+        generation: Option<i64>,
+        /// Set while identities can be managed there. It does not depend on the last refresh.
+        cloud: Option<Cloud>,
+    },
+    Peer(wire::peer::Origin),
+}
+
+/// What a region offers.
+#[derive(Clone)]
+pub struct Listings {
+    pub snapshot: Arc<Snapshot>,
     pub capacity: Arc<Capacity>,
-    /// When the snapshot's inventory was read, by the wall clock and by a clock that cannot jump.
-    pub observed: Option<(Timestamp, Instant)>,
+    pub observed: Observed,
+    /// For how long after that they are served.
     pub max_stale: Duration,
+}
+
+/// When an inventory was read, by the wall clock and by a clock that cannot jump.
+#[derive(Clone, Copy)]
+pub struct Observed {
+    pub time: Timestamp,
+    instant: Instant,
+}
+
+/// What is wrong with a region.
+#[derive(Clone, Default)]
+pub struct Problems {
     /// What is wrong with the manifest or the Secret.
-    pub declaration_error: Option<String>,
+    pub declaration: Option<String>,
     /// Why the last refresh failed, or found that no identity could be created.
-    pub refresh_error: Option<String>,
-    pub declaration_warnings: Vec<String>,
+    pub refresh: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// A region cannot do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unusable {
+    #[error("no such region; GET /api/v1/regions lists them")]
+    Unknown,
     #[error("region {id} is unavailable: {cause}")]
     Unavailable { id: String, cause: String },
-    #[error("region {id} is a Kubernetes cluster, and that provider has no {what}")]
-    NotACloud { id: String, what: &'static str },
+    #[error("region {id} is {noun}, and that provider has no {feature}")]
+    Lacks { id: String, noun: &'static str, feature: Feature },
     #[error("region {id} comes from a peer; for {what}, go to its own site")]
     NotHere { id: String, what: &'static str },
 }
 
+impl Observed {
+    pub fn now() -> Self {
+        Self { time: Timestamp::now(), instant: Instant::now() }
+    }
+
+    pub fn at(time: Timestamp) -> Self {
+        let age = Timestamp::now().duration_since(time).try_into().unwrap_or_default();
+        Self { time, instant: Instant::now().checked_sub(age).unwrap_or_else(Instant::now) }
+    }
+}
+
+impl Listings {
+    /// How much longer they are served, unless a refresh succeeds. `None` once they are too old.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.max_stale.checked_sub(self.observed.instant.elapsed())
+    }
+}
+
 impl Region {
-    pub fn starting(meta: Meta, max_stale: Duration) -> Self {
+    pub fn starting(meta: Meta) -> Self {
         Self {
             meta,
-            generation: None,
+            origin: Origin::Local { generation: None, cloud: None },
             health: Health::default(),
-            origin: None,
-            rules: None,
-            link: None,
-            reading: None,
-            snapshot: None,
-            signatures: Arc::default(),
-            capacity: Arc::default(),
-            observed: None,
-            max_stale,
-            declaration_error: None,
-            refresh_error: None,
-            declaration_warnings: Vec::new(),
+            listings: None,
+            problems: Problems::default(),
         }
     }
 
     /// A site's region. The site judges how old its listings may be, and the hub when they lapse.
     pub fn peered(
         meta: Meta,
-        origin: Origin,
+        origin: wire::peer::Origin,
         status: RegionStatus,
         contents: Option<(Arc<Snapshot>, Arc<Capacity>)>,
     ) -> Self {
-        let time = status.observed_time.unwrap_or_else(Timestamp::now);
-        let age = Timestamp::now().duration_since(time).try_into().unwrap_or_default();
-        let observed = (time, Instant::now().checked_sub(age).unwrap_or_else(Instant::now));
-        let (snapshot, capacity) = contents.unzip();
+        let observed = status.observed_time.map_or_else(Observed::now, Observed::at);
+        let max_stale = Duration::MAX;
         Self {
+            meta,
+            origin: Origin::Peer(origin),
             health: status.health,
-            origin: Some(origin),
-            observed: snapshot.is_some().then_some(observed),
-            snapshot,
-            capacity: capacity.unwrap_or_default(),
-            refresh_error: status.message,
-            declaration_warnings: status.warnings,
-            ..Self::starting(meta, Duration::MAX)
+            listings: contents.map(|(snapshot, capacity)| Listings {
+                snapshot,
+                capacity,
+                observed,
+                max_stale,
+            }),
+            problems: Problems {
+                declaration: None,
+                refresh: status.message,
+                warnings: status.warnings,
+            },
+        }
+    }
+
+    /// Where it comes from, if a peer serves it.
+    pub fn peer(&self) -> Option<&wire::peer::Origin> {
+        match &self.origin {
+            Origin::Local { .. } => None,
+            Origin::Peer(origin) => Some(origin),
+        }
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        match self.origin {
+            Origin::Local { generation, .. } => generation,
+            Origin::Peer(_) => None,
+        }
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.meta.capabilities.has(feature)
+    }
+
+    pub fn require(&self, feature: Feature) -> Result<(), Unusable> {
+        let noun = self.meta.capabilities.noun;
+        let lacks = || Unusable::Lacks { id: self.meta.id.clone(), noun, feature };
+        self.has(feature).then_some(()).ok_or_else(lacks)
+    }
+
+    /// Fails for a peer's region, whose site alone has `what`.
+    fn require_local(&self, what: &'static str) -> Result<(), Unusable> {
+        match self.origin {
+            Origin::Local { .. } => Ok(()),
+            Origin::Peer(_) => Err(Unusable::NotHere { id: self.meta.id.clone(), what }),
         }
     }
 
     /// The listings, unless there are none or they are too old to trust.
+    fn fresh(&self) -> Result<&Listings, Unusable> {
+        let fresh = self.listings.as_ref().filter(|listings| listings.time_left().is_some());
+        fresh.ok_or_else(|| self.unavailable())
+    }
+
     pub fn snapshot(&self) -> Result<&Snapshot, Unusable> {
-        match (&self.snapshot, self.age()) {
-            (Some(snapshot), Some(age)) if age <= self.max_stale => Ok(snapshot),
-            _ => Err(self.unusable()),
-        }
+        Ok(&self.fresh()?.snapshot)
     }
 
     pub fn capacity(&self) -> Result<&Capacity, Unusable> {
-        self.snapshot().map(|_| &*self.capacity)
+        Ok(&self.fresh()?.capacity)
     }
 
-    /// The cloud and the rules for it. They do not depend on the last refresh.
-    pub fn cloud(&self) -> Result<(&Cloud, &Arc<Settings>), Unusable> {
-        self.require_own("audits and Identity manifests")?;
-        self.require_cloud("identities")?;
-        match (&self.link, &self.rules) {
-            (Some(Link::Cloud(cloud)), Some(Rules::OpenStack(settings))) => Ok((cloud, settings)),
-            _ => Err(self.unusable()),
-        }
-    }
-
-    /// Fails for a provider that is no cloud, and so has no `what`.
-    pub fn require_cloud(&self, what: &'static str) -> Result<(), Unusable> {
-        match self.meta.provider {
-            Provider::OpenStack => Ok(()),
-            Provider::Kubernetes => Err(Unusable::NotACloud { id: self.meta.id.clone(), what }),
-        }
-    }
-
-    /// Fails for a peer's region, whose site alone has `what`.
-    pub fn require_own(&self, what: &'static str) -> Result<(), Unusable> {
-        match self.origin {
-            None => Ok(()),
-            Some(_) => Err(Unusable::NotHere { id: self.meta.id.clone(), what }),
+    pub fn cloud(&self) -> Result<&Cloud, Unusable> {
+        self.require_local("audits and Identity manifests")?;
+        self.require(Feature::Identities)?;
+        match &self.origin {
+            Origin::Local { cloud: Some(cloud), .. } => Ok(cloud),
+            _ => Err(self.unavailable()),
         }
     }
 
     /// What is hidden, unless a site keeps that to itself.
     pub fn exclusions(&self) -> Result<&Listing<Exclusion>, Unusable> {
         if !self.meta.sharing.exclusions {
-            self.require_own("what it hides")?;
+            self.require_local("what it hides")?;
         }
         Ok(&self.snapshot()?.exclusions)
     }
 
+    /// Explains why each flavor or image with this name or ID is advertised, or is not.
+    pub async fn explain(&self, kind: Kind, wanted: String) -> Result<Vec<Explanation>, Unusable> {
+        self.require_local("explanations")?;
+        self.require(Feature::Explanations)?;
+        let explainer = self.snapshot()?.explainer.clone().ok_or_else(|| self.unavailable())?;
+        Ok(background::compute(move || explainer(kind, &wanted)).await)
+    }
+
     /// The region, as a plan sees it.
     pub fn candidate(&self) -> Candidate<'_> {
-        let supply = match (self.snapshot(), self.meta.provider) {
+        let supply = match (self.fresh(), self.meta.capabilities.replicas) {
             _ if self.meta.deleting => Err("it is being deleted".to_owned()),
             (Err(error), _) => Err(error.to_string()),
-            (Ok(_), Provider::Kubernetes) => Ok(Supply::Cluster(&self.capacity)),
-            (Ok(snapshot), Provider::OpenStack) => Ok(Supply::Cloud {
+            (Ok(Listings { capacity, .. }), Replicas::Pods) => Ok(Supply::Cluster(capacity)),
+            (Ok(Listings { snapshot, capacity, .. }), Replicas::Servers) => Ok(Supply::Cloud {
                 flavors: snapshot.flavors.items(),
                 images: &snapshot.newest_images,
-                capacity: &self.capacity,
+                capacity,
             }),
         };
         Candidate { id: &self.meta.id, taints: &self.meta.taints, health: &self.health, supply }
@@ -165,30 +226,37 @@ impl Region {
 
     /// The time since the inventory was read.
     pub fn age(&self) -> Option<Duration> {
-        self.observed.map(|(_, instant)| instant.elapsed())
+        self.listings.as_ref().map(|listings| listings.observed.instant.elapsed())
     }
 
     /// The state, with the cause if it is an error. A region in error may still have listings.
     pub fn status(&self) -> (ProvisioningStatus, Option<String>) {
-        let errors = [&self.declaration_error, &self.refresh_error].into_iter().flatten().cloned();
-        match (errors.reduce(|first, second| format!("{first}; also, {second}")), self.age()) {
+        let errors = [&self.problems.declaration, &self.problems.refresh].into_iter().flatten();
+        let error = errors.cloned().reduce(|first, second| format!("{first}; also, {second}"));
+        match (error, self.listings.as_ref().map(Listings::time_left)) {
             (Some(error), _) => (ProvisioningStatus::Error, Some(error)),
             (None, None) => (ProvisioningStatus::Provisioning, None),
-            (None, Some(age)) if age <= self.max_stale => (ProvisioningStatus::Provisioned, None),
-            (None, Some(_)) => {
+            (None, Some(Some(_))) => (ProvisioningStatus::Provisioned, None),
+            (None, Some(None)) => {
                 let message = "no refresh has finished within --max-stale";
                 (ProvisioningStatus::Error, Some(message.to_owned()))
             }
         }
     }
 
-    pub fn warnings(&self) -> Vec<String> {
-        let from_inventory =
-            self.snapshot.iter().flat_map(|it| it.warnings.iter().chain(&it.unbootable));
-        self.declaration_warnings.iter().chain(from_inventory).cloned().collect()
+    /// The last snapshot, however old.
+    pub(super) fn last_snapshot(&self) -> Option<&Snapshot> {
+        self.listings.as_ref().map(|listings| &*listings.snapshot)
     }
 
-    pub fn unusable(&self) -> Unusable {
+    fn warnings(&self) -> Vec<String> {
+        let snapshot = self.last_snapshot().into_iter();
+        let of_inventory =
+            snapshot.flat_map(|snapshot| snapshot.warnings.iter().chain(&snapshot.unbootable));
+        self.problems.warnings.iter().chain(of_inventory).cloned().collect()
+    }
+
+    fn unavailable(&self) -> Unusable {
         let cause = self.status().1.unwrap_or_else(|| "its first refresh has not finished".into());
         Unusable::Unavailable { id: self.meta.id.clone(), cause }
     }
@@ -206,19 +274,22 @@ impl From<&Region> for wire::catalog::Region {
             },
             spec: wire::catalog::RegionSpec {
                 r#type: region.meta.provider,
-                origin: region.origin.clone(),
+                origin: region.peer().cloned(),
             },
             status: RegionStatus {
                 message,
-                observed_time: region.observed.map(|(time, _)| whole_seconds(time)),
+                observed_time: region
+                    .listings
+                    .as_ref()
+                    .map(|listings| whole_seconds(listings.observed.time)),
                 flavors: snapshot.map(|snapshot| snapshot.flavors.items().len()),
                 images: snapshot
-                    .filter(|_| region.meta.provider == Provider::OpenStack)
+                    .filter(|_| region.has(Feature::Images))
                     .map(|snapshot| snapshot.images.items().len()),
                 excluded: region.exclusions().ok().map(|hidden| hidden.items().len()),
                 health: region.health.clone(),
                 taints: region.meta.taints.iter().cloned().chain(region.health.taint()).collect(),
-                cluster: snapshot.and_then(|_| region.capacity.cluster.clone()),
+                cluster: region.capacity().ok().and_then(|capacity| capacity.cluster.clone()),
                 warnings: region.warnings(),
             },
         }

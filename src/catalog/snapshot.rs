@@ -1,4 +1,4 @@
-//! A region's rules applied to its inventory.
+//! What a region advertises and what it hides, ready to be sent.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -10,18 +10,13 @@ use crate::domain::flavor::Flavor;
 use crate::domain::image::{Image, Profile};
 use crate::domain::network::Network;
 use crate::domain::placement::Newest;
-use crate::domain::region::{RawInventory, Settings};
-use crate::domain::signature::Verdicts;
 use crate::domain::version;
-use crate::provider::openstack::{bootable, review};
-use crate::support::background;
 use crate::wire::catalog as wire;
 
-/// Warnings go into every status, so a cloud with many odd flavors must not flood it.
-const MAX_WARNINGS: usize = 20;
+/// Shows how each rule decided on the flavors or images of one name or ID. It may take long.
+pub type Explainer = Arc<dyn Fn(Kind, &str) -> Vec<wire::Explanation> + Send + Sync>;
 
 /// What a region advertises, and what it hides.
-#[derive(Debug)]
 pub struct Snapshot {
     pub flavors: Listing<Flavor>,
     pub images: Listing<Arc<Profile>>,
@@ -32,46 +27,12 @@ pub struct Snapshot {
     pub warnings: Vec<String>,
     /// What is advertised, and a new identity cannot boot.
     pub unbootable: Option<String>,
+    /// The IDs of the images that have lost the signature they were advertised with.
+    pub lost_signatures: Vec<String>,
+    pub explainer: Option<Explainer>,
 }
 
 impl Snapshot {
-    /// The same inventory and settings always give the same snapshot.
-    pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &Verdicts) -> Self {
-        let mut exclusions = inventory.unreadable.clone();
-        let mut warnings = Vec::new();
-
-        let mut flavors = Vec::new();
-        for raw in &inventory.flavors {
-            match settings.flavors.judge(raw, &mut warnings) {
-                Ok(flavor) => flavors.push(flavor),
-                Err(rejection) => exclusions.push(rejection.of(Kind::Flavor, &raw.id, &raw.name)),
-            }
-        }
-        let mut images = Vec::new();
-        let judged = background::map(&inventory.images, |raw| settings.images.judge(raw, verdicts));
-        for (raw, judged) in inventory.images.iter().zip(judged) {
-            match judged {
-                Ok(mut image) => {
-                    image.architecture =
-                        image.architecture.or(settings.flavors.default_architecture.clone());
-                    images.push(image);
-                }
-                Err(rejection) => exclusions.push(rejection.of(Kind::Image, &raw.id, &raw.name)),
-            }
-        }
-        warnings.sort();
-        if warnings.len() > MAX_WARNINGS {
-            let more = warnings.split_off(MAX_WARNINGS).len();
-            warnings.push(format!("{more} more flavors have such warnings"));
-        }
-
-        warnings.extend(review::idle_descriptors(inventory, &settings.flavors));
-
-        let networks = settings.networks.select(&inventory.networks);
-        let unbootable = bootable::summary(&bootable::unbootable(inventory, settings, &exclusions));
-        Self { warnings, unbootable, ..Self::of(flavors, images, networks, exclusions) }
-    }
-
     /// Lists what has been judged already. Only the networks need be in order.
     pub fn of(
         mut flavors: Vec<Flavor>,
@@ -103,6 +64,8 @@ impl Snapshot {
             exclusions: Listing::new(exclusions, Exclusion::clone),
             warnings: Vec::new(),
             unbootable: None,
+            lost_signatures: Vec::new(),
+            explainer: None,
         }
     }
 }

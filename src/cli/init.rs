@@ -13,12 +13,12 @@ use super::output::{Output, table, with_progress};
 use super::templates::{self, Findings};
 use super::{Login, Outcome};
 use crate::backend::local::Folder;
-use crate::domain::region::Account;
 use crate::domain::signature::PublicKey;
 use crate::domain::text::{enumerate, is_plain_name, printable, unwrap_pem};
-use crate::ports::Connector;
 use crate::provider::openstack::admin::proposal::{self, Verdict};
-use crate::provider::openstack::{Bootstrap, OpenStack, Operator, Step, bootable, policy};
+use crate::provider::openstack::{
+    Account, Bootstrap, Connection, OpenStack, Operator, Step, bootable, policy,
+};
 
 const TAKEN: &str = "it is kept, so give another --name or --config";
 
@@ -75,8 +75,8 @@ impl Init {
                 if existing.is_some() { "exists, and is kept" } else { "would be written" };
             steps.push(Step { what: path.display().to_string(), outcome });
         } else {
-            let cloud = OpenStack::new(Arc::default()).connect(operator.address(), &account)?;
-            let inventory = with_progress("Reading the cloud", cloud.inventory.fetch()).await;
+            let cloud = Connection::new(operator.address(), &account, Arc::default())?;
+            let inventory = with_progress("Reading the cloud", cloud.reader.fetch()).await;
             let inventory = inventory.context("fix this, and run the same command again")?;
             let proposals = proposal::propose(&inventory.flavors);
             let quotas = bootable::propose(&inventory);
@@ -172,7 +172,8 @@ impl Init {
         let Some(folder) = folder.filter(lacks_own) else { return Ok(name.to_owned()) };
         let manager = self.bootstrap(operator, None).existing().await?;
         let holds_it = |secret: &&str| {
-            folder.account(secret).is_ok_and(|it| Some((it.domain_id, it.user_id)) == manager)
+            stored_account(folder, secret)
+                .is_ok_and(|it| Some((it.domain_id, it.user_id)) == manager)
         };
         Ok(folder.secret_names().find(holds_it).unwrap_or(name).to_owned())
     }
@@ -185,7 +186,10 @@ impl Init {
         folder: Option<&Folder>,
     ) -> anyhow::Result<(Account, Vec<Step>)> {
         let existing = folder.and_then(|folder| folder.file_of_secret(name));
-        let known = folder.filter(|_| existing.is_some()).map(|it| it.account(name)).transpose()?;
+        let known = folder
+            .filter(|_| existing.is_some())
+            .map(|folder| stored_account(folder, name))
+            .transpose()?;
         let (path, is_alone) =
             existing.unwrap_or((self.config.join(format!("{name}.secret.yaml")), true));
         let shared = format!(
@@ -205,7 +209,7 @@ impl Init {
             true => bootstrap.ensure_account().await?,
             false => {
                 let account = operator.as_account(self.domain.as_deref()).await?;
-                let cloud = OpenStack::new(Arc::default()).connect(operator.address(), &account)?;
+                let cloud = Connection::new(operator.address(), &account, Arc::default())?;
                 cloud.tenancy.check_account().await.map(|()| account)?
             }
         };
@@ -241,11 +245,11 @@ fn check_existing(folder: &Folder, name: &str, keys: &[String]) -> anyhow::Resul
     let Some(region) = folder.declarations().into_iter().find(|it| it.meta.id == name) else {
         return Ok(());
     };
-    let settings = region.rules.as_ref().ok().and_then(|rules| rules.openstack());
+    let settings = region.settings::<OpenStack>().ok();
     for pem in keys {
         let id = PublicKey::parse(pem)?.id().to_owned();
         ensure!(
-            settings.is_some_and(|it| it.images.keys.iter().any(|key| key.id() == id)),
+            settings.as_ref().is_some_and(|it| it.images.keys.iter().any(|key| key.id() == id)),
             "the Region {name} exists and does not list that key; add it under image.signingKeys, \
              with requiredSignature: content, or delete the Region's file to have it written again"
         );
@@ -264,4 +268,9 @@ fn default_name(operator: &Operator) -> String {
     let name = name.map(|it| it.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
     name.and_then(|name| region_id(name.trim_matches('-')).ok())
         .unwrap_or_else(|| "cloud".to_owned())
+}
+
+fn stored_account(folder: &Folder, name: &str) -> anyhow::Result<Account> {
+    let secret = folder.secret_named(name).map_err(anyhow::Error::msg)?;
+    Account::from_secret(&secret).map_err(|why| anyhow::anyhow!("Secret {name:?} {why}"))
 }

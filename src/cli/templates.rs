@@ -3,11 +3,11 @@
 use secrecy::ExposeSecret;
 
 use crate::domain::flavor::RawFlavor;
-use crate::domain::region::{Account, CloudAddress};
 use crate::domain::text::{enumerate, excerpt, is_unprintable};
 use crate::manifest::API_VERSION;
 use crate::provider::openstack::admin::proposal::{Proposal, Verdict, propose_classes};
 use crate::provider::openstack::bootable::ProposedQuotas;
+use crate::provider::openstack::{Account, CloudAddress};
 
 pub fn secret(name: &str, account: &Account) -> String {
     let project = account.project_id.as_deref().map(|id| format!("  project-id: {}\n", quoted(id)));

@@ -19,13 +19,11 @@ use self::certificate::Renewer;
 use self::config::Serve;
 use self::mode::Mode;
 use self::process::{Signals, Tasks};
-use crate::catalog::{Catalog, Connectors, Timing};
+use crate::catalog::{Catalog, Timing};
 use crate::identity::{Identities, Limits};
 use crate::peering::hub::http;
 use crate::peering::{Hubs, Peers};
 use crate::ports::{Authenticator, Store};
-use crate::provider::kubernetes::Kubernetes;
-use crate::provider::openstack::OpenStack;
 use crate::server::auth::Sources;
 use crate::server::{self, App, Cores};
 use crate::telemetry::metrics::Metrics;
@@ -118,9 +116,7 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
         drift_check_interval: config.audit_interval,
         creations_per_minute: config.creations_per_minute,
     };
-    let clouds = Arc::new(OpenStack::new(metrics.clone()));
-    let connectors = Connectors { clouds, clusters: Arc::new(Kubernetes) };
-    let catalog = Arc::new(Catalog::new(connectors, metrics.clone(), timing));
+    let catalog = Arc::new(Catalog::new(metrics.clone(), timing));
     let id = store.installation().to_owned();
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =

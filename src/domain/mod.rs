@@ -8,6 +8,7 @@ pub mod content;
 pub mod deletion;
 pub mod exclusion;
 pub mod expression;
+pub mod finding;
 pub mod flavor;
 pub mod gpu;
 pub mod health;

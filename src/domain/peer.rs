@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -37,8 +37,6 @@ pub struct PeerDeclaration {
     /// The resource's UID and generation, in a cluster.
     pub uid: Option<String>,
     pub generation: Option<i64>,
-    /// Changes whenever anything else here does.
-    pub revision: String,
 }
 
 /// Where a Peer's identities are: the ID of an installation, and the hub's user name there.
@@ -55,7 +53,7 @@ impl fmt::Display for SiteIdentity {
 }
 
 /// Everything that a valid Peer says.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PeerSettings {
     pub route: Route,
     pub is_enabled: bool,
@@ -73,13 +71,28 @@ pub struct Route {
     pub proxy: Option<Url>,
 }
 
-impl PeerDeclaration {
-    /// Makes it invalid, for a cause that only its source can see.
-    pub fn refuse(&mut self, error: String) {
-        self.revision += &error;
-        self.settings = Err(error);
+impl PartialEq for PeerDeclaration {
+    fn eq(&self, other: &Self) -> bool {
+        fn parts(declaration: &PeerDeclaration) -> impl PartialEq {
+            let PeerDeclaration {
+                name,
+                created,
+                settings,
+                token,
+                pinned,
+                is_deleting,
+                is_forced,
+                uid,
+                generation,
+            } = declaration;
+            let token = token.as_ref().map(ExposeSecret::expose_secret);
+            (name, created, settings, token, pinned, is_deleting, is_forced, uid, generation)
+        }
+        parts(self) == parts(other)
     }
+}
 
+impl PeerDeclaration {
     /// Whether other replicas may be passing creations on too, unseen by this one.
     pub fn is_shared(&self) -> bool {
         self.uid.is_some()

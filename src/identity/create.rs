@@ -18,7 +18,7 @@ use crate::domain::network::NONE_SELECTED;
 use crate::domain::roles;
 use crate::domain::taint::untolerated;
 use crate::domain::units::later;
-use crate::ports::{CloudError, CloudRole, Issued, Tenant};
+use crate::ports::{Cloud, CloudError, CloudRole, Issued, Tenant};
 
 /// A key can name an identity that is on its way out; the next round then makes a new one.
 const MAX_ROUNDS: usize = 3;
@@ -114,7 +114,7 @@ impl Identities {
         if region.meta.deleting {
             return Err(Error::RegionDeleting);
         }
-        let (cloud, settings) = region.cloud()?;
+        let Cloud { tenancy, settings } = region.cloud()?;
         // Not the taint of a region that is not ready: the cloud's own answer says more than that.
         if let Some(taint) = untolerated(&region.meta.taints, &wanted.tolerations) {
             return Err(Error::Tainted(taint.clone()));
@@ -131,9 +131,9 @@ impl Identities {
             per_minute: self.limits.creations_per_minute.get(),
             wait: denial.wait_time_from(self.creations.clock().now()),
         })?;
-        cloud.tenancy.check_account().await?;
-        let roles = cloud.tenancy.resolve_roles(&settings.identities.roles).await;
-        let roles = roles.inspect_err(|_| cloud.tenancy.distrust_probe())?;
+        tenancy.check_account().await?;
+        let roles = tenancy.resolve_roles(&settings.identities.roles).await;
+        let roles = roles.inspect_err(|_| tenancy.distrust_probe())?;
 
         let (id, now) = (Uuid::new_v4().to_string(), Timestamp::now());
         let record = Identity {
@@ -147,7 +147,7 @@ impl Identities {
             purge_on_expiry: wanted.purge,
             tags: wanted.tags.clone(),
             quotas,
-            realm: cloud.tenancy.realm().await?,
+            realm: tenancy.realm().await?,
             attempted: Some(now),
             external_network_id: network.map(|network| network.id.clone()),
             ..Identity::default()

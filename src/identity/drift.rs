@@ -16,7 +16,7 @@ use crate::catalog::Region;
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Identity, Part};
 use crate::domain::units::whole_seconds;
-use crate::ports::{KeystoneObjects, TaggedResource};
+use crate::ports::{Cloud, KeystoneObjects, TaggedResource};
 use crate::wire::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 
 const CONCURRENT_CHECKS: usize = 8;
@@ -139,9 +139,9 @@ impl Identities {
     }
 
     async fn survey(&self, region: &Region) -> Result<Survey, Error> {
-        let (cloud, settings) = region.cloud()?;
-        let (mut survey, realm) = (Survey::default(), cloud.tenancy.realm().await?);
-        for TaggedResource { mark, part, found } in cloud.tenancy.survey().await? {
+        let Cloud { tenancy, settings } = region.cloud()?;
+        let (mut survey, realm) = (Survey::default(), tenancy.realm().await?);
+        for TaggedResource { mark, part, found } in tenancy.survey().await? {
             if mark.installation != self.store.installation() {
                 survey.other_installations.insert(mark.installation);
                 continue;

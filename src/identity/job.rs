@@ -5,15 +5,14 @@ use std::sync::Arc;
 use super::turns::Turns;
 use super::{Actor, Error, Identities};
 use crate::domain::identity::{Identity, Mark, Part};
-use crate::domain::region::Settings;
-use crate::ports::{CloudError, Found, KeystoneObjects, Store, Tenancy};
+use crate::ports::{CloudError, Found, KeystoneObjects, Store, Tenancy, TenancySettings};
 
 /// A record, with the cloud that it belongs to.
 pub struct Job {
     pub record: Identity,
     pub mark: Mark,
     pub tenancy: Arc<dyn Tenancy>,
-    pub settings: Arc<Settings>,
+    pub settings: Arc<TenancySettings>,
     pub store: Arc<dyn Store>,
     pub turns: Arc<Turns>,
 }
@@ -38,7 +37,7 @@ impl Identities {
     pub(super) async fn job(&self, record: Identity) -> Result<Job, Error> {
         let removed = || Error::RegionRemoved(record.region.clone());
         let region = self.catalog.own(&record.region).ok_or_else(removed)?;
-        let (cloud, settings) = region.cloud()?;
+        let cloud = region.cloud()?;
         let mark = Mark {
             installation: self.store.installation().to_owned(),
             region: record.region.clone(),
@@ -52,7 +51,7 @@ impl Identities {
             mark,
             record,
             tenancy: cloud.tenancy.clone(),
-            settings: settings.clone(),
+            settings: cloud.settings.clone(),
             turns: self.turns.clone(),
             store: self.store.clone(),
         })

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::declare::{audience, parse};
+use super::parse;
 use super::peer::PeerSpec;
 use super::region::SecretRef;
 use super::{SecretData, ca_bundle, unknown_fields, urls};
 use crate::domain::peer::{PeerDeclaration, PeerSettings, Route, SiteIdentity};
-use crate::domain::text::{fingerprint, is_plain_name, is_private};
+use crate::domain::text::{is_plain_name, is_private};
 use crate::domain::units::parse_duration;
 
 /// Holds a Peer's [`SiteIdentity`] as JSON, from when it is established.
@@ -30,7 +30,7 @@ pub fn declare_peer(
     let (metadata, raw) = (&manifest["metadata"], &manifest["spec"]);
     let name = metadata["name"].as_str().unwrap_or_default().to_owned();
     let token = token(raw, find_secret);
-    let mut declaration = PeerDeclaration {
+    PeerDeclaration {
         settings: check_peer_name(&name)
             .map_err(|it| format!("metadata.name {it}"))
             .and_then(|()| settings(manifest)),
@@ -40,13 +40,9 @@ pub fn declare_peer(
         is_forced: raw["forceDeletion"] == true,
         uid: metadata["uid"].as_str().map(str::to_owned),
         generation: metadata["generation"].as_i64(),
-        revision: String::new(),
         name,
         token,
-    };
-    let secret = declaration.token.as_ref().map_or("", ExposeSecret::expose_secret);
-    declaration.revision = fingerprint([&format!("{declaration:?}"), secret]);
-    declaration
+    }
 }
 
 /// The site identity that a Peer's annotation holds.
@@ -95,7 +91,7 @@ fn settings(manifest: &Value) -> Result<PeerSettings, String> {
         },
         is_enabled: spec.enabled != Some(false),
         ttl: Some(ttl).filter(|ttl| *ttl >= SHORTEST_TTL).ok_or("spec.ttl must be at least 1s")?,
-        audience: audience(&spec.security),
+        audience: spec.security.audience(),
     })
 }
 

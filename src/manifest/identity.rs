@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::identity::{Identity as Record, Tag};
 use crate::domain::quota::Quotas;
-use crate::domain::region::Provider;
+use crate::domain::region::ProviderKind;
 use crate::domain::taint::Toleration;
 
 /// The refusal of a `spec.openstack` that regiond did not write.
@@ -37,7 +37,7 @@ pub const HAND_SET: &str = "regiond writes spec.openstack, and takes over no exi
 pub struct IdentitySpec {
     /// The kind of cloud. Defaults to openstack.
     #[serde(default)]
-    pub provider: Provider,
+    pub provider: ProviderKind,
     /// The name of a Region in this namespace.
     pub region: String,
     /// The Secret to create in this namespace, with clouds.yaml, cloud.conf and any cacert.

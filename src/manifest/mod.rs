@@ -1,26 +1,27 @@
-//! The custom resources, and their translation into checked domain types.
+//! The custom resources: their schemas, and the checks that do not depend on a provider.
 //!
-//! A folder of manifests and a Kubernetes API both deliver plain JSON values here, so the two
-//! modes accept and refuse exactly the same Regions.
+//! A folder of manifests and a Kubernetes API both deliver plain JSON values, so the two modes
+//! accept and refuse exactly the same resources.
 
 pub mod capacity;
 mod condition;
-pub mod declare;
-pub mod declare_peer;
+mod declare_peer;
 mod definitions;
+pub mod fields;
 pub mod identity;
 pub mod kubernetes;
+mod parse;
 pub mod peer;
 pub mod region;
 mod secret;
-mod unknown_fields;
+pub mod unknown_fields;
 pub mod urls;
 
-pub use crate::provider::openstack::settings::ca_bundle;
 pub use condition::{available, peer_conditions, ready, suspended};
-pub use declare::declare;
 pub use declare_peer::{PIN_ANNOTATION, check_peer_name, declare_peer, peer_endpoint, pinned_site};
 pub use definitions::definitions;
+pub use fields::ca_bundle;
+pub use parse::parse;
 pub use secret::SecretData;
 pub use urls::endpoint;
 
@@ -32,6 +33,3 @@ pub const API_VERSION: &str = "region.unikorn-cloud.org/v1alpha1";
 pub const NAME_LABEL: &str = "unikorn-cloud.org/name";
 /// The annotation that holds a description.
 pub const DESCRIPTION_ANNOTATION: &str = "unikorn-cloud.org/description";
-
-#[cfg(test)]
-mod tests;

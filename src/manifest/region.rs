@@ -6,11 +6,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::capacity::{HostGroup, PciAliasRule};
+use super::capacity::{HostGroup, PciAliasRule, Scheduler};
 use super::kubernetes::Kubernetes;
-use crate::domain::region::Provider;
+use crate::domain::access::Audience;
+use crate::domain::region::ProviderKind;
 use crate::domain::taint::Taint;
-use crate::provider::openstack::capacity::Scheduler;
 
 /// A cloud in which clusters can be built.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +34,7 @@ use crate::provider::openstack::capacity::Scheduler;
 #[serde(rename_all = "camelCase")]
 pub struct RegionSpec {
     /// The kind of region.
-    pub provider: Provider,
+    pub provider: ProviderKind,
     /// How to reach and filter an OpenStack cloud. Required when the provider is openstack.
     pub openstack: Option<OpenStack>,
     /// How to reach a Kubernetes cluster. Required when the provider is kubernetes.
@@ -375,4 +375,11 @@ pub struct RegionStatus {
     pub cluster_id: Option<String>,
     /// A cluster's version.
     pub kubernetes_version: Option<String>,
+}
+
+impl Security {
+    pub fn audience(&self) -> Audience {
+        let ids = |all: &Vec<Organization>| all.iter().map(|it| it.id.clone()).collect();
+        self.organizations.as_ref().map(ids).map_or(Audience::Everyone, Audience::Organizations)
+    }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use crate::domain::region::{Account, ClientCertificate};
 use crate::domain::text::decode_base64_text;
 
 const KEYS: [&str; 10] = [
@@ -44,35 +43,17 @@ impl SecretData {
         Self(keys)
     }
 
-    /// The service account that this Secret describes.
-    pub fn account(&self) -> Result<Account, String> {
-        let required = |key| {
-            self.get(key)?.ok_or_else(|| {
-                format!("has no {key}; it needs the keys domain-id, user-id and password")
-            })
-        };
-        let certificate = match (self.get("tls.crt")?, self.get("tls.key")?) {
-            (None, None) => None,
-            (Some(pem), Some(key)) => {
-                Some(ClientCertificate { certificate: pem.into(), key: key.into() })
-            }
-            _ => return Err("has only one of tls.crt and tls.key; add the other".to_owned()),
-        };
-        Ok(Account {
-            certificate,
-            domain_id: required("domain-id")?.trim().to_owned(),
-            user_id: required("user-id")?.trim().to_owned(),
-            // `echo` and editors add a newline. Trying with and without it could lock the account.
-            password: required("password")?.trim_end_matches(['\r', '\n']).into(),
-            project_id: self.get("project-id")?.map(|id| id.trim().to_owned()),
-        })
-    }
-
     pub fn get(&self, key: &str) -> Result<Option<&str>, String> {
         match self.0.get(key) {
             Some(Err(fault)) => Err(format!("has a {key} that {fault}")),
             Some(Ok(text)) => Ok(Some(text.expose_secret()).filter(|it| !it.trim().is_empty())),
             None => Ok(None),
         }
+    }
+}
+
+impl PartialEq for SecretData {
+    fn eq(&self, other: &Self) -> bool {
+        KEYS.iter().all(|key| self.get(key) == other.get(key))
     }
 }

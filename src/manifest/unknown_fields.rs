@@ -120,6 +120,29 @@ fn hides_a_safeguard(name: &str, value: &Value) -> bool {
     let mut guarded =
         GUARDED_SECTIONS.iter().chain(&GUARDED_FIELDS).chain(&["propertiesInclude", "deniedIds"]);
     let mut children = value.as_object().into_iter().flatten();
-    guarded.any(|guarded| distance(name, guarded) <= 1 + guarded.len() / 8)
+    guarded.any(|guarded| resembles(name, guarded))
         || children.any(|(name, value)| hides_a_safeguard(name, value))
+}
+
+/// Whether a Region that cannot be read may have meant to limit who sees it.
+pub fn may_limit_audience(manifest: &Value) -> bool {
+    fn is_about_audience(name: &str) -> bool {
+        ["security", "organizations"].iter().any(|field| resembles(name, field))
+    }
+    fn has_such_a_field(value: &Value) -> bool {
+        let mut fields = value.as_object().into_iter().flatten();
+        fields.any(|(name, value)| is_about_audience(name) || has_such_a_field(value))
+            || value.as_array().into_iter().flatten().any(has_such_a_field)
+    }
+    manifest.as_object().into_iter().flatten().any(|(name, value)| match name.as_str() {
+        // Labels and annotations can be named anything.
+        "metadata" => {
+            value.as_object().into_iter().flat_map(Map::keys).any(|name| is_about_audience(name))
+        }
+        _ => is_about_audience(name) || has_such_a_field(value),
+    })
+}
+
+fn resembles(name: &str, field: &str) -> bool {
+    distance(name, field) <= 1 + field.len() / 8
 }

@@ -76,11 +76,9 @@ impl Peers {
 
     /// Follows the source of Peers. It ends only on a fault that the process cannot survive.
     pub async fn follow(self: &Arc<Self>, source: mpsc::Receiver<Vec<PeerDeclaration>>) {
-        let start = |first: &PeerDeclaration, declarations| {
-            let puller = Puller::new(first, self.clone());
-            (puller.published(), puller.run(declarations))
-        };
-        self.supervisor.follow(source, start).await;
+        let start =
+            |declarations, published| Puller::new(published, self.clone()).run(declarations);
+        self.supervisor.follow(source, |first| Peer::starting(first.clone()), start).await;
     }
 }
 
@@ -89,9 +87,5 @@ impl Declared for PeerDeclaration {
 
     fn id(&self) -> &str {
         &self.name
-    }
-
-    fn revision(&self) -> &str {
-        &self.revision
     }
 }

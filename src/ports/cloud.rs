@@ -1,4 +1,4 @@
-//! A cloud, for listing and for provisioning.
+//! A cloud, as the place where identities are made.
 
 use std::sync::Arc;
 
@@ -9,22 +9,24 @@ use secrecy::SecretString;
 use crate::domain::deletion::{Item, Resource};
 use crate::domain::health::State;
 use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
-use crate::domain::network::Network;
+use crate::domain::network::{Network, NetworkPolicy};
 use crate::domain::quota::{QuotaChange, Quotas};
-use crate::domain::region::{Account, CloudAddress, IdentityPolicy, RawInventory, WantedRole};
+use crate::domain::region::{IdentityPolicy, WantedRole};
 use crate::domain::suspension::{Selection, TtlChange};
-use crate::provider::openstack::capacity::Hosts;
 
-/// Opens clouds. It makes no call: logins happen on first use.
-pub trait Connector: Send + Sync {
-    fn connect(&self, address: &CloudAddress, account: &Account) -> Result<Cloud, CloudError>;
-}
-
-/// The two faces of a cloud.
+/// A region in which identities can be made.
 #[derive(Clone)]
 pub struct Cloud {
-    pub inventory: Arc<dyn Inventory>,
     pub tenancy: Arc<dyn Tenancy>,
+    pub settings: Arc<TenancySettings>,
+}
+
+/// What a Region says of its identities.
+pub struct TenancySettings {
+    pub identities: IdentityPolicy,
+    pub networks: NetworkPolicy,
+    /// Changes whenever the files that were issued earlier no longer lead to the cloud.
+    pub address_version: String,
 }
 
 /// A failed cloud call. The message is safe to show and to store.
@@ -76,24 +78,6 @@ impl CloudError {
         }
         self
     }
-}
-
-/// Lists what a cloud offers.
-#[async_trait]
-pub trait Inventory: Send + Sync {
-    /// Returns whole lists or nothing.
-    async fn fetch(&self) -> Result<RawInventory, CloudError>;
-
-    async fn measure(&self) -> Measured;
-}
-
-/// What a cloud says of its capacity.
-pub struct Measured {
-    pub zones: Option<Vec<String>>,
-    /// The hosts and their parts, with what is in use on each.
-    pub hosts: Result<Hosts, CloudError>,
-    /// Why `hosts` lacks the hypervisors or the aggregates.
-    pub refusal: Option<CloudError>,
 }
 
 /// Makes and removes identities' parts in a cloud.

@@ -2,7 +2,6 @@
 
 mod auth;
 mod cloud;
-mod cluster;
 #[cfg(test)]
 pub mod contract;
 mod delivery;
@@ -11,7 +10,6 @@ mod store;
 
 pub use auth::*;
 pub use cloud::*;
-pub use cluster::*;
 pub use delivery::*;
 pub use site::*;
 pub use store::*;

@@ -66,7 +66,7 @@ impl From<Unusable> for Error {
     fn from(error: Unusable) -> Self {
         match error {
             Unusable::Unavailable { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-            Unusable::NotACloud { .. } | Unusable::NotHere { .. } => {
+            Unusable::Unknown | Unusable::Lacks { .. } | Unusable::NotHere { .. } => {
                 Self::new(StatusCode::NOT_FOUND, error)
             }
         }

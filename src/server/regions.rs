@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use super::{App, Error};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
+use crate::domain::region::Feature;
 
 impl App {
     /// In order of ID.
@@ -34,13 +35,13 @@ impl App {
     /// Like [`App::region`], but one that is removed, or no longer offered to a hub, lives on for
     /// callers that have identities in it. Returns whether the Region is still there.
     pub(super) async fn region_or_remains(&self, caller: &Caller, id: &str) -> Result<bool, Error> {
-        let cloud = self.catalog.own(id).filter(|it| it.require_cloud("identities").is_ok());
+        let cloud = self.catalog.own(id).filter(|it| it.has(Feature::Identities));
         let is_withdrawn =
             cloud.as_ref().is_none_or(|it| caller.via.is_some() && !caller.sees(&it.meta));
         if is_withdrawn && !self.identities.list(caller, id).await?.is_empty() {
             return Ok(cloud.is_some());
         }
-        self.region(caller, id)?.require_cloud("identities")?;
+        self.region(caller, id)?.require(Feature::Identities)?;
         Ok(true)
     }
 }

@@ -4,6 +4,7 @@ pub mod authority;
 pub mod background;
 pub mod backoff;
 pub mod bounded;
+pub mod changes;
 pub mod newer;
 pub mod packed;
 pub mod periodic;

@@ -15,10 +15,25 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 use rustls_platform_verifier::Verifier as PlatformVerifier;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use x509_parser::parse_x509_certificate;
 
-use crate::domain::region::ClientCertificate;
+use crate::domain::text::fingerprint;
+
+/// What we show to a server that asks for a certificate. Both parts are PEM.
+#[derive(Clone, Debug)]
+pub struct ClientCertificate {
+    /// It may have the key in it too.
+    pub certificate: SecretString,
+    pub key: SecretString,
+}
+
+impl ClientCertificate {
+    /// It covers the key, so it is never shown or stored.
+    pub fn fingerprint(&self) -> String {
+        fingerprint([self.certificate.expose_secret(), self.key.expose_secret()])
+    }
+}
 
 /// Whose word a client takes for who a server is. Each holds PEM.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::domain::card::WantedModel;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::Health;
 use crate::domain::image::{self, Verified};
-use crate::domain::region::Provider;
+use crate::domain::region::ProviderKind;
 use crate::domain::rule::Ruling;
 use crate::domain::taint::Taint;
 use crate::domain::units::GIB;
@@ -29,7 +29,7 @@ pub struct Region {
 /// What a region is.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RegionSpec {
-    pub r#type: Provider,
+    pub r#type: ProviderKind,
     /// Present for a region that a peer serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,

@@ -12,7 +12,7 @@ use super::{Metadata, ProvisioningStatus};
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{self, Part, Phase, Tag};
 use crate::domain::quota::{QuotaChange, Quotas};
-use crate::domain::region::Provider;
+use crate::domain::region::ProviderKind;
 use crate::domain::taint::Toleration;
 use crate::domain::units::whole_seconds;
 use crate::support::newer;
@@ -143,7 +143,7 @@ pub struct Identity {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IdentitySpec {
-    pub r#type: Provider,
+    pub r#type: ProviderKind,
     pub region_id: String,
     /// The caller that created it.
     pub owner: String,
@@ -279,7 +279,7 @@ impl Identity {
                 ..Metadata::new(&record.id, &record.name, record.created)
             },
             spec: IdentitySpec {
-                r#type: Provider::OpenStack,
+                r#type: ProviderKind::OpenStack,
                 region_id: record.region,
                 owner,
                 peer: record.peer,

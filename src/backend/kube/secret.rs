@@ -11,8 +11,6 @@ use serde_json::{Value, json};
 
 use super::call;
 use crate::catalog::Region;
-use crate::domain::region::CloudAddress;
-use crate::domain::text::fingerprint;
 use crate::manifest::SecretData;
 use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
 
@@ -54,11 +52,7 @@ impl SecretView {
 
 /// Covers what issued files say of a region. `None` while the region has no settings.
 pub fn address_version(region: Option<&Region>) -> Option<String> {
-    let CloudAddress { endpoint, region_name, workload_interface, ca_bundle, .. } =
-        &region?.cloud().ok()?.1.address;
-    let [region_name, ca_bundle] =
-        [region_name, ca_bundle].map(|it| it.as_deref().unwrap_or_default());
-    Some(fingerprint([endpoint.as_str(), region_name, workload_interface, ca_bundle]))
+    Some(region?.cloud().ok()?.settings.address_version.clone())
 }
 
 /// The Secret that an Identity names.

@@ -10,10 +10,11 @@ use tokio::sync::mpsc;
 
 use super::Cluster;
 use super::reflector::Reflector;
+use crate::catalog::Declaration;
 use crate::domain::peer::PeerDeclaration;
-use crate::domain::region::Declaration;
 use crate::manifest::region::SecretRef;
-use crate::manifest::{SecretData, declare, declare_peer};
+use crate::manifest::{SecretData, declare_peer};
+use crate::provider::declare;
 
 /// Gathers a burst of changes, such as a Region and its Secret applied together, into one.
 const SETTLE: Duration = Duration::from_millis(100);

@@ -12,11 +12,12 @@ use jiff::Timestamp;
 
 use super::contents::{self, Contents};
 use super::manifest::{Manifest, Manifests};
+use crate::catalog::Declaration;
 use crate::domain::access::Audience;
 use crate::domain::peer::Sharing;
-use crate::domain::region::{Account, Declaration};
+use crate::manifest::SecretData;
 use crate::manifest::region::SecretRef;
-use crate::manifest::{SecretData, declare};
+use crate::provider::declare;
 use crate::support::settling::Settling;
 
 const POLL_PERIOD: Duration = Duration::from_millis(300);
@@ -108,12 +109,9 @@ impl Folder {
         self.files.values().filter_map(|file| file.error.as_ref())
     }
 
-    /// The service account in the Secret of this name.
-    pub fn account(&self, name: &str) -> anyhow::Result<Account> {
-        let secret = self.secret(&SecretRef { namespace: None, name: name.to_owned() });
-        let account =
-            secret.and_then(|it| it.account().map_err(|why| format!("Secret {name:?} {why}")));
-        account.map_err(anyhow::Error::msg)
+    /// The Secret of this name.
+    pub fn secret_named(&self, name: &str) -> Result<SecretData, String> {
+        self.secret(&SecretRef { namespace: None, name: name.to_owned() })
     }
 
     /// The file that defines a Region.
@@ -153,21 +151,22 @@ impl Folder {
                 let place = format!("{name}: line {}", region.line);
                 let first_seen = self.first_seen.get(&region.name).copied().unwrap_or_default();
                 let mut declaration = declare(&region.value, first_seen, |it| self.secret(it));
-                if let Err(error) = declaration.rules.clone() {
-                    declaration.refuse(region.locate(name, &error));
-                }
-                for warning in std::mem::take(&mut declaration.warnings) {
-                    declaration.warn(region.locate(name, &warning));
+                declaration.settings =
+                    declaration.settings.map_err(|error| region.locate(name, &error));
+                for warning in &mut declaration.warnings {
+                    *warning = region.locate(name, warning);
                 }
                 if let Some(error) = &file.error {
-                    declaration.warn(format!("{error}; its last good content stays in force"));
+                    declaration
+                        .warnings
+                        .push(format!("{error}; its last good content stays in force"));
                 }
                 // Letting either twin win could let a stray copy switch verification off.
                 if let Some((other, twin)) = declared.get(region.name.as_str()) {
                     let error = format!("it is defined twice, at {other} and {place}; remove one");
-                    declaration.refuse(error);
-                    if twin.trust_revision != declaration.trust_revision {
-                        declaration.trust_revision += &twin.trust_revision;
+                    declaration.settings = Err(error);
+                    if twin.trust != declaration.trust {
+                        declaration.trust.extend(twin.trust.clone());
                         declaration.meta.audience = Audience::ADMINS;
                         declaration.meta.sharing = Sharing::default();
                     }

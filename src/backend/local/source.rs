@@ -8,8 +8,8 @@ use tokio::sync::mpsc::Sender;
 
 use super::pins::Specs;
 use super::{Folder, Pins};
+use crate::catalog::Declaration;
 use crate::domain::peer::PeerDeclaration;
-use crate::domain::region::Declaration;
 use crate::manifest::declare_peer;
 use crate::peering::Peers;
 
@@ -62,7 +62,7 @@ impl Folder {
             }
             match declaration.settings.clone() {
                 Ok(_) => drop(valid.insert(name.clone(), manifest.value["spec"].clone())),
-                Err(error) => declaration.refuse(manifest.locate(file, &error)),
+                Err(error) => declaration.settings = Err(manifest.locate(file, &error)),
             }
             declared.insert(name.clone(), declaration);
         }

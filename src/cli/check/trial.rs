@@ -10,31 +10,23 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use crate::backend::local::EmbeddedStore;
-use crate::catalog::{Catalog, Connectors, Timing};
+use crate::catalog::{Catalog, Declaration, Timing};
 use crate::domain::deletion::Consent;
-use crate::domain::region::Declaration;
 use crate::domain::taint::{Operator, Toleration};
 use crate::identity::{Actor, CreateRequest, Identities, Limits};
-use crate::ports::Connector;
-use crate::provider::kubernetes::Kubernetes;
 use crate::wire::ProvisioningStatus;
 use crate::wire::identity::IdentityRequest;
 
 /// Longer than any trial, so that nothing runs in the background.
 const NEVER: Duration = Duration::from_hours(1);
 
-pub async fn run(
-    declaration: &Declaration,
-    clouds: Arc<dyn Connector>,
-    config: &Path,
-) -> anyhow::Result<()> {
+pub async fn run(declaration: &Declaration, config: &Path) -> anyhow::Result<()> {
     // Stopping half way would strand a project, and the trial takes only seconds.
     let _ignored = signal(SignalKind::interrupt())?;
     let state = tempfile::Builder::new().prefix("regiond-check-").tempdir()?;
     let store = Arc::new(EmbeddedStore::open(state.path(), None)?);
     let timing = Timing { refresh_interval: NEVER, max_stale: NEVER, health_threshold: NEVER };
-    let connectors = Connectors { clouds, clusters: Arc::new(Kubernetes) };
-    let catalog = Arc::new(Catalog::new(connectors, Arc::default(), timing));
+    let catalog = Arc::new(Catalog::new(Arc::default(), timing));
     let limits = Limits {
         abandon_after: NEVER,
         drift_check_interval: NEVER,
@@ -68,10 +60,11 @@ pub async fn run(
 }
 
 async fn create(catalog: &Catalog, identities: &Arc<Identities>, id: &str) -> anyhow::Result<()> {
+    let changes = catalog.changes();
     let region = loop {
         match catalog.get(id) {
             Some(region) if region.status().0 != ProvisioningStatus::Provisioning => break region,
-            _ => tokio::time::sleep(Duration::from_millis(50)).await,
+            _ => drop(changes.next().await),
         }
     };
     let every_taint = Toleration { operator: Operator::Exists, ..Toleration::default() };

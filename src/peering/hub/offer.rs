@@ -15,10 +15,11 @@ use super::call::{Error, LISTING_MIB};
 use crate::catalog::Snapshot;
 use crate::domain::capacity::Capacity;
 use crate::domain::exclusion::Exclusion;
-use crate::domain::region::Provider;
+use crate::domain::region::Feature;
 use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::{excerpt, is_plain_name};
 use crate::ports::{SiteCall, Transport};
+use crate::provider;
 use crate::support::background::compute;
 use crate::support::bounded::json_weight;
 use crate::support::newer::Known;
@@ -150,9 +151,11 @@ impl Pull {
     }
 
     async fn snapshot(&self, id: &str, offered: &OfferedRegion) -> Result<Kept<Snapshot>, Error> {
-        let (is_cloud, mut size) = (offered.region.spec.r#type == Provider::OpenStack, 0);
+        let has_images =
+            provider::driver(offered.region.spec.r#type).capabilities().has(Feature::Images);
+        let mut size = 0;
         let flavors = self.list::<wire::Flavor, _>(id, "flavors", true, &mut size).await?;
-        let images = self.list::<wire::Image, _>(id, "images", is_cloud, &mut size).await?;
+        let images = self.list::<wire::Image, _>(id, "images", has_images, &mut size).await?;
         let networks =
             self.list::<wire::ExternalNetwork, _>(id, "externalnetworks", true, &mut size).await?;
         let exclusions: Vec<Option<Exclusion>> = self

@@ -4,7 +4,6 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -34,7 +33,7 @@ type Pulled = (Result<Offer, Error>, Option<u64>);
 pub struct Puller {
     /// The next state to publish.
     peer: Peer,
-    published: Published<Peer>,
+    published: Arc<Published<Peer>>,
     /// What the connection was opened with.
     connected: Option<(Route, SecretString)>,
     /// The last offer, and when it was renewed.
@@ -45,16 +44,16 @@ pub struct Puller {
 }
 
 impl Puller {
-    pub fn new(declaration: &PeerDeclaration, peers: Arc<Peers>) -> Self {
-        let peer = Peer::starting(declaration.clone());
-        let published = Arc::new(ArcSwap::from_pointee(peer.clone()));
-        let (monitor, backoff) = Default::default();
-        Self { peer, published, connected: None, offer: None, monitor, backoff, peers }
-    }
-
-    /// Where the Peer is published.
-    pub fn published(&self) -> Published<Peer> {
-        self.published.clone()
+    pub fn new(published: Arc<Published<Peer>>, peers: Arc<Peers>) -> Self {
+        Self {
+            peer: Peer::clone(&published.get()),
+            published,
+            connected: None,
+            offer: None,
+            monitor: Monitor::default(),
+            backoff: Backoff::default(),
+            peers,
+        }
     }
 
     #[tracing::instrument(name = "peer", level = "error", skip_all, fields(peer = self.peer.declaration.name))]
@@ -284,7 +283,7 @@ impl Puller {
         self.peer.status.regions = served.iter().map(|region| region.meta.id.clone()).collect();
         let _together = self.peers.publishing.write();
         self.peers.catalog.publish_peered(&self.peer.declaration.name, &served);
-        self.published.store(Arc::new(self.peer.clone()));
+        self.published.replace(self.peer.clone());
     }
 }
 

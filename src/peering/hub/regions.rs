@@ -10,6 +10,7 @@ use crate::domain::peer::{Sharing, hub_id};
 use crate::domain::region::Meta;
 use crate::domain::text::{excerpt, excerpt_of};
 use crate::peering::Peer;
+use crate::provider;
 use crate::wire::peer::{OfferedRegion, Origin, PeerState};
 
 const MAX_WARNINGS: usize = 64;
@@ -25,6 +26,7 @@ pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
             description: metadata.description.as_deref().map(excerpt),
             created: metadata.creation_time,
             provider: spec.r#type,
+            capabilities: provider::driver(spec.r#type).capabilities(),
             audience: peer.audience(),
             taints: status.declared_taints().cloned().collect(),
             // The hub offers it to nobody.

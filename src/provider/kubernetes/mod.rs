@@ -1,119 +1,147 @@
-//! Kubernetes clusters as regions. It only ever reads.
+//! Kubernetes clusters as regions. This provider only ever reads.
 //!
-//! Nodes, pods and claimed devices are watched, and each is cut down to a few numbers as it arrives. All of that
-//! runs on the background threads, since a large cluster's lists take seconds to parse.
+//! The cluster that regiond itself runs in is another matter; see [`crate::backend::kube`].
 
-pub mod capacity;
+mod capacity;
+mod check;
 mod claims;
 mod client;
 mod connection;
 mod facts;
-pub mod kubeconfig;
+mod kubeconfig;
 mod objects;
-pub mod settings;
+mod settings;
+mod view;
 mod watch;
 
-use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::Notify;
-use tokio::time::timeout;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
 
-use self::capacity::{ClusterAccess, ClusterState, Devices, Load, Node};
-use self::claims::Claims;
-use self::client::Client;
-use self::facts::Facts;
-use self::objects::{Key, NodeObject, PodObject};
-use self::watch::Watched;
-use crate::ports::{CloudError, ClusterConnector, ClusterView};
-use crate::support::background;
+use self::capacity::{ClusterAccess, ClusterSettings, ClusterState, survey};
+use self::view::View;
+use crate::catalog::{Build, Pacer, Provider, Refresh, Snapshot};
+use crate::domain::capacity::Capacity;
+use crate::domain::finding::Finding;
+use crate::domain::region::{Capabilities, Replicas};
+use crate::domain::text::is_private;
+use crate::domain::units::whole_seconds;
+use crate::manifest::SecretData;
+use crate::manifest::region::RegionSpec;
+use crate::ports::{Cloud, CloudError};
+use crate::telemetry::metrics::Metrics;
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
-const DEVICES_REFUSED: &str = "GPUs that pods claim through DRA are not counted, because the cluster \
-    refuses to list resourceslices or resourceclaims; apply the current role regiond-reader there";
+/// A busy cluster changes all the time, and is read at most this often.
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
-/// Opens Kubernetes clusters.
+/// The provider `kubernetes`.
 pub struct Kubernetes;
 
-impl ClusterConnector for Kubernetes {
-    fn connect(&self, access: &ClusterAccess) -> Result<Arc<dyn ClusterView>, CloudError> {
-        let probe = Client::new(access)?;
-        let _in_background = background::enter();
-        let (client, changes) = (Client::new(access)?, Arc::new(Notify::new()));
-        Ok(Arc::new(View {
-            nodes: Watched::start(client.clone(), "/api/v1", changes.clone()),
-            pods: Watched::start(client.clone(), "/api/v1", changes.clone()),
-            claims: Claims::new(client, changes.clone()),
-            facts: Facts::default(),
-            probe,
-            changes,
-        }))
-    }
-}
-
-struct View {
-    /// Not the watches' client, or a busy machine could pass for a silent cluster.
-    probe: Client,
-    facts: Facts,
-    nodes: Watched<NodeObject>,
-    pods: Watched<PodObject>,
-    claims: Claims,
-    changes: Arc<Notify>,
-}
-
 #[async_trait]
-impl ClusterView for View {
-    async fn read(&self) -> Result<ClusterState, CloudError> {
-        let probe = async {
-            self.probe.get("/readyz").await?;
-            self.facts.read(&self.probe).await
-        };
-        let silent = |_| CloudError::Unreachable("the cluster did not answer in 10 s".to_owned());
-        let facts = timeout(PROBE_TIMEOUT, probe).await.map_err(silent)??;
-        let (nodes, pods) = (self.nodes.listed().await?, self.pods.listed().await?);
+impl Provider for Kubernetes {
+    type Settings = ClusterSettings;
+    type Credentials = ClusterAccess;
+    type Connection = View;
+    type Inventory = ClusterState;
+    type Usage = Infallible;
 
-        // A role that was bound before the cluster had these objects must not stop the region.
-        let claims = match self.claims.listed(&facts.apis).await {
-            Err(CloudError::Denied(_)) => Err(DEVICES_REFUSED),
-            outcome => Ok(outcome?),
-        };
+    const CAPABILITIES: Capabilities =
+        Capabilities { noun: "a Kubernetes cluster", features: &[], replicas: Replicas::Pods };
+    const SECRET_FIELD: &str = "kubeConfigSecret";
+    const TRUST_FIELDS: &[&str] = &[];
 
-        Ok(background::compute(move || {
-            let (mut allocated, mut waiting) = (Load::default(), Load::default());
-            let mut loads: HashMap<Key, Load> = HashMap::new();
-            for pod in pods.borrow().objects.values() {
-                *(if pod.node.is_some() { &mut allocated } else { &mut waiting }) += &pod.load;
-                if let Some(node) = pod.node {
-                    *loads.entry(node).or_default() += &pod.load;
-                }
-            }
-            let with_load = |(key, node): (&Key, &Arc<Node>)| {
-                (node.clone(), loads.remove(key).unwrap_or_default())
-            };
-            let mut state = ClusterState {
-                facts,
-                nodes: nodes.borrow().objects.iter().map(with_load).collect(),
-                allocated: allocated.requests,
-                allocating: waiting.requests,
-                unseen_gpus: None,
-            };
-            match claims {
-                Ok(Some(listed)) => {
-                    let (slices, claims) = (listed.slices.borrow(), listed.claims.borrow());
-                    let claimed = claims.objects.values().flatten();
-                    state.add_devices(&Devices::new(slices.objects.values(), claimed));
-                }
-                Ok(None) => {}
-                Err(cause) => state.lack_devices(cause),
-            }
-            state
-        })
-        .await)
+    fn settings(spec: &RegionSpec, _: &mut Vec<String>) -> Result<ClusterSettings, String> {
+        settings::check(spec.kubernetes.as_ref().ok_or("spec.kubernetes is missing; add it")?)
     }
 
-    async fn changed(&self) {
-        self.changes.notified().await;
+    fn fault(_: &ClusterSettings) -> Option<String> {
+        None
+    }
+
+    fn credentials(
+        secret: &SecretData,
+        section: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<ClusterAccess, String> {
+        let access = kubeconfig::access(secret, section)?;
+        if access.skip_tls_verify || !is_private(&access.server) {
+            warnings.push(
+                "the cluster's certificate is not verified, so its token can be stolen".into(),
+            );
+        }
+        Ok(access)
+    }
+
+    async fn check(settings: &ClusterSettings, access: Option<&ClusterAccess>) -> Vec<Finding> {
+        match access {
+            Some(access) => check::run(settings, access).await,
+            None => Vec::new(),
+        }
+    }
+
+    fn place(_: &ClusterSettings, access: Option<&ClusterAccess>) -> Option<String> {
+        access.map(|access| access.server.to_string())
+    }
+
+    fn connect(
+        _: &ClusterSettings,
+        access: &ClusterAccess,
+        _: &Arc<Metrics>,
+    ) -> Result<View, CloudError> {
+        View::open(access)
+    }
+
+    fn can_reuse(view: &View, _: &ClusterSettings, access: &ClusterAccess) -> bool {
+        view.is_for(access)
+    }
+
+    fn cloud(_: &View, _: &ClusterSettings) -> Option<Cloud> {
+        None
+    }
+
+    async fn wait(view: &View, delay: Duration) {
+        let change = async { tokio::join!(sleep(SHORTEST_WAIT), view.changed()) };
+        let _either = timeout(delay, change).await;
+    }
+
+    async fn read(
+        view: &View,
+        _: &ClusterSettings,
+        _: &Pacer,
+    ) -> Result<Refresh<ClusterState>, CloudError> {
+        Ok(Refresh { inventory: view.read().await?, obstacle: None })
+    }
+
+    /// The capacity carries the time of the read, so it is always built again.
+    fn has_changed(_: &ClusterState, _: &ClusterState) -> bool {
+        true
+    }
+
+    async fn measure(_: &View) -> Option<Infallible> {
+        None
+    }
+
+    fn new(_: Arc<Metrics>) -> Self {
+        Self
+    }
+
+    fn note_usage(&mut self, usage: Infallible, _: Duration) -> bool {
+        match usage {}
+    }
+
+    async fn build(&mut self, build: Build<'_, Self>) -> (Arc<Snapshot>, Capacity) {
+        let (state, settings) = (build.inventory.clone(), build.settings.clone());
+        let observed_time = whole_seconds(build.observed);
+        let work = move || {
+            let (flavors, capacity) = survey(&state, &settings);
+            let mut snapshot = Snapshot::of(flavors, Vec::new(), Vec::new(), Vec::new());
+            snapshot.warnings.extend(capacity.message.clone());
+            (Arc::new(snapshot), Capacity { observed_time, ..capacity })
+        };
+        build.priority.compute(work).await
     }
 }

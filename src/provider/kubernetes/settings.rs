@@ -4,10 +4,10 @@ use super::capacity::{ClusterSettings, Grade};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::canonical_architecture;
 use crate::domain::units::{MIB, parse_quantity, round_up};
+use crate::manifest::fields::{gpus, memory};
 use crate::manifest::kubernetes::{Cpu, GradeStart, Kubernetes, NodeClass};
 use crate::manifest::region::CpuMetadata;
 use crate::manifest::urls;
-use crate::provider::openstack::settings::{gpus, memory};
 
 const MAX_GRADES: usize = 64;
 

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use super::capacity::Demand;
+use super::inventory::RawInventory;
+use super::settings::Settings;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::RawFlavor;
 use crate::domain::quota::{CloudDefaults, NovaQuotas, Quotas};
-use crate::domain::region::{RawInventory, Settings};
 use crate::domain::text::{enumerate, excerpt};
 
 /// How many servers the proposed quotas hold, which is Nova's own default.

@@ -1,4 +1,4 @@
-//! From a region's reading and rules to its snapshot and capacity.
+//! Builds a cloud's snapshot and capacity, and keeps what each build passes on to the next.
 
 use std::sync::Arc;
 
@@ -6,83 +6,74 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::capacity::measurement::Measurement;
-use crate::catalog::link::Reading;
-use crate::catalog::{Region, Snapshot};
+use super::inventory::RawInventory;
+use super::settings::Settings;
+use super::{OpenStack, explain, snapshot};
+use crate::catalog::{Build, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::image::SignatureHistory;
-use crate::domain::region::{RawInventory, Rules, Settings};
 use crate::domain::signature::Verdicts;
-use crate::domain::units::whole_seconds;
-use crate::provider::kubernetes::capacity::survey;
 use crate::support::background::Priority;
 use crate::support::packed::Packed;
 use crate::telemetry::metrics::Metrics;
 
-type Judged = (Snapshot, SignatureHistory);
-type Pass = (Judged, Verdicts);
+type Judged = (Arc<Snapshot>, Arc<SignatureHistory>);
 
-/// What one region's builds carry from each to the next.
 pub struct Builder {
-    /// `None` until Placement has been asked.
-    pub measurement: Option<Measurement>,
+    pub measurement: Measurement,
     verdicts: Verdicts,
-    /// The pass at low priority, which runs on if an edit overtakes it.
-    slow_pass: Option<BoxFuture<'static, Pass>>,
+    history: Arc<SignatureHistory>,
+    /// The pass at low priority. It runs on if an edit cancels the build that started it.
+    slow_pass: Option<BoxFuture<'static, (Judged, Verdicts)>>,
     metrics: Arc<Metrics>,
 }
 
 impl Builder {
     pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { measurement: None, verdicts: Verdicts::default(), slow_pass: None, metrics }
+        Self {
+            measurement: Measurement::pending(),
+            verdicts: Verdicts::default(),
+            history: Arc::default(),
+            slow_pass: None,
+            metrics,
+        }
     }
 
-    pub async fn rebuild(&mut self, region: &mut Region, priority: Priority) {
-        let snapshot = match (region.reading.clone(), region.rules.clone()) {
-            (Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) => {
-                let history = region.signatures.clone();
-                let (snapshot, history) = self.judge(inventory, settings, history, priority).await;
-                region.signatures = Arc::new(history);
-                Some(snapshot)
-            }
-            (Some(Reading::Cluster(state)), Some(Rules::Kubernetes(settings))) => {
-                let build = move || {
-                    let (flavors, capacity) = survey(&state, &settings);
-                    let snapshot = Snapshot::of(flavors, Vec::new(), Vec::new(), Vec::new());
-                    let warnings = Vec::from_iter(capacity.message.clone());
-                    (Snapshot { warnings, ..snapshot }, capacity)
-                };
-                let (snapshot, capacity) = priority.compute(build).await;
-                let observed_time =
-                    region.observed.map(|it| whole_seconds(it.0)).unwrap_or_default();
-                region.capacity = Arc::new(Capacity { observed_time, ..capacity });
-                Some(snapshot)
-            }
-            _ => None,
+    pub async fn build(&mut self, build: Build<'_, OpenStack>) -> (Arc<Snapshot>, Capacity) {
+        let (inventory, settings) = (Packed::clone(build.inventory), build.settings.clone());
+        let (snapshot, history) = match build.unchanged {
+            Some(snapshot) => (snapshot, self.history.clone()),
+            None => self.judge(inventory.clone(), settings.clone(), build.priority).await,
         };
-        region.snapshot = snapshot.map(Arc::new);
-        self.recount(region, priority).await;
+        let (measurement, listed) = (self.measurement.clone(), snapshot.clone());
+        let count = move || measurement.capacity(&listed, &inventory, &settings);
+        let capacity = build.priority.compute(count).await;
+        // Last, because a build that is cancelled advertises nothing.
+        self.history = history;
+        (snapshot, capacity)
     }
 
-    /// Applies a cloud's rules to its inventory.
+    /// Applies the Region's rules to the inventory.
     async fn judge(
         &mut self,
-        inventory: Packed<RawInventory>,
+        packed: Packed<RawInventory>,
         settings: Arc<Settings>,
-        history: Arc<SignatureHistory>,
         priority: Priority,
     ) -> Judged {
-        // So no signature is checked twice, and overtaken passes cannot fill the threads.
+        // Waiting means that no signature is checked twice, and that old passes cannot fill the threads.
         if let (Priority::Low, Some(overtaken)) = (priority, &mut self.slow_pass) {
             let (_outdated, verdicts) = overtaken.await;
             self.keep(verdicts);
         }
-        let verdicts = self.verdicts.fork();
+        let (verdicts, history) = (self.verdicts.fork(), self.history.clone());
         let pass = priority.compute(move || {
-            let inventory = inventory.unpack();
-            let snapshot = Snapshot::build(&inventory, &settings, &verdicts);
+            let inventory = packed.unpack();
+            let mut snapshot = snapshot::build(&inventory, &settings, &verdicts);
             let history =
                 history.after(&settings.images, &inventory.images, snapshot.exclusions.items());
-            ((snapshot, history), verdicts)
+            snapshot.lost_signatures.clone_from(&history.lost);
+            snapshot.explainer = Some(explain::explainer(packed, settings));
+            ((Arc::new(snapshot), Arc::new(history)), verdicts)
         });
         let (judged, verdicts) = match priority {
             Priority::Normal => pass.await,
@@ -100,17 +91,6 @@ impl Builder {
         self.verdicts = verdicts;
         self.metrics.signatures_checked(self.verdicts.end_pass());
     }
-
-    /// Brings a cloud's capacity up to date.
-    pub async fn recount(&mut self, region: &mut Region, priority: Priority) {
-        if let (Some(snapshot), Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) =
-            (region.snapshot.clone(), region.reading.clone(), region.rules.clone())
-        {
-            let measurement = self.measurement.clone().unwrap_or_else(Measurement::pending);
-            let count = move || measurement.capacity(&snapshot, &inventory, &settings);
-            region.capacity = Arc::new(priority.compute(count).await);
-        }
-    }
 }
 
 #[cfg(test)]
@@ -120,7 +100,7 @@ mod tests {
     use super::*;
     use crate::domain::image::RawImage;
     use crate::domain::signature::tests::signed;
-    use crate::manifest::declare;
+    use crate::provider::declare;
     use crate::support::background;
     use crate::telemetry::metrics::Gauges;
 
@@ -129,8 +109,8 @@ mod tests {
         let (key, id, signature) = signed("P-256");
         let openstack = json!({"endpoint": "https://keystone.example", "serviceAccountSecret": {"name": "s"}, "image": {"signingKey": key}});
         let manifest = json!({"metadata": {"name": "r"}, "spec": {"provider": "openstack", "openstack": openstack}});
-        let rules = declare(&manifest, jiff::Timestamp::now(), |_| Err(String::new())).rules;
-        let Ok(Rules::OpenStack(settings)) = rules else { panic!("{rules:?}") };
+        let declaration = declare(&manifest, jiff::Timestamp::now(), |_| Err(String::new()));
+        let settings = declaration.settings::<OpenStack>().unwrap();
         let image = RawImage {
             id,
             status: "active".into(),
@@ -143,15 +123,10 @@ mod tests {
         let mut builder = Builder::new(Arc::default());
 
         let stalled = background::stall();
-        assert!(
-            builder
-                .judge(new, settings.clone(), Arc::default(), Priority::Low)
-                .now_or_never()
-                .is_none()
-        );
-        builder.judge(old.clone(), settings.clone(), Arc::default(), Priority::Normal).await;
+        assert!(builder.judge(new, settings.clone(), Priority::Low).now_or_never().is_none());
+        builder.judge(old.clone(), settings.clone(), Priority::Normal).await;
         drop(stalled);
-        builder.judge(old, settings, Arc::default(), Priority::Low).await;
+        builder.judge(old, settings, Priority::Low).await;
         let metrics = builder.metrics.encode(&Gauges::default()).unwrap();
         assert!(metrics.contains("regiond_signature_checks_total 1\n"), "{metrics}");
     }

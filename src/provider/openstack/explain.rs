@@ -1,30 +1,20 @@
 //! Why one flavor or image is advertised, or is not.
 
-use crate::catalog::link::Reading;
-use crate::catalog::{Region, Unusable};
+use std::sync::Arc;
+
+use super::inventory::RawInventory;
+use super::settings::Settings;
+use crate::catalog::Explainer;
 use crate::domain::exclusion::Kind;
-use crate::domain::region::{RawInventory, Rules, Settings};
 use crate::domain::rule::Ruling;
-use crate::support::background;
+use crate::support::packed::Packed;
 use crate::wire::catalog::Explanation;
 
 /// Anyone can publish images under one name, and each costs signature checks.
 const MAX_NAMESAKES: usize = 20;
 
-impl Region {
-    /// Explains each item with this name or ID.
-    pub async fn explain(&self, kind: Kind, wanted: String) -> Result<Vec<Explanation>, Unusable> {
-        self.require_own("explanations")?;
-        self.require_cloud("rules that hide flavors or images")?;
-        self.snapshot()?;
-        let (Some(Reading::Cloud(inventory)), Some(Rules::OpenStack(settings))) =
-            (self.reading.clone(), self.rules.clone())
-        else {
-            return Err(self.unusable());
-        };
-        Ok(background::compute(move || explain(&inventory.unpack(), &settings, kind, &wanted))
-            .await)
-    }
+pub fn explainer(inventory: Packed<RawInventory>, settings: Arc<Settings>) -> Explainer {
+    Arc::new(move |kind, wanted| explain(&inventory.unpack(), &settings, kind, wanted))
 }
 
 fn explain(

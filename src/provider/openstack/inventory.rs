@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::capacity::Hosts;
@@ -23,8 +23,7 @@ use crate::domain::flavor::RawFlavor;
 use crate::domain::image::RawImage;
 use crate::domain::network::Network;
 use crate::domain::quota::CloudDefaults;
-use crate::domain::region::RawInventory;
-use crate::ports::{CloudError, Inventory, Measured};
+use crate::ports::CloudError;
 
 /// The listings do not need the default quotas, so they wait no longer for them.
 const DEFAULTS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,6 +47,35 @@ const IMAGE_FIELDS: [&str; 16] = [
     "visibility",
 ];
 
+/// All that a cloud lists, before any rule is applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RawInventory {
+    pub flavors: Vec<RawFlavor>,
+    pub images: Vec<RawImage>,
+    pub networks: Vec<Network>,
+    /// Records that could not be decoded.
+    pub unreadable: Vec<Exclusion>,
+    /// Or why they are not known, which stops no listing.
+    pub default_quotas: Result<CloudDefaults, String>,
+}
+
+#[cfg(test)]
+impl Default for RawInventory {
+    fn default() -> Self {
+        let (flavors, images, networks, unreadable) = Default::default();
+        Self { flavors, images, networks, unreadable, default_quotas: Err("not read".to_owned()) }
+    }
+}
+
+/// What a cloud says of its capacity.
+pub struct Measured {
+    pub zones: Option<Vec<String>>,
+    /// The hosts and their parts, with what is in use on each.
+    pub hosts: Result<Hosts, CloudError>,
+    /// Why `hosts` lacks the hypervisors or the aggregates.
+    pub refusal: Option<CloudError>,
+}
+
 /// Reads a cloud with the service account's project token.
 pub struct Reader {
     session: Arc<Session>,
@@ -58,9 +86,9 @@ pub struct Reader {
 
 type Records<T> = Vec<Result<T, Exclusion>>;
 
-#[async_trait]
-impl Inventory for Reader {
-    async fn fetch(&self) -> Result<RawInventory, CloudError> {
+impl Reader {
+    /// Returns whole lists or nothing.
+    pub async fn fetch(&self) -> Result<RawInventory, CloudError> {
         // A login that was cancelled would be repeated, and could count against the account.
         self.session.token().await?;
         let (flavors, images, networks, default_quotas) =
@@ -75,14 +103,12 @@ impl Inventory for Reader {
         })
     }
 
-    async fn measure(&self) -> Measured {
+    pub async fn measure(&self) -> Measured {
         let mut refusal = None;
         let (zones, hosts) = tokio::join!(self.zones(), self.hosts(&mut refusal));
         Measured { zones, hosts, refusal }
     }
-}
 
-impl Reader {
     pub fn new(session: Arc<Session>) -> Self {
         let scope = Scope::AsMember(session.clone());
         let as_member = Session::new(session.transport.clone(), session.user.clone(), scope);

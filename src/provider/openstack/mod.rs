@@ -1,75 +1,157 @@
-//! A thin client for OpenStack's services.
+//! OpenStack clouds as regions.
 //!
-//! Each cloud needs two tokens. Only a domain token may manage projects and users, and with one
-//! the other services refuse, or worse, answer 200 and leave things out.
+//! `client/` makes the calls. `inventory` reads flavors, images and networks, `snapshot` applies the
+//! Region's rules to them, and `capacity/` counts how many servers fit. `tenancy/` makes and removes
+//! identities. `admin/` is what the commands do with an operator's own login.
 
+mod account;
 pub mod admin;
 pub mod bootable;
-pub mod builder;
-pub mod capacity;
+mod builder;
+mod capacity;
+mod check;
 mod client;
+mod connection;
 mod explain;
 mod inventory;
 pub mod policy;
-pub mod review;
-pub mod settings;
+mod review;
+mod settings;
+mod snapshot;
 mod tenancy;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_trait::async_trait;
+use futures::future::join;
+use serde_json::Value;
+
+pub use self::account::Account;
 pub use self::admin::bootstrap::{Bootstrap, Step};
 pub use self::admin::operator::Operator;
 pub use self::admin::os_cloud::OsCloud;
-use self::client::lockout::Guards;
-use self::client::session::{Scope, Session, User};
-use self::client::transport::{Clients, Transport};
-use self::tenancy::keystone::Keystone;
-use crate::domain::region::{Account, CloudAddress};
-use crate::ports::{Cloud, CloudError, Connector};
+use self::builder::Builder;
+pub use self::client::address::CloudAddress;
+pub use self::connection::Connection;
+use self::inventory::{Measured, RawInventory};
+use self::settings::Settings;
+use crate::catalog::{Build, Pacer, Provider, Refresh, Snapshot};
+use crate::domain::capacity::Capacity;
+use crate::domain::finding::Finding;
+use crate::domain::network::NONE_SELECTED;
+use crate::domain::region::{Capabilities, Feature, Replicas};
+use crate::manifest::SecretData;
+use crate::manifest::region::RegionSpec;
+use crate::ports::{Cloud, CloudError, TenancySettings};
+use crate::support::background;
+use crate::support::packed::Packed;
 use crate::telemetry::metrics::Metrics;
 
-/// Opens OpenStack clouds.
-pub struct OpenStack {
-    clients: Clients,
-    guards: Guards,
-    metrics: Arc<Metrics>,
-}
+/// The provider `openstack`.
+pub struct OpenStack(Builder);
 
-impl OpenStack {
-    pub fn new(metrics: Arc<Metrics>) -> Self {
-        Self { clients: Clients::default(), guards: Guards::default(), metrics }
+#[async_trait]
+impl Provider for OpenStack {
+    type Settings = Settings;
+    type Credentials = Account;
+    type Connection = Connection;
+    type Inventory = Packed<RawInventory>;
+    type Usage = Measured;
+
+    const CAPABILITIES: Capabilities = Capabilities {
+        noun: "an OpenStack cloud",
+        features: &[Feature::Images, Feature::Identities, Feature::Explanations],
+        replicas: Replicas::Servers,
+    };
+    const SECRET_FIELD: &str = "serviceAccountSecret";
+    const TRUST_FIELDS: &[&str] = &["endpoint", "image"];
+
+    fn settings(spec: &RegionSpec, warnings: &mut Vec<String>) -> Result<Settings, String> {
+        settings::check(
+            spec.openstack.as_ref().ok_or("spec.openstack is missing; add it")?,
+            warnings,
+        )
     }
 
-    /// The account's two sessions: in its domain, and in its project.
-    fn sessions(
-        &self,
-        address: &CloudAddress,
+    fn fault(settings: &Settings) -> Option<String> {
+        settings.fault.clone()
+    }
+
+    fn credentials(secret: &SecretData, _: &Value, _: &mut Vec<String>) -> Result<Account, String> {
+        Account::from_secret(secret)
+    }
+
+    async fn check(settings: &Settings, account: Option<&Account>) -> Vec<Finding> {
+        check::run(settings, account).await
+    }
+
+    fn place(Settings { address, .. }: &Settings, _: Option<&Account>) -> Option<String> {
+        Some(format!("{} {}", address.endpoint, address.region_name.as_deref().unwrap_or_default()))
+    }
+
+    fn connect(
+        settings: &Settings,
         account: &Account,
-    ) -> Result<(Keystone, Arc<Session>), CloudError> {
-        let transport = Arc::new(Transport::new(
-            address.clone(),
-            account.certificate.as_ref(),
-            &self.clients,
-            self.metrics.clone(),
-        )?);
-        let user = User {
-            id: account.user_id.clone(),
-            password: account.password.clone(),
-            guard: Some(self.guards.of(address, account)),
-        };
-        let domain_id = account.domain_id.clone();
-        let manager = Arc::new(Session::new(transport, user, Scope::Domain(domain_id.clone())));
-        let reader = Arc::new(manager.in_project(account.project_id.clone()));
-        Ok((Keystone { session: manager, domain_id }, reader))
+        metrics: &Arc<Metrics>,
+    ) -> Result<Connection, CloudError> {
+        Connection::new(&settings.address, account, metrics.clone())
     }
-}
 
-impl Connector for OpenStack {
-    fn connect(&self, address: &CloudAddress, account: &Account) -> Result<Cloud, CloudError> {
-        let (keystone, reader) = self.sessions(address, account)?;
-        Ok(Cloud {
-            inventory: Arc::new(inventory::Reader::new(reader.clone())),
-            tenancy: Arc::new(tenancy::Domain::new(keystone, reader)),
+    fn can_reuse(connection: &Connection, settings: &Settings, account: &Account) -> bool {
+        connection.is_for(&settings.address, account)
+    }
+
+    fn cloud(connection: &Connection, settings: &Settings) -> Option<Cloud> {
+        let settings = TenancySettings {
+            identities: settings.identities.clone(),
+            networks: settings.networks.clone(),
+            address_version: settings.address.version_for_workloads(),
+        };
+        Some(Cloud { tenancy: connection.tenancy.clone(), settings: Arc::new(settings) })
+    }
+
+    async fn wait(_: &Connection, delay: Duration) {
+        tokio::time::sleep(delay).await;
+    }
+
+    async fn read(
+        connection: &Connection,
+        settings: &Settings,
+        pacer: &Pacer,
+    ) -> Result<Refresh<Self::Inventory>, CloudError> {
+        let both = join(connection.reader.fetch(), connection.probe(&settings.identities));
+        let (inventory, probed) = pacer.pace(both).await;
+        let inventory = inventory?;
+        let networks = &settings.networks;
+        let lacks_network =
+            networks.is_selective() && networks.select(&inventory.networks).is_empty();
+        let lack = lacks_network.then(|| CloudError::Refused(NONE_SELECTED.to_owned()));
+        Ok(Refresh {
+            inventory: background::compute(move || Packed::new(&inventory)).await,
+            obstacle: probed.err().or(lack),
         })
+    }
+
+    fn has_changed(before: &Self::Inventory, after: &Self::Inventory) -> bool {
+        before != after
+    }
+
+    async fn measure(connection: &Connection) -> Option<Measured> {
+        Some(connection.reader.measure().await)
+    }
+
+    fn new(metrics: Arc<Metrics>) -> Self {
+        Self(Builder::new(metrics))
+    }
+
+    fn note_usage(&mut self, measured: Measured, max_stale: Duration) -> bool {
+        let is_settled = measured.hosts.as_ref().err().is_none_or(CloudError::is_refusal);
+        self.0.measurement.update(measured, max_stale);
+        is_settled
+    }
+
+    async fn build(&mut self, build: Build<'_, Self>) -> (Arc<Snapshot>, Capacity) {
+        self.0.build(build).await
     }
 }

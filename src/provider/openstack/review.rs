@@ -1,42 +1,17 @@
-//! Findings, and those that come from holding a Region's rules against its cloud's inventory.
+//! The findings that come from holding a Region's rules against its cloud's inventory.
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
 use super::bootable::{Unbootable, unbootable};
+use super::inventory::RawInventory;
+use super::settings::Settings;
 use crate::domain::exclusion::Exclusion;
+use crate::domain::finding::{Finding, Severity};
 use crate::domain::flavor::FlavorPolicy;
 use crate::domain::gpu::{self, Descriptor, PCI_ALIAS};
 use crate::domain::image::ImagePolicy;
-use crate::domain::region::{RawInventory, Settings};
 use crate::domain::signature::Verdicts;
 use crate::domain::text::{enumerate, excerpt, nearest};
-
-/// How much a finding matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Severity {
-    Ok,
-    Warning,
-    Error,
-}
-
-/// The outcome of one check.
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub check: &'static str,
-    /// For a warning or an error, the cause and its fix.
-    pub message: String,
-}
-
-impl Severity {
-    pub fn of(self, check: &'static str, message: impl ToString) -> Finding {
-        Finding { severity: self, check, message: message.to_string() }
-    }
-}
 
 /// Finds rules that have no effect, which is how a typing slip shows.
 pub fn review(inventory: &RawInventory, settings: &Settings) -> Vec<Finding> {

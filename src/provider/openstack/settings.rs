@@ -2,28 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-
+use super::capacity::{CapacityRules, describe};
+use super::client::address::{CloudAddress, Source};
 use crate::domain::expression::Expression;
 use crate::domain::flavor::{FlavorPolicy, Overrides, USUAL_ARCHITECTURE};
-use crate::domain::gpu::{Descriptor, Gpus, Hardware};
+use crate::domain::gpu::Descriptor;
 use crate::domain::image::{self, Coverage, ImagePolicy, canonical_architecture};
 use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
-use crate::domain::region::{CloudAddress, IdentityPolicy, Settings, Source, WantedRole};
+use crate::domain::region::{IdentityPolicy, WantedRole};
 use crate::domain::signature::PublicKey;
-use crate::domain::text::{is_private, is_uuid, unwrap_pem};
-use crate::domain::units::parse_bytes;
-use crate::manifest::capacity;
+use crate::domain::text::{is_private, is_uuid};
+use crate::manifest::fields::{ca_bundle, gpus, hardware, memory};
 use crate::manifest::region::{
-    Compute, FlavorMetadata, GpuDescriptor, GpuMetadata, ImageRules, OpenStack, Visibility,
+    Compute, FlavorMetadata, GpuDescriptor, ImageRules, OpenStack, Visibility,
 };
 use crate::manifest::urls::endpoint;
 
 /// Each compiled expression may take a megabyte.
 const MAX_DESCRIPTORS: usize = 128;
+
+/// Everything that a valid Region says of its OpenStack cloud.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub address: CloudAddress,
+    pub flavors: FlavorPolicy,
+    pub images: ImagePolicy,
+    pub networks: NetworkPolicy,
+    pub identities: IdentityPolicy,
+    pub capacity: CapacityRules,
+    /// An unsafe rule that was replaced by a safe one. It is an error that stops nothing else.
+    pub fault: Option<String>,
+}
 
 /// Errors name the field by its full path.
 pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, String> {
@@ -37,7 +47,7 @@ pub fn check(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<Settings, S
             images,
             networks: NetworkPolicy { ids: selector.ids, tags: selector.tags },
             identities: identities(spec)?,
-            capacity: capacity::check(&spec.compute).map_err(|error| format!("compute.{error}"))?,
+            capacity: describe::check(&spec.compute).map_err(|error| format!("compute.{error}"))?,
         })
     };
     settings().map_err(|error: String| format!("spec.openstack.{error}"))
@@ -57,20 +67,6 @@ fn address(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<CloudAddress,
         workload_interface: spec.workload_interface.unwrap_or_default().to_string(),
         ca_bundle: ca_bundle.map_err(|error| format!("caBundle {error}"))?,
     })
-}
-
-/// Reads certificates, into PEM. An error follows the name of the field.
-pub fn ca_bundle(text: &str) -> Result<String, String> {
-    let pem = unwrap_pem(text).ok_or("is neither PEM nor base64 of PEM")?;
-    if pem.contains("PRIVATE KEY-----") {
-        return Err("holds a private key, and goes out to callers; remove the key".into());
-    }
-    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-    let certificates = certificates.unwrap_or_default();
-    match rustls::RootCertStore::empty().add_parsable_certificates(certificates) {
-        (1.., 0) => Ok(pem),
-        _ => Err("is damaged or holds no certificate; give the CA's PEM file".into()),
-    }
 }
 
 fn identities(spec: &OpenStack) -> Result<IdentityPolicy, String> {
@@ -135,20 +131,6 @@ fn descriptor(spec: &GpuDescriptor) -> Result<Descriptor, String> {
     })
 }
 
-pub fn gpus(spec: &GpuMetadata) -> Result<Gpus, String> {
-    let count = spec.logical_count.or(spec.count).or(spec.physical_count);
-    Ok(Gpus {
-        count: count.ok_or("gpu needs logicalCount or physicalCount")?,
-        physical_count: spec.physical_count,
-        hardware: hardware(
-            &spec.vendor,
-            &spec.model,
-            memory("gpu.memory", spec.memory.as_ref())?,
-            spec.share,
-        ),
-    })
-}
-
 fn overrides(spec: &FlavorMetadata) -> Result<Overrides, String> {
     Ok(Overrides {
         baremetal: spec.baremetal,
@@ -158,25 +140,6 @@ fn overrides(spec: &FlavorMetadata) -> Result<Overrides, String> {
         memory: memory("memory", spec.memory.as_ref())?,
         gpus: spec.gpu.as_ref().map(gpus).transpose()?,
     })
-}
-
-fn hardware(
-    vendor: &Option<String>,
-    model: &Option<String>,
-    memory: Option<u64>,
-    share: Option<bool>,
-) -> Hardware {
-    let named = Hardware::new(vendor.as_deref().map(str::to_lowercase), model.clone(), memory);
-    Hardware { is_share: share.unwrap_or(named.is_share), ..named }
-}
-
-/// A few bytes of memory always mean a forgotten or mistaken unit.
-pub fn memory(field: &str, amount: Option<&Quantity>) -> Result<Option<u64>, String> {
-    let Some(Quantity(text)) = amount else { return Ok(None) };
-    match parse_bytes(text).map_err(|error| format!("{field}: {error}"))? {
-        1..1_000_000 => Err(format!("{field}: {text} is under a megabyte; add a unit, as in 80Gi")),
-        bytes => Ok(Some(bytes)),
-    }
 }
 
 fn images(rules: &ImageRules, warnings: &mut Vec<String>) -> Result<ImagePolicy, String> {

@@ -14,6 +14,7 @@ use crate::domain::access::{Caller, Role};
 use crate::domain::exclusion::Exclusion;
 use crate::domain::flavor::FlavorFilter;
 use crate::domain::image::{ImageFilter, canonical_architecture};
+use crate::domain::region::Feature;
 use crate::domain::version;
 use crate::identity::Actor;
 use crate::server::access::{Admin, Anyone, Holding, Viewer, require};
@@ -127,7 +128,7 @@ pub fn images(
     headers: &HeaderMap,
 ) -> Result<Response, Error> {
     let region = app.region(caller, id)?;
-    region.require_cloud("images")?;
+    region.require(Feature::Images)?;
     let snapshot = region.snapshot()?;
     let filter = image_filter(query, snapshot)?;
     let body = match filter == ImageFilter::default() {

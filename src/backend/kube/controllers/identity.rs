@@ -63,7 +63,7 @@ impl Cluster {
                 record.as_ref().is_some_and(|record| order.amendment(record).is_some())
             });
             let is_due = has_step || is_edited;
-            let region = region.map(|it| (it.generation, it.status().0));
+            let region = region.map(|it| (it.generation(), it.status().0));
             // regiond itself writes the rest of the spec.
             let spec = IdentitySpec { openstack: None, ..object.spec.clone() };
             let asked = (object.uid(), spec, object.labels().get(NAME_LABEL));

@@ -61,10 +61,10 @@ impl Cluster {
     ) -> Result<(), StoreError> {
         let before: RegionStatus =
             serde_json::from_value(object["status"].clone()).unwrap_or_default();
-        let is_current = region.generation == object["metadata"]["generation"].as_i64();
+        let is_current = region.generation() == object["metadata"]["generation"].as_i64();
         // A leader that has only just started knows less than the status already says.
         let is_starting = region.status().0 == ProvisioningStatus::Provisioning
-            && before.observed_generation == region.generation;
+            && before.observed_generation == region.generation();
         let after = status(region, identities, &before);
         if !is_current || is_starting || after == before {
             return Ok(());
@@ -133,10 +133,10 @@ fn status(region: &Region, identities: Option<usize>, before: &RegionStatus) -> 
     }
     RegionStatus {
         conditions: vec![
-            available((state, message), region.generation, &before.conditions),
-            ready(&region.health, region.generation, &before.conditions),
+            available((state, message), region.generation(), &before.conditions),
+            ready(&region.health, region.generation(), &before.conditions),
         ],
-        observed_generation: region.generation,
+        observed_generation: region.generation(),
         flavors: seen.flavors,
         images: seen.images,
         excluded: seen.excluded,

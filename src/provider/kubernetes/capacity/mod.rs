@@ -20,7 +20,6 @@ pub use self::pod::{Load, PodSpec, PodStatus};
 pub use self::survey::survey;
 use crate::domain::capacity::ClusterFacts;
 use crate::domain::flavor::Flavor;
-use crate::domain::text::fingerprint;
 use crate::domain::units::GIB;
 
 /// Everything that a valid Region says of its cluster, apart from how to reach it.
@@ -64,13 +63,25 @@ pub struct ClusterAccess {
     pub client: Option<(String, SecretString)>,
 }
 
-impl ClusterAccess {
-    /// Tells accesses apart in memory. It covers the secrets, so it is never shown or stored.
-    pub fn fingerprint(&self) -> String {
-        let secrets =
-            [self.proxy.as_ref(), self.token.as_ref(), self.client.as_ref().map(|it| &it.1)];
-        let secrets = secrets.map(|secret| secret.map_or("", ExposeSecret::expose_secret));
-        fingerprint(secrets.into_iter().chain([format!("{self:?}").as_str()]))
+impl PartialEq for ClusterAccess {
+    fn eq(&self, other: &Self) -> bool {
+        fn parts(access: &ClusterAccess) -> impl PartialEq {
+            let ClusterAccess {
+                server,
+                ca_bundle,
+                tls_server_name,
+                skip_tls_verify,
+                proxy,
+                token,
+                client,
+            } = access;
+            let secrets =
+                [proxy, token].map(|secret| secret.as_ref().map(ExposeSecret::expose_secret));
+            let client =
+                client.as_ref().map(|(certificate, key)| (certificate, key.expose_secret()));
+            (server, ca_bundle, tls_server_name, skip_tls_verify, secrets, client)
+        }
+        parts(self) == parts(other)
     }
 }
 

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::operator::Operator;
-use crate::domain::region::Account;
 use crate::ports::CloudError;
+use crate::provider::openstack::account::Account;
 use crate::provider::openstack::client::call::{Call, Named, Reply, Service};
 use crate::provider::openstack::policy::CAPACITY_ROLE;
 use crate::provider::openstack::tenancy::{REVOCATION_WINDOW, generate_password};

@@ -2,7 +2,6 @@
 
 pub mod bootstrap;
 mod clouds_yaml;
-mod diagnose;
 pub mod operator;
 pub mod os_cloud;
 pub mod proposal;

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 
 use super::os_cloud::OsCloud;
 use crate::domain::image::RawImage;
-use crate::domain::region::{Account, ClientCertificate, CloudAddress};
 use crate::domain::text::enumerate;
 use crate::ports::CloudError;
+use crate::provider::openstack::account::Account;
+use crate::provider::openstack::client::address::CloudAddress;
 use crate::provider::openstack::client::call::{Named, Service, Tolerate};
 use crate::provider::openstack::client::session::{Scope, Session, User};
 use crate::provider::openstack::client::transport::{Clients, Transport};
 use crate::provider::openstack::inventory;
+use crate::support::tls::ClientCertificate;
 
 /// An operator, logged in.
 pub struct Operator {

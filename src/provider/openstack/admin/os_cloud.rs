@@ -8,9 +8,10 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 
 use super::clouds_yaml::{self, SERVICES, Settings};
-use crate::domain::region::{ClientCertificate, CloudAddress, Source};
 use crate::domain::text::{decode_text, excerpt};
 use crate::manifest;
+use crate::provider::openstack::client::address::{CloudAddress, Source};
+use crate::support::tls::ClientCertificate;
 
 /// One cloud's settings.
 pub struct OsCloud {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::numa::Numa;
-use super::rules::{NumaPolicy, PciAlias};
+use super::rules::PciAlias;
 use crate::domain::flavor::RawFlavor;
 use crate::domain::gpu::{PCI_ALIAS, alias_items};
 use crate::domain::text::excerpt;
+use crate::manifest::capacity::NumaPolicy;
 
 /// More than any server has, so that a wrong count cannot make the work endless.
 const MAX_GROUPS: u64 = 128;

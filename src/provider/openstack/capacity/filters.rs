@@ -10,8 +10,8 @@ use super::Aggregate;
 use super::bounds::{Bounds, Doubt};
 use super::demand::Demand;
 use super::host::Host;
-use super::rules::Scheduler;
 use crate::domain::flavor::RawFlavor;
+use crate::manifest::capacity::Scheduler;
 
 const EXTRA_SPECS: &str = "AggregateInstanceExtraSpecsFilter";
 const TENANTS: &str = "AggregateMultiTenancyIsolation";

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::Hosts;
 use crate::catalog::Snapshot;
 use crate::domain::capacity::{Capacity, FlavorCapacity};
-use crate::domain::region::{RawInventory, Settings};
 use crate::domain::units::{later, whole_seconds};
-use crate::ports::Measured;
+use crate::provider::openstack::inventory::{Measured, RawInventory};
+use crate::provider::openstack::settings::Settings;
 use crate::support::packed::Packed;
 
 /// What the cloud last said.

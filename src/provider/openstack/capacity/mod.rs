@@ -13,6 +13,7 @@
 mod allocation;
 mod bounds;
 mod demand;
+pub mod describe;
 mod filters;
 mod host;
 pub mod hypervisors;
@@ -30,7 +31,7 @@ use self::bounds::{Bounds, Doubt};
 pub use self::demand::{Demand, Unusable};
 use self::filters::Filters;
 use self::host::Host;
-pub use self::rules::{CapacityRules, Cell, HostShape, NumaPolicy, PciAlias, Scheduler};
+pub use self::rules::{CapacityRules, Cell, HostShape, PciAlias};
 use crate::domain::capacity::{Count, FlavorCapacity};
 use crate::domain::flavor::{Flavor, RawFlavor};
 

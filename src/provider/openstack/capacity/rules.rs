@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::manifest::capacity::{NumaPolicy, Scheduler};
 
 /// A Region's description of its hosts and its scheduler.
 #[derive(Clone, Debug, Default)]
@@ -20,43 +19,6 @@ pub struct PciAlias {
     pub resource_class: Option<String>,
     pub traits: Vec<String>,
     pub numa_policy: NumaPolicy,
-}
-
-/// Whether a server's devices must be on its own NUMA nodes.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::EnumString,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum NumaPolicy {
-    #[default]
-    Legacy,
-    Required,
-    Preferred,
-    Socket,
-}
-
-/// The settings of Nova's scheduler that decide which hosts a flavor can use.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Scheduler {
-    /// The same as enabled_filters in nova.conf.
-    pub enabled_filters: Vec<String>,
-    /// The same as enable_isolated_aggregate_filtering in nova.conf.
-    #[serde(default)]
-    pub isolated_aggregates: bool,
-    /// The same as placement_aggregate_required_for_tenants in nova.conf.
-    #[serde(default)]
-    pub tenant_aggregates_required: bool,
 }
 
 /// The hardware of some hosts that are alike.

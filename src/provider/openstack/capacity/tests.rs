@@ -1,6 +1,7 @@
 //! The end-to-end tests hold the counts against the real scheduler. These cover what its lab lacks.
 
 use super::*;
+use crate::manifest::capacity::Scheduler;
 
 fn provider(id: &str, root: &str, totals: &[(&str, u64)]) -> ResourceProvider {
     let inventory = |total| ClassInventory {

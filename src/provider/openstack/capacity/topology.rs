@@ -10,7 +10,8 @@ use super::bounds::{Bounds, Doubt, saturating_sum};
 use super::demand::{Demand, Devices};
 use super::host::Host;
 use super::numa::{NodeDemand, Numa, Pages};
-use super::rules::{Cell, NumaPolicy};
+use super::rules::Cell;
+use crate::manifest::capacity::NumaPolicy;
 
 const SMALL_PAGE_KIB: u64 = 4;
 

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use url::Url;
 
+use super::address::CloudAddress;
 use super::call::Service;
-use crate::domain::region::CloudAddress;
 use crate::domain::text::{enumerate, excerpt};
 use crate::ports::CloudError;
 
@@ -220,7 +220,7 @@ mod tests {
 
     fn address(region_name: Option<&str>, interface: &str) -> CloudAddress {
         CloudAddress {
-            source: crate::domain::region::Source::Region,
+            source: crate::provider::openstack::client::address::Source::Region,
             endpoint: "https://configured.example".parse().unwrap(),
             region_name: region_name.map(str::to_owned),
             interface: interface.into(),

@@ -12,10 +12,11 @@ use secrecy::ExposeSecret;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::address::CloudAddress;
 use super::call::Service;
-use crate::domain::region::{Account, CloudAddress};
 use crate::domain::text::fingerprint;
 use crate::ports::CloudError;
+use crate::provider::openstack::account::Account;
 
 pub const PAUSE: Duration = Duration::from_mins(30);
 

@@ -1,5 +1,6 @@
 //! A thin client for OpenStack's services.
 
+pub mod address;
 pub mod call;
 mod endpoints;
 pub mod lockout;

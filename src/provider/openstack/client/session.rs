@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::address::CloudAddress;
 use super::call::{Call, Error, Named, Reply, Service};
 use super::endpoints::Catalog;
 use super::lockout::{self, Guard};
 use super::transport::Transport;
 use super::trust;
-use crate::domain::region::CloudAddress;
 use crate::ports::CloudError;
 use crate::provider::openstack::tenancy::marks;
 

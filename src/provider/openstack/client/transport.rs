@@ -15,13 +15,13 @@ use tokio::time::Instant;
 use tracing::field;
 use url::Url;
 
+use super::address::{CloudAddress, Source};
 use super::call::{Call, Error, Reply, Service};
 use super::throttle::Throttle;
-use crate::domain::region::{ClientCertificate, CloudAddress, Source};
 use crate::domain::text::root_cause;
 use crate::ports::CloudError;
 use crate::support::bounded::{self, ReadError};
-use crate::support::tls::{self, Roots};
+use crate::support::tls::{self, ClientCertificate, Roots};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces::{self, TRACE};
 

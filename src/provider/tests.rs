@@ -2,11 +2,14 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::*;
+use super::declare;
+use super::kubernetes::Kubernetes;
+use super::openstack::{Account, OpenStack};
+use crate::catalog::Declaration;
 use crate::domain::access::Audience;
-use crate::domain::region::{Declaration, Rules};
 use crate::domain::signature::tests::signed;
 use crate::domain::units::GIB;
+use crate::manifest::SecretData;
 
 fn secret() -> Value {
     json!({"stringData": {"domain-id": "d", "user-id": "u", "password": "hunter2"}})
@@ -42,7 +45,7 @@ fn each_mistake_is_named_with_its_field_and_fix() {
         ("compute: {gpuDescriptors: [{property: p, expresion: a}]}", "nearest is expression"),
         ("identity: {quotas: {defaults: {ram: 2}, ceiling: {ram: 1}}}", "ceiling of 1"),
     ] {
-        let error = declared(&manifest(yaml), &secret()).rules.unwrap_err();
+        let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{yaml}: {error}");
     }
 }
@@ -67,7 +70,7 @@ fn no_slip_switches_verification_off() {
         ("image: {deniedIds: [my-node]}", "not its name"),
         ("image: {signingKeys: []}", "signingKeys is empty"),
     ] {
-        let error = declared(&manifest(yaml), &secret()).rules.unwrap_err();
+        let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
         assert!(error.contains(expected), "{yaml}: {error}");
     }
 }
@@ -86,7 +89,7 @@ fn a_safeguard_outside_the_spec_is_an_error() {
         let mut manifest = manifest("");
         manifest.pointer_mut(parent).unwrap()[section] = json!({});
         let declaration = declared(&manifest, &secret());
-        assert!(declaration.rules.unwrap_err().contains("check its indent"));
+        assert!(declaration.settings.unwrap_err().contains("check its indent"));
         assert_eq!(declaration.meta.audience == Audience::ADMINS, section == "security");
     }
 }
@@ -94,7 +97,7 @@ fn a_safeguard_outside_the_spec_is_an_error() {
 #[test]
 fn other_unknown_fields_only_warn() {
     let declaration = declared(&manifest("compute: {gpuDescriptor: []}, network: null"), &secret());
-    assert!(declaration.rules.is_ok());
+    assert!(declaration.settings.is_ok());
     assert_eq!(
         declaration.warnings,
         [
@@ -109,7 +112,7 @@ fn an_unreadable_security_section_hides_the_region() {
         let mut manifest = manifest("");
         manifest["spec"][section] = json!({field: [{"id": "acme"}]});
         let declaration = declared(&manifest, &secret());
-        assert!(declaration.rules.is_err());
+        assert!(declaration.settings.is_err());
         assert_eq!(declaration.meta.audience, Audience::ADMINS);
     }
 }
@@ -123,8 +126,7 @@ fn the_predecessors_later_fields_are_honoured() {
          compute: {{flavors: {{metadata: [{{id: m, cpu: {{architecture: amd64}},
            gpu: {{vendor: AMD, physicalCount: 4, logicalCount: 8, memory: 64Gi}}}}]}}}}"
     );
-    let settings = declared(&manifest(&yaml), &secret()).rules.unwrap();
-    let settings = settings.openstack().unwrap();
+    let settings = declared(&manifest(&yaml), &secret()).settings::<OpenStack>().unwrap();
     assert_eq!(
         (settings.images.keys.len(), &settings.images.required_properties[0][..]),
         (1, "k8s")
@@ -143,7 +145,7 @@ fn a_secret_is_read_from_either_section_without_trailing_newlines() {
         "data": {"domain-id": "ZAo=", "user-id": "b2xk", "password": "IHB3DQo="},
         "stringData": {"user-id": "new"},
     });
-    let account = SecretData::from_manifest(&secret).account().unwrap();
+    let account = Account::from_secret(&SecretData::from_manifest(&secret)).unwrap();
     assert_eq!((&account.domain_id[..], &account.user_id[..]), ("d", "new"));
     assert_eq!((account.password.expose_secret(), account.project_id), (" pw", None));
 }
@@ -170,7 +172,25 @@ fn a_node_class_takes_its_cpus_in_any_usual_form_and_a_slip_there_is_named() {
         let section = json!({"kubeConfigSecret": {"name": "s"}, "nodes": nodes});
         let spec = json!({"provider": "kubernetes", "kubernetes": section});
         let declaration = declared(&json!({"metadata": {"name": "r"}, "spec": spec}), &secret());
-        let Ok(Rules::Kubernetes(settings)) = declaration.rules else { panic!("{cpu} is refused") };
+        let settings = declaration.settings::<Kubernetes>().unwrap();
         assert_eq!((settings.declared[0].cpus, declaration.warnings.len()), (96, slips));
     }
+}
+
+#[test]
+fn quotes_are_advised_only_where_they_would_help() {
+    for (yaml, is_advised) in [("regionName: 1", true), ("compute: {excludeSwap: 1}", false)] {
+        let error = declared(&manifest(yaml), &secret()).settings.unwrap_err();
+        assert_eq!(error.contains("put it in quotes"), is_advised, "{error}");
+    }
+}
+
+#[test]
+fn declarations_differ_when_the_spec_or_the_secret_does() {
+    let first = declared(&manifest(""), &secret());
+    assert!(first == declared(&manifest(""), &secret()));
+    assert!(first != declared(&manifest("regionName: two"), &secret()));
+    let mut changed = secret();
+    changed["stringData"]["password"] = json!("another");
+    assert!(first != declared(&manifest(""), &changed));
 }

@@ -1,0 +1,49 @@
+//! A Region's rules applied to its cloud's inventory.
+
+use super::inventory::RawInventory;
+use super::settings::Settings;
+use super::{bootable, review};
+use crate::catalog::Snapshot;
+use crate::domain::exclusion::Kind;
+use crate::domain::signature::Verdicts;
+use crate::support::background;
+
+/// Warnings go into every status, so a cloud with many odd flavors must not flood it.
+const MAX_WARNINGS: usize = 20;
+
+/// The same inventory and settings always give the same snapshot.
+pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &Verdicts) -> Snapshot {
+    let mut exclusions = inventory.unreadable.clone();
+    let mut warnings = Vec::new();
+
+    let mut flavors = Vec::new();
+    for raw in &inventory.flavors {
+        match settings.flavors.judge(raw, &mut warnings) {
+            Ok(flavor) => flavors.push(flavor),
+            Err(rejection) => exclusions.push(rejection.of(Kind::Flavor, &raw.id, &raw.name)),
+        }
+    }
+    let mut images = Vec::new();
+    let judged = background::map(&inventory.images, |raw| settings.images.judge(raw, verdicts));
+    for (raw, judged) in inventory.images.iter().zip(judged) {
+        match judged {
+            Ok(mut image) => {
+                image.architecture =
+                    image.architecture.or(settings.flavors.default_architecture.clone());
+                images.push(image);
+            }
+            Err(rejection) => exclusions.push(rejection.of(Kind::Image, &raw.id, &raw.name)),
+        }
+    }
+    warnings.sort();
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.split_off(MAX_WARNINGS).len();
+        warnings.push(format!("{more} more flavors have such warnings"));
+    }
+
+    warnings.extend(review::idle_descriptors(inventory, &settings.flavors));
+
+    let networks = settings.networks.select(&inventory.networks);
+    let unbootable = bootable::summary(&bootable::unbootable(inventory, settings, &exclusions));
+    Snapshot { warnings, unbootable, ..Snapshot::of(flavors, images, networks, exclusions) }
+}

@@ -1,6 +1,48 @@
-//! Where manifests and records live.
+//! Where manifests and records live: in a Kubernetes namespace, or in two local folders.
 
 pub mod kube;
 pub mod local;
 #[cfg(feature = "store-faults")]
 pub mod store_faults;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+
+use crate::catalog::{Catalog, Declaration};
+use crate::domain::peer::PeerDeclaration;
+use crate::identity::Identities;
+use crate::peering::Peers;
+use crate::ports::{Lock, PinStore, Store};
+use crate::telemetry::metrics::Metrics;
+
+/// One of the two modes. The rest of the daemon does not know which it runs in.
+#[async_trait]
+pub trait Backend: PinStore {
+    /// Whether the first manifests come at once, so that the API need not start before they have.
+    fn loads_at_once(&self) -> bool;
+    fn store(&self) -> Arc<dyn Store>;
+    /// Sends all the Regions and Peers, now and after each change. Every replica runs this.
+    async fn watch(&self, listeners: Listeners);
+    /// Waits until this replica is the one that does the background work.
+    async fn become_leader(&self) -> Box<dyn Lock>;
+    /// Writes statuses, and carries out what the resources ask for. Only the leader runs this.
+    async fn reconcile(self: Arc<Self>, services: Services) -> Infallible;
+}
+
+/// Where declarations are sent.
+pub struct Listeners {
+    pub regions: mpsc::Sender<Vec<Declaration>>,
+    pub peers: mpsc::Sender<Vec<PeerDeclaration>>,
+}
+
+/// What a backend reports on, and acts through.
+#[derive(Clone)]
+pub struct Services {
+    pub catalog: Arc<Catalog>,
+    pub identities: Arc<Identities>,
+    pub peers: Arc<Peers>,
+    pub metrics: Arc<Metrics>,
+}

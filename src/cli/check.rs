@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::output::{Output, table, with_progress};
-use crate::backend::local::{Folder, Pins};
+use crate::backend::local::Folder;
 use crate::catalog::Declaration;
 use crate::domain::finding::{Finding, Severity};
 use crate::domain::peer::{PeerDeclaration, hub_id};
@@ -41,7 +41,7 @@ impl Check {
         let folder = Folder::open(&self.config)?;
         let declarations = folder.declarations();
         let mut faults: Vec<String> = folder.errors().cloned().collect();
-        let (peers, _) = folder.peer_declarations(&Pins::default());
+        let peers = folder.peer_declarations();
         if declarations.is_empty() && peers.is_empty() && faults.is_empty() {
             faults.push(format!(
                 "{} defines no Region; write one with `regiond init`",

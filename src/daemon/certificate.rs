@@ -10,31 +10,36 @@ use secrecy::ExposeSecret;
 use tokio_rustls::TlsAcceptor;
 
 use super::config::Serve;
-use crate::backend::kube::Cluster;
+use crate::backend::kube::Authority;
 use crate::server::tls;
 use crate::support::authority::{self, Certified};
+use crate::support::periodic::Schedule;
 use crate::support::reloaded::Reloaded;
+use crate::telemetry::metrics::Metrics;
 
-const PERIOD: Duration = Duration::from_secs(10);
+const SCHEDULE: Schedule = Schedule::every(Duration::from_secs(10), "certificate_renewal");
 
 pub struct Renewer {
-    cluster: Arc<Cluster>,
+    store: Authority,
     names: Vec<String>,
     /// Beside our own.
     namespaces: Vec<String>,
     authority: Certified,
     renew_at: Timestamp,
+    /// What the last round logged.
+    reported: Vec<String>,
     pub acceptor: Reloaded<TlsAcceptor>,
 }
 
 impl Renewer {
     /// Issues the first certificate.
-    pub async fn start(cluster: Arc<Cluster>, config: &Serve) -> anyhow::Result<Self> {
-        let authority = cluster.authority(Timestamp::now()).await.context("--tls-names")?;
-        cluster.publish_authority(None, &authority.certificate).await.context("--tls-names")?;
+    pub async fn start(store: Authority, config: &Serve) -> anyhow::Result<Self> {
+        let authority = store.current(Timestamp::now()).await.context("--tls-names")?;
+        store.publish(None, &authority.certificate).await.context("--tls-names")?;
         let (acceptor, renew_at) = issue(&authority, &config.tls_names)?;
         Ok(Self {
-            cluster,
+            store,
+            reported: Vec::new(),
             names: config.tls_names.clone(),
             namespaces: config.tls_ca_namespaces.clone(),
             authority,
@@ -44,21 +49,23 @@ impl Renewer {
     }
 
     /// Follows the authority, renews the certificate, and keeps the ConfigMaps right.
-    pub async fn run(mut self) -> Infallible {
-        let mut reported = Vec::new();
-        loop {
-            let errors = self.round().await;
-            for error in errors.iter().filter(|error| !reported.contains(*error)) {
+    pub async fn run(self, metrics: Arc<Metrics>) -> Infallible {
+        let this = tokio::sync::Mutex::new(self);
+        let renew = || async {
+            let mut this = this.lock().await;
+            let errors = this.round().await;
+            for error in errors.iter().filter(|error| !this.reported.contains(*error)) {
                 tracing::warn!(error, "the certificates are not up to date");
             }
-            reported = errors;
-            tokio::time::sleep(PERIOD).await;
-        }
+            this.reported = errors;
+            this.reported.is_empty()
+        };
+        SCHEDULE.repeat(&metrics, renew).await
     }
 
     async fn round(&mut self) -> Vec<String> {
         let now = Timestamp::now();
-        let stored = self.cluster.authority(now).await;
+        let stored = self.store.current(now).await;
         // The authority in memory serves while the Kubernetes API is down.
         let authority = stored.as_ref().unwrap_or(&self.authority).clone();
         let mut errors = Vec::from_iter(stored.as_ref().err().map(ToString::to_string));
@@ -74,8 +81,7 @@ impl Renewer {
         }
         if errors.is_empty() {
             for namespace in self.namespaces.iter().map(|it| Some(it.as_str())).chain([None]) {
-                let published =
-                    self.cluster.publish_authority(namespace, &self.authority.certificate);
+                let published = self.store.publish(namespace, &self.authority.certificate);
                 errors.extend(published.await.err().map(|error| error.to_string()));
             }
         }

@@ -2,7 +2,7 @@
 
 mod certificate;
 pub mod config;
-mod mode;
+mod leader;
 mod process;
 
 use std::net::SocketAddr;
@@ -11,14 +11,18 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use futures::future::join;
 use tokio::net::TcpListener;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use self::certificate::Renewer;
 use self::config::Serve;
-use self::mode::Mode;
 use self::process::{Signals, Tasks};
+use crate::backend::kube::{Authority, KubeBackend};
+use crate::backend::local::LocalBackend;
+use crate::backend::{self, Backend, Listeners};
 use crate::catalog::{Catalog, Timing};
 use crate::identity::{Identities, Limits};
 use crate::peering::hub::http;
@@ -36,7 +40,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 pub async fn run(config: Serve) -> anyhow::Result<()> {
     process::allow_more_files();
     let needs_cluster = config.kubernetes || config.auth.token_review_audience.is_some();
-    let cluster = if needs_cluster { Some(crate::backend::kube::client().await?) } else { None };
+    let cluster = if needs_cluster { Some(backend::kube::client().await?) } else { None };
     let authenticator = Sources::open(&config.auth, cluster.clone())?;
     ensure!(
         authenticator.is_some() || config.listen.ip().is_loopback(),
@@ -49,21 +53,27 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     // Bound first, so that a client that comes early waits instead of being refused.
     let api_listener = bind("--listen", config.listen).await;
     let admin_listener = bind("--admin-listen", config.admin_listen).await;
-    let (mode, store) = Mode::open(&config, cluster).await?;
+    let cluster = cluster.filter(|_| config.kubernetes).map(|client| {
+        let namespace =
+            config.namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
+        (client, namespace)
+    });
+    let backend = open_backend(&config, cluster.clone()).await?;
+    let store = backend.store();
     // Only now, as the store's refusal says more about a second start.
     let (api_listener, admin_listener) = (api_listener?, admin_listener?);
     #[cfg(feature = "store-faults")]
-    let store = crate::backend::store_faults::intercept(store);
+    let store = backend::store_faults::intercept(store);
 
     let mut signals = Signals::new()?;
     let app = assemble(&config, store, authenticator);
     let mut tasks = Tasks::default();
-    if let (Mode::Cluster(cluster), false) = (&mode, config.tls_names.is_empty()) {
-        let renewer = Renewer::start(cluster.clone(), &config).await?;
+    if let (Some((client, namespace)), false) = (cluster, config.tls_names.is_empty()) {
+        let renewer = Renewer::start(Authority { client, namespace }, &config).await?;
         tls = Some(renewer.acceptor.clone());
-        tasks.spawn("the renewal of certificates", renewer.run());
+        tasks.spawn("the renewal of certificates", renewer.run(app.metrics.clone()));
     }
-    let background = mode.start(&app, &mut tasks).await?;
+    follow_manifests(&backend, &app, &mut tasks).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         installation = app.peers.installation.id,
@@ -72,7 +82,7 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
         "listening",
     );
 
-    let mut background = tokio::spawn(background);
+    let mut background = tokio::spawn(leader::take_turns(backend, app.clone()));
     let (routes, never) = (server::admin(app.clone()).into(), CancellationToken::new());
     tasks.spawn(
         "the admin server",
@@ -101,6 +111,43 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
             drained.context("stopped with work unfinished; the next start resumes it")?
         }
         () = signals.next() => bail!("stopped by a second signal; the next start resumes any work"),
+    }
+}
+
+async fn open_backend(
+    config: &Serve,
+    cluster: Option<(kube::Client, String)>,
+) -> anyhow::Result<Arc<dyn Backend>> {
+    let installation = config.installation_id.map(|id| id.to_string());
+    let installation = installation.as_deref();
+    Ok(match (cluster, &config.config, &config.state) {
+        (Some((client, namespace)), ..) => Arc::new(
+            KubeBackend::open(client, &namespace, &config.secret_namespaces, installation).await?,
+        ),
+        (None, Some(manifests), Some(state)) => {
+            Arc::new(LocalBackend::open(manifests, state, installation)?)
+        }
+        _ => bail!("give --config and --state, or --kubernetes"),
+    })
+}
+
+/// Starts passing the backend's Regions to the catalog, and its Peers to the peering.
+async fn follow_manifests(
+    backend: &Arc<dyn Backend>,
+    app: &Arc<App>,
+    tasks: &mut Tasks,
+) -> anyhow::Result<()> {
+    let ((regions, for_catalog), (peers, for_peering)) = (mpsc::channel(1), mpsc::channel(1));
+    tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(for_catalog).await });
+    tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(for_peering).await });
+    tasks.spawn_on(backend, "the watch of manifests", |backend| async move {
+        backend.watch(Listeners { regions, peers }).await;
+    });
+    // A cluster may take any time to answer, so there `/readyz` tells when it has.
+    tokio::select! {
+        () = async {}, if !backend.loads_at_once() => Ok(()),
+        _ = join(app.catalog.loaded(), app.peers.loaded()) => Ok(()),
+        error = tasks.failure() => Err(error),
     }
 }
 

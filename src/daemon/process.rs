@@ -28,7 +28,7 @@ impl Tasks {
     }
 
     /// The same, for a task that needs a share of something.
-    pub fn spawn_on<T, Task: Future + Send + 'static>(
+    pub fn spawn_on<T: ?Sized, Task: Future + Send + 'static>(
         &mut self,
         shared: &Arc<T>,
         name: &'static str,

@@ -242,6 +242,14 @@ impl Identity {
         EXPIRY_NOTICES.into_iter().rfind(|notice| expires <= later(now, *notice))
     }
 
+    /// When the next period of notice begins, after `now`.
+    pub fn next_expiry_notice(&self, now: Timestamp) -> Option<Timestamp> {
+        let expires = self.coming_expiry(now)?;
+        let starts =
+            EXPIRY_NOTICES.into_iter().filter_map(|notice| expires.checked_sub(notice).ok());
+        starts.filter(|start| now < *start).min()
+    }
+
     /// What its deletion is already allowed to do at `now`.
     pub fn consent(&self, now: Timestamp) -> Consent {
         let has_expired = self.has_expired(now);

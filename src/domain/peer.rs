@@ -27,6 +27,8 @@ pub struct Sharing {
 pub struct PeerDeclaration {
     pub name: String,
     pub created: Timestamp,
+    /// As it was written.
+    pub spec: serde_json::Value,
     pub settings: Result<PeerSettings, String>,
     pub token: Result<SecretString, String>,
     /// Set once it has been established. Its removal then waits for its identities.
@@ -77,6 +79,7 @@ impl PartialEq for PeerDeclaration {
             let PeerDeclaration {
                 name,
                 created,
+                spec,
                 settings,
                 token,
                 pinned,
@@ -86,7 +89,7 @@ impl PartialEq for PeerDeclaration {
                 generation,
             } = declaration;
             let token = token.as_ref().map(ExposeSecret::expose_secret);
-            (name, created, settings, token, pinned, is_deleting, is_forced, uid, generation)
+            (name, created, spec, settings, token, pinned, is_deleting, is_forced, uid, generation)
         }
         parts(self) == parts(other)
     }

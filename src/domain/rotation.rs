@@ -54,6 +54,15 @@ pub fn next(
     rotate.filter(|_| rotation.interval.is_some_and(|it| later(current.created, it) <= now))
 }
 
+/// The next time after `now` at which the passing of time alone may make a step due.
+pub fn next_deadline(record: &Identity, rotation: Rotation, now: Timestamp) -> Option<Timestamp> {
+    let deadline = |credential: &Credential| match credential.replaced {
+        Some(replaced) => Some(later(replaced, rotation.grace)),
+        None => rotation.interval.map(|interval| later(credential.created, interval)),
+    };
+    record.credentials.iter().filter_map(deadline).filter(|deadline| now < *deadline).min()
+}
+
 /// The IDs of the credentials whose grace period is over.
 pub fn spent(record: &Identity, rotation: Rotation, now: Timestamp) -> Vec<String> {
     let is_spent =

@@ -16,7 +16,7 @@ use super::{AccessChange, Actor, Change, Error, Identities};
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Cleanup, Identity, Phase};
 use crate::domain::suspension::{AccessStep, Selection};
-use crate::support::periodic;
+use crate::support::periodic::Schedule;
 use crate::wire::ProvisioningStatus;
 
 /// An identity's ID and its work. When more is due or allowed, a failure is retried at once.
@@ -31,6 +31,9 @@ enum Work {
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_mins(2);
+/// Most of them only wait for a cloud, which has bounds of its own.
+const CONCURRENT_CLEANUPS: usize = 512;
 
 impl Identities {
     /// Does cleanups as they fall due.
@@ -47,7 +50,10 @@ impl Identities {
             };
             outcome.is_ok()
         };
-        periodic::run(period, || self.due(&removed_regions), cleanup).await
+        let schedule = Schedule::every(period, "cleanup")
+            .backing_off_to(LONGEST_RETRY)
+            .concurrency(CONCURRENT_CLEANUPS);
+        schedule.run(&self.metrics, || self.due(&removed_regions), cleanup).await
     }
 
     /// The identities that have a cleanup. While a region is starting, its cleanups wait.

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use futures::StreamExt;
 use jiff::Timestamp;
 
 use super::job::Job;
@@ -17,6 +16,7 @@ use crate::domain::deletion::Consent;
 use crate::domain::identity::{Identity, Part};
 use crate::domain::units::whole_seconds;
 use crate::ports::{Cloud, KeystoneObjects, TaggedResource};
+use crate::support::periodic::Schedule;
 use crate::wire::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 
 const CONCURRENT_CHECKS: usize = 8;
@@ -33,18 +33,18 @@ struct Survey {
 impl Identities {
     /// Checks every region for drift at the set interval.
     pub async fn check_drift_periodically(&self) -> Infallible {
+        let interval = self.limits.drift_check_interval;
+        let due = || async {
+            Some(self.catalog.clouds().iter().map(|region| region.meta.id.clone()).collect())
+        };
+        let check = |id: String| async move {
+            let Some(region) = self.catalog.own(&id) else { return true };
+            let drift = self.drift(&region).await;
+            drift.inspect_err(|error| tracing::warn!(region = id, %error, "audit failed")).is_ok()
+        };
         // The first comes soon, but leaves the first moments of a process to the listings.
-        tokio::time::sleep(self.limits.drift_check_interval / 30).await;
-        loop {
-            let audit = |region: Arc<Region>| async move {
-                if let Err(error) = self.drift(&region).await {
-                    tracing::warn!(region = region.meta.id, %error, "audit failed");
-                }
-            };
-            let regions = futures::stream::iter(self.catalog.clouds());
-            regions.for_each_concurrent(CONCURRENT_CHECKS, audit).await;
-            tokio::time::sleep(self.limits.drift_check_interval).await;
-        }
+        let schedule = Schedule::every(interval, "drift_check").first_after(interval / 30);
+        schedule.concurrency(CONCURRENT_CHECKS).run(&self.metrics, due, check).await
     }
 
     /// Checks one region for drift now, and updates the status of its identities.

@@ -27,21 +27,40 @@ pub fn declare_peer(
     first_seen: Timestamp,
     find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
 ) -> PeerDeclaration {
-    let (metadata, raw) = (&manifest["metadata"], &manifest["spec"]);
-    let name = metadata["name"].as_str().unwrap_or_default().to_owned();
-    let token = token(raw, find_secret);
+    let metadata = &manifest["metadata"];
+    let name = metadata["name"].as_str().unwrap_or_default();
+    let declared = declare_peer_spec(name, &manifest["spec"], find_secret);
+    let bad_name = check_peer_name(name).err().map(|error| format!("metadata.name {error}"));
+    // Every field of a Peer is a safeguard, so none may be lost to a typing mistake.
+    let error = bad_name.or_else(|| unknown_fields::find::<PeerSpec>(manifest).into_all().next());
     PeerDeclaration {
-        settings: check_peer_name(&name)
-            .map_err(|it| format!("metadata.name {it}"))
-            .and_then(|()| settings(manifest)),
+        settings: error.map_or(declared.settings, Err),
         created: Timestamp::deserialize(&metadata["creationTimestamp"]).unwrap_or(first_seen),
         pinned: pinned_site(manifest),
         is_deleting: metadata["deletionTimestamp"].is_string(),
-        is_forced: raw["forceDeletion"] == true,
         uid: metadata["uid"].as_str().map(str::to_owned),
         generation: metadata["generation"].as_i64(),
-        name,
-        token,
+        ..declared
+    }
+}
+
+/// Checks a Peer of which only the name and the `spec` are known.
+pub fn declare_peer_spec(
+    name: &str,
+    spec: &Value,
+    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
+) -> PeerDeclaration {
+    PeerDeclaration {
+        name: name.to_owned(),
+        created: Timestamp::UNIX_EPOCH,
+        spec: spec.clone(),
+        settings: settings(spec),
+        token: token(spec, find_secret),
+        pinned: None,
+        is_deleting: false,
+        is_forced: spec["forceDeletion"] == true,
+        uid: None,
+        generation: None,
     }
 }
 
@@ -65,12 +84,8 @@ pub fn peer_endpoint(text: &str) -> Result<url::Url, &'static str> {
     Some(urls::server(text)?).filter(is_private).ok_or("must be https, unless it is on loopback")
 }
 
-fn settings(manifest: &Value) -> Result<PeerSettings, String> {
-    // Every field of a Peer is a safeguard, so none may be lost to a slip.
-    if let Some(error) = unknown_fields::find::<PeerSpec>(manifest).into_all().next() {
-        return Err(error);
-    }
-    let spec: PeerSpec = parse(&manifest["spec"])?;
+fn settings(raw: &Value) -> Result<PeerSettings, String> {
+    let spec: PeerSpec = parse(raw)?;
     let endpoint =
         peer_endpoint(&spec.endpoint).map_err(|error| format!("spec.endpoint {error}"))?;
     let proxy = spec.proxy_url.as_deref().map(urls::public_proxy).transpose();

@@ -18,7 +18,9 @@ pub mod unknown_fields;
 pub mod urls;
 
 pub use condition::{available, peer_conditions, ready, suspended};
-pub use declare_peer::{PIN_ANNOTATION, check_peer_name, declare_peer, peer_endpoint, pinned_site};
+pub use declare_peer::{
+    PIN_ANNOTATION, check_peer_name, declare_peer, declare_peer_spec, peer_endpoint, pinned_site,
+};
 pub use definitions::definitions;
 pub use fields::ca_bundle;
 pub use parse::parse;

@@ -21,6 +21,7 @@ use crate::catalog::{Catalog, Timing};
 use crate::domain::access::Caller;
 use crate::domain::peer::{PeerDeclaration, split_hub_id};
 use crate::ports::SiteConnector;
+use crate::support::changes::Subscription;
 use crate::support::supervisor::{Declared, Supervisor};
 use crate::telemetry::metrics::Metrics;
 use crate::wire::peer::Installation;
@@ -53,6 +54,11 @@ impl Peers {
 
     pub async fn loaded(&self) {
         self.supervisor.loaded().await;
+    }
+
+    /// Tells which Peers have been published again, added or removed.
+    pub fn changes(&self) -> Subscription {
+        self.supervisor.changes()
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Peer>> {

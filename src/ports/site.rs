@@ -9,7 +9,8 @@ use reqwest::Method;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 
-use crate::domain::peer::Route;
+use super::StoreError;
+use crate::domain::peer::{PeerDeclaration, Route, SiteIdentity};
 
 /// Opens connections. It makes no call.
 pub trait SiteConnector: Send + Sync {
@@ -49,4 +50,16 @@ pub struct SiteReply {
     pub body: Bytes,
     /// A failure's description, if regiond wrote it, without the hub's own token.
     pub error_description: Option<String>,
+}
+
+/// Where a hub records which site each Peer leads to. A pinned Peer outlasts its manifest.
+#[async_trait]
+pub trait PinStore: Send + Sync {
+    /// Pins a Peer to `site`, or unpins it. It writes only if something differs. The Peer is then
+    /// declared again, with its new pin.
+    async fn pin(
+        &self,
+        peer: &PeerDeclaration,
+        site: Option<&SiteIdentity>,
+    ) -> Result<(), StoreError>;
 }

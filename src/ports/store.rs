@@ -1,5 +1,6 @@
 //! Where identities' records are kept.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,6 +11,8 @@ use crate::domain::identity::Identity;
 #[derive(Clone, Debug)]
 pub struct Overview {
     records: Arc<[Arc<Identity>]>,
+    /// By region.
+    counts: Arc<BTreeMap<String, usize>>,
     unreadable: Vec<Unreadable>,
 }
 
@@ -25,7 +28,18 @@ pub struct Unreadable {
 impl Overview {
     pub fn new(mut records: Vec<Arc<Identity>>, unreadable: Vec<Unreadable>) -> Self {
         records.sort_by(|a, b| a.order().cmp(&b.order()));
-        Self { records: records.into(), unreadable }
+        let mut counts = BTreeMap::<&str, usize>::new();
+        for record in &records {
+            *counts.entry(&record.region).or_default() += 1;
+        }
+        let counts = counts.into_iter().map(|(region, count)| (region.to_owned(), count)).collect();
+        Self { records: records.into(), counts: Arc::new(counts), unreadable }
+    }
+
+    /// How many identities a region has, unless one of its records cannot be read.
+    pub fn count(&self, region: &str) -> Result<usize, StoreError> {
+        self.whole(|unreadable| unreadable.region == region)?;
+        Ok(self.counts.get(region).copied().unwrap_or(0))
     }
 
     /// The records, for an answer that would be wrong if one that `matters` were missing.

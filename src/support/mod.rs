@@ -9,7 +9,7 @@ pub mod newer;
 pub mod packed;
 pub mod periodic;
 pub mod reloaded;
-pub mod settling;
 pub mod supervisor;
 pub mod tls;
+pub mod watch_files;
 pub mod yaml;

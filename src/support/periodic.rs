@@ -1,6 +1,10 @@
-//! Running whatever falls due, and retrying what fails ever more slowly.
+//! The one driver of work that is done on a timer.
+//!
+//! On each tick a task says what is due. Each piece then runs by itself, so a slow one holds up no
+//! other, and one that fails is tried again ever more slowly. The metric
+//! `task_last_success_timestamp_seconds` shows when a piece last succeeded, or nothing was due.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -8,50 +12,100 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, MissedTickBehavior};
 
-const LONGEST_DELAY: Duration = Duration::from_mins(2);
+use super::backoff::Backoff;
+use crate::telemetry::metrics::Metrics;
+
+/// When a task runs, and how much of it at once.
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    /// The task's label in the metrics.
+    name: &'static str,
+    period: Duration,
+    first_after: Duration,
+    longest_retry: Duration,
+    concurrency: usize,
+}
 
 /// Work that has been started and has not yet succeeded.
 struct Attempt {
-    /// `None` while it runs.
+    /// `None` while it runs, or waits to.
     retry_at: Option<Instant>,
-    delay: Duration,
+    backoff: Backoff,
 }
 
-/// Asks what is `due` each `period`, and runs `work` on each by itself, so that a slow cloud holds
-/// up no other. `due` gives `None` when it cannot tell, and `work` gives whether it succeeded.
-pub async fn run<Key, Due, Work>(
-    period: Duration,
-    due: impl Fn() -> Due,
-    work: impl Fn(Key) -> Work,
-) -> Infallible
-where
-    Key: Ord + Clone,
-    Due: Future<Output = Option<BTreeSet<Key>>>,
-    Work: Future<Output = bool>,
-{
-    let mut ticks = tokio::time::interval(period);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut attempts: BTreeMap<Key, Attempt> = BTreeMap::new();
-    let mut running = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            _ = ticks.tick() => {
-                let Some(due) = due().await else { continue };
-                attempts.retain(|key, attempt| attempt.retry_at.is_none() || due.contains(key));
-                let now = Instant::now();
-                for key in due {
-                    let first = Attempt { retry_at: Some(now), delay: period };
-                    let attempt = attempts.entry(key.clone()).or_insert(first);
-                    if attempt.retry_at.take_if(|time| *time <= now).is_some() {
-                        running.push(work(key.clone()).map(|succeeded| (key, succeeded)));
+impl Schedule {
+    /// Starts at once, runs one piece at a time, and retries on the next tick.
+    pub const fn every(period: Duration, name: &'static str) -> Self {
+        Self { name, period, first_after: Duration::ZERO, longest_retry: period, concurrency: 1 }
+    }
+
+    pub const fn first_after(self, first_after: Duration) -> Self {
+        Self { first_after, ..self }
+    }
+
+    pub const fn backing_off_to(self, longest_retry: Duration) -> Self {
+        Self { longest_retry, ..self }
+    }
+
+    pub const fn concurrency(self, concurrency: usize) -> Self {
+        Self { concurrency, ..self }
+    }
+
+    /// Runs a task that is a single piece of work. `work` returns whether it succeeded.
+    pub async fn repeat<Work: Future<Output = bool>>(
+        self,
+        metrics: &Metrics,
+        work: impl Fn() -> Work,
+    ) -> Infallible {
+        self.run(metrics, || async { Some(BTreeSet::from([()])) }, |()| work()).await
+    }
+
+    /// Runs `work` on each piece that is `due`. `due` returns `None` when it cannot tell.
+    pub async fn run<Key, Due, Work>(
+        self,
+        metrics: &Metrics,
+        due: impl Fn() -> Due,
+        work: impl Fn(Key) -> Work,
+    ) -> Infallible
+    where
+        Key: Ord + Clone,
+        Due: Future<Output = Option<BTreeSet<Key>>>,
+        Work: Future<Output = bool>,
+    {
+        let status = metrics.task(self.name);
+        let mut ticks = tokio::time::interval_at(Instant::now() + self.first_after, self.period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut attempts: BTreeMap<Key, Attempt> = BTreeMap::new();
+        let (mut waiting, mut running) = (VecDeque::new(), FuturesUnordered::new());
+        loop {
+            tokio::select! {
+                tick = ticks.tick() => {
+                    let Some(due) = due().await else { continue };
+                    if due.is_empty() {
+                        status.succeeded();
+                    }
+                    attempts.retain(|key, attempt| attempt.retry_at.is_none() || due.contains(key));
+                    for key in due {
+                        let first = Attempt { retry_at: Some(tick), backoff: Backoff::starting_at(self.period) };
+                        let attempt = attempts.entry(key.clone()).or_insert(first);
+                        if attempt.retry_at.take_if(|time| *time <= tick).is_some() {
+                            waiting.push_back((key, tick));
+                        }
+                    }
+                }
+                Some((key, tick, succeeded)) = running.next() => {
+                    if succeeded {
+                        status.succeeded();
+                        attempts.remove(&key);
+                    } else if let Some(attempt) = attempts.get_mut(&key) {
+                        attempt.retry_at = Some(tick + attempt.backoff.after_failure(self.longest_retry));
                     }
                 }
             }
-            Some((key, succeeded)) = running.next() => {
-                if let Some(Attempt { delay, .. }) = attempts.remove(&key).filter(|_| !succeeded) {
-                    let retry_at = Some(Instant::now() + delay);
-                    attempts.insert(key, Attempt { retry_at, delay: LONGEST_DELAY.min(delay * 2) });
-                }
+            while running.len() < self.concurrency
+                && let Some((key, tick)) = waiting.pop_front()
+            {
+                running.push(work(key.clone()).map(move |succeeded| (key, tick, succeeded)));
             }
         }
     }
@@ -61,18 +115,57 @@ where
 mod tests {
     use std::cell::RefCell;
 
-    use super::*;
+    use tokio::time::{sleep, timeout};
 
-    #[tokio::test(start_paused = true)]
-    async fn failures_back_off_and_work_that_hangs_is_neither_repeated_nor_in_the_way() {
+    use super::*;
+    use crate::telemetry::metrics::Gauges;
+
+    const EACH_SECOND: Schedule = Schedule::every(Duration::from_secs(1), "test");
+
+    /// When each of `keys` starts in the first 20 s. They are always due.
+    async fn starts(schedule: Schedule, keys: &[&'static str]) -> String {
         let (start, runs) = (Instant::now(), RefCell::new(Vec::new()));
         let work = |key: &'static str| {
             runs.borrow_mut().push(format!("{key}@{}", start.elapsed().as_secs()));
-            async move { key == "hangs" && std::future::pending().await }
+            let seconds = match key {
+                "fails" => 0.0,
+                "hangs" => 1000.0,
+                _ => 7.25,
+            };
+            sleep(Duration::from_secs_f64(seconds)).map(move |()| key != "fails")
         };
-        let due = || async { Some(BTreeSet::from(["fails", "hangs"])) };
-        let limit = Duration::from_secs(20);
-        tokio::time::timeout(limit, run(Duration::from_secs(1), due, work)).await.unwrap_err();
-        assert_eq!(runs.take().join(" "), "fails@0 hangs@0 fails@1 fails@3 fails@7 fails@15");
+        let due = || async { Some(keys.iter().copied().collect()) };
+        timeout(Duration::from_secs(20), schedule.run(&Metrics::default(), due, work))
+            .await
+            .unwrap_err();
+        runs.take().join(" ")
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_back_off_and_work_that_hangs_is_neither_repeated_nor_in_the_way() {
+        let schedule = EACH_SECOND.concurrency(2).backing_off_to(Duration::from_secs(5));
+        let starts = starts(schedule, &["fails", "hangs"]).await;
+        assert_eq!(starts, "fails@0 hangs@0 fails@1 fails@3 fails@7 fails@12 fails@17");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_past_the_bound_waits_its_turn() {
+        assert_eq!(starts(EACH_SECOND, &["a", "b", "c"]).await, "a@0 b@7 c@14");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_metric_is_zero_until_a_success_and_goes_when_the_task_stops() {
+        let metrics = Metrics::default();
+        let last_success = || {
+            let text = metrics.encode(&Gauges::default()).unwrap();
+            let series = "regiond_task_last_success_timestamp_seconds{task=\"test\"} ";
+            text.lines().find_map(|line| line.strip_prefix(series)?.parse::<i64>().ok())
+        };
+        for succeeds in [false, true] {
+            let mut task = Box::pin(EACH_SECOND.repeat(&metrics, || async { succeeds }));
+            timeout(Duration::from_secs(3), &mut task).await.unwrap_err();
+            assert_eq!(last_success().map(|time| time > 0), Some(succeeds));
+        }
+        assert_eq!(last_success(), None);
     }
 }

@@ -3,13 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use arc_swap::{ArcSwap, Guard};
 
-const POLL_PERIOD: Duration = Duration::from_secs(1);
-/// A change applies after this many polls, even if the files never hold still.
-const MAX_POLLS: usize = 3;
+use super::watch_files::{self, Contents, Files, Restless};
 
 /// The value that some files hold.
 pub struct Reloaded<T>(Arc<ArcSwap<T>>);
@@ -39,11 +36,12 @@ impl<T: Send + Sync + 'static> Reloaded<T> {
         parse: fn(&[Vec<u8>; N]) -> Result<T, String>,
         fallback: fn() -> Option<T>,
     ) -> anyhow::Result<Self> {
-        let source = Source { flag, paths: paths.map(Path::to_owned), parse, fallback };
-        let contents = source.read();
+        let paths = paths.map(Path::to_owned);
+        let mut source = Source { flag, paths, parse, fallback, value: Weak::new() };
+        let contents = source.contents();
         let value = Self::new(source.parse(&contents).map_err(anyhow::Error::msg)?);
-        let weak = Arc::downgrade(&value.0);
-        std::thread::Builder::new().spawn(move || source.follow(contents, &weak))?;
+        source.value = Arc::downgrade(&value.0);
+        watch_files::watch(source, contents)?;
         Ok(value)
     }
 
@@ -53,48 +51,51 @@ impl<T: Send + Sync + 'static> Reloaded<T> {
     }
 }
 
-type Contents<const N: usize> = Result<[Vec<u8>; N], String>;
-
 struct Source<T, const N: usize> {
     flag: &'static str,
     paths: [PathBuf; N],
     parse: fn(&[Vec<u8>; N]) -> Result<T, String>,
     fallback: fn() -> Option<T>,
+    value: Weak<ArcSwap<T>>,
 }
 
 impl<T, const N: usize> Source<T, N> {
-    fn read(&self) -> Contents<N> {
-        let mut contents = [const { Vec::new() }; N];
-        for (content, path) in contents.iter_mut().zip(&self.paths) {
-            *content = std::fs::read(path).map_err(|error| error.to_string())?;
-        }
-        Ok(contents)
+    fn names(&self) -> [String; N] {
+        self.paths.each_ref().map(|path| path.display().to_string())
     }
 
-    fn parse(&self, contents: &Contents<N>) -> Result<T, String> {
-        let paths = self.paths.each_ref().map(|path| path.display().to_string()).join(" and ");
-        let parsed = contents.as_ref().map_err(String::clone).and_then(self.parse);
-        parsed.map_err(|error| format!("{} {paths}: {error}", self.flag))
+    fn contents(&self) -> Contents {
+        let read = |path| std::fs::read(path).map_err(|error| error.to_string());
+        self.names().into_iter().zip(self.paths.iter().map(read)).collect()
     }
 
-    /// A change counts once two polls agree, so that a file caught half written does not.
-    fn follow(&self, mut applied: Contents<N>, value: &Weak<ArcSwap<T>>) {
-        let (mut seen, mut polls) = (applied.clone(), 0);
-        loop {
-            std::thread::sleep(POLL_PERIOD);
-            let Some(value) = value.upgrade() else { return };
-            let before = std::mem::replace(&mut seen, self.read());
-            polls = if seen == applied { 0 } else { polls + 1 };
-            if polls > 0 && (seen == before || polls >= MAX_POLLS) {
-                self.apply(&seen, &value);
-                (applied, polls) = (seen.clone(), 0);
+    fn parse(&self, contents: &Contents) -> Result<T, String> {
+        let parse = || {
+            let mut files = [const { Vec::new() }; N];
+            for (file, name) in files.iter_mut().zip(self.names()) {
+                *file = contents.get(&name).cloned().transpose()?.unwrap_or_default();
             }
-        }
+            (self.parse)(&files)
+        };
+        parse().map_err(|error| format!("{} {}: {error}", self.flag, self.names().join(" and ")))
+    }
+}
+
+impl<T: Send + Sync + 'static, const N: usize> Files for Source<T, N> {
+    const RESTLESS: Restless = Restless::Applies;
+
+    fn is_wanted(&self) -> bool {
+        self.value.strong_count() > 0
     }
 
-    fn apply(&self, contents: &Contents<N>, value: &ArcSwap<T>) {
+    fn read(&mut self) -> Option<Contents> {
+        Some(self.contents())
+    }
+
+    fn apply(&mut self, contents: Contents) {
+        let Some(value) = self.value.upgrade() else { return };
         // A panic would end this thread unseen, and with it every later withdrawal.
-        let parsed = catch_unwind(AssertUnwindSafe(|| self.parse(contents)));
+        let parsed = catch_unwind(AssertUnwindSafe(|| self.parse(&contents)));
         let parsed = parsed.unwrap_or_else(|_| Err(format!("{}: its reader failed", self.flag)));
         match parsed.map_err(|error| (error, (self.fallback)())) {
             Ok(parsed) => value.store(Arc::new(parsed)),

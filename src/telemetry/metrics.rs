@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use prometheus_client::encoding::text::encode_registry;
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -35,6 +35,7 @@ pub struct Metrics {
     identity_changes: Family<Labels<2>, Counter>,
     deleted_resources: Family<Labels<2>, Counter>,
     signature_checks: Counter,
+    task_successes: Family<Labels<1>, Gauge>,
 }
 
 /// Where one kind of request is counted.
@@ -73,6 +74,12 @@ impl Default for Metrics {
                 Family::default(),
             ),
             signature_checks: add(r, "signature_checks", "Signatures checked", Counter::default()),
+            task_successes: add(
+                r,
+                "task_last_success_timestamp_seconds",
+                "When a periodic task last succeeded, or 0",
+                Family::default(),
+            ),
             registry,
         }
     }
@@ -128,19 +135,37 @@ impl Metrics {
         self.signature_checks.inc_by(count);
     }
 
+    /// The series of a periodic task, which lasts for as long as the result is kept.
+    pub fn task(&self, name: &'static str) -> TaskStatus<'_> {
+        let labels = [("task", name.into())];
+        self.task_successes.get_or_create(&labels).set(0);
+        TaskStatus { family: &self.task_successes, labels }
+    }
+
     /// A scrape, in the classic text format that every Prometheus tool reads.
     pub fn encode(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
-        encode_registry(&mut text, &self.registry)?;
-        encode_registry(&mut text, &gauges.0)?;
-        // The encoder writes OpenMetrics, which differs only in describing counters without `_total`.
-        let types = text.lines().filter_map(|line| line.strip_prefix("# TYPE "));
-        let counters: Vec<String> =
-            types.filter_map(|it| Some(it.strip_suffix(" counter")?.into())).collect();
-        for name in counters {
-            text = text.replace(&format!(" {name} "), &format!(" {name}_total "));
-        }
+        prometheus_text::encode(&mut text, &self.registry)?;
+        prometheus_text::encode(&mut text, &gauges.0)?;
         Ok(text)
+    }
+}
+
+/// One periodic task that is running.
+pub struct TaskStatus<'a> {
+    family: &'a Family<Labels<1>, Gauge>,
+    labels: Labels<1>,
+}
+
+impl TaskStatus<'_> {
+    pub fn succeeded(&self) {
+        self.family.get_or_create(&self.labels).set(jiff::Timestamp::now().as_second());
+    }
+}
+
+impl Drop for TaskStatus<'_> {
+    fn drop(&mut self) {
+        self.family.remove(&self.labels);
     }
 }
 
@@ -168,9 +193,22 @@ pub struct GaugeFamily(Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>
 impl GaugeFamily {
     /// Adds to a series, which starts at zero.
     pub fn add(&self, labels: &[(&'static str, &str)], amount: f64) {
-        // A misnamed Region is still reported, and the encoder does not escape its name.
-        let clean = |value: &str| value.replace(['"', '\\', '\n'], "_");
-        let labels = labels.iter().map(|&(name, value)| (name, clean(value))).collect();
+        let labels = labels.iter().map(|&(name, value)| (name, value.to_owned())).collect();
         self.0.get_or_create(&labels).inc_by(amount);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_keeps_its_text_whatever_that_is() {
+        let (metrics, mut gauges) = (Metrics::default(), Gauges::default());
+        metrics.api_request("GET", "/", 200, Duration::ZERO);
+        gauges.family("flavor", "A flavor").add(&[("name", "x regiond_api_requests \"y\"\n")], 1.0);
+        let text = metrics.encode(&gauges).unwrap();
+        assert!(text.contains(r#"{name="x regiond_api_requests \"y\"\n"} 1"#), "{text}");
+        assert!(text.contains("# TYPE regiond_api_requests_total counter\n"), "{text}");
     }
 }

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use secrecy::ExposeSecret;
 
-use super::{Cluster, call};
+use super::api::call;
 use crate::ports::StoreError;
 use crate::support::authority::{self, Certified};
 
@@ -15,9 +15,15 @@ use crate::support::authority::{self, Certified};
 const NAME: &str = "regiond-ca";
 const RENEW_ANNOTATION: &str = "region.unikorn-cloud.org/renew-at";
 
-impl Cluster {
+/// The Secret that holds the authority.
+pub struct Authority {
+    pub client: Client,
+    pub namespace: String,
+}
+
+impl Authority {
     /// The authority, which is made or renewed if need be. Of replicas that race, one wins.
-    pub async fn authority(&self, now: Timestamp) -> anyhow::Result<Certified> {
+    pub async fn current(&self, now: Timestamp) -> anyhow::Result<Certified> {
         let api = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
         let stored = call(api.get_opt(NAME)).await?;
         let current = stored.as_ref().map(read).transpose()?;
@@ -37,7 +43,7 @@ impl Cluster {
     }
 
     /// Puts the authority's certificate into a namespace: our own, unless one is given.
-    pub async fn publish_authority(
+    pub async fn publish(
         &self,
         namespace: Option<&str>,
         certificate: &str,

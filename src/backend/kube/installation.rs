@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client};
 
-use super::{call, dynamic};
+use super::api::{call, dynamic};
 use crate::manifest::identity::Identity;
 use crate::ports::StoreError;
 

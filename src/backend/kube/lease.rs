@@ -3,7 +3,6 @@
 //! No two clocks are ever compared. A waiter takes a Lease that it has seen unchanged for
 //! [`DURATION`] on its own monotonic clock, and a holder gives up sooner than that on its own.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,7 +14,7 @@ use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions}
 use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
-use super::{call, gone_is_fine};
+use super::api::{call, gone_is_fine};
 use crate::domain::identity::KEY_LIFETIME;
 use crate::domain::units::later;
 use crate::ports::{Lock, StoreError};
@@ -102,21 +101,13 @@ impl Leases {
     }
 
     /// Removes spent keys, and locks whose holder died after its identity was gone.
-    pub async fn collect_garbage(&self) -> Infallible {
-        loop {
-            let collect = async {
-                for lease in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
-                    if is_older_than_a_key(&lease) {
-                        self.delete(&lease).await?;
-                    }
-                }
-                Ok::<_, StoreError>(())
-            };
-            if let Err(error) = collect.await {
-                tracing::warn!(%error, "old Leases were not removed");
+    pub async fn collect_garbage(&self) -> Result<(), StoreError> {
+        for lease in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
+            if is_older_than_a_key(&lease) {
+                self.delete(&lease).await?;
             }
-            tokio::time::sleep(Duration::from_hours(1)).await;
         }
+        Ok(())
     }
 
     async fn delete(&self, lease: &Lease) -> Result<(), StoreError> {

@@ -1,9 +1,12 @@
 //! Between an Identity resource and the record in it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::Value;
 
+use super::object::Content;
 use crate::domain::identity::{Identity as Record, Phase};
 use crate::domain::text::excerpt;
 use crate::domain::units::parse_duration;
@@ -16,6 +19,24 @@ use crate::wire::identity::describe;
 /// Holds an Identity until the cloud is clean.
 pub const FINALIZER: &str = "region.unikorn-cloud.org/cloud";
 pub const REGION_LABEL: &str = "region.unikorn-cloud.org/region";
+
+/// What the reflector keeps of an Identity.
+pub struct IdentityView {
+    pub object: Result<Identity, Malformed>,
+    pub record: Option<Arc<Record>>,
+}
+
+impl Content for IdentityView {
+    type Kind = Identity;
+
+    fn read(object: Value) -> Self {
+        let report = |malformed: &Malformed| {
+            tracing::warn!(error = malformed.cause, "object cannot be read")
+        };
+        let object = parse(&object).inspect_err(report);
+        Self { record: object.as_ref().ok().and_then(record).map(Arc::new), object }
+    }
+}
 
 /// An object that does not fit the type.
 pub struct Malformed {

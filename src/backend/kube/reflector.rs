@@ -1,71 +1,124 @@
 //! A copy in memory of one kind of object, kept current by a watch.
 //!
-//! A broken or expired watch is listed again in the background. The old copy stays until the new
-//! one is whole, so an outage never looks like a deletion.
+//! The copy is kube's own reflector store. This adds what that cannot say: whether the copy may be
+//! behind, and why. After a broken watch the old copy stays until a new list is whole, so an outage
+//! never looks like a deletion.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::core::DynamicObject;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, ResourceExt};
-use serde_json::Value;
+use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::describe;
+use super::api::{call, describe};
+use super::object::{Content, Object};
+use crate::domain::text::excerpt;
+use crate::ports::StoreError;
+use crate::support::changes::{Changes, Subscription};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-/// Objects by name.
-pub type Objects<T> = BTreeMap<String, Arc<T>>;
-
-pub struct Reflector<T> {
-    api: Api<DynamicObject>,
-    /// Keeps only what is needed of an object.
-    reduce: fn(Value) -> T,
-    state: watch::Sender<State<T>>,
+pub struct Reflector<T: Content> {
+    api: Api<Object<T>>,
+    pub namespace: String,
+    pub store: Store<Object<T>>,
+    writer: Mutex<Writer<Object<T>>>,
+    state: watch::Sender<State>,
+    changes: Changes,
 }
 
-pub struct State<T> {
-    /// `None` until the first list is whole.
-    objects: Option<Objects<T>>,
+#[derive(Default)]
+struct State {
+    /// Counts the changes to the copy. It is 0 until the first list is whole.
+    version: u64,
     /// Why the copy may be behind.
     error: Option<String>,
 }
 
-impl<T> Reflector<T> {
-    pub fn new(api: Api<DynamicObject>, reduce: fn(Value) -> T) -> Self {
-        Self { api, reduce, state: watch::Sender::new(State { objects: None, error: None }) }
+impl<T: Content> Reflector<T> {
+    pub fn new(client: &Client, namespace: &str) -> Self {
+        let (store, writer) = reflector::store();
+        Self {
+            api: Api::namespaced(client.clone(), namespace),
+            namespace: namespace.to_owned(),
+            store,
+            writer: Mutex::new(writer),
+            state: watch::Sender::default(),
+            changes: Changes::default(),
+        }
     }
 
-    pub fn api(&self) -> &Api<DynamicObject> {
-        &self.api
+    /// A number that grows with each change, or why there has never been a copy.
+    pub fn version(&self) -> Result<u64, String> {
+        match &*self.state.borrow() {
+            State { version: 0, error } => {
+                Err(error.clone().unwrap_or_else(|| "they are still being read".to_owned()))
+            }
+            State { version, .. } => Ok(*version),
+        }
     }
 
-    /// The last known objects, or why there have never been any.
-    pub fn objects(&self) -> Result<Objects<T>, String> {
-        let state = self.state.borrow();
-        let cause =
-            || state.error.clone().unwrap_or_else(|| "they are still being read".to_owned());
-        state.objects.clone().ok_or_else(cause)
+    /// The last known objects, in no order.
+    pub fn objects(&self) -> Result<Vec<Arc<Object<T>>>, String> {
+        self.version().map(|_| self.store.state())
     }
 
-    pub fn changes(&self) -> watch::Receiver<State<T>> {
-        self.state.subscribe()
+    pub fn get(&self, name: &str) -> Option<Arc<Object<T>>> {
+        self.store.get(&ObjectRef::new(name).within(&self.namespace))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.store.state().iter().map(|object| object.name_any()).collect()
+    }
+
+    /// Tells which objects have been changed, added or deleted.
+    pub fn changes(&self) -> Subscription {
+        self.changes.subscribe()
+    }
+
+    /// Waits until the first list has come.
+    pub async fn listed(&self) {
+        let _never_closed =
+            self.state.subscribe().wait_for(|state| state.version > 0).await.is_ok();
     }
 
     /// Waits until the first list has come, or has failed.
     pub async fn first_try(&self) {
-        let _ =
-            self.changes().wait_for(|state| state.objects.is_some() || state.error.is_some()).await;
+        let has_tried = |state: &State| state.version > 0 || state.error.is_some();
+        let _never_closed = self.state.subscribe().wait_for(has_tried).await.is_ok();
     }
 
     /// Whether the last list or watch failed, with nothing heard since.
     pub fn is_behind(&self) -> bool {
         self.state.borrow().error.is_some()
+    }
+
+    /// Merges fields into an object's metadata, if the object is still as it was `seen`.
+    pub async fn patch_metadata(
+        &self,
+        seen: &Object<T>,
+        mut metadata: Value,
+    ) -> Result<(), StoreError> {
+        metadata["resourceVersion"] = json!(seen.metadata.resource_version);
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        call(self.api.patch(&seen.name_any(), &PatchParams::default(), &patch)).await.map(drop)
+    }
+
+    /// Writes an object's status, if the object is still as it was `seen`.
+    pub async fn patch_status(&self, seen: &Object<T>, status: Value) -> Result<(), StoreError> {
+        let metadata = json!({"resourceVersion": seen.metadata.resource_version});
+        let patch = Patch::Merge(json!({"metadata": metadata, "status": status}));
+        call(self.api.patch_status(&seen.name_any(), &PatchParams::default(), &patch))
+            .await
+            .map(drop)
     }
 
     pub async fn follow(&self) -> Infallible {
@@ -74,38 +127,34 @@ impl<T> Reflector<T> {
             if self.state.borrow().error.as_ref() != Some(&error) {
                 tracing::warn!(resource = self.api.resource_url(), error, "watch failed");
                 self.state.send_modify(|state| state.error = Some(error));
+                self.changes.note(&[]);
             }
             tokio::time::sleep(RETRY_DELAY.mul_f64(0.5 + fastrand::f64())).await;
         }
     }
 
-    /// Starting over after any failure means that a finished list is the sign of recovery.
+    /// Any failure starts a new watcher, so that a finished list is the sign of recovery.
     async fn list_and_watch(&self) -> String {
         let mut events = watcher::watcher(self.api.clone(), watcher::Config::default()).boxed();
-        let mut listed = Objects::new();
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(object)) => listed.extend([self.entry(object)]),
-                Ok(Event::InitDone) => {
-                    let objects = Some(std::mem::take(&mut listed));
-                    self.state.send_replace(State { objects, error: None });
-                }
-                Ok(Event::Apply(object)) => self.edit(|all| all.extend([self.entry(object)])),
-                Ok(Event::Delete(object)) => self.edit(|all| drop(all.remove(&object.name_any()))),
+                Ok(event) => self.apply(&event),
                 Err(error) => return explain(&error),
             }
         }
         "the watch ended".to_owned()
     }
 
-    fn entry(&self, mut object: DynamicObject) -> (String, Arc<T>) {
-        object.metadata.managed_fields = None;
-        (object.name_any(), Arc::new((self.reduce)(serde_json::json!(object))))
-    }
-
-    fn edit(&self, edit: impl FnOnce(&mut Objects<T>)) {
-        self.state.send_modify(|state| edit(state.objects.get_or_insert_default()));
+    fn apply(&self, event: &Event<Object<T>>) {
+        let before = if matches!(event, Event::InitDone) { self.names() } else { Vec::new() };
+        self.writer.lock().apply_watcher_event(event);
+        let changed = match event {
+            Event::Init | Event::InitApply(_) => return,
+            Event::InitDone => [before, self.names()].concat(),
+            Event::Apply(object) | Event::Delete(object) => vec![object.name_any()],
+        };
+        self.state.send_modify(|state| *state = State { version: state.version + 1, error: None });
+        self.changes.note(&changed);
     }
 }
 
@@ -116,6 +165,6 @@ fn explain(error: &watcher::Error) -> String {
             "the resource is not installed; run `regiond crd | kubectl apply -f -`".to_owned()
         }
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => describe(error),
-        other => crate::domain::text::excerpt(&other.to_string()),
+        other => excerpt(&other.to_string()),
     }
 }

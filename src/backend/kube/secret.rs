@@ -9,7 +9,8 @@ use kube::{Api, ResourceExt};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::call;
+use super::api::call;
+use super::object::Content;
 use crate::catalog::Region;
 use crate::manifest::SecretData;
 use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
@@ -29,8 +30,10 @@ pub struct SecretView {
     address: Option<String>,
 }
 
-impl SecretView {
-    pub fn new(secret: Value) -> Self {
+impl Content for SecretView {
+    type Kind = Secret;
+
+    fn read(secret: Value) -> Self {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let mut owners = secret["metadata"]["ownerReferences"].as_array().into_iter().flatten();
         let is_whole =
@@ -43,7 +46,9 @@ impl SecretView {
             address: text(&secret["metadata"]["annotations"][ADDRESS_ANNOTATION]),
         }
     }
+}
 
+impl SecretView {
     /// The ID of the credential that it holds, if its files still lead to `address`.
     pub fn credential(&self, address: &Option<String>) -> Option<&str> {
         self.credential.as_deref().filter(|_| address.is_none() || *address == self.address)
@@ -70,7 +75,7 @@ impl OwnedSecret {
     async fn read(&self) -> Result<Option<(Secret, SecretView)>, DeliveryError> {
         let found = call(self.api.get_opt(&self.name)).await.map_err(|it| self.failure(it))?;
         let Some(mut secret) = found else { return Ok(None) };
-        let view = SecretView::new(json!(secret));
+        let view = SecretView::read(json!(secret));
         if view.controller.as_ref() == Some(&self.owner.uid) {
             return Ok(Some((secret, view)));
         }

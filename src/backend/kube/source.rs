@@ -1,14 +1,16 @@
-//! The cluster, as the source of Regions and Peers.
+//! The namespace, as the source of Regions and Peers.
 
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::select_all;
+use futures::StreamExt;
+use futures::stream::select_all;
 use jiff::Timestamp;
+use kube::Resource;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::Cluster;
+use super::KubeBackend;
+use super::object::Manifest;
 use super::reflector::Reflector;
 use crate::catalog::Declaration;
 use crate::domain::peer::PeerDeclaration;
@@ -19,7 +21,7 @@ use crate::provider::declare;
 /// Gathers a burst of changes, such as a Region and its Secret applied together, into one.
 const SETTLE: Duration = Duration::from_millis(100);
 
-impl Cluster {
+impl KubeBackend {
     /// Sends the Regions once they are known, and after each change, until nobody listens.
     pub async fn declare_regions(&self, to_catalog: mpsc::Sender<Vec<Declaration>>) {
         // A replica that served before it knew the Peers would say that their regions do not exist.
@@ -35,26 +37,28 @@ impl Cluster {
         self.declare_all(&self.peers, declare, to_peers).await;
     }
 
-    async fn declare_all<D>(
+    async fn declare_all<Kind: Resource<DynamicType = ()> + 'static, D>(
         &self,
-        reflector: &Reflector<Value>,
+        reflector: &Reflector<Manifest<Kind>>,
         declare: impl Fn(&Value) -> D,
         listener: mpsc::Sender<Vec<D>>,
     ) {
+        // Another namespace that cannot be read fails only the objects that name it.
+        self.secrets.listed().await;
+        reflector.listed().await;
         loop {
-            let mut objects = reflector.changes();
-            let mut secrets: Vec<_> = self.secrets.values().map(|it| it.changes()).collect();
-            // Another namespace that cannot be read fails only the objects that name it.
-            let has_secrets =
-                self.secrets.get(&self.namespace).is_some_and(|own| own.objects().is_ok());
-            let all = reflector.objects().ok().filter(|_| has_secrets);
-            if let Some(declared) = all.map(|all| all.values().map(|it| declare(it)).collect())
-                && listener.send(declared).await.is_err()
-            {
+            let changes = self.all_secrets().map(Reflector::changes).chain([reflector.changes()]);
+            let mut changes = select_all(changes.map(|changes| changes.into_stream().boxed()));
+            let declared = reflector
+                .store
+                .state()
+                .iter()
+                .map(|object| declare(&object.content.json))
+                .collect();
+            if listener.send(declared).await.is_err() {
                 return;
             }
-            let changes = secrets.iter_mut().map(|secrets| secrets.changed().boxed());
-            let _ = select_all(changes.chain([objects.changed().boxed()])).await;
+            changes.next().await;
             tokio::time::sleep(SETTLE).await;
         }
     }
@@ -63,17 +67,18 @@ impl Cluster {
     /// whoever writes Regions from reading every Secret that we can.
     fn secret(&self, SecretRef { namespace, name }: &SecretRef) -> Result<SecretData, String> {
         let namespace = namespace.as_ref().filter(|it| !it.is_empty()).unwrap_or(&self.namespace);
-        let Some(reflector) = self.secrets.get(namespace) else {
+        let Some(secrets) = self.all_secrets().find(|secrets| secrets.namespace == *namespace)
+        else {
             return Err(format!(
                 "Regions may not read Secrets in the namespace {namespace}; move it to {}, or \
                  list that namespace in --secret-namespaces",
                 self.namespace
             ));
         };
-        let secrets = reflector
-            .objects()
+        secrets
+            .version()
             .map_err(|cause| format!("Secrets in {namespace} are unknown: {cause}"))?;
-        let secret = secrets.get(name).map(|secret| secret.data.clone());
+        let secret = secrets.get(name).map(|secret| secret.content.data.clone());
         secret.ok_or_else(|| format!("Secret {namespace}/{name} does not exist; create it"))
     }
 }

@@ -1,19 +1,20 @@
 //! [`Store`] on Identity resources.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
+use kube::core::DynamicObject;
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::api::{call, dynamic, gone_is_fine};
 use super::keys::Keys;
 use super::lease::Leases;
-use super::objects::{self, Malformed};
+use super::objects::{self, IdentityView, Malformed};
 use super::reflector::Reflector;
-use super::{call, dynamic, gone_is_fine};
 use crate::domain::identity::Identity as Record;
 use crate::domain::text::{fingerprint, is_plain_name};
 use crate::manifest::identity::Identity;
@@ -24,26 +25,27 @@ use crate::support::newer::keep_unknown_fields;
 const EDIT_TRIES: usize = 5;
 const PAGE_SIZE: u32 = 500;
 
-pub struct ClusterStore {
+pub struct KubeStore {
     installation: String,
     api: Api<Identity>,
+    untyped: Api<DynamicObject>,
     leases: Leases,
     keys: Keys,
-    pub reflector: Reflector<Result<Identity, Malformed>>,
+    pub reflector: Reflector<IdentityView>,
+    /// With the version of the reflector that it was made from.
+    overview: Mutex<Option<(u64, Overview)>>,
 }
 
-impl ClusterStore {
+impl KubeStore {
     pub fn new(client: &Client, namespace: &str, installation: String, leases: Leases) -> Self {
-        let parse = |object| {
-            let report = |it: &Malformed| tracing::warn!(error = it.cause, "object cannot be read");
-            objects::parse(&object).inspect_err(report)
-        };
         Self {
             installation,
             api: Api::namespaced(client.clone(), namespace),
             keys: Keys(leases.clone()),
             leases,
-            reflector: Reflector::new(dynamic::<Identity>(client, namespace), parse),
+            untyped: dynamic::<Identity>(client, namespace),
+            reflector: Reflector::new(client, namespace),
+            overview: Mutex::default(),
         }
     }
 
@@ -56,7 +58,7 @@ impl ClusterStore {
         if !is_plain_name(id) {
             return Ok(None);
         }
-        Ok(call(self.reflector.api().get_opt(id)).await?.map(|object| json!(object)))
+        Ok(call(self.untyped.get_opt(id)).await?.map(|object| json!(object)))
     }
 
     /// Changes an object, if `edit` agrees once it has seen the latest.
@@ -74,7 +76,7 @@ impl ClusterStore {
             keep_unknown_fields(&stored, &understood, &mut next);
             let next = serde_json::from_value(next)
                 .map_err(|error| StoreError::Unavailable(error.to_string()))?;
-            match call(self.reflector.api().replace(id, &PostParams::default(), &next)).await {
+            match call(self.untyped.replace(id, &PostParams::default(), &next)).await {
                 Err(StoreError::Conflict) => {}
                 written => return Ok(objects::parse(&json!(written?))?),
             }
@@ -102,7 +104,7 @@ fn check_unchanged(object: &Identity, record: &Record) -> Result<(), StoreError>
 }
 
 #[async_trait]
-impl Store for ClusterStore {
+impl Store for KubeStore {
     fn installation(&self) -> &str {
         &self.installation
     }
@@ -123,7 +125,7 @@ impl Store for ClusterStore {
         let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
         let mut records = Vec::new();
         loop {
-            let listed = call(self.reflector.api().list(&page)).await?;
+            let listed = call(self.untyped.list(&page)).await?;
             for object in &listed.items {
                 match objects::parse(&json!(object)) {
                     Ok(object) => {
@@ -141,18 +143,21 @@ impl Store for ClusterStore {
     }
 
     async fn overview(&self) -> Result<Overview, StoreError> {
-        let all = self.reflector.objects().map_err(StoreError::Unavailable)?;
+        let version = self.reflector.version().map_err(StoreError::Unavailable)?;
         if self.reflector.is_behind() {
             return Err(StoreError::Unavailable("the watch of Identities is down".to_owned()));
         }
-        let (mut records, mut unreadable) = (Vec::new(), Vec::new());
-        for object in all.values() {
-            match object.as_ref() {
-                Ok(object) => records.extend(objects::record(object).map(Arc::new)),
-                Err(malformed) => unreadable.extend(malformed.record.clone()),
-            }
-        }
-        Ok(Overview::new(records, unreadable))
+        let mut kept = self.overview.lock();
+        kept.take_if(|(made_from, _)| *made_from < version);
+        let make = || {
+            let all = self.reflector.store.state();
+            let records = all.iter().filter_map(|object| object.content.record.clone());
+            let unreadable = all
+                .iter()
+                .filter_map(|object| object.content.object.as_ref().err()?.record.clone());
+            (version, Overview::new(records.collect(), unreadable.collect()))
+        };
+        Ok(kept.get_or_insert_with(make).1.clone())
     }
 
     async fn find_by_key(&self, key: &str) -> Result<Option<Record>, StoreError> {
@@ -198,7 +203,7 @@ impl Store for ClusterStore {
         }
         let same = Preconditions { uid: object.uid(), resource_version: None };
         let options = DeleteParams::background().preconditions(same);
-        call(self.reflector.api().delete(&record.id, &options).map(gone_is_fine)).await?;
+        call(self.untyped.delete(&record.id, &options).map(gone_is_fine)).await?;
         if !object.finalizers().is_empty() {
             let release = |object: &mut _| {
                 check_unchanged(object, record).map(|()| objects::set_record(object, None))
@@ -218,9 +223,10 @@ impl Store for ClusterStore {
 mod tests {
     use std::process::Command;
 
-    use super::super::{Cluster, client};
+    use super::super::{KubeBackend, client};
 
     #[tokio::test]
+    #[ignore = "needs the Kubernetes lab; `make test` runs it"]
     async fn it_keeps_the_store_contract() {
         let lab = std::env::var("KUBE_LAB_URL").expect("run the tests with `make test`");
         let server = kube::Config::infer().await.unwrap().cluster_url.to_string();
@@ -234,11 +240,11 @@ mod tests {
                 .success()
         );
 
-        let cluster =
-            Cluster::open(client().await.unwrap(), Some(&namespace), &[], None).await.unwrap();
+        let backend =
+            KubeBackend::open(client().await.unwrap(), &namespace, &[], None).await.unwrap();
         tokio::select! {
-            () = crate::ports::contract::check(&*cluster.store) => {}
-            never = cluster.watch() => match never {},
+            () = crate::ports::contract::check(&*backend.store) => {}
+            never = backend.follow() => match never {},
         }
     }
 }

@@ -1,13 +1,47 @@
-//! Reads the manifest files of a folder.
+//! Reads the manifest files of a folder, and follows them.
 
-use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use tokio::sync::watch;
+
+use crate::support::watch_files::{self, Contents, Files, Restless};
 
 const LARGEST_FILE: u64 = 4 << 20;
 
-/// Each manifest file's bytes, or why it cannot be read.
-pub type Contents = BTreeMap<String, Result<Vec<u8>, String>>;
+/// The folder's contents, which are `first` until they change.
+pub fn watch(path: &Path, first: Contents) -> io::Result<watch::Receiver<Contents>> {
+    let (sender, receiver) = watch::channel(first.clone());
+    watch_files::watch(Manifests { path: path.to_owned(), sender, was_readable: true }, first)?;
+    Ok(receiver)
+}
+
+struct Manifests {
+    path: PathBuf,
+    sender: watch::Sender<Contents>,
+    was_readable: bool,
+}
+
+impl Files for Manifests {
+    const RESTLESS: Restless = Restless::Stays;
+
+    fn is_wanted(&self) -> bool {
+        !self.sender.is_closed()
+    }
+
+    fn read(&mut self) -> Option<Contents> {
+        let seen = read(&self.path);
+        if let (Err(error), true) = (&seen, self.was_readable) {
+            tracing::error!(%error, "the --config folder cannot be read; regions keep running");
+        }
+        self.was_readable = seen.is_ok();
+        seen.ok()
+    }
+
+    fn apply(&mut self, contents: Contents) {
+        self.sender.send_replace(contents);
+    }
+}
 
 pub fn read(path: &Path) -> io::Result<Contents> {
     let mut contents = Contents::new();

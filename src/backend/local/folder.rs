@@ -1,33 +1,27 @@
-//! Follows a folder of manifests.
-//!
-//! It polls, which works on every file system and through a ConfigMap mount's swapped links. A
-//! file that turns bad keeps its last good content.
+//! A folder of manifests. A file that turns bad keeps its last good content.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
+use tokio::sync::watch;
 
-use super::contents::{self, Contents};
+use super::contents;
 use super::manifest::{Manifest, Manifests};
 use crate::catalog::Declaration;
 use crate::domain::access::Audience;
-use crate::domain::peer::Sharing;
-use crate::manifest::SecretData;
+use crate::domain::peer::{PeerDeclaration, Sharing};
 use crate::manifest::region::SecretRef;
+use crate::manifest::{SecretData, declare_peer};
 use crate::provider::declare;
-use crate::support::settling::Settling;
-
-const POLL_PERIOD: Duration = Duration::from_millis(300);
+use crate::support::watch_files::Contents;
 
 pub struct Folder {
     path: PathBuf,
     files: BTreeMap<String, File>,
     /// Stands in for `creationTimestamp`, and does not move when a file is edited.
     first_seen: BTreeMap<String, Timestamp>,
-    settling: Settling,
 }
 
 #[derive(Default)]
@@ -39,30 +33,20 @@ struct File {
 impl Folder {
     /// Reads the folder once. Only a folder that cannot be listed is an error.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let contents = contents::read(path)
-            .with_context(|| format!("cannot read the --config folder {}", path.display()))?;
-        let (files, first_seen) = (BTreeMap::new(), BTreeMap::new());
-        let settling = Settling::new(contents.clone());
-        let mut folder = Self { path: path.to_owned(), files, first_seen, settling };
-        folder.absorb(contents);
-        Ok(folder)
+        Ok(Self::with(path, read(path)?))
     }
 
-    pub(super) async fn next_change(&mut self) -> Contents {
-        let mut was_readable = true;
-        loop {
-            tokio::time::sleep(POLL_PERIOD).await;
-            let path = self.path.clone();
-            let read = tokio::task::spawn_blocking(move || contents::read(&path)).await;
-            let seen = read.unwrap_or_else(|error| Err(error.into()));
-            if let (Err(error), true) = (&seen, was_readable) {
-                tracing::error!(%error, "the --config folder cannot be read; regions keep running");
-            }
-            was_readable = seen.is_ok();
-            if let Some(change) = seen.ok().and_then(|seen| self.settling.poll(seen)) {
-                return change;
-            }
-        }
+    /// Also returns its later contents, which are for [`Folder::absorb`].
+    pub(super) fn watch(path: &Path) -> anyhow::Result<(Self, watch::Receiver<Contents>)> {
+        let first = read(path)?;
+        Ok((Self::with(path, first.clone()), contents::watch(path, first)?))
+    }
+
+    fn with(path: &Path, contents: Contents) -> Self {
+        let mut folder =
+            Self { path: path.to_owned(), files: BTreeMap::new(), first_seen: BTreeMap::new() };
+        folder.absorb(contents);
+        folder
     }
 
     pub(super) fn absorb(&mut self, contents: Contents) {
@@ -99,7 +83,7 @@ impl Folder {
         self.first_seen = first_seen;
     }
 
-    pub(super) fn born(&self, file: &str) -> Timestamp {
+    fn born(&self, file: &str) -> Timestamp {
         let time = self.path.join(file).metadata().and_then(|it| it.created().or(it.modified()));
         time.ok().and_then(|time| time.try_into().ok()).unwrap_or_else(Timestamp::now)
     }
@@ -133,7 +117,7 @@ impl Folder {
     }
 
     /// Each with the name of its file.
-    pub(super) fn peer_manifests(&self) -> impl Iterator<Item = (&String, &Manifest)> {
+    fn peer_manifests(&self) -> impl Iterator<Item = (&String, &Manifest)> {
         self.files
             .iter()
             .flat_map(|(name, file)| file.last_good.peers.iter().map(move |it| (name, it)))
@@ -177,6 +161,25 @@ impl Folder {
         declared.into_values().map(|(_, declaration)| declaration).collect()
     }
 
+    /// One declaration for each Peer's name.
+    pub fn peer_declarations(&self) -> Vec<PeerDeclaration> {
+        let mut declared = BTreeMap::new();
+        for (file, manifest) in self.peer_manifests() {
+            let mut declaration =
+                declare_peer(&manifest.value, self.born(file), |named| self.secret(named));
+            // A manifest that was exported from a cluster is no longer in it.
+            declaration.uid = None;
+            declaration.pinned = None;
+            if declared.contains_key(&manifest.name) {
+                declaration.settings = Err("it is defined twice; remove one".to_owned());
+            }
+            declaration.settings =
+                declaration.settings.map_err(|error| manifest.locate(file, &error));
+            declared.insert(&manifest.name, declaration);
+        }
+        declared.into_values().collect()
+    }
+
     /// A missing namespace, on either side, matches any; an exact match wins over that.
     pub(super) fn secret(&self, wanted: &SecretRef) -> Result<SecretData, String> {
         let all = self
@@ -209,4 +212,9 @@ impl Folder {
             }
         }
     }
+}
+
+fn read(path: &Path) -> anyhow::Result<Contents> {
+    contents::read(path)
+        .with_context(|| format!("cannot read the --config folder {}", path.display()))
 }

@@ -1,6 +1,6 @@
-//! The Peers that must outlast their manifests, as a finalizer would keep them in a cluster.
+//! `peers.json`: the Peers that must outlast their manifests, as a finalizer keeps them in a cluster.
 //!
-//! The file holds a copy of each manifest, and no token.
+//! The file holds a copy of each one's `spec`, and no token.
 
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
@@ -8,31 +8,27 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::domain::peer::SiteIdentity;
-use crate::manifest::PIN_ANNOTATION;
-use crate::peering::Peers;
+use super::Folder;
+use crate::domain::peer::{PeerDeclaration, SiteIdentity};
+use crate::manifest::declare_peer_spec;
 
 const FILE_NAME: &str = "peers.json";
 /// The format that this release writes, and the newest that it reads.
 const FORMAT: u32 = 1;
 
-/// Each Peer's `spec`, by name.
-pub type Specs = BTreeMap<String, Value>;
-
 /// What is kept of one Peer.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Pin {
+struct Pin {
     #[serde(rename = "seat")]
     site: SiteIdentity,
     spec: Value,
 }
 
-pub type Pinned = BTreeMap<String, Pin>;
+/// By the Peer's name.
+type Pinned = BTreeMap<String, Pin>;
 
-/// By default it holds none, and has no file.
-#[derive(Default)]
 pub struct Pins {
     path: PathBuf,
     pinned: Pinned,
@@ -67,42 +63,42 @@ impl Pins {
         Ok(Self { path, pinned })
     }
 
-    /// A manifest from the folder, with the site identity that is pinned for it.
-    pub fn mark(&self, name: &str, manifest: &Value) -> Value {
-        let mut manifest = manifest.clone();
-        let site = self.pinned.get(name).map(|pin| json!(pin.site).to_string());
-        manifest["metadata"]["annotations"] = json!({PIN_ANNOTATION: site});
-        // One that was exported from a cluster is not in it.
-        manifest["metadata"]["uid"] = Value::Null;
-        manifest
-    }
-
-    /// A manifest, marked as deleted, for each Peer that is pinned and that `is_declared` denies.
-    pub fn removed(&self, is_declared: impl Fn(&str) -> bool) -> impl Iterator<Item = Value> {
-        self.pinned.iter().filter(move |(name, _)| !is_declared(name)).map(|(name, pin)| {
-            self.mark(
-                name,
-                &json!({"metadata": {"name": name, "deletionTimestamp": ""}, "spec": pin.spec}),
-            )
-        })
-    }
-
-    /// What should be held now, if that differs. `valid` has the folder's usable Peers.
-    pub fn due(&self, peers: &Peers, valid: &Specs) -> Option<Pinned> {
-        let mut due = self.pinned.clone();
-        for peer in peers.all() {
-            let name = &peer.declaration.name;
-            match (peer.to_pin().cloned(), valid.get(name).cloned()) {
-                (Some(site), Some(spec)) => drop(due.insert(name.clone(), Pin { site, spec })),
-                (Some(_), None) => {}
-                (None, _) => drop(due.remove(name)),
-            }
+    /// The folder's Peers with their pins, and then the pinned ones that it no longer has.
+    pub fn declarations(&self, folder: &Folder) -> Vec<PeerDeclaration> {
+        let (mut declared, mut unseen) = (folder.peer_declarations(), self.pinned.clone());
+        for declaration in &mut declared {
+            declaration.pinned = unseen.remove(&declaration.name).map(|pin| pin.site);
         }
-        (due != self.pinned).then_some(due)
+        declared.extend(unseen.into_iter().map(|(name, Pin { site, spec })| PeerDeclaration {
+            pinned: Some(site),
+            is_deleting: true,
+            ..declare_peer_spec(&name, &spec, |named| folder.secret(named))
+        }));
+        declared
     }
 
-    /// Nothing counts as held until it is on the disk.
-    pub fn replace(&mut self, pinned: Pinned) -> anyhow::Result<()> {
+    /// Returns whether anything changed. While a Peer is invalid, its last valid `spec` is kept.
+    pub fn set(
+        &mut self,
+        peer: &PeerDeclaration,
+        site: Option<&SiteIdentity>,
+    ) -> anyhow::Result<bool> {
+        let mut pinned = self.pinned.clone();
+        match site.cloned() {
+            Some(_) if peer.settings.is_err() => {}
+            Some(site) => {
+                drop(pinned.insert(peer.name.clone(), Pin { site, spec: peer.spec.clone() }))
+            }
+            None => drop(pinned.remove(&peer.name)),
+        }
+        if pinned == self.pinned {
+            return Ok(false);
+        }
+        self.replace(pinned).map(|()| true)
+    }
+
+    /// Nothing counts as pinned until it is on the disk.
+    fn replace(&mut self, pinned: Pinned) -> anyhow::Result<()> {
         let folder = self.path.parent().unwrap_or(&self.path);
         let write = || -> anyhow::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
@@ -117,5 +113,30 @@ impl Pins {
         write().with_context(|| format!("{} cannot be written", self.path.display()))?;
         self.pinned = pinned;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STORED: &str = r#"{"format":1,"peers":{"leeds":{"seat":{"installation":"i","user":"hub"},"spec":{"endpoint":"https://leeds.example","tokenSecret":{"name":"t"}}}}}"#;
+
+    #[test]
+    fn a_pinned_peer_of_format_1_outlasts_its_manifest_until_it_is_unpinned() {
+        let state = tempfile::tempdir().unwrap();
+        let (path, config) = (state.path().join(FILE_NAME), tempfile::tempdir().unwrap());
+        std::fs::write(&path, STORED).unwrap();
+        let (mut pins, folder) =
+            (Pins::open(state.path()).unwrap(), Folder::open(config.path()).unwrap());
+
+        let [peer] = &pins.declarations(&folder)[..] else { panic!("it has one Peer") };
+        assert!(peer.is_deleting && peer.settings.is_ok());
+        assert_eq!(peer.pinned.as_ref().unwrap().user, "hub");
+        assert!(pins.set(peer, None).unwrap());
+        assert!(Pins::open(state.path()).unwrap().declarations(&folder).is_empty());
+        assert!(pins.set(peer, peer.pinned.as_ref()).unwrap());
+        assert!(!pins.set(peer, peer.pinned.as_ref()).unwrap());
+        assert_eq!(std::fs::read_to_string(path).unwrap(), STORED);
     }
 }

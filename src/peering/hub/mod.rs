@@ -5,6 +5,7 @@ pub mod http;
 mod offer;
 pub mod peer;
 mod pinning;
+mod pins;
 pub mod puller;
 mod regions;
 mod relay;

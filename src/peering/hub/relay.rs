@@ -11,7 +11,7 @@ use reqwest::Method;
 use reqwest::header::LINK;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::call::LISTING_MIB;
 use crate::domain::access::Role;
@@ -163,9 +163,10 @@ impl Relay {
     async fn wait_for_pin(&self) -> Result<(), Error> {
         let is_pinned =
             |peer: Arc<Peer>| peer.is_active() && peer.declaration.pinned == self.peer.pinning.site;
+        let changes = self.peers.changes();
         let wait = async {
             while !self.peers.get(&self.peer.declaration.name).is_some_and(is_pinned) {
-                sleep(Duration::from_millis(50)).await;
+                changes.next().await;
             }
         };
         let unpinned =

@@ -1,38 +1,70 @@
 //! Events that warn of an Identity's expiry.
+//!
+//! This is a controller of its own, so that a warning never waits for a step that hangs.
 
-use std::collections::BTreeSet;
-use std::convert::Infallible;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use parking_lot::Mutex;
 
-use crate::backend::kube::{Cluster, REPORT_PERIOD, objects};
+use super::{Reconciler, Triggers, wait_until};
+use crate::backend::kube::KubeBackend;
+use crate::backend::kube::object::Object;
+use crate::backend::kube::objects::IdentityView;
+use crate::backend::kube::reflector::Reflector;
 use crate::domain::units::whole_seconds;
+use crate::ports::StoreError;
 
-impl Cluster {
-    /// Warns once for each period of notice. A new leader repeats the latest.
-    pub async fn warn_of_expiries(&self) -> Infallible {
-        let mut warned = BTreeSet::new();
-        loop {
-            let (now, mut due) = (Timestamp::now(), BTreeSet::new());
-            let all = self.store.reflector.objects().unwrap_or_default();
-            for object in all.values().filter_map(|object| object.as_ref().as_ref().ok()) {
-                let Some(record) = objects::record(object) else { continue };
-                let Some((expires, notice)) = record.expires.zip(record.expiry_notice(now)) else {
-                    continue;
-                };
-                let key = (object.uid(), notice);
-                if !warned.contains(&key) {
+/// Warns once for each period of notice. A new leader repeats the latest warning.
+pub struct Expiries {
+    backend: Arc<KubeBackend>,
+    /// By name: the object's UID, and the notice that it was last given.
+    warned: Mutex<BTreeMap<String, (Option<String>, Duration)>>,
+}
+
+impl Expiries {
+    pub fn new(backend: &Arc<KubeBackend>) -> Self {
+        Self { backend: backend.clone(), warned: Mutex::default() }
+    }
+}
+
+impl Reconciler for Expiries {
+    type Content = IdentityView;
+    const CONCURRENCY: u16 = 2;
+
+    fn reflector(&self) -> &Reflector<IdentityView> {
+        &self.backend.store.reflector
+    }
+
+    fn triggers(&self) -> Vec<Triggers> {
+        Vec::new()
+    }
+
+    async fn reconcile(&self, object: &Object<IdentityView>) -> Result<Action, StoreError> {
+        let Some(record) = &object.content.record else { return Ok(Action::await_change()) };
+        let now = Timestamp::now();
+        match record.expires.zip(record.expiry_notice(now)) {
+            None => self.forget(&record.id),
+            Some((expires, notice)) => {
+                let warning = (object.uid(), notice);
+                if self.warned.lock().insert(record.id.clone(), warning.clone()) != Some(warning) {
                     let loses = if record.purge_on_expiry { "servers and data" } else { "servers" };
-                    let expires = whole_seconds(expires);
-                    let note = format!("it expires at {expires}, and loses its access and {loses}");
-                    self.publish_event("Identity", &record.id, object.uid(), "Expiring", &note)
-                        .await;
+                    let note = format!(
+                        "it expires at {}, and loses its access and {loses}",
+                        whole_seconds(expires)
+                    );
+                    self.backend.publish_event(object, true, "Expiring", &note).await;
                 }
-                due.insert(key);
             }
-            warned = due;
-            tokio::time::sleep(REPORT_PERIOD * 4).await;
         }
+        Ok(wait_until(record.next_expiry_notice(now)))
+    }
+
+    fn forget(&self, name: &str) {
+        self.warned.lock().remove(name);
     }
 }

@@ -1,69 +1,104 @@
-//! Peers' status and finalizer. Nothing is written unless it has changed.
+//! Peers' status.
 
-use kube::api::{Patch, PatchParams};
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use crate::backend::kube::{Cluster, call, set_finalizer};
-use crate::manifest::peer::PeerStatus;
-use crate::manifest::{PIN_ANNOTATION, peer_conditions, pinned_site};
-use crate::peering::{Peer, Peers};
+use futures::StreamExt;
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Reconciler, Triggers};
+use crate::backend::Services;
+use crate::backend::kube::object::{Manifest, Object};
+use crate::backend::kube::reflector::Reflector;
+use crate::backend::kube::{KubeBackend, pins};
+use crate::manifest::peer::{self, PeerStatus};
+use crate::manifest::peer_conditions;
+use crate::peering::{self, Peer};
 use crate::ports::StoreError;
 use crate::wire::peer::PeerState;
 
-/// Holds a Peer that was once established, until it has no identities.
-const FINALIZER: &str = "region.unikorn-cloud.org/peering";
+pub struct Peers {
+    backend: Arc<KubeBackend>,
+    peers: Arc<peering::Peers>,
+}
 
-impl Cluster {
-    pub async fn report_each_peer(&self, peers: &Peers) -> Vec<(String, StoreError)> {
-        let mut errors = Vec::new();
-        for (name, object) in self.peers.objects().unwrap_or_default() {
-            let Some(peer) = peers.get(&name) else { continue };
-            errors.extend(self.report_peer(&object, &peer).await.err().map(|error| (name, error)));
-        }
-        errors
+impl Peers {
+    pub fn new(backend: &Arc<KubeBackend>, services: &Services) -> Self {
+        Self { backend: backend.clone(), peers: services.peers.clone() }
+    }
+}
+
+impl Reconciler for Peers {
+    type Content = Manifest<peer::Peer>;
+    const CONCURRENCY: u16 = 8;
+
+    fn reflector(&self) -> &Reflector<Self::Content> {
+        &self.backend.peers
     }
 
-    async fn report_peer(&self, object: &Value, peer: &Peer) -> Result<(), StoreError> {
-        let (declaration, metadata) = (&peer.declaration, &object["metadata"]);
-        if declaration.generation != metadata["generation"].as_i64() {
-            return Ok(());
+    fn triggers(&self) -> Vec<Triggers> {
+        vec![self.peers.changes().into_stream().boxed()]
+    }
+
+    async fn reconcile(&self, object: &Object<Self::Content>) -> Result<Action, StoreError> {
+        let peer = self.peers.get(&object.name_any());
+        let peer = peer.filter(|peer| pins::is_current(object, &peer.declaration));
+        let before = PeerStatus::deserialize(&object.content.json["status"]).unwrap_or_default();
+        if let Some(after) = peer.and_then(|peer| status_to_write(&peer, &before)) {
+            self.backend.peers.patch_status(object, json!(after)).await?;
         }
-        let (api, options, site) = (self.peers.api(), PatchParams::default(), peer.to_pin());
-        // This replica may not yet have heard of a site identity that an earlier leader wrote.
-        if pinned_site(object) != declaration.pinned {
-            return Ok(());
-        }
-        if set_finalizer(api, object, FINALIZER, site.is_some()).await? {
-            return Ok(());
-        }
-        let version = &metadata["resourceVersion"];
-        if site != declaration.pinned.as_ref() {
-            let annotations = json!({PIN_ANNOTATION: site.map(|site| json!(site).to_string())});
-            let patch =
-                json!({"metadata": {"resourceVersion": version, "annotations": annotations}});
-            return call(api.patch(&declaration.name, &options, &Patch::Merge(patch)))
-                .await
-                .map(drop);
-        }
-        let before: PeerStatus =
-            serde_json::from_value(object["status"].clone()).unwrap_or_default();
-        // A leader that has only just started knows less than the status already says.
-        let is_starting = peer.status.peering.state == PeerState::Pending
-            && before.observed_generation == declaration.generation;
-        let installation = peer.status.installation.clone();
-        let (installation_id, installation_name) = installation.map(|it| (it.id, it.name)).unzip();
-        let after = PeerStatus {
-            conditions: peer_conditions(&peer.status, declaration.generation, &before.conditions),
-            observed_generation: declaration.generation,
-            installation_id,
-            installation_name,
-            regions: peer.status.regions.clone(),
-            identities: peer.status.identity_count(),
-        };
-        if is_starting || after == before {
-            return Ok(());
-        }
-        let patch = json!({"metadata": {"resourceVersion": version}, "status": after});
-        call(api.patch_status(&declaration.name, &options, &Patch::Merge(patch))).await.map(drop)
+        Ok(Action::await_change())
+    }
+
+    fn forget(&self, _: &str) {}
+}
+
+/// The status that a Peer should have, unless `before` can stay.
+fn status_to_write(peer: &Peer, before: &PeerStatus) -> Option<PeerStatus> {
+    let generation = peer.declaration.generation;
+    // A leader that has only just started knows less than the status already says.
+    let is_starting =
+        peer.status.peering.state == PeerState::Pending && before.observed_generation == generation;
+    // The pin goes first, so that a Peer that shows as established can be used.
+    let awaits_pin = peer.to_pin() != peer.declaration.pinned.as_ref();
+    let installation = peer.status.installation.as_ref();
+    let after = PeerStatus {
+        conditions: peer_conditions(&peer.status, generation, &before.conditions),
+        observed_generation: generation,
+        installation_id: installation.map(|installation| installation.id.clone()),
+        installation_name: installation.map(|installation| installation.name.clone()),
+        regions: peer.status.regions.clone(),
+        identities: peer.status.identity_count(),
+    };
+    (!is_starting && !awaits_pin && after != *before).then_some(after)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::peer::SiteIdentity;
+    use crate::manifest::declare_peer;
+
+    #[test]
+    fn a_peer_shows_as_established_once_it_is_pinned_and_a_new_leader_does_not_undo_that() {
+        let manifest = json!({"metadata": {"name": "leeds", "generation": 1}});
+        let mut peer = Peer::starting(declare_peer(&manifest, jiff::Timestamp::UNIX_EPOCH, |_| {
+            Err(String::new())
+        }));
+        let pending = status_to_write(&peer, &PeerStatus::default()).unwrap();
+        assert_eq!(pending.conditions[1].reason, "Pending");
+
+        let site = SiteIdentity { installation: "i".to_owned(), user: "hub".to_owned() };
+        peer.pinning.bind(site.clone(), true, None);
+        peer.conclude(PeerState::Established, "regions offered: 1");
+        assert_eq!(status_to_write(&peer, &pending), None);
+        peer.declaration.pinned = Some(site);
+        let established = status_to_write(&peer, &pending).unwrap();
+        assert_eq!(established.conditions[1].reason, "Established");
+
+        assert_eq!(status_to_write(&peer, &established), None);
+        assert_eq!(status_to_write(&Peer::starting(peer.declaration), &established), None);
     }
 }

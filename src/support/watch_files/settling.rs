@@ -1,17 +1,28 @@
-//! When a change to a folder counts.
+//! When a change to some files counts.
 //!
-//! It waits until the whole folder holds still, so that a file caught half written, an editor's
-//! delete-and-rename, or half of a move between files is not acted on. If the folder never does,
-//! each file that holds still counts by itself, or a withdrawn key could stay in force for ever.
+//! A change waits until all the files hold still. That way nothing acts on a file that is half
+//! written, on an editor's delete-and-rename, or on half of a move between files. The wait has a
+//! limit, or a withdrawn key could stay in force for ever.
 
 use std::collections::BTreeMap;
 
-use crate::backend::local::contents::Contents;
+use super::Contents;
 
 /// How many more polls must see the same content.
 const STILL_POLLS: u32 = 3;
-/// For how many polls the files wait for each other.
+/// For how many polls files that hold still wait for the others.
 const PATIENCE: u32 = 20;
+/// After how many polls [`Restless::Applies`] takes the files as they are.
+const LONGEST_RESTLESS: u32 = 8;
+
+/// What becomes of a file that never holds still.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Restless {
+    /// Its last settled content stays, and the other files apply without it.
+    Stays,
+    /// It applies as it is. This is for files whose edits take access away.
+    Applies,
+}
 
 pub struct Settling {
     applied: Contents,
@@ -20,11 +31,12 @@ pub struct Settling {
     moving: BTreeMap<String, u32>,
     /// The polls since no file was moving.
     unsettled: u32,
+    restless: Restless,
 }
 
 impl Settling {
-    pub fn new(applied: Contents) -> Self {
-        Self { seen: applied.clone(), applied, moving: BTreeMap::new(), unsettled: 0 }
+    pub fn new(applied: Contents, restless: Restless) -> Self {
+        Self { seen: applied.clone(), applied, moving: BTreeMap::new(), unsettled: 0, restless }
     }
 
     /// Takes in what one poll saw, and returns what to apply, if anything.
@@ -37,6 +49,9 @@ impl Settling {
         let changed = names.filter(|name| seen.get(*name) != self.seen.get(*name));
         self.moving.extend(changed.map(|name| (name.clone(), STILL_POLLS)));
         self.seen = seen;
+        if self.restless == Restless::Applies && self.unsettled >= LONGEST_RESTLESS {
+            self.moving.clear();
+        }
         self.unsettled = if self.moving.is_empty() { 0 } else { self.unsettled.saturating_add(1) };
         match self.unsettled {
             1..PATIENCE => return None,
@@ -73,7 +88,7 @@ mod tests {
 
     /// The changes that count, each with the index of its poll.
     fn changes(first: &str, polls: &[impl AsRef<str>]) -> Vec<(usize, Contents)> {
-        let mut settling = Settling::new(folder(first));
+        let mut settling = Settling::new(folder(first), Restless::Stays);
         let polled = polls.iter().map(|seen| settling.poll(folder(seen.as_ref())));
         polled.enumerate().filter_map(|(index, change)| Some((index, change?))).collect()
     }
@@ -84,6 +99,13 @@ mod tests {
         assert_eq!(changes("a0", &["", "a", "a", "a", "a0", "a0", "a0", "a0", "a0"]), []);
         let moved = ["a0 b0", "a0 b0", "a0 b0", "b0", "b0", "b0", "b0", "b0"];
         assert_eq!(changes("a0", &moved), [(6, folder("b0"))]);
+    }
+
+    #[test]
+    fn a_file_that_takes_access_away_applies_even_if_it_never_holds_still() {
+        let mut settling = Settling::new(folder("a"), Restless::Applies);
+        let changes = (0..20).filter_map(|poll| settling.poll(folder(&format!("a{poll}"))));
+        assert_eq!(Vec::from_iter(changes), [folder("a8"), folder("a17")]);
     }
 
     #[test]

@@ -71,8 +71,6 @@ pub struct Problems {
 /// A region cannot do what was asked.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unusable {
-    #[error("no such region; GET /api/v1/regions lists them")]
-    Unknown,
     #[error("region {id} is unavailable: {cause}")]
     Unavailable { id: String, cause: String },
     #[error("region {id} is {noun}, and that provider has no {feature}")]

@@ -28,6 +28,7 @@ use crate::identity::{Identities, Limits};
 use crate::peering::hub::http;
 use crate::peering::{Hubs, Peers};
 use crate::ports::{Authenticator, Store};
+use crate::regions::Regions;
 use crate::server::auth::Sources;
 use crate::server::{self, App, Cores};
 use crate::telemetry::metrics::Metrics;
@@ -168,17 +169,15 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =
         Installation { name: config.installation_name.clone().unwrap_or_else(unnamed), id };
-    let connector = Box::new(http::Http);
+    let hubs = Hubs::new(installation.clone(), catalog.clone(), store.clone());
+    let peers = Arc::new(Peers::new(installation, Box::new(http::Http), catalog.clone(), timing));
+    let identities = Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits));
+    let regions = Regions::new(catalog.clone(), identities.clone(), peers.clone(), metrics.clone());
     Arc::new(App {
-        hubs: Hubs::new(installation.clone(), catalog.clone(), store.clone()),
-        peers: Arc::new(Peers::new(
-            installation,
-            connector,
-            catalog.clone(),
-            metrics.clone(),
-            timing,
-        )),
-        identities: Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits)),
+        regions: Arc::new(regions),
+        hubs,
+        peers,
+        identities,
         catalog,
         metrics,
         authenticator: authenticator.map(|sources| Arc::new(sources) as Arc<dyn Authenticator>),

@@ -55,7 +55,16 @@ pub struct Via {
     pub manages_all: bool,
 }
 
+/// A caller lacks the role that a request needs.
+#[derive(Debug, thiserror::Error)]
+#[error("this needs the {0} role, which comes from a binding or from the group regiond:{0}")]
+pub struct MissingRole(Role);
+
 impl Caller {
+    pub fn require(&self, role: Role) -> Result<(), MissingRole> {
+        self.holds(role).then_some(()).ok_or(MissingRole(role))
+    }
+
     /// An administrator that no authenticator vouches for.
     pub fn admin(name: &str) -> Self {
         Self {

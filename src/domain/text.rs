@@ -25,12 +25,7 @@ pub fn decode_base64_text(text: &str) -> Option<String> {
 
 /// Bytes in lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 16] = b"0123456789abcdef";
-    let mut text = String::with_capacity(2 * bytes.len());
-    for byte in bytes {
-        text.extend([byte >> 4, byte & 15].map(|digit| char::from(DIGITS[usize::from(digit)])));
-    }
-    text
+    base16ct::lower::encode_string(bytes)
 }
 
 /// Accepts PEM as it is or wrapped in base64, as Kubernetes resources carry it.

@@ -40,28 +40,29 @@ impl Identities {
     /// Returns the identity once Keystone has made the change.
     pub async fn change_access(
         self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
+        actor: &Actor,
+        region: &str,
+        id: &str,
         asked: AccessChange,
     ) -> Result<Identity, Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let mut change = Change::new(asked.action(), &region, Some(&id));
-            let work = async {
-                let record = this.get(&actor.caller, &region, &id).await?;
-                if let AccessChange::Revoke(Selection { ids, .. }) = &asked {
-                    // An unknown ID is not logged: it may be a secret pasted in the wrong place.
-                    if !ids.iter().all(|id| record.credentials.iter().any(|it| it.id == *id)) {
-                        return Err(Error::UnknownCredential);
+        self.audited_on(
+            actor,
+            Change::new(asked.action(), region, Some(id)),
+            |this, seen, change| {
+                Box::pin(async move {
+                    if let AccessChange::Revoke(Selection { ids, .. }) = &asked {
+                        // An unknown ID is not logged: it may be a secret pasted in the wrong place.
+                        let is_known =
+                            |id: &String| seen.credentials.iter().any(|known| known.id == *id);
+                        if !ids.iter().all(is_known) {
+                            return Err(Error::UnknownCredential);
+                        }
+                        change.credential = ids.first().cloned();
                     }
-                    change.credential = ids.first().cloned();
-                }
-                this.apply_to_access(&id, &asked).await
-            };
-            let outcome = work.await;
-            this.audit(&actor, change, outcome)
-        })
+                    this.apply_to_access(&seen.id, &asked).await
+                })
+            },
+        )
         .await
     }
 

@@ -27,16 +27,16 @@ impl Identities {
     /// Creates an identity, or resumes or returns the one that the order's key names.
     pub async fn create(
         self: &Arc<Self>,
-        actor: Actor,
+        actor: &Actor,
         region: Arc<Region>,
         wanted: CreateRequest,
     ) -> Result<(Identity, Issued), Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let mut change = Change::new("create", &region.meta.id, None);
-            let outcome = this.fulfil(&actor.caller, &region, &wanted, &mut change).await;
-            change.credential = outcome.as_ref().ok().map(|(_, issued)| issued.id.clone());
-            this.audit(&actor, change, outcome)
+        self.audited(actor, Change::new("create", &region.meta.id, None), |this, actor, change| {
+            Box::pin(async move {
+                let (record, issued) = this.fulfil(&actor.caller, &region, &wanted, change).await?;
+                change.credential = Some(issued.id.clone());
+                Ok((record, issued))
+            })
         })
         .await
     }

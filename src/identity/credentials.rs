@@ -24,22 +24,24 @@ impl Identities {
     /// Issues another credential. Earlier ones keep working.
     pub async fn rotate(
         self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
+        actor: &Actor,
+        region: &str,
+        id: &str,
         ttl: Option<Duration>,
     ) -> Result<(Identity, Issued), Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let rotate = async {
-                check_may_rotate(&this.get(&actor.caller, &region, &id).await?)?;
-                this.turns.change(&id, this.reissue(&id, ttl, AtCap::Refuse)).await
-            };
-            let outcome = rotate.await;
-            let credential = outcome.as_ref().ok().map(|(_, issued)| issued.id.clone());
-            let change = Change { credential, ..Change::new("rotate", &region, Some(&id)) };
-            this.audit(&actor, change, outcome)
-        })
+        self.audited_on(
+            actor,
+            Change::new("rotate", region, Some(id)),
+            move |this, seen, change| {
+                Box::pin(async move {
+                    check_may_rotate(&seen)?;
+                    let reissue = this.reissue(&seen.id, ttl, AtCap::Refuse);
+                    let (record, issued) = this.turns.change(&seen.id, reissue).await?;
+                    change.credential = Some(issued.id.clone());
+                    Ok((record, issued))
+                })
+            },
+        )
         .await
     }
 

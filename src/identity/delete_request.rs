@@ -19,18 +19,19 @@ impl Identities {
     /// What [`Identities::delete`] would do. It takes a turn, as it borrows roles on the project.
     pub async fn preview_deletion(
         self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
+        actor: &Actor,
+        region: &str,
+        id: &str,
         consent: Consent,
     ) -> Result<Report, Error> {
-        let this = self.clone();
+        check_allowed(actor, consent)?;
+        let (this, seen) = (self.clone(), self.get(&actor.caller, region, id).await?);
         self.detach(async move {
-            check_allowed(&actor, consent)?;
-            this.get(&actor.caller, &region, &id).await?;
-            let preview =
-                async { this.job_for(&actor, &region, &id).await?.preview(consent).await };
-            this.turns.change(&id, preview).await
+            let preview = async {
+                let record = this.reread(&seen).await?.ok_or(Error::UnknownIdentity)?;
+                this.job(record).await?.preview(consent).await
+            };
+            this.turns.change(&seen.id, preview).await
         })
         .await
     }
@@ -38,23 +39,23 @@ impl Identities {
     /// Returns once the cloud and the store hold nothing of the identity.
     pub async fn delete(
         self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
+        actor: &Actor,
+        region: &str,
+        id: &str,
         consent: Consent,
     ) -> Result<Report, Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let mut change = Change::new(consent.action(), &region, Some(&id));
-            let delete = async {
-                check_allowed(&actor, consent)?;
-                let record = this.get(&actor.caller, &region, &id).await?;
+        let change = Change::new(consent.action(), region, Some(id));
+        if let Err(error) = check_allowed(actor, consent) {
+            return self.audit(actor, change, Err(error));
+        }
+        self.audited_on(actor, change, move |this, seen, change| {
+            Box::pin(async move {
                 // Another replica may finish what this request has forced.
-                let did_it = this.run_deletion(record, Some(consent), &mut change.report).await?;
-                (did_it || consent.force).then_some(()).ok_or(Error::UnknownIdentity)
-            };
-            let outcome = delete.await.map(|()| change.report.clone());
-            this.audit(&actor, change, outcome)
+                let did_it = this.run_deletion(seen, Some(consent), &mut change.report).await?;
+                (did_it || consent.force)
+                    .then(|| change.report.clone())
+                    .ok_or(Error::UnknownIdentity)
+            })
         })
         .await
     }

@@ -112,22 +112,22 @@ impl Identities {
     /// Deletes one orphan as if it had a record. It gets one, so an interrupted deletion finishes.
     pub async fn delete_orphan(
         self: &Arc<Self>,
-        actor: Actor,
+        actor: &Actor,
         region: Arc<Region>,
-        id: String,
+        id: &str,
         consent: Consent,
     ) -> Result<OrphanDeletion, Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let mut change = Change::new("delete_orphan", &region.meta.id, Some(&id));
-            let delete = async {
-                let (mut job, orphan) = this.orphan_job(&region, &id).await?;
-                job.record.owner.clone_from(&actor.caller.name);
-                job.delete(consent, &mut change.report).await?;
-                Ok(OrphanDeletion { orphan, report: change.report.clone() })
-            };
-            let outcome = this.turns.change(&id, delete).await;
-            this.audit(&actor, change, outcome)
+        let (change, id) = (Change::new("delete_orphan", &region.meta.id, Some(id)), id.to_owned());
+        self.audited(actor, change, move |this, actor, change| {
+            Box::pin(async move {
+                let delete = async {
+                    let (mut job, orphan) = this.orphan_job(&region, &id).await?;
+                    job.record.owner.clone_from(&actor.caller.name);
+                    job.delete(consent, &mut change.report).await?;
+                    Ok(OrphanDeletion { orphan, report: change.report.clone() })
+                };
+                this.turns.change(&id, delete).await
+            })
         })
         .await
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::turns::Turns;
-use super::{Actor, Error, Identities};
+use super::{Error, Identities};
 use crate::domain::identity::{Identity, Mark, Part};
 use crate::ports::{CloudError, Found, KeystoneObjects, Store, Tenancy, TenancySettings};
 
@@ -21,16 +21,6 @@ impl Identities {
     /// The job of an identity, as its record is now.
     pub(super) async fn fresh_job(&self, id: &str) -> Result<Job, Error> {
         self.job(self.store.get(id).await?.ok_or(Error::UnknownIdentity)?).await
-    }
-
-    /// The job of an identity that `actor` manages.
-    pub(super) async fn job_for(
-        &self,
-        actor: &Actor,
-        region: &str,
-        id: &str,
-    ) -> Result<Job, Error> {
-        self.job(self.get(&actor.caller, region, id).await?).await
     }
 
     /// Pairs a record with its cloud, provided that the Region still manages that cloud.

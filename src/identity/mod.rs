@@ -31,6 +31,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
@@ -40,10 +41,11 @@ pub use self::change_log::{Actor, Change, Verdict};
 pub use self::declared::Declared;
 pub use self::error::Error;
 use self::locks::Locks;
-pub use self::read::Page;
+pub use self::read::{Cursor, Page};
 pub use self::request::{Amendment, CreateRequest, parse_ttl};
 use self::turns::Turns;
 use crate::catalog::Catalog;
+use crate::domain::identity::Identity;
 use crate::ports::Store;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
@@ -105,6 +107,47 @@ impl Identities {
         work: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
         self.changes.spawn(traces::carry(work)).await.unwrap_or(Err(Error::Crashed))
+    }
+
+    /// Carries out what a caller asked for: in a task of its own, and with one line in the audit log.
+    async fn audited<T: Send + 'static>(
+        self: &Arc<Self>,
+        actor: &Actor,
+        mut change: Change,
+        work: impl for<'a> FnOnce(
+            &'a Self,
+            &'a Actor,
+            &'a mut Change,
+        ) -> BoxFuture<'a, Result<T, Error>>
+        + Send
+        + 'static,
+    ) -> Result<T, Error> {
+        let (this, actor) = (self.clone(), actor.clone());
+        self.detach(async move {
+            let outcome = work(&this, &actor, &mut change).await;
+            this.audit(&actor, change, outcome)
+        })
+        .await
+    }
+
+    /// The same, for a change to an identity that exists. `work` gets its record, and runs only if
+    /// the caller manages it.
+    async fn audited_on<T: Send + 'static>(
+        self: &Arc<Self>,
+        actor: &Actor,
+        change: Change,
+        work: impl for<'a> FnOnce(&'a Self, Identity, &'a mut Change) -> BoxFuture<'a, Result<T, Error>>
+        + Send
+        + 'static,
+    ) -> Result<T, Error> {
+        self.audited(actor, change, |this, actor, change| {
+            Box::pin(async move {
+                let id = change.identity.as_deref().unwrap_or_default();
+                let record = this.get(&actor.caller, &change.region, id).await?;
+                work(this, record, change).await
+            })
+        })
+        .await
     }
 
     /// Writes the audit line of a change, and passes its outcome on.

@@ -16,28 +16,24 @@ use crate::ports::Found;
 impl Identities {
     pub async fn update(
         self: &Arc<Self>,
-        actor: Actor,
-        region: String,
-        id: String,
+        actor: &Actor,
+        region: &str,
+        id: &str,
         amendment: Amendment,
     ) -> Result<Identity, Error> {
-        let this = self.clone();
-        self.detach(async move {
-            let update = async {
-                let record = this.get(&actor.caller, &region, &id).await?;
-                check_in_use(&record)?;
+        self.audited_on(actor, Change::new("update", region, Some(id)), |this, seen, _| {
+            Box::pin(async move {
+                check_in_use(&seen)?;
                 // Setting the same quotas again undoes drift, and contradicts no manifest.
                 let repair = Amendment { quotas: Some(Quotas::default()), ..Amendment::default() };
-                if record.declared && amendment != repair {
+                if seen.declared && amendment != repair {
                     return Err(Error::SetByManifest);
                 }
                 match amendment.tags.is_none() && amendment.quotas.is_none() {
-                    true => this.store_amendment(&id, &amendment).await,
-                    false => this.turns.change(&id, this.amend(&id, &amendment)).await,
+                    true => this.store_amendment(&seen.id, &amendment).await,
+                    false => this.turns.change(&seen.id, this.amend(&seen.id, &amendment)).await,
                 }
-            };
-            let outcome = update.await;
-            this.audit(&actor, Change::new("update", &region, Some(&id)), outcome)
+            })
         })
         .await
     }

@@ -18,12 +18,10 @@ pub use self::hub::peer::Peer;
 use self::hub::puller::Puller;
 pub use self::site::Hubs;
 use crate::catalog::{Catalog, Timing};
-use crate::domain::access::Caller;
-use crate::domain::peer::{PeerDeclaration, split_hub_id};
+use crate::domain::peer::PeerDeclaration;
 use crate::ports::SiteConnector;
 use crate::support::changes::Subscription;
 use crate::support::supervisor::{Declared, Supervisor};
-use crate::telemetry::metrics::Metrics;
 use crate::wire::peer::Installation;
 
 /// The sites that this installation connects to.
@@ -36,7 +34,6 @@ pub struct Peers {
     publishing: RwLock<()>,
     connector: Box<dyn SiteConnector>,
     catalog: Arc<Catalog>,
-    metrics: Arc<Metrics>,
     timing: Timing,
 }
 
@@ -45,11 +42,10 @@ impl Peers {
         installation: Installation,
         connector: Box<dyn SiteConnector>,
         catalog: Arc<Catalog>,
-        metrics: Arc<Metrics>,
         timing: Timing,
     ) -> Self {
         let (supervisor, binding, publishing) = Default::default();
-        Self { installation, supervisor, binding, publishing, connector, catalog, metrics, timing }
+        Self { installation, supervisor, binding, publishing, connector, catalog, timing }
     }
 
     pub async fn loaded(&self) {
@@ -70,14 +66,6 @@ impl Peers {
     pub fn all(&self) -> Vec<Arc<Peer>> {
         let _whole = self.publishing.read();
         self.supervisor.all()
-    }
-
-    /// The Peer that a region's ID names, as far as `caller` can tell, and the site's ID for it.
-    /// The site need not offer that region.
-    pub fn behind<'a>(&self, caller: &Caller, id: &'a str) -> Option<(Arc<Peer>, &'a str)> {
-        let (name, region) = split_hub_id(id).filter(|_| self.catalog.own(id).is_none())?;
-        let peer = self.get(name).filter(|peer| caller.belongs_to(&peer.audience()))?;
-        Some((peer, region))
     }
 
     /// Follows the source of Peers. It ends only on a fault that the process cannot survive.

@@ -48,18 +48,9 @@ impl<const ROLE: u8, S: Sync> FromRequestParts<S> for Holding<ROLE> {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
         let Anyone(actor) = Anyone::from_request_parts(parts, state).await?;
-        require(&actor.caller, Role::from_repr(ROLE).unwrap_or(Role::Admin))?;
+        actor.caller.require(Role::from_repr(ROLE).unwrap_or(Role::Admin))?;
         Ok(Self(actor))
     }
-}
-
-pub fn require(caller: &Caller, role: Role) -> Result<(), Error> {
-    if caller.holds(role) {
-        return Ok(());
-    }
-    let message =
-        format!("this needs the {role} role, which the group regiond:{role} has by default");
-    Err(Error::new(StatusCode::FORBIDDEN, message))
 }
 
 /// Establishes the caller of every route under `/api`.

@@ -8,9 +8,10 @@ use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 
 use crate::catalog::Unusable;
+use crate::domain::access::MissingRole;
 use crate::ports::StoreError;
 use crate::wire::{Failure, FailureCode};
-use crate::{identity, peering};
+use crate::{identity, peering, regions};
 
 const USUAL_WAIT: Duration = Duration::from_secs(5);
 
@@ -62,11 +63,30 @@ impl IntoResponse for Error {
     }
 }
 
+impl From<regions::Error> for Error {
+    fn from(error: regions::Error) -> Self {
+        match error {
+            regions::Error::UnknownRegion => Self::new(StatusCode::NOT_FOUND, error),
+            regions::Error::InvalidRequest(_) => Self::invalid(error),
+            regions::Error::MissingRole(cause) => cause.into(),
+            regions::Error::Unusable(cause) => cause.into(),
+            regions::Error::Identity(cause) => cause.into(),
+            regions::Error::Site(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<MissingRole> for Error {
+    fn from(error: MissingRole) -> Self {
+        Self::new(StatusCode::FORBIDDEN, error)
+    }
+}
+
 impl From<Unusable> for Error {
     fn from(error: Unusable) -> Self {
         match error {
             Unusable::Unavailable { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-            Unusable::Unknown | Unusable::Lacks { .. } | Unusable::NotHere { .. } => {
+            Unusable::Lacks { .. } | Unusable::NotHere { .. } => {
                 Self::new(StatusCode::NOT_FOUND, error)
             }
         }

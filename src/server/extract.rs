@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::Error;
-use crate::domain::text::excerpt;
+use crate::domain::text::{decode_text, excerpt};
 
 const LARGEST_BODY: usize = 512 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -72,11 +72,11 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
         }
         let invalid =
             |cause: String| Error::invalid(format!("the body is not valid: {}", excerpt(&cause)));
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let json = if json.is_empty() { b"null" } else { json };
+        let text = decode_text(&bytes).map_err(|_| invalid("it is not UTF-8".to_owned()))?;
+        let json = if text.is_empty() { "null" } else { &text };
         // Serde would also fill a struct from an array, by position.
         let object: Option<_> =
-            serde_json::from_slice(json).map_err(|error| invalid(error.to_string()))?;
+            serde_json::from_str(json).map_err(|error| invalid(error.to_string()))?;
         let body =
             serde_path_to_error::deserialize(serde_json::Value::Object(object.unwrap_or_default()));
         body.map(Self).map_err(|error| invalid(error.to_string()))

@@ -8,8 +8,8 @@ use axum::http::header::{ACCEPT_ENCODING, ORIGIN};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
+use super::listing::respond;
 use super::observe::Observation;
-use super::routes::catalog;
 use super::{App, Error, access, extract};
 use crate::domain::access::{Caller, Role};
 
@@ -34,11 +34,12 @@ pub async fn answer(app: &App, request: &Parts) -> Option<Response> {
         return None;
     }
     let list = |caller: &Caller| -> Result<Response, Error> {
-        access::require(caller, Role::Viewer)?;
-        match route {
-            FLAVORS => catalog::flavors(app, caller, region, extract::query(uri)?, head),
-            _ => catalog::images(app, caller, region, extract::query(uri)?, head),
-        }
+        caller.require(Role::Viewer)?;
+        let listed = match route {
+            FLAVORS => app.regions.flavors(caller, region, extract::query(uri)?)?,
+            _ => app.regions.images(caller, region, extract::query(uri)?)?,
+        };
+        Ok(respond(head, listed))
     };
     let observation = Observation::start(&Method::GET, route.into(), head);
     let response = observation.cover(async {

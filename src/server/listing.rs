@@ -1,22 +1,20 @@
 //! Sending a listing: validators, age and compression.
 
-use std::time::Duration;
-
 use axum::http::header::{
     ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY,
 };
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
-use crate::catalog::Body;
+use crate::regions::Listed;
 
 /// A strong validator names one encoding, so the compressed one gets its own.
 const GZIP_SUFFIX: &str = "-gzip";
 /// With those that every reply gets afterwards.
 const HEADER_COUNT: usize = 8;
 
-/// Answers `request` with `body`, which was read from the cloud `age` ago.
-pub fn respond(request: &HeaderMap, body: Body, age: Option<Duration>) -> Response {
+/// Answers a request that has these headers.
+pub fn respond(request: &HeaderMap, Listed { body, age }: Listed) -> Response {
     let gzip = accepts_gzip(request);
     let suffix = if gzip { GZIP_SUFFIX } else { "" };
     let mut headers = HeaderMap::with_capacity(HEADER_COUNT);

@@ -12,7 +12,6 @@ mod listener;
 mod listing;
 mod observe;
 mod openapi;
-mod regions;
 mod routes;
 pub mod tls;
 
@@ -35,10 +34,12 @@ use crate::catalog::Catalog;
 use crate::identity::Identities;
 use crate::peering::{Hubs, Peers};
 use crate::ports::Authenticator;
+use crate::regions::Regions;
 use crate::telemetry::metrics::Metrics;
 
 /// What the handlers share.
 pub struct App {
+    pub regions: Arc<Regions>,
     pub catalog: Arc<Catalog>,
     pub identities: Arc<Identities>,
     pub peers: Arc<Peers>,

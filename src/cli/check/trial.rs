@@ -41,9 +41,7 @@ pub async fn run(declaration: &Declaration, config: &Path) -> anyhow::Result<()>
     let trial = async {
         let created = create(&catalog, &identities, id).await;
         for record in identities.list(&Actor::daemon().caller, id).await? {
-            if let Err(error) =
-                identities.delete(Actor::daemon(), id.clone(), record.id, force).await
-            {
+            if let Err(error) = identities.delete(&Actor::daemon(), id, &record.id, force).await {
                 let (config, state) = (config.display(), state.keep());
                 let fix = format!("regiond serve --config {config} --state {}", state.display());
                 return Err(anyhow!(
@@ -74,6 +72,6 @@ async fn create(catalog: &Catalog, identities: &Arc<Identities>, id: &str) -> an
         ..IdentityRequest::default()
     };
     let created =
-        identities.create(Actor::daemon(), region, CreateRequest::new(request, None)?).await;
+        identities.create(&Actor::daemon(), region, CreateRequest::new(request, None)?).await;
     created.map(drop).context("an identity cannot be made")
 }

@@ -68,9 +68,11 @@ impl Transport for Connection {
             Ok(Ok(reply)) => Ok(reply),
             Ok(Err(ReadError::Http(error))) => {
                 let cause = root_cause(&error);
-                let fix = match cause.contains("certificate") {
-                    true => "; if it has a private CA, give that as the Peer's caBundle",
-                    false => "",
+                let fix = match tls::cause_of(&error) {
+                    Some(rustls::Error::InvalidCertificate(_)) => {
+                        "; if it has a private CA, give that as the Peer's caBundle"
+                    }
+                    _ => "",
                 };
                 Err(TransportError::Unreachable(format!("cannot be reached: {cause}{fix}")))
             }

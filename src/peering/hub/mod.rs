@@ -8,4 +8,3 @@ mod pinning;
 mod pins;
 pub mod puller;
 mod regions;
-mod relay;

@@ -9,15 +9,9 @@ use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::catalog::{Body, Snapshot};
-use crate::domain::access::{Caller, Role};
 use crate::domain::exclusion::Exclusion;
-use crate::domain::flavor::FlavorFilter;
-use crate::domain::image::{ImageFilter, canonical_architecture};
-use crate::domain::region::Feature;
-use crate::domain::version;
-use crate::identity::Actor;
-use crate::server::access::{Admin, Anyone, Holding, Viewer, require};
+use crate::regions::Listed;
+use crate::server::access::{Admin, Anyone, Holding, Viewer};
 use crate::server::extract::Target;
 use crate::server::listing::respond;
 use crate::server::{App, Error};
@@ -47,9 +41,9 @@ async fn list_regions(
     _: Target<()>,
     headers: HeaderMap,
 ) -> Response {
-    let regions: Vec<Region> =
-        app.regions(&actor.caller).iter().map(|it| it.as_ref().into()).collect();
-    respond(&headers, Body::of(&regions), None)
+    let regions = app.regions.all(&actor.caller);
+    let regions: Vec<Region> = regions.iter().map(|region| region.as_ref().into()).collect();
+    respond(&headers, Listed::of(&regions))
 }
 
 /// Reads one region.
@@ -66,8 +60,8 @@ async fn get_region(
     Target(id, _): Target<String>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let region = app.region(&actor.caller, &id)?;
-    Ok(respond(&headers, Body::of(&Region::from(&*region)), None))
+    let region = app.regions.get(&actor.caller, &id)?;
+    Ok(respond(&headers, Listed::of(&Region::from(&*region))))
 }
 
 /// Lists the flavors that are fit to use, by GPUs, CPUs, memory, name and ID.
@@ -84,23 +78,7 @@ async fn list_flavors(
     Target(id, query): Target<String, FlavorQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    flavors(&app, &actor.caller, &id, query, &headers)
-}
-
-pub fn flavors(
-    app: &App,
-    caller: &Caller,
-    id: &str,
-    query: FlavorQuery,
-    headers: &HeaderMap,
-) -> Result<Response, Error> {
-    let (region, filter) = (app.region(caller, id)?, FlavorFilter::from(query));
-    let flavors = &region.snapshot()?.flavors;
-    let body = match filter == FlavorFilter::default() {
-        true => flavors.body(),
-        false => flavors.filtered(|flavor| filter.matches(flavor)),
-    };
-    Ok(respond(headers, body, region.age()))
+    Ok(respond(&headers, app.regions.flavors(&actor.caller, &id, query)?))
 }
 
 /// Lists the trusted images, newest first.
@@ -117,43 +95,7 @@ async fn list_images(
     Target(id, query): Target<String, ImageQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    images(&app, &actor.caller, &id, query, &headers)
-}
-
-pub fn images(
-    app: &App,
-    caller: &Caller,
-    id: &str,
-    query: ImageQuery,
-    headers: &HeaderMap,
-) -> Result<Response, Error> {
-    let region = app.region(caller, id)?;
-    region.require(Feature::Images)?;
-    let snapshot = region.snapshot()?;
-    let filter = image_filter(query, snapshot)?;
-    let body = match filter == ImageFilter::default() {
-        true => snapshot.images.body(),
-        false => snapshot.images.filtered(|profile| filter.matches(profile)),
-    };
-    Ok(respond(headers, body, region.age()))
-}
-
-fn image_filter(query: ImageQuery, snapshot: &Snapshot) -> Result<ImageFilter<'_>, Error> {
-    let kubernetes =
-        query.kubernetes.as_deref().map(version::check).transpose().map_err(Error::invalid)?;
-    let flavors = snapshot.flavors.items();
-    let flavor = query.flavor.map(|wanted| {
-        let by_id = flavors.iter().find(|flavor| flavor.id == wanted);
-        by_id.or_else(|| flavors.iter().find(|flavor| flavor.name == wanted)).ok_or_else(|| {
-            Error::invalid("flavor must be the ID or name of a flavor that this region lists")
-        })
-    });
-    Ok(ImageFilter {
-        kubernetes,
-        gpu_vendor: query.gpu_vendor,
-        architecture: query.architecture.as_deref().map(canonical_architecture),
-        flavor: flavor.transpose()?,
-    })
+    Ok(respond(&headers, app.regions.images(&actor.caller, &id, query)?))
 }
 
 /// Lists the external networks. New identities get the first.
@@ -170,8 +112,7 @@ async fn list_external_networks(
     Target(id, _): Target<String>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let region = app.region(&actor.caller, &id)?;
-    Ok(respond(&headers, region.snapshot()?.networks.body(), region.age()))
+    Ok(respond(&headers, app.regions.networks(&actor.caller, &id)?))
 }
 
 /// Lists the flavors and images that are hidden, with the reason for each. Needs the admin role.
@@ -184,16 +125,11 @@ async fn list_external_networks(
 )]
 async fn list_exclusions(
     State(app): State<Arc<App>>,
-    Anyone(Actor { caller, .. }): Anyone,
+    Anyone(actor): Anyone,
     Target(id, _): Target<String>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let is_shared = caller.via.is_some() && app.region(&caller, &id)?.meta.sharing.exclusions;
-    if !is_shared {
-        require(&caller, Role::Admin)?;
-    }
-    let region = app.region(&caller, &id)?;
-    Ok(respond(&headers, region.exclusions()?.body(), region.age()))
+    Ok(respond(&headers, app.regions.exclusions(&actor.caller, &id)?))
 }
 
 /// Shows how each rule decided on the flavors or images of one name or ID. Needs the admin role.
@@ -206,5 +142,5 @@ async fn explain(
     Holding(actor): Admin,
     Target(id, query): Target<String, ExplanationQuery>,
 ) -> Result<Json<Vec<Explanation>>, Error> {
-    Ok(Json(app.region(&actor.caller, &id)?.explain(query.kind, query.name).await?))
+    Ok(Json(app.regions.get(&actor.caller, &id)?.explain(query.kind, query.name).await?))
 }

@@ -27,7 +27,7 @@ async fn get_drift(
     Holding(actor): Admin,
     Target(region, _): Target<String>,
 ) -> Result<Json<Drift>, Error> {
-    let region = app.region(&actor.caller, &region)?;
+    let region = app.regions.get(&actor.caller, &region)?;
     Ok(Json(app.identities.drift(&region).await?))
 }
 
@@ -41,9 +41,9 @@ async fn delete_orphan(
     Holding(actor): Admin,
     Target((region, id), query): Target<(String, String), DeleteQuery>,
 ) -> Result<Json<OrphanDeletion>, Error> {
-    let region = app.region(&actor.caller, &region)?;
+    let region = app.regions.get(&actor.caller, &region)?;
     Ok(Json(match query.dry_run {
         true => app.identities.preview_orphan(region, id, query.consent()).await?,
-        false => app.identities.delete_orphan(actor, region, id, query.consent()).await?,
+        false => app.identities.delete_orphan(&actor, region, &id, query.consent()).await?,
     }))
 }

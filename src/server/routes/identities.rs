@@ -7,17 +7,12 @@ use axum::extract::State;
 use axum::http::header::{LINK, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use secrecy::ExposeSecret;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::catalog::Body;
 use crate::domain::deletion::Report;
-use crate::domain::identity::Identity as Record;
-use crate::identity::{Amendment, CreateRequest, Page, parse_ttl};
-use crate::ports::Issued;
+use crate::identity::Page;
+use crate::regions::Listed;
 use crate::server::access::{Holding, Provisioner};
 use crate::server::extract::{JsonBody, Target};
 use crate::server::listing::respond;
@@ -54,13 +49,7 @@ async fn create_identity(
 ) -> Result<Response, Error> {
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned));
     let key = key.transpose().map_err(|_| Error::invalid("Idempotency-Key must be ASCII"))?;
-    let identity = match app.peers.relay(&actor, &region) {
-        Some(relay) => relay.create(request, key).await?,
-        None => {
-            let region = app.region(&actor.caller, &region)?;
-            deliver(app.identities.create(actor, region, CreateRequest::new(request, key)?).await?)
-        }
-    };
+    let identity = app.regions.identities(actor, &region).create(request, key).await?;
     let location = format!("/api/v1/regions/{region}/identities/{}", identity.metadata.id);
     Ok((StatusCode::CREATED, [(LOCATION, location)], Json(identity)).into_response())
 }
@@ -81,21 +70,11 @@ async fn list_identities(
     Target(region, query): Target<String, PageQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let Page { items: identities, next } = match app.peers.relay(&actor, &region) {
-        Some(relay) => relay.page(&query).await?,
-        None => {
-            let has_region = app.region_or_remains(&actor.caller, &region).await?;
-            let Page { items, next } = app.identities.page(&actor.caller, &region, &query).await?;
-            Page {
-                items: items.into_iter().map(|it| Identity::new(it, has_region)).collect(),
-                next,
-            }
-        }
-    };
+    let Page { items, next } = app.regions.identities(actor, &region).list(&query).await?;
     let link = next
         .zip(query.limit)
         .map(|(after, limit)| [(LINK, format!("<?limit={limit}&after={after}>; rel=\"next\""))]);
-    Ok((link, respond(&headers, Body::of(&identities), None)).into_response())
+    Ok((link, respond(&headers, Listed::of(&items))).into_response())
 }
 
 /// Reads one identity.
@@ -108,11 +87,7 @@ async fn get_identity(
     Holding(actor): Provisioner,
     Target((region, id), _): Target<(String, String)>,
 ) -> Result<Json<Identity>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(Json(relay.get(&id).await?));
-    }
-    let has_region = app.region_or_remains(&actor.caller, &region).await?;
-    Ok(Json(Identity::new(app.identities.get(&actor.caller, &region, &id).await?, has_region)))
+    Ok(Json(app.regions.identities(actor, &region).get(&id).await?))
 }
 
 /// Changes an identity's name, tags, `ttl` or quotas.
@@ -127,12 +102,7 @@ async fn update_identity(
     Target((region, id), _): Target<(String, String)>,
     JsonBody(patch): JsonBody<IdentityPatch>,
 ) -> Result<Json<Identity>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(Json(relay.update(&id, patch).await?));
-    }
-    let has_region = app.region_or_remains(&actor.caller, &region).await?;
-    let record = app.identities.update(actor, region, id, Amendment::new(patch)?).await?;
-    Ok(Json(Identity::new(record, has_region)))
+    Ok(Json(app.regions.identities(actor, &region).update(&id, patch).await?))
 }
 
 /// Deletes an identity, with its project's networks, security groups and the like.
@@ -148,14 +118,7 @@ async fn delete_identity(
     Holding(actor): Provisioner,
     Target((region, id), query): Target<(String, String), DeleteQuery>,
 ) -> Result<Json<Report>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(Json(relay.delete(&id, query).await?));
-    }
-    app.region_or_remains(&actor.caller, &region).await?;
-    Ok(Json(match query.dry_run {
-        true => app.identities.preview_deletion(actor, region, id, query.consent()).await?,
-        false => app.identities.delete(actor, region, id, query.consent()).await?,
-    }))
+    Ok(Json(app.regions.identities(actor, &region).delete(&id, query).await?))
 }
 
 /// Issues another credential. Earlier ones keep working.
@@ -170,12 +133,8 @@ async fn issue_credential(
     Target((region, id), _): Target<(String, String)>,
     JsonBody(request): JsonBody<CredentialRequest>,
 ) -> Result<impl IntoResponse, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok((StatusCode::CREATED, Json(relay.rotate(&id, request).await?)));
-    }
-    app.region_or_remains(&actor.caller, &region).await?;
-    let ttl = parse_ttl("ttl", request.ttl.as_deref())?;
-    Ok((StatusCode::CREATED, Json(deliver(app.identities.rotate(actor, region, id, ttl).await?))))
+    let identity = app.regions.identities(actor, &region).issue_credential(&id, request).await?;
+    Ok((StatusCode::CREATED, Json(identity)))
 }
 
 /// Lists an identity's credentials, oldest first.
@@ -188,19 +147,5 @@ async fn list_credentials(
     Holding(actor): Provisioner,
     Target((region, id), _): Target<(String, String)>,
 ) -> Result<Json<Vec<Credential>>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(Json(relay.credentials(&id).await?));
-    }
-    app.region_or_remains(&actor.caller, &region).await?;
-    let record = app.identities.get(&actor.caller, &region, &id).await?;
-    Ok(Json(record.credentials.into_iter().map(Credential::from).collect()))
-}
-
-/// The one place where a credential of our own goes into a reply.
-fn deliver((record, issued): (Record, Issued)) -> Identity {
-    let mut identity = Identity::new(record, true);
-    let openstack = &mut identity.spec.openstack;
-    openstack.cloud_config = Some(STANDARD.encode(issued.clouds_yaml.expose_secret()).into());
-    openstack.ca_bundle = issued.ca_bundle.map(|pem| STANDARD.encode(pem));
-    identity
+    Ok(Json(app.regions.identities(actor, &region).credentials(&id).await?))
 }

@@ -1,7 +1,7 @@
 //! The routes. Each handler only translates between HTTP and a service.
 
 pub mod admin;
-pub mod catalog;
+mod catalog;
 mod drift;
 mod identities;
 mod peering;

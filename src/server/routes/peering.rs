@@ -9,7 +9,7 @@ use axum::response::Response;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::catalog::Body;
+use crate::regions::Listed;
 use crate::server::access::{Admin, Anyone, Viewer};
 use crate::server::extract::Target;
 use crate::server::listing::respond;
@@ -52,7 +52,7 @@ async fn get_offer(
     let hub = headers
         .get(Installation::HEADER)
         .and_then(|it| Installation::from_header(it.to_str().ok()?));
-    Ok(respond(&headers, Body::of(&app.hubs.offer(peer, hub).await?), None))
+    Ok(respond(&headers, Listed::of(&app.hubs.offer(peer, hub).await?)))
 }
 
 /// Lists the sites that this installation dials. Needs the admin role.

@@ -73,11 +73,8 @@ async fn revoke_credential(
     Holding(actor): Provisioner,
     Target((region, id, credential), _): Target<(String, String, String)>,
 ) -> Result<Json<Value>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(relay.revoke(&id, &credential).await.map(|()| Json(json!({})))?);
-    }
-    let asked = AccessChange::Revoke(Selection::of([credential]));
-    change(&app, actor, (region, id), asked).await.map(|_| Json(json!({})))
+    app.regions.identities(actor, &region).revoke_credential(&id, &credential).await?;
+    Ok(Json(json!({})))
 }
 
 async fn change(
@@ -86,10 +83,5 @@ async fn change(
     (region, id): (String, String),
     asked: AccessChange,
 ) -> Result<Json<Identity>, Error> {
-    if let Some(relay) = app.peers.relay(&actor, &region) {
-        return Ok(Json(relay.change_access(&id, &asked).await?));
-    }
-    let has_region = app.region_or_remains(&actor.caller, &region).await?;
-    let record = app.identities.change_access(actor, region, id, asked).await?;
-    Ok(Json(Identity::new(record, has_region)))
+    Ok(Json(app.regions.identities(actor, &region).change_access(&id, asked).await?))
 }

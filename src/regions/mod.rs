@@ -1,0 +1,104 @@
+//! Regions as one caller sees them.
+//!
+//! Every request that names a region comes through here. This is the one place that decides whether
+//! the caller may use the region, and whether a call is carried out here or relayed to a site.
+
+mod identity_api;
+mod listings;
+mod local;
+mod plan;
+mod relayed;
+
+use std::sync::Arc;
+
+pub use self::identity_api::IdentityApi;
+pub use self::listings::Listed;
+use self::local::Local;
+use self::relayed::Relay;
+use crate::catalog::{Catalog, Region, Unusable};
+use crate::domain::access::{Caller, MissingRole};
+use crate::domain::peer::split_hub_id;
+use crate::domain::text::is_plain_name;
+use crate::identity::{self, Actor, Identities};
+use crate::peering::{self, Peer, Peers};
+use crate::telemetry::metrics::Metrics;
+
+/// Our own regions and our peers'.
+pub struct Regions {
+    catalog: Arc<Catalog>,
+    identities: Arc<Identities>,
+    peers: Arc<Peers>,
+    metrics: Arc<Metrics>,
+}
+
+/// Why a request about a region failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no such region; GET /api/v1/regions lists them")]
+    UnknownRegion,
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error(transparent)]
+    MissingRole(#[from] MissingRole),
+    #[error(transparent)]
+    Unusable(#[from] Unusable),
+    #[error(transparent)]
+    Identity(#[from] identity::Error),
+    #[error(transparent)]
+    Site(#[from] peering::Error),
+}
+
+impl Regions {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        identities: Arc<Identities>,
+        peers: Arc<Peers>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self { catalog, identities, peers, metrics }
+    }
+
+    /// In order of ID.
+    pub fn all(&self, caller: &Caller) -> Vec<Arc<Region>> {
+        let mut regions = self.catalog.all();
+        regions.retain(|region| caller.sees(&region.meta));
+        regions
+    }
+
+    /// A region that is hidden from the caller is answered exactly like one that does not exist.
+    pub fn get(&self, caller: &Caller, id: &str) -> Result<Arc<Region>, Error> {
+        let find = || self.catalog.get(id).filter(|region| caller.sees(&region.meta));
+        if let Some(region) = find() {
+            return Ok(region);
+        }
+        if let Some(outage) = self.outage(caller, id) {
+            return Err(outage.into());
+        }
+        // An outage may have ended since the first look.
+        find().ok_or(Error::UnknownRegion)
+    }
+
+    /// The identities of one region. A region that was removed or withdrawn still has its identities.
+    pub fn identities(self: &Arc<Self>, actor: Actor, id: &str) -> Box<dyn IdentityApi> {
+        let regions = self.clone();
+        match self.peer_of(&actor.caller, id).filter(|(_, at_site)| is_plain_name(at_site)) {
+            Some((peer, at_site)) => {
+                Box::new(Relay { regions, peer, region: at_site.to_owned(), actor })
+            }
+            None => Box::new(Local { regions, region: id.to_owned(), actor }),
+        }
+    }
+
+    /// The Peer that a region's ID names, as far as `caller` can tell, and the site's own ID for the
+    /// region. The site need not offer that region.
+    fn peer_of<'a>(&self, caller: &Caller, id: &'a str) -> Option<(Arc<Peer>, &'a str)> {
+        let (name, at_site) = split_hub_id(id).filter(|_| self.catalog.own(id).is_none())?;
+        let peer = self.peers.get(name).filter(|peer| caller.belongs_to(&peer.audience()))?;
+        Some((peer, at_site))
+    }
+
+    /// Why a region is missing, if that is because its site cannot be reached.
+    fn outage(&self, caller: &Caller, id: &str) -> Option<peering::Error> {
+        self.peer_of(caller, id)?.0.outage()
+    }
+}

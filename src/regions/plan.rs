@@ -1,0 +1,31 @@
+//! The regions that a plan chooses from.
+
+use super::{Error, Regions};
+use crate::domain::access::Caller;
+use crate::domain::health::{Health, State};
+use crate::domain::placement::{self, Candidate, Plan, Request};
+
+impl Regions {
+    /// Plans where replicas would go, over the regions that the caller sees.
+    pub fn plan(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
+        let request = request.checked().map_err(Error::InvalidRequest)?;
+        // A site that cannot be reached has no regions here, but it may still run their replicas.
+        let outage = |id| Some((id, self.outage(caller, id)?));
+        // Outages are read first, so that a site that comes back meanwhile is in one list or the other.
+        let mut outages: Vec<_> = request.named_regions().into_iter().filter_map(outage).collect();
+        let regions = self.all(caller);
+        outages.retain(|(id, _)| regions.iter().all(|region| region.meta.id != *id));
+
+        let health = Health { state: State::Unreachable, ..Health::default() };
+        let unreachable = outages.into_iter().map(|(id, outage)| Candidate {
+            id,
+            taints: &[],
+            health: &health,
+            supply: Err(outage.to_string()),
+        });
+        let mut candidates: Vec<_> =
+            regions.iter().map(|region| region.candidate()).chain(unreachable).collect();
+        candidates.sort_by_key(|candidate| candidate.id);
+        Ok(placement::plan(&request, &candidates))
+    }
+}

@@ -8,7 +8,7 @@ LINTERS := $(CACHE)/regiond/ruff-$(RUFF)-shellcheck-$(SHELLCHECK)-mypy-$(MYPY)
 scripts = $(shell find .ci benches deploy tests -type f -perm -u+x -exec awk 'FNR == 1 && /^..\/.*$(1)/ { print FILENAME }' {} +)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test faults schedulers bench soak lint generate check-install
+.PHONY: help demo test labs labs-down faults schedulers bench soak lint generate check-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,6 +18,12 @@ demo: ## Run regiond on a real OpenStack on this machine, until Ctrl-C
 
 test: ## Run the tests against a real OpenStack and Kubernetes API; ARGS go to `cargo test`
 	@exec tests/run $(ARGS)
+
+labs: ## Start the labs and leave them running, so that `make test ARGS=…` starts at once
+	@exec tests/labs/labs up
+
+labs-down: ## Stop those labs
+	@exec tests/labs/labs down
 
 faults: ## Run every case of the fault driver, of which `make test` takes a sample
 	@ALL_FAULTS=1 exec tests/run --test e2e -- --include-ignored faults::

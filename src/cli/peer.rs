@@ -31,7 +31,7 @@ pub struct Peer {
 enum Action {
     /// At a site: make a token for a hub, and print the manifests that the hub must apply
     Invite(Invite),
-    /// List the sites that this installation dials, and the hubs that dial it
+    /// List the sites that this installation connects to, and the hubs that connect to it
     List,
 }
 

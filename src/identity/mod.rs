@@ -173,3 +173,6 @@ impl Identities {
         outcome
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -31,8 +31,32 @@ pub async fn observe(State(app): State<Arc<App>>, mut request: Request, next: Ne
     let route = request.extensions().get().map_or("unmatched", MatchedPath::as_str).to_owned();
     let observation = Observation::start(request.method(), route.into(), request.headers());
     request.extensions_mut().insert(RequestId(observation.id.clone()));
-    let response = observation.cover(next.run(request)).await;
+    let answer = async {
+        debug!("request started");
+        let hang_up = HangUp(Some(Span::current()));
+        let response = next.run(request).await;
+        hang_up.dismiss();
+        response
+    };
+    let response = observation.cover(answer).await;
     observation.finish(&app.metrics, response)
+}
+
+/// Logs a request that is dropped without an answer, since that has no other line in the log.
+struct HangUp(Option<Span>);
+
+impl HangUp {
+    fn dismiss(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        if let Some(span) = &self.0 {
+            span.in_scope(|| info!("the caller hung up"));
+        }
+    }
 }
 
 /// One request, while it is answered.
@@ -53,6 +77,7 @@ impl Observation {
             Method::GET => "GET",
             Method::HEAD => "HEAD",
             Method::POST => "POST",
+            Method::PATCH => "PATCH",
             Method::DELETE => "DELETE",
             _ => "other",
         };

@@ -98,7 +98,7 @@ pub struct Origin {
     pub region: String,
 }
 
-/// A site that this installation dials.
+/// A site that this installation connects to.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Peer {
     pub metadata: Metadata,
@@ -170,7 +170,7 @@ pub enum PeerState {
     Error,
 }
 
-/// A hub that may dial this installation, or has.
+/// A hub that may connect to this installation, or has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Hub {

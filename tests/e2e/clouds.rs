@@ -140,7 +140,7 @@ async fn a_short_lived_token_is_renewed_before_it_is_refused() {
 
 #[tokio::test]
 async fn fifty_callers_on_a_cold_start_share_one_login_for_each_scope() {
-    let mut rig = Rig::new(&[]).await;
+    let mut rig = Rig::new(&["--log-level=debug"]).await;
     let gate = proxy::Gate::new();
     let hold = gate.clone();
     rig.proxy.on(LOGIN, move |_| Action::HoldBefore(hold.clone()));
@@ -149,7 +149,7 @@ async fn fifty_callers_on_a_cold_start_share_one_login_for_each_scope() {
     let api = rig.api();
     let callers = futures::future::join_all((0..50).map(|_| api.get("/drift")));
     let release = async {
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        rig.daemon.has_started(50, "/drift").await;
         gate.open();
     };
     assert!(tokio::join!(callers, release).0.iter().all(Reply::is_ok));

@@ -65,14 +65,14 @@ async fn concurrent_duplicates_make_one_identity_whose_credentials_stop_at_the_c
 async fn a_caller_that_hangs_up_cancels_nothing() {
     let rig = Rig::ready(&[]).await;
     let hang_up = async |label, request: reqwest::RequestBuilder| {
-        let gate = Gate::new();
-        let hold = gate.clone();
+        let (gate, noticed) = (Gate::new(), || rig.daemon.events("the caller hung up").len());
+        let (hold, before) = (gate.clone(), noticed());
         rig.proxy.on(label, move |_| Action::HoldAfter(hold.clone()));
         tokio::select! {
             reply = request.send() => panic!("answered too soon: {reply:?}"),
             () = gate.reached() => {}
         }
-        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        eventually("the daemon notices", || async { noticed() > before }).await;
         gate.open();
     };
     let api = rig.api();

@@ -175,16 +175,16 @@ async fn clouds_that_hang_drip_or_send_garbage_trouble_no_other_region() {
     let heavy = format!("[{}0]", "{\"\":0},".repeat(1_000_000));
     let (never, second) = (Duration::from_hours(1), Duration::from_secs(1));
     let clouds = [
-        ("hangs", String::new(), vec![], never, None),
-        ("drips", format!("{ok}\r\n"), vec![b' '], second, None),
-        ("babbles", "\u{1}not HTTP\r\n\r\n".to_owned(), vec![], never, Some("failed at")),
-        ("floods", format!("{ok}\r\n"), vec![b' '; 1 << 20], Duration::ZERO, Some("over 32 MiB")),
+        ("hangs", String::new(), vec![], never, "timed out at"),
+        ("drips", format!("{ok}\r\n"), vec![b' '], second, "timed out at"),
+        ("babbles", "\u{1}not HTTP\r\n\r\n".to_owned(), vec![], never, "failed at"),
+        ("floods", format!("{ok}\r\n"), vec![b' '; 1 << 20], Duration::ZERO, "over 32 MiB"),
         (
             "swells",
             format!("{ok}connection: close\r\ncontent-length: {}\r\n\r\n{heavy}", heavy.len()),
             vec![],
             never,
-            Some("too many parts"),
+            "too many parts",
         ),
     ];
     for (name, head, chunk, pause, _) in clouds.clone() {
@@ -198,8 +198,8 @@ async fn clouds_that_hang_drip_or_send_garbage_trouble_no_other_region() {
     assert!(rig.create(json!({})).await.works().await);
     for (name, .., cause) in clouds {
         let path = format!("/regions/a-{name}");
-        rig.daemon.says(&path, cause.unwrap_or("\"id\"")).await;
-        rig.daemon.api.get(&format!("{path}/flavors")).await.fails(503, cause.unwrap_or(""));
+        rig.daemon.says(&path, cause).await;
+        rig.daemon.api.get(&format!("{path}/flavors")).await.fails(503, cause);
     }
 }
 
@@ -223,7 +223,7 @@ async fn a_list_without_an_end_is_given_up() {
 
 #[tokio::test]
 async fn calls_to_a_cloud_are_bounded_and_obey_retry_after() {
-    let rig = Rig::ready(&["--refresh-interval=1h"]).await;
+    let rig = Rig::ready(&["--refresh-interval=1h", "--log-level=debug"]).await;
     let (api, roles) = (rig.api(), "Keystone GET /v3/roles");
     let (gate, arrived) = (Gate::new(), Arc::new(AtomicUsize::new(0)));
     let (hold, count) = (gate.clone(), arrived.clone());
@@ -233,9 +233,11 @@ async fn calls_to_a_cloud_are_bounded_and_obey_retry_after() {
     });
     let release = async {
         eventually("eight calls wait", || async { arrived.load(Ordering::SeqCst) >= 8 }).await;
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        assert_eq!(arrived.load(Ordering::SeqCst), 8);
+        rig.daemon.has_started(12, "/drift").await;
         assert!(api.get("/flavors").await.is_ok());
+        // This reads the store after the twelve have, which is their last step before the call.
+        assert!(api.get("/identities").await.is_ok());
+        assert_eq!(arrived.load(Ordering::SeqCst), 8);
         gate.open();
     };
     let (audits, ()) = tokio::join!(join_all((0..12).map(|_| api.get("/drift"))), release);

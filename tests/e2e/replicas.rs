@@ -59,12 +59,13 @@ async fn killing_the_leader_in_the_middle_of_creations_loses_and_duplicates_noth
         gate.reached().await;
         gate.reached().await;
         leader.kill().await;
+        let mut pace = tokio::time::interval(Duration::from_millis(200));
         while !done.get() {
             assert!(api.get("/flavors").await.is_ok());
             if made.len() < 4 {
                 made.push(Identity::from(api.post("/identities", json!({})).await));
             }
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            pace.tick().await;
         }
     };
     let interrupted = async {

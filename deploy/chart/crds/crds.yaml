@@ -195,7 +195,7 @@ spec:
                     description: Which flavors are advertised, and how their GPUs are counted.
                     properties:
                       defaultArchitecture:
-                        description: The architecture of flavors that state none. Defaults to x86_64.
+                        description: The architecture of flavors and images that state none. Defaults to x86_64.
                         nullable: true
                         type: string
                       excludeSwap:
@@ -449,6 +449,9 @@ spec:
                             type: array
                           isolatedAggregates:
                             description: The same as enable_isolated_aggregate_filtering in nova.conf.
+                            type: boolean
+                          tenantAggregatesRequired:
+                            description: The same as placement_aggregate_required_for_tenants in nova.conf.
                             type: boolean
                         required:
                         - enabledFilters
@@ -1191,7 +1194,7 @@ spec:
                     nullable: true
                     type: string
                   changedQuotas:
-                    description: The quotas that the last audit found changed there.
+                    description: The quotas that the last drift check found changed there.
                     items:
                       description: A quota that the cloud does not hold as regiond set it.
                       properties:

@@ -66,11 +66,6 @@ impl<T: Content> Reflector<T> {
         }
     }
 
-    /// The last known objects, in no order.
-    pub fn objects(&self) -> Result<Vec<Arc<Object<T>>>, String> {
-        self.version().map(|_| self.store.state())
-    }
-
     pub fn get(&self, name: &str) -> Option<Arc<Object<T>>> {
         self.store.get(&ObjectRef::new(name).within(&self.namespace))
     }

@@ -98,11 +98,18 @@ fn an_image_boots_where_it_fits() {
     let flavor = Flavor { memory_mib: 2048, disk_gb: 20, architecture: arm, ..Flavor::default() };
     let boots =
         |raw: RawImage, flavor: &Flavor| judge(&policy(), &raw).unwrap().profile().fits(flavor);
-    let large = || RawImage { virtual_size: Some(20 * GIB + 1), ..image(&[]) };
+    let large =
+        || RawImage { virtual_size: Some(20 * GIB + 1), ..image(&[("architecture", "arm64")]) };
     assert!(boots(image(&[("architecture", "arm64")]), &flavor));
     assert!(!boots(image(&[("architecture", "x86_64")]), &flavor));
-    assert!(!boots(image(&[("unikorn:virtualization", "baremetal")]), &flavor));
-    assert!(!boots(RawImage { min_memory_mib: 4096, ..image(&[]) }, &flavor));
+    assert!(!boots(
+        image(&[("architecture", "arm64"), ("unikorn:virtualization", "baremetal")]),
+        &flavor
+    ));
+    assert!(!boots(
+        RawImage { min_memory_mib: 4096, ..image(&[("architecture", "arm64")]) },
+        &flavor
+    ));
     assert!(!boots(large(), &flavor));
     assert!(boots(large(), &Flavor { disk_gb: 0, ..flavor }));
 }

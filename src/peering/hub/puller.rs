@@ -292,3 +292,6 @@ impl Drop for Puller {
         self.peers.catalog.publish_peered(&self.peer.declaration.name, &[]);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -138,6 +138,17 @@ impl Daemon {
         eventually(&format!("the log has {part:?}"), || async { self.log().contains(part) }).await;
     }
 
+    /// Waits until so many requests to a route have begun. The daemon must log at the level `debug`.
+    pub async fn has_started(&self, count: usize, route: &str) {
+        let started = || {
+            self.events("request started")
+                .iter()
+                .filter(|it| it.to_string().contains(route))
+                .count()
+        };
+        eventually(&format!("{count} requests have begun"), || async { started() >= count }).await;
+    }
+
     /// Waits until the reply to a `GET` has `part`, and returns it.
     pub async fn says(&self, path: &str, part: &str) -> Value {
         let has_it = || async { self.api.get(path).await.text().contains(part) };

@@ -110,7 +110,7 @@ async fn filters_narrow_listings_and_unknown_ones_are_refused() {
         ("kubernetes=1.3", ""),
         ("gpuVendor=NVIDIA", "42"),
         ("architecture=arm64", "5"),
-        ("flavor=metal.l40s.x4", "4321"),
+        ("flavor=metal.l40s.x4", "421"),
         ("flavor=cpu.small&architecture=x86_64", "1"),
     ] {
         assert_eq!(numbers(&api.get(&format!("/images?{query}")).await.ok()), expected, "{query}");

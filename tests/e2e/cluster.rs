@@ -173,7 +173,7 @@ async fn it_rides_out_malformed_objects_an_api_server_restart_and_an_expired_wat
     lab.run("start-api").await;
     tokio::join!(daemon.signal("CONT"), observer.signal("CONT"));
     let capacity = observer.says("/regions/edge/capacity", r#""zones":["b"]"#).await;
-    assert_eq!(capacity["nodes"], json!({"total": 1, "ready": 1}));
+    assert_eq!(capacity["nodes"], json!({"total": 1, "ready": 1, "uncounted": 0}));
     eventually("it catches up", || async { names(&api.get("/flavors").await.ok()).len() < 12 })
         .await;
     assert_eq!(

@@ -11,7 +11,8 @@ from . import manifests
 from .client import Json
 from .daemon import Daemon, standalone
 from .labs import OpenStack
-from .recording import Recording, record
+from .proxy import Exchange
+from .recording import Recording, record, record_endings
 from .replay import Replay, replay
 from .signing import Signer, new_signer
 
@@ -30,6 +31,10 @@ class Bench:
     @cached_property
     def recording(self) -> Recording:
         return record(self.program, self.lab)
+
+    @cached_property
+    def endings(self) -> list[Exchange]:
+        return record_endings(self.program, self.lab)
 
     @cached_property
     def p256(self) -> Signer:

@@ -27,5 +27,12 @@ def wait_until(
         time.sleep(pause)
 
 
+def let_settle(is_done: Callable[[], object], *, limit: float = 30) -> None:
+    """Gives lagging work time to end. The caller reports whatever is left."""
+    deadline = time.monotonic() + limit
+    while not is_done() and time.monotonic() < deadline:
+        time.sleep(0.5)
+
+
 def progress(message: str) -> None:
     print(f"{time.strftime('%T')} {message}", file=sys.stderr, flush=True)

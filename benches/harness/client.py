@@ -4,6 +4,7 @@ import http.client
 import json
 import select
 import socket
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 from .checks import require
 
 Json = Any
+GZIP = {"accept-encoding": "gzip"}
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,18 @@ def was_closed(idle: socket.socket) -> bool:
 class Client:
     """For one thread. Targets are appended to `url`."""
 
-    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, url: str, headers: Mapping[str, str] | None = None, tls: ssl.SSLContext | None = None
+    ) -> None:
         self.url = url
         self.headers = dict(headers or {})
         parts = urlsplit(url)
         self._prefix = parts.path
-        self._connection = http.client.HTTPConnection(parts.netloc, timeout=120)
+        self._connection = (
+            http.client.HTTPSConnection(parts.netloc, timeout=120, context=tls)
+            if tls
+            else http.client.HTTPConnection(parts.netloc, timeout=120)
+        )
 
     def send(
         self, method: str, target: str, body: bytes = b"", headers: Mapping[str, str] | None = None

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,12 @@ from .process import REPOSITORY, Settings, child, find_program, isolated, output
 
 TOKEN = secrets.token_hex(32)
 HUB, HUB_TOKEN = "hub", secrets.token_hex(32)
+OTHER_TOKEN = secrets.token_hex(32)
+CALLERS = f"""\
+{TOKEN},bench,1,"regiond:admin"
+{HUB_TOKEN},{HUB},2,"regiond:peer"
+{OTHER_TOKEN},other,3,"regiond:provisioner"
+"""
 # Short enough not to show in a start-up time, long enough to leave the daemon its cores.
 POLL_SECONDS = 0.005
 
@@ -71,12 +78,20 @@ class Daemon:
             if expected is not None:
                 require_equal(f"{kind} advertised", self.metric(f"{kind}_advertised"), expected)
 
+    def wait_until_provisioned(self) -> None:
+        """Kept listings are served sooner, but this takes a reading of the cloud."""
+        api = self.client()
+        wait_until(
+            "a refresh",
+            lambda: api.get("").json()["metadata"]["provisioningStatus"] == "provisioned",
+        )
+
     def wait_for_refreshes(self, count: int, region: str = REGION) -> None:
         api = self.client(region)
         times = set()
 
         def has_refreshed() -> bool:
-            times.add(api.get("").json()["status"]["observedTime"])
+            times.add(api.get("").json()["status"].get("observedTime"))
             return len(times) > count
 
         wait_until(f"{count} refreshes of {region}", has_refreshed)
@@ -87,6 +102,10 @@ class Daemon:
         values = re.findall(rf"^regiond_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)
         require(values, f"there is no metric regiond_{name}")
         return sum(map(float, values))
+
+    def cpu_seconds(self) -> float:
+        """From the clock that `clock_getcpuclockid` names, as /proc counts only in 10 ms ticks."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def peak_mib(self) -> float:
         return self._memory_mib("VmHWM")
@@ -110,10 +129,10 @@ def addresses(log: Path, process: subprocess.Popen[bytes]) -> list[str]:
 
 @contextmanager
 def launch(program: Path, *flags: str | Path, env: Settings | None = None) -> Iterator[Daemon]:
-    """Runs `regiond serve` on free ports, with static tokens for an admin and for a hub."""
+    """Runs `regiond serve` on free ports, with static tokens for `CALLERS`."""
     with scratch() as folder:
         log, tokens = folder / "log", folder / "tokens.csv"
-        tokens.write_text(f'{TOKEN},bench,1,"regiond:admin"\n{HUB_TOKEN},{HUB},2,"regiond:peer"\n')
+        tokens.write_text(CALLERS)
         command: list[str | Path] = [program, "serve", "--token-file", tokens, *flags]
         command += ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
         launched = time.perf_counter()
@@ -141,6 +160,14 @@ class Home:
             draft.write_text(json.dumps(manifest))
             name = f"{manifest['kind']}-{manifest['metadata']['name']}.json"
             draft.replace(self.folder / "config" / name)
+
+    @property
+    def inventories(self) -> Path:
+        return self.folder / "state" / "inventories"
+
+    def forget_inventories(self) -> None:
+        """The next daemon then has to read its clouds before it serves listings."""
+        shutil.rmtree(self.inventories, ignore_errors=True)
 
     def flags(self) -> list[str | Path]:
         return ["--config", self.folder / "config", "--state", self.folder / "state"]

@@ -1,7 +1,7 @@
 """Hosts for recorded clouds, in the real Placement's shapes."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .client import Client, Json, Reply
@@ -10,8 +10,14 @@ from .replay import Cloud, always
 
 PROVIDERS = "/resource_providers"
 HYPERVISORS = "GET nova/v2.1/os-hypervisors/detail"
+CANDIDATES = "GET placement/allocation_candidates"
 UP: Json = {"state": "up", "status": "enabled"}
 TRAITS = ["COMPUTE_NODE", "COMPUTE_IMAGE_TYPE_QCOW2", "HW_CPU_X86_AVX2", "HW_CPU_X86_AVX512F"]
+
+
+def hypervisors(hosts: Iterable[str]) -> Reply:
+    """Nova's list, for providers that are named by their UUIDs."""
+    return Reply.of({"hypervisors": [UP | {"id": it, "service": {"host": it}} for it in hosts]})
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,11 @@ class HostModel:
                 reply = Reply.of(recorded | {part: own[part]})
                 cloud.routes[f"{route}/{host}/{part}"] = always(reply)
         cloud.routes[route] = always(Reply.of({"resource_providers": providers}))
-        nodes = [UP | {"id": it["uuid"], "service": {"host": it["name"]}} for it in providers]
-        cloud.routes[HYPERVISORS] = always(Reply.of({"hypervisors": nodes}))
+        # Whatever class is asked for, the idle hosts have it free and the full ones do not.
+        resources = {name: {"capacity": total, "used": 0} for name, total in totals.items()}
+        summaries = {it["uuid"]: {"resources": resources} for it in providers[:idle]}
+        cloud.routes[CANDIDATES] = always(Reply.of({"provider_summaries": summaries}))
+        cloud.routes[HYPERVISORS] = always(hypervisors(it["uuid"] for it in providers))
 
 
 def record_host(lab: OpenStack) -> HostModel:

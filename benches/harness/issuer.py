@@ -13,6 +13,7 @@ from .server import serving
 from .signing import openssl
 
 AUDIENCE = "regiond"
+GROUP = "readers"
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,13 @@ def issuer() -> Iterator[Issuer]:
             "iss": url,
             "aud": AUDIENCE,
             "sub": "bench",
-            "groups": ["regiond:viewer"],
+            "groups": [GROUP],
             "exp": int(time.time()) + 3600,
         }
         message = ".".join(encode(json.dumps(part).encode()) for part in (header, claims))
         signature = openssl("dgst", "-sha256", "-sign", key, stdin=message.encode())
-        flags = ["--oidc-issuer", url, "--oidc-audience", AUDIENCE]
+        # A group in an OIDC token has no role without a binding.
+        bindings = folder / "bindings.yaml"
+        bindings.write_text(json.dumps({"bindings": [{"groups": [GROUP], "role": "viewer"}]}))
+        flags = ["--oidc-issuer", url, "--oidc-audience", AUDIENCE, "--bindings", str(bindings)]
         yield Issuer(flags, f"{message}.{encode(signature)}")

@@ -2,10 +2,12 @@
 
 import os
 import shlex
+import ssl
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .checks import progress
@@ -115,6 +117,24 @@ class Kubernetes:
 
     def kubectl(self, *arguments: str | Path, stdin: bytes = b"") -> str:
         return output_of(["kubectl", *arguments], isolated(self.settings), stdin).decode()
+
+    def client(self, prefix: str) -> Client:
+        """A new connection as the admin, for work that one kubectl a call would make slow."""
+        tls = ssl.create_default_context(cafile=self.settings["KUBE_LAB_CA"])
+        headers = {"authorization": f"Bearer {self._token}"}
+        return Client(self.settings["KUBE_LAB_URL"] + prefix, headers, tls)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        control(KUBE_LAB, "stop-api")
+        try:
+            yield
+        finally:
+            control(KUBE_LAB, "start-api")
+
+    @cached_property
+    def _token(self) -> str:
+        return self.kubectl("config", "view", "--raw", "-o", "jsonpath={.users[0].user.token}")
 
 
 @contextmanager

@@ -31,6 +31,7 @@ http {{
     server {{
         listen 127.0.0.1:{port} reuseport;
         root .;
+        gzip_static on;
         location = /sendfile {{ sendfile on; tcp_nopush on; }}
         location = /copy {{ sendfile off; output_buffers 1 128k; }}
     }}
@@ -39,14 +40,15 @@ http {{
 
 
 @contextmanager
-def nginx(content: bytes) -> Iterator[str]:
-    """Gives a URL under which each of `TARGETS` is `content`."""
+def nginx(content: bytes, compressed: bytes) -> Iterator[str]:
+    """Gives a URL under which each of `TARGETS` is `content`, or in gzip `compressed`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     user, group = pwd.getpwuid(os.getuid()).pw_name, grp.getgrgid(os.getgid()).gr_name
     with scratch() as folder:
         for target in TARGETS:
             (folder / target.lstrip("/")).write_bytes(content)
+            (folder / f"{target.lstrip('/')}.gz").write_bytes(compressed)
         settings, log = folder / "nginx.conf", folder / "log"
         settings.write_text(SETTINGS.format(user=user, group=group, cores=CORES, port=port))
         command = [find_program("nginx"), "-e", "stderr", "-p", f"{folder}/", "-c", str(settings)]

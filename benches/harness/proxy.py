@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -32,6 +32,8 @@ class Proxy:
     def __init__(self, lab: OpenStack, delay: float) -> None:
         self.url = ""
         self.exchanges: list[Exchange] = []  # In the order in which they ended.
+        # It sees each call first, by service, and may answer in the lab's place.
+        self.intercept: Callable[[str, Request], Reply | None] = lambda _service, _request: None
         self._lab = lab
         self._delay = delay
         self._connection = threading.local()
@@ -45,6 +47,8 @@ class Proxy:
 
     def forward(self, request: Request) -> Reply:
         service, request = request.descend()
+        if own := self.intercept(service, request):
+            return own
         time.sleep(self._delay)
         upstreams: dict[str, Client] = vars(self._connection)
         upstream = upstreams.setdefault(service, Client(self._lab.origin(service)))

@@ -49,6 +49,20 @@ class Recording:
                 yield from exchange.reply.json().get(key, [])
 
 
+def record_endings(program: Path, lab: OpenStack) -> list[Exchange]:
+    """The calls of a revocation and of a forced deletion, which is what an expiry is."""
+    with lab.tidied(), proxy(lab) as tap:
+        declared = [manifests.region(tap.endpoint), manifests.secret(lab)]
+        with standalone(program, declared, "--refresh-interval", "1h") as daemon:
+            daemon.wait_until_serving()
+            api = daemon.client()
+            identity = f"/identities/{create_identity(api)}"
+            before = len(tap.exchanges)
+            api.expect(200, "DELETE", f"{identity}/credentials")
+            api.expect(200, "DELETE", f"{identity}?force=true")
+            return tap.exchanges[before:]
+
+
 def record(program: Path, lab: OpenStack) -> Recording:
     with lab.tidied(), proxy(lab) as tap:
         declared = [manifests.region(tap.endpoint), manifests.secret(lab)]

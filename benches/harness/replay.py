@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from .checks import require
 from .client import Json, Reply
+from .gate import Gate
 from .labs import OpenStack
 from .proxy import rewrite_catalog
 from .recording import Recording
@@ -66,6 +67,7 @@ class Cloud:
     """One recorded cloud. Set an entry of `routes` to answer another call, or differently."""
 
     def __init__(self, url: str, lab: OpenStack, recording: Recording) -> None:
+        self.url = url
         self.endpoint = f"{url}/keystone/v3"
         self.routes: dict[str, Answer] = {
             route_of(it.service, it.request): always(rewrite_catalog(lab, it.reply, url))
@@ -73,9 +75,7 @@ class Cloud:
         }
         self._remember_created("project")
         self._remember_created("user")
-        self._is_open = threading.Event()
-        self._is_open.set()
-        self._has_caller = threading.Event()
+        self.gate = Gate()
 
     def set_flavors(self, flavors: Sequence[Json]) -> None:
         self.routes["GET nova/v2.1/flavors/detail"] = Pages("flavors", flavors)
@@ -83,21 +83,8 @@ class Cloud:
     def set_images(self, images: Sequence[Json]) -> None:
         self.routes["GET glance/v2/images"] = Pages("images", images)
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Waits for the next call, and answers none until the block ends."""
-        self._has_caller.clear()
-        self._is_open.clear()
-        try:
-            require(self._has_caller.wait(30), "regiond did not call its cloud within 30 s")
-            yield
-        finally:
-            self._is_open.set()
-
     def answer(self, service: str, request: Request) -> Reply | None:
-        if not self._is_open.is_set():
-            self._has_caller.set()
-            self._is_open.wait()
+        self.gate.pass_through(service)
         answer = self.routes.get(route_of(service, request))
         return answer(request) if answer else None
 

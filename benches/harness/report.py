@@ -20,6 +20,10 @@ def mebibytes(value: float) -> str:
     return f"{value:.1f} MiB"
 
 
+def kilobytes(size: float) -> str:
+    return f"{size / 1000:,.0f} kB"
+
+
 @dataclass(frozen=True)
 class Target:
     text: str

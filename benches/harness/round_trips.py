@@ -9,13 +9,17 @@ from .checks import require
 from .client import Client, Json
 
 
-def round_trips(client: Client, target: str, document: Json, count: int) -> list[float]:
-    """The seconds of each of `count` POSTs on one connection. All must get the same body."""
-    expected = client.expect(200, "POST", target, document).body
+def raw_post(client: Client, target: str, document: Json) -> bytes:
     url, body = urlsplit(client.url + target), json.dumps(document)
     headers = {"host": url.netloc, "content-type": "application/json", "content-length": len(body)}
     lines = [f"{name}: {value}" for name, value in (headers | client.headers).items()]
-    request = "\r\n".join([f"POST {url.path} HTTP/1.1", *lines, "", body]).encode()
+    return "\r\n".join([f"POST {url.path} HTTP/1.1", *lines, "", body]).encode()
+
+
+def round_trips(client: Client, target: str, document: Json, count: int) -> list[float]:
+    """The seconds of each of `count` POSTs on one connection. All must get the same body."""
+    expected = client.expect(200, "POST", target, document).body
+    url, request = urlsplit(client.url), raw_post(client, target, document)
     seconds = []
     with socket.create_connection((url.hostname, url.port), timeout=10) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

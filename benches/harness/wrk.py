@@ -12,6 +12,7 @@ from .process import child, find_program, scratch
 
 CONNECTIONS = 32
 THREADS = 2
+LARGEST_HEAD = 512
 
 # A `response` hook could check each reply, but would make wrk itself the bottleneck.
 SUMMARY = """
@@ -31,9 +32,9 @@ class Load:
     seconds: float
 
 
-def load_during(client: Client, target: str, work: Callable[[], object]) -> Load:
+def load_during(client: Client, target: str, work: Callable[[], object], status: int = 200) -> Load:
     """Repeats the client's GET of `target`, as fast as it is answered, until `work` returns."""
-    body = client.get(target).body
+    body = client.expect(status, "GET", target).body
     with scratch() as folder:
         script, output = folder / "summary.lua", folder / "output"
         script.write_text(SUMMARY)
@@ -49,13 +50,17 @@ def load_during(client: Client, target: str, work: Callable[[], object]) -> Load
     require_equal(f"wrk's errors on {target}", summary["errors"], 0)
     require(summary["requests"], f"wrk got no reply from {target}")
     require(summary["bytes"] >= summary["requests"] * len(body), "wrk got short replies")
-    require_equal(f"{target} after the load", len(client.get(target).body), len(body))
+    # Longer ones would have ignored Accept-Encoding or If-None-Match.
+    most = (summary["requests"] + CONNECTIONS) * (len(body) + LARGEST_HEAD)
+    require(summary["bytes"] <= most, "wrk got long replies")
+    after = client.expect(status, "GET", target).body
+    require_equal(f"{target} after the load", len(after), len(body))
     seconds = summary["micros"] / 1e6
     return Load(summary["requests"] / seconds, summary["p99"] / 1e6, seconds)
 
 
-def load_for(client: Client, target: str, seconds: float) -> Load:
-    return load_during(client, target, lambda: time.sleep(seconds))
+def load_for(client: Client, target: str, seconds: float, status: int = 200) -> Load:
+    return load_during(client, target, lambda: time.sleep(seconds), status)
 
 
 def catches_interrupts(pid: int) -> bool:

@@ -5,17 +5,23 @@ from collections.abc import Callable, Iterator
 from ..harness.bench import Bench
 from ..harness.report import Row
 from . import (
+    capacity,
     cluster,
     command,
     creation,
     first_refresh,
+    hung_nova,
     identity_growth,
+    identity_resources,
     inventory_growth,
+    large_fleet,
     latency,
     listing,
+    mass_expiry,
     memory,
     peering,
     placement,
+    repeated_creation,
     unchanged,
 )
 
@@ -29,7 +35,13 @@ SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "memory": memory.run,
     "inventory-growth": inventory_growth.run,
     "identity-growth": identity_growth.run,
+    "identity-resources": identity_resources.run,
+    "mass-expiry": mass_expiry.run,
+    "hung-nova": hung_nova.run,
+    "repeated-creation": repeated_creation.run,
+    "capacity": capacity.run,
     "placement": placement.run,
+    "large-fleet": large_fleet.run,
     "cluster": cluster.run,
     "peering": peering.run,
 }

@@ -1,6 +1,5 @@
 """Time and memory with ten times the identities."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,20 +7,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
-from urllib.parse import urljoin
 
 from ..harness import manifests
 from ..harness.bench import Bench
 from ..harness.checks import require, require_equal
-from ..harness.client import Client, Reply
 from ..harness.daemon import Home, home, launch
+from ..harness.paging import PAGE_SIZE, time_page, time_walk
 from ..harness.recording import create_identity
 from ..harness.report import Row, Unit, at_most, compared, duration, mebibytes
 from ..harness.rounds import alternate, medians
 
 CREATORS = 4
-PAGE_SIZE = 100
-FIRST_PAGE = f"/identities?limit={PAGE_SIZE}"
 
 
 @dataclass(frozen=True)
@@ -49,38 +45,15 @@ def populate(bench: Bench, place: Home, count: int) -> Population:
     return Population(place, ids, seconds)
 
 
-def ids_in(pages: list[Reply]) -> list[str]:
-    return sorted(identity["metadata"]["id"] for page in pages for identity in page.json())
-
-
 def restart(bench: Bench, population: Population) -> tuple[float, float]:
     """The time to the first listings, and the peak memory once the records have been audited."""
+    population.home.forget_inventories()
     with launch(bench.program, *population.home.flags()) as daemon:
         seconds = daemon.wait_until_serving()
         drift = daemon.client().get("/drift").json()
         require(not drift["damaged"] and not drift["orphans"], f"there is drift: {drift!s:.300}")
         require_equal("identities", daemon.metric("identities"), len(population.ids))
         return seconds, daemon.peak_mib()
-
-
-def time_page(api: Client) -> float:
-    start = time.perf_counter()
-    page = api.get(FIRST_PAGE)
-    seconds = time.perf_counter() - start
-    require_equal("identities on a page", len(page.json()), PAGE_SIZE)
-    return seconds
-
-
-def time_walk(api: Client, population: Population) -> float:
-    start = time.perf_counter()
-    target, pages = FIRST_PAGE, [api.get(FIRST_PAGE)]
-    while link := re.search(r'<([^>]*)>; *rel="next"', pages[-1].headers.get("link", "")):
-        require(len(pages) <= len(population.ids), "the pages have no end")
-        target = urljoin(api.url + target, link[1]).removeprefix(api.url)
-        pages.append(api.get(target))
-    seconds = time.perf_counter() - start
-    require(ids_in(pages) == population.ids, "the pages do not hold each identity once")
-    return seconds
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -107,10 +80,10 @@ def run(bench: Bench) -> Iterator[Row]:
         walkers: list[Callable[[], float]] = []
         for population in both:
             daemon = stack.enter_context(launch(bench.program, *population.home.flags()))
-            daemon.wait_until_serving()
+            daemon.wait_until_provisioned()
             api = daemon.client()
             api.get("/drift")  # So that the audit at start is over before the clock runs.
             pagers.append(partial(time_page, api))
-            walkers.append(partial(time_walk, api, population))
+            walkers.append(partial(time_walk, api, population.ids))
         yield row(f"a page of {PAGE_SIZE}", medians(bench.pick(21, quick=3), *pagers))
         yield row("all pages", medians(bench.pick(5, quick=1), *walkers))

@@ -39,7 +39,8 @@ def measure_round(
             hold.close()
             wait_until("the new images", is_published, limit=300)
 
-        hold.enter_context(cloud.held())
+        hold.enter_context(cloud.gate.closed())
+        cloud.gate.wait_for_a_call()
         cloud.set_images(images)
         at_rest = load_during(api, "/flavors", rest)
         require_equal("signatures checked at rest", daemon.metric(CHECKS) - checks, 0)

@@ -1,11 +1,12 @@
 """Listings a second, against nginx serving the same bytes."""
 
+import gzip
 from collections.abc import Callable, Iterator
 
 from ..harness import manifests
 from ..harness.bench import Bench
 from ..harness.checks import require, require_equal
-from ..harness.client import Client
+from ..harness.client import GZIP, Client
 from ..harness.daemon import bearer
 from ..harness.issuer import issuer
 from ..harness.nginx import TARGETS, WITHOUT_SENDFILE, nginx
@@ -28,11 +29,26 @@ def halving_filter(api: Client) -> tuple[str, int]:
     return target, len(kept[best])
 
 
+def compressed(client: Client, target: str, plain: bytes) -> bytes:
+    """The reply to a client that accepts gzip, which must unpack to `plain`."""
+    reply = client.get(target)
+    require_equal(f"the encoding of {target}", reply.headers.get("content-encoding"), "gzip")
+    require_equal(f"{target} unpacked", gzip.decompress(reply.body), plain)
+    return reply.body
+
+
+def revalidating(client: Client, target: str) -> Client:
+    """A client like this one that has the current reply."""
+    return Client(
+        client.url, client.headers | {"if-none-match": client.get(target).headers["etag"]}
+    )
+
+
 def run(bench: Bench) -> Iterator[Row]:
     rounds, seconds = bench.pick((5, 1.5), quick=(1, 0.5))
 
-    def rate(client: Client, target: str) -> Callable[[], float]:
-        return lambda: load_for(client, target, seconds).per_second
+    def rate(client: Client, target: str, status: int = 200) -> Callable[[], float]:
+        return lambda: load_for(client, target, seconds, status).per_second
 
     with bench.replay() as server, issuer() as oidc:
         cloud = server.add_cloud(bench.recording.flavors(FLAVORS))
@@ -45,16 +61,28 @@ def run(bench: Bench) -> Iterator[Row]:
             body = api.get("/flavors").body
             require_equal("the listing for an OIDC token", oidc_api.get("/flavors").body, body)
             filtered_target, kept = halving_filter(api)
-            with nginx(body) as url:
-                files = Client(url, bearer())
+            gzip_api = Client(api.url, bearer() | GZIP)
+            packed = compressed(gzip_api, "/flavors", body)
+            compressed(gzip_api, filtered_target, api.get(filtered_target).body)
+            with nginx(body, packed) as url:
+                files, gzip_files = Client(url, bearer()), Client(url, bearer() | GZIP)
                 for target in TARGETS:
                     require_equal("nginx's bytes", files.get(target).body, body)
+                    require_equal("nginx's gzip", compressed(gzip_files, target, body), packed)
                 static, by_oidc, filtered, *by_nginx = medians(
                     rounds,
                     rate(api, "/flavors"),
                     rate(oidc_api, "/flavors"),
                     rate(api, filtered_target),
                     *(rate(files, target) for target in TARGETS),
+                )
+                in_gzip, filtered_in_gzip, unmodified, nginx_unmodified, *nginx_in_gzip = medians(
+                    rounds,
+                    rate(gzip_api, "/flavors"),
+                    rate(gzip_api, filtered_target),
+                    rate(revalidating(gzip_api, "/flavors"), "/flavors", 304),
+                    rate(revalidating(gzip_files, WITHOUT_SENDFILE), WITHOUT_SENDFILE, 304),
+                    *(rate(gzip_files, target) for target in TARGETS),
                 )
 
     work = f"Listing {FLAVORS} flavors ({len(body) / 1000:.0f} kB)"
@@ -64,3 +92,9 @@ def run(bench: Bench) -> Iterator[Row]:
     copying = by_nginx[TARGETS.index(WITHOUT_SENDFILE)]
     yield compared(f"{work}, static token, nginx without `sendfile`", static, copying, per_second)
     yield compared(f"A filter that keeps {kept}", filtered, static, per_second, at_least(0.5))
+    work = f"Listing {FLAVORS} flavors with gzip ({len(packed) / 1000:.1f} kB)"
+    yield compared(work, in_gzip, max(nginx_in_gzip), per_second, at_least(1))
+    work = f"Listing {FLAVORS} flavors with `If-None-Match` (304)"
+    yield compared(work, unmodified, nginx_unmodified, per_second, at_least(1))
+    work = f"A filter that keeps {kept}, with gzip"
+    yield compared(work, filtered_in_gzip, in_gzip, per_second, at_least(0.8))

@@ -3,32 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from functools import partial
 from itertools import cycle
 from statistics import median, quantiles
 
 from ..harness.bench import Bench
-from ..harness.checks import require_equal, wait_until
+from ..harness.checks import require_equal
 from ..harness.client import Client, Json
-from ..harness.daemon import Daemon, bearer
-from ..harness.fleet import add_regions
-from ..harness.hosts import record_host
+from ..harness.daemon import bearer
+from ..harness.measured_fleet import BARE_METAL_ROOM, IDLE_HOSTS, measured_fleet
 from ..harness.report import Row, at_most, compared, duration, noted, under
 from ..harness.round_trips import round_trips
 from ..harness.rounds import alternate
 
 FLAVORS = IMAGES = 100
-FEW, MANY = 12, 1_000_000_000
-IDLE_HOSTS = 3
-# Room for one server of h100.x8.
-HOST = {"PCPU": 224, "MEMORY_MB": 2 << 20, "DISK_GB": 3840, "CUSTOM_H100": 8, "CUSTOM_CX7": 8}
-# And for any number of bare-metal servers.
-HOST["CUSTOM_METAL"] = MANY
-SHAPES = [{"names": ["*"], "numaNodes": [{"memory": "1Ti", "dedicatedCpus": 112}] * 2}]
-ALIASES = [
-    {"name": "h100", "resourceClass": "CUSTOM_H100"},
-    {"name": "cx7-ib", "resourceClass": "CUSTOM_CX7"},
-]
+FEW, MANY = 12, BARE_METAL_ROOM
 KNOWN = {"cpus": 8, "memory": 64, "gpus": 8, "gpuModel": "H100", "kubernetes": "1.31"}
 PLENTIFUL = {"cpus": 128, "memory": 1024, "kubernetes": "1.31"}
 
@@ -77,39 +65,23 @@ def check_plan(api: Client, request: Json, expected: dict[str, int], flavor: str
     require_equal("uncertain replicas", plan["uncertain"], 0)
 
 
-def wait_for_capacity(daemon: Daemon, region: str) -> None:
-    api = daemon.client(region)
-    wait_until(f"the capacity of {region}", lambda: "message" not in api.get("/capacity").json())
-
-
 def run(bench: Bench) -> Iterator[Row]:
     # The weights of either count add up to a divisor of MANY.
     count, rounds, requests = bench.pick((100, 10, 500), quick=(20, 2, 100))
-    furnish = partial(record_host(bench.lab).add_hosts, totals=HOST, idle=IDLE_HOSTS, full=1)
-    with bench.replay() as server:
-        sizes = {"regions": count, "flavors": FLAVORS, "images": IMAGES}
-        regions = add_regions(server, bench.recording, bench.p256, furnish=furnish, **sizes)
-        for region in regions.values():
-            region["spec"]["openstack"]["compute"] |= {"pciAliases": ALIASES, "hosts": SHAPES}
-        with bench.daemon(regions.values(), "--refresh-interval", "1h") as daemon:
-            daemon.wait_until_serving(list(regions))
-            daemon.require_advertised(flavors=count * FLAVORS, images=count * IMAGES)
-            for name in regions:
-                wait_for_capacity(daemon, name)
+    with measured_fleet(bench, regions=count, flavors=FLAVORS, images=IMAGES) as (daemon, regions):
+        api = Client(f"{daemon.url}/api/v1", bearer())
+        weights = dict(zip(regions, cycle((1, 2, 3, 4))))
+        full = full_request(weights)
+        few, many = (weighted_request(weights, replicas) for replicas in (FEW, MANY))
+        exact = {name: MANY * it // sum(weights.values()) for name, it in weights.items()}
+        check_plan(api, full, one_by_one(full, IDLE_HOSTS), "h100.x8")
+        check_plan(api, few, one_by_one(few, FEW), "metal.l40s.x4")
+        check_plan(api, many, exact, "metal.l40s.x4")
 
-            api = Client(f"{daemon.url}/api/v1", bearer())
-            weights = dict(zip(regions, cycle((1, 2, 3, 4))))
-            full = full_request(weights)
-            few, many = (weighted_request(weights, replicas) for replicas in (FEW, MANY))
-            exact = {name: MANY * it // sum(weights.values()) for name, it in weights.items()}
-            check_plan(api, full, one_by_one(full, IDLE_HOSTS), "h100.x8")
-            check_plan(api, few, one_by_one(few, FEW), "metal.l40s.x4")
-            check_plan(api, many, exact, "metal.l40s.x4")
+        def times(request: Json) -> Callable[[], list[float]]:
+            return lambda: round_trips(api, "/placements", request, requests)
 
-            def times(request: Json) -> Callable[[], list[float]]:
-                return lambda: round_trips(api, "/placements", request, requests)
-
-            samples = alternate(rounds, times(full), times(few), times(many))
+        samples = alternate(rounds, times(full), times(few), times(many))
 
     of_full, of_few, of_many = ([it for batch in own for it in batch] for own in samples)
     work = f"A plan over {count} regions"

@@ -3,34 +3,21 @@
 import json
 import re
 import time
-import uuid
 from collections.abc import Iterator
 
 from ..harness import manifests
 from ..harness.bench import Bench
 from ..harness.checks import require, wait_until
 from ..harness.client import Json
-from ..harness.daemon import Daemon, launch
+from ..harness.daemon import Daemon
 from ..harness.glance import seeded_images
 from ..harness.labs import Kubernetes, kubernetes
-from ..harness.process import REPOSITORY
+from ..harness.namespace import declare
 from ..harness.report import Row, none_of
 
 IMAGES = 100
 # Status is written by a loop of its own, a little after a refresh.
 STATUS_LAG_SECONDS = 1.5
-
-
-def declare(cluster: Kubernetes, *declared: Json) -> str:
-    """Returns the new namespace that holds them."""
-    namespace = f"bench-{uuid.uuid4().hex[:8]}"
-    crds = REPOSITORY / "deploy/chart/crds/crds.yaml"
-    cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", crds)
-    cluster.kubectl("wait", "--for=condition=Established", "-f", crds)
-    cluster.kubectl("create", "namespace", namespace)
-    for manifest in declared:
-        cluster.kubectl("create", "-n", namespace, "-f", "-", stdin=json.dumps(manifest).encode())
-    return namespace
 
 
 def region_writes(cluster: Kubernetes) -> float:
@@ -53,10 +40,9 @@ def run(bench: Bench) -> Iterator[Row]:
 
         def stored() -> Json:
             name = f"regions.region.unikorn-cloud.org/{manifests.REGION}"
-            return json.loads(cluster.kubectl("get", "-n", namespace, name, "-o", "json"))
+            return json.loads(cluster.kubectl("get", "-n", namespace.name, name, "-o", "json"))
 
-        flags = ["--kubernetes", "--namespace", namespace, "--refresh-interval", "1s"]
-        with launch(bench.program, *flags, env=cluster.settings) as daemon:
+        with namespace.replica(bench.program, "--refresh-interval", "1s") as daemon:
             daemon.wait_until_serving()
             wait_until("the status", lambda: stored().get("status", {}).get("images") == IMAGES)
             time.sleep(STATUS_LAG_SECONDS)

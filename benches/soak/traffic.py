@@ -8,11 +8,12 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from ..harness.checks import progress, require
-from ..harness.client import Client, Reply
+from ..harness.client import Reply
 from ..harness.daemon import Daemon
+from .deployment import Caller
 
 LISTINGS = ("/flavors", "/flavors?minGpus=1", "/images", "/externalnetworks")
-# 502 is what a refused password gives, until the new Secret is read.
+# 502 is what a refused password gives until the new Secret is read, and a replica that ends.
 WORTH_RETRYING = {429, 502, 503}
 RETRY_LIMIT_SECONDS = 240
 KEPT_IDENTITIES = 2
@@ -22,12 +23,12 @@ KEPT_IDENTITIES = 2
 class Lister:
     """The cloud's inventory never changes, so every reply must equal the first."""
 
-    api: Client
+    api: Caller
     done: int = 0
     failed: int = 0
 
     def run(self, stop: threading.Event) -> None:
-        first = {target: self.api.get(target).body for target in LISTINGS}
+        first = {target: self.api.send("GET", target).body for target in LISTINGS}
         while not stop.wait(0.02):
             for target, body in first.items():
                 self.done += 1
@@ -49,7 +50,7 @@ class Lister:
 class Provisioner:
     """Keeps a few identities, so that each lives through some of the trouble."""
 
-    api: Client
+    api: Caller
     created: int = 0
     retries: int = 0
     _kept: deque[str] = field(default_factory=deque)

@@ -1,19 +1,22 @@
-"""What is done to the cloud."""
+"""What is done to the cloud, and to a cluster."""
 
 import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
 
 from ..harness import manifests
-from ..harness.checks import progress
-from ..harness.daemon import Daemon, Home
+from ..harness.checks import progress, require
 from ..harness.labs import SERVICES, OpenStack
+from .deployment import Deployment
+from .replicas import Replicas
 
 OUTAGE_SECONDS = 5
-CALM_SECONDS = 8
+# Longer than a Lease lasts, so the leader and every lock lapse.
+API_OUTAGE_SECONDS = 15
+
+Event = Callable[[], None]
 
 
 def set_password(lab: OpenStack, password: str) -> None:
@@ -24,14 +27,12 @@ def set_password(lab: OpenStack, password: str) -> None:
 @dataclass
 class Trouble:
     lab: OpenStack
-    home: Home
-    daemon: Daemon
+    deployment: Deployment
     outages: int = 0
     password_changes: int = 0
 
-    def run(self, seconds: float, check_callers: Callable[[], None]) -> None:
-        end = time.monotonic() + seconds
-        events: list[Callable[[], None]] = [
+    def events(self) -> list[Event]:
+        return [
             partial(self._stop_and_start, "keystone"),
             self._change_password,
             partial(self._stop_and_start, "nova"),
@@ -40,14 +41,10 @@ class Trouble:
             self._change_password,
             partial(self._stop_and_start, *SERVICES),
         ]
-        for event in cycle(events):
-            time.sleep(CALM_SECONDS)
-            check_callers()
-            if time.monotonic() > end:
-                return
-            event()
-            # Stale listings alone would hide a daemon that never reads its cloud again.
-            self.daemon.wait_for_refreshes(2)
+
+    def summary(self) -> str:
+        require(self.password_changes, "the password was never changed; run for longer")
+        return f"outages: {self.outages}; password changes: {self.password_changes}"
 
     def _stop_and_start(self, *services: str) -> None:
         progress(f"stopping {', '.join(services)}")
@@ -61,5 +58,49 @@ class Trouble:
         set_password(self.lab, password)
         # As in life, the Secret lags, so regiond meets a refusal first.
         time.sleep(3)
-        self.home.write(manifests.secret(self.lab, password))
+        self.deployment.write(manifests.secret(self.lab, password))
         self.password_changes += 1
+
+
+@dataclass(kw_only=True)
+class ClusterTrouble(Trouble):
+    replicas: Replicas
+    api_restarts: int = 0
+
+    def events(self) -> list[Event]:
+        return [
+            partial(self._roll_during_outage, "glance"),
+            self._restart_api,
+            self._change_password,
+            self._roll,
+            partial(self._stop_and_start, "nova"),
+            partial(self._roll_during_outage, "keystone"),
+            self._restart_api,
+            partial(self._stop_and_start, "neutron"),
+            partial(self._roll_during_outage, *SERVICES),
+        ]
+
+    def summary(self) -> str:
+        own = f"replicas replaced: {self.replicas.replaced}; API restarts: {self.api_restarts}"
+        return f"{super().summary()}; {own}"
+
+    def _roll(self) -> None:
+        progress("rolling the replicas")
+        list(self.replicas.roll())
+
+    def _roll_during_outage(self, *services: str) -> None:
+        progress(f"stopping {', '.join(services)}, and rolling the replicas")
+        rollout = self.replicas.roll()
+        with self.lab.stopped(*services):
+            end = time.monotonic() + OUTAGE_SECONDS
+            while time.monotonic() < end:
+                next(rollout, None)
+                time.sleep(0.05)
+        list(rollout)
+        self.outages += 1
+
+    def _restart_api(self) -> None:
+        progress("stopping the API server")
+        with self.replicas.namespace.cluster.stopped():
+            time.sleep(API_OUTAGE_SECONDS)
+        self.api_restarts += 1

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -31,9 +32,10 @@ fn sources() -> Vec<(String, String)> {
 /// The paths in the crate that a file names, such as `provider::openstack::Account`.
 fn imports(file: &str, code: &str) -> Vec<String> {
     let module: Vec<_> = file.trim_end_matches(".rs").trim_end_matches("/mod").split('/').collect();
-    let path = Regex::new(r"\b(crate::|(?:super::)+)((?:\w+::)*)(\w+|\{[^;]*\})").unwrap();
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(crate::|(?:super::)+)((?:\w+::)*)(\w+|\{[^;]*\})").unwrap());
     let mut found = Vec::new();
-    for (_, [start, middle, last]) in path.captures_iter(code).map(|parts| parts.extract()) {
+    for (_, [start, middle, last]) in PATH.captures_iter(code).map(|parts| parts.extract()) {
         let depth =
             if start == "crate::" { 0 } else { module.len() - start.matches("super").count() };
         let base: String = module[..depth].iter().map(|name| format!("{name}::")).collect();

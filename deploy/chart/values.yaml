@@ -117,6 +117,9 @@ log:
 # Further flags, each as --flag=value.
 extraArgs: []
 
+# Environment variables of the container, such as HTTPS_PROXY and NO_PROXY.
+env: []
+
 serviceAccount:
   annotations: {}
 

@@ -86,7 +86,7 @@ impl Running {
     /// Returns once the region has been read.
     pub async fn start(declaration: Declaration) -> Self {
         let (source, declared) = mpsc::channel(1);
-        let catalog = Arc::new(Catalog::new(Arc::default(), TIMING));
+        let catalog = Arc::new(Catalog::new(Arc::default(), TIMING, None));
         let running = Self { catalog: catalog.clone(), source };
         tokio::spawn(async move { catalog.follow(declared).await });
         running.declare(declaration).await;
@@ -122,6 +122,7 @@ impl Provider for Fake {
     type Connection = Remote;
     type Inventory = &'static str;
     type Usage = Infallible;
+    type Saved = ();
 
     const CAPABILITIES: Capabilities = Capabilities {
         noun: "a fake",
@@ -199,5 +200,11 @@ impl Provider for Fake {
         let networks = vec![Network { id, name, ..Network::default() }];
         let list = || Snapshot::of(Vec::new(), Vec::new(), networks, Vec::new());
         (Arc::new(build.priority.compute(list).await), Capacity::default())
+    }
+
+    fn save(&self, _: &Arc<&'static str>) {}
+
+    fn restore(&mut self, (): ()) -> Arc<&'static str> {
+        Arc::new("restored")
     }
 }

@@ -1,5 +1,7 @@
 //! The catalog's state, as metrics.
 
+use std::collections::BTreeMap;
+
 use strum::IntoEnumIterator;
 
 use super::Catalog;
@@ -14,17 +16,60 @@ impl Catalog {
     pub fn observe(&self, gauges: &mut Gauges) {
         self.observe_listings(gauges);
         self.observe_capacity(gauges);
+        self.observe_counts(
+            gauges,
+            "flavor_free",
+            "Servers that fit, or idle nodes, where that is known",
+            |count| count.free,
+        );
+        self.observe_counts(
+            gauges,
+            "flavor_free_at_most",
+            "The most that fit, where only bounds are known",
+            |count| count.at_most,
+        );
+        self.observe_counts(
+            gauges,
+            "flavor_free_at_least",
+            "The fewest that fit, where only bounds are known",
+            |count| count.at_least,
+        );
+    }
+
+    /// One series for each flavor of each region.
+    fn observe_counts(
+        &self,
+        gauges: &mut Gauges,
+        name: &str,
+        help: &str,
+        value: fn(Count) -> Option<u64>,
+    ) {
+        let regions = self.all();
+        gauges.stream(name, help, move |series| {
+            for region in &regions {
+                let (Ok(snapshot), Ok(capacity)) = (region.snapshot(), region.capacity()) else {
+                    continue;
+                };
+                for (flavor, counted) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
+                    if let Some(count) = value(counted.count).filter(|_| counted.id == flavor.id) {
+                        series(
+                            &[
+                                ("region", &region.meta.id),
+                                ("flavor", &flavor.id),
+                                ("name", &flavor.name),
+                            ],
+                            count,
+                        )?;
+                    }
+                }
+            }
+            Ok(())
+        });
     }
 
     fn observe_capacity(&self, gauges: &mut Gauges) {
         let health = gauges.family("region_health", "1 for the published state of health");
         let taints = gauges.family("region_taints", "Taints that the Region declares");
-        let free =
-            gauges.family("flavor_free", "Servers that fit, or idle nodes, where that is known");
-        let at_most =
-            gauges.family("flavor_free_at_most", "The most that fit, where only bounds are known");
-        let at_least = gauges
-            .family("flavor_free_at_least", "The fewest that fit, where only bounds are known");
         let uncounted =
             gauges.family("cluster_nodes_uncounted", "Nodes with GPUs that cannot be counted");
         let nodes = gauges.family("cluster_nodes", "A cluster's nodes, by readiness");
@@ -36,18 +81,7 @@ impl Catalog {
                 health.add(&[id, ("state", state.into())], (state == region.health.state).into());
             }
             taints.add(&[id], region.meta.taints.len() as f64);
-            let (Ok(snapshot), Ok(capacity)) = (region.snapshot(), region.capacity()) else {
-                continue;
-            };
-            for (flavor, counted) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
-                let labels = [id, ("flavor", &flavor.id), ("name", &flavor.name)];
-                let Count { free: exact, at_most: high, at_least: low } = counted.count;
-                for (family, count) in [(&free, exact), (&at_most, high), (&at_least, low)] {
-                    if let Some(count) = count.filter(|_| counted.id == flavor.id) {
-                        family.add(&labels, count as f64);
-                    }
-                }
-            }
+            let Ok(capacity) = region.capacity() else { continue };
             if let Some(totals) = capacity.nodes {
                 uncounted.add(&[id], totals.uncounted as f64);
                 nodes.add(&[id, ("ready", "true")], totals.ready as f64);
@@ -97,12 +131,16 @@ impl Catalog {
             if region.cloud().is_ok() {
                 stripped.add(&[id], snapshot.lost_signatures.len() as f64);
             }
+            let mut counts = BTreeMap::<_, u32>::new();
             for exclusion in snapshot.exclusions.items() {
-                let hidden = match exclusion.kind {
+                *counts.entry((exclusion.kind, exclusion.reason.into())).or_default() += 1;
+            }
+            for ((kind, reason), count) in counts {
+                let hidden = match kind {
                     Kind::Flavor => &hidden_flavors,
                     Kind::Image => &hidden_images,
                 };
-                hidden.add(&[id, ("reason", exclusion.reason.into())], 1.0);
+                hidden.add(&[id, ("reason", reason)], count.into());
             }
         }
     }

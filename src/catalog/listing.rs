@@ -1,63 +1,101 @@
 //! Lists that are serialized once, when they change, rather than on each request.
 
-use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::domain::text::fingerprint;
+use crate::support::background::Priority;
 
 /// How many filtered bodies of one listing are kept compressed. Callers choose the filters.
 const KEPT_FILTERS: usize = 8;
+/// Compressing more than this would hold up the other connections of a thread.
+const LARGEST_INLINE: usize = 4 << 10;
 
 /// A JSON reply.
 #[derive(Clone, Debug)]
 pub struct Body {
-    pub json: Bytes,
     /// Equal for equal content, on every replica and after a restart.
     pub version: String,
-    gzip: Gzip,
+    content: Content,
 }
 
-/// Where a body's compressed form comes from.
 #[derive(Clone, Debug)]
-enum Gzip {
-    Ready(Bytes),
-    Recent(Arc<Recent>),
-    Afresh,
+enum Content {
+    Plain(Bytes),
+    Whole(Arc<Encoded>),
+    /// The items whose flag is 1. They are cut from the whole only if that is needed.
+    Part(Arc<Encoded>, Vec<u8>),
 }
 
-/// Compressed bodies with their versions, newest first.
-type Recent = Mutex<VecDeque<(String, Bytes)>>;
+/// A listing, as it is sent.
+#[derive(Debug)]
+struct Encoded {
+    json: Bytes,
+    gzip: Bytes,
+    version: String,
+    /// Where each item is in `json`.
+    spans: Vec<Range<usize>>,
+    /// Compressed parts with their versions, newest first.
+    recent: ArcSwap<Vec<(String, Bytes)>>,
+}
 
 impl Body {
     pub fn of(value: &impl Serialize) -> Self {
         let mut json = Vec::new();
         append_json(&mut json, value);
-        Self { version: fingerprint([&json]), json: json.into(), gzip: Gzip::Afresh }
+        Self { version: fingerprint([&json]), content: Content::Plain(json.into()) }
     }
 
-    pub fn gzip(&self) -> Bytes {
-        let afresh = || compress(&self.json, Compression::fast());
-        let recent = match &self.gzip {
-            Gzip::Ready(bytes) => return bytes.clone(),
-            Gzip::Afresh => return afresh(),
-            Gzip::Recent(recent) => || recent.lock(),
-        };
-        if let Some((_, bytes)) = recent().iter().find(|(version, _)| *version == self.version) {
-            return bytes.clone();
+    pub fn json(&self) -> Bytes {
+        match &self.content {
+            Content::Plain(json) => json.clone(),
+            Content::Whole(whole) => whole.json.clone(),
+            Content::Part(whole, chosen) => {
+                let spans = whole
+                    .spans
+                    .iter()
+                    .zip(chosen)
+                    .filter(|(_, flag)| **flag == 1)
+                    .map(|(span, _)| span.clone());
+                let length = spans.clone().map(|span| span.len() + 1).sum();
+                array(spans, length, |json, span| json.extend(&whole.json[span]))
+            }
         }
-        let bytes = afresh();
-        let mut recent = recent();
-        recent.push_front((self.version.clone(), bytes.clone()));
-        recent.truncate(KEPT_FILTERS);
-        bytes
+    }
+
+    pub async fn gzip(&self) -> Bytes {
+        match &self.content {
+            Content::Plain(json) => gzip(json.clone()).await,
+            Content::Whole(whole) => whole.gzip.clone(),
+            Content::Part(whole, _) => {
+                if let Some((_, kept)) =
+                    whole.recent.load().iter().find(|(version, _)| *version == self.version)
+                {
+                    return kept.clone();
+                }
+                let newest = (self.version.clone(), gzip(self.json()).await);
+                whole.recent.rcu(|recent| {
+                    let others = recent.iter().filter(|(version, _)| *version != self.version);
+                    Vec::from_iter([&newest].into_iter().chain(others).take(KEPT_FILTERS).cloned())
+                });
+                newest.1
+            }
+        }
+    }
+}
+
+/// Compresses quickly, and on another thread unless there is little to do.
+pub async fn gzip(bytes: Bytes) -> Bytes {
+    match bytes.len() {
+        ..=LARGEST_INLINE => compress(&bytes, Compression::fast()),
+        _ => Priority::Normal.compute(move || compress(&bytes, Compression::fast())).await,
     }
 }
 
@@ -65,10 +103,7 @@ impl Body {
 #[derive(Debug)]
 pub struct Listing<T> {
     items: Vec<T>,
-    /// Where each item is in the body.
-    spans: Vec<Range<usize>>,
-    body: Body,
-    recent: Arc<Recent>,
+    encoded: Arc<Encoded>,
 }
 
 impl<T> Listing<T> {
@@ -80,39 +115,46 @@ impl<T> Listing<T> {
             append_json(json, &to_wire(item));
             spans.push(start..json.len());
         });
-        let gzip = Gzip::Ready(compress(&json, Compression::default()));
-        let body = Body { version: fingerprint([&json]), json, gzip };
-        Self { items, spans, body, recent: Arc::default() }
+        let (gzip, version) = (compress(&json, Compression::default()), fingerprint([&json]));
+        Self {
+            items,
+            encoded: Arc::new(Encoded { json, gzip, version, spans, recent: ArcSwap::default() }),
+        }
     }
 
     /// The same JSON, with less kept of each item.
     pub(super) fn map<U>(self, reduce: impl FnMut(&T) -> U) -> Listing<U> {
-        let Self { items, spans, body, recent } = self;
-        Listing { items: items.iter().map(reduce).collect(), spans, body, recent }
+        Listing { items: self.items.iter().map(reduce).collect(), encoded: self.encoded }
     }
 
     pub fn items(&self) -> &[T] {
         &self.items
     }
 
-    /// The array of every item.
-    pub fn body(&self) -> Body {
-        self.body.clone()
+    /// About the memory that it takes, if its items hold all their text.
+    pub(super) fn size(&self) -> usize {
+        let Encoded { json, gzip, .. } = &*self.encoded;
+        2 * json.len()
+            + gzip.len()
+            + self.items.len() * (size_of::<T>() + size_of::<Range<usize>>())
     }
 
-    /// The array of the items that are `wanted`, cut from the whole.
+    /// The array of every item.
+    pub fn body(&self) -> Body {
+        Body {
+            version: self.encoded.version.clone(),
+            content: Content::Whole(self.encoded.clone()),
+        }
+    }
+
+    /// The array of the items that are `wanted`.
     pub fn filtered(&self, wanted: impl Fn(&T) -> bool) -> Body {
         let chosen: Vec<u8> = self.items.iter().map(|item| wanted(item).into()).collect();
         if !chosen.contains(&0) {
             return self.body();
         }
-        let spans = self.spans.iter().zip(&chosen).filter(|it| *it.1 == 1).map(|it| it.0.clone());
-        let length = spans.clone().map(|span| span.len() + 1).sum();
-        Body {
-            json: array(spans, length, |json, span| json.extend(&self.body.json[span])),
-            version: fingerprint([self.body.version.as_bytes(), &chosen]),
-            gzip: Gzip::Recent(self.recent.clone()),
-        }
+        let version = fingerprint([self.encoded.version.as_bytes(), &chosen]);
+        Body { version, content: Content::Part(self.encoded.clone(), chosen) }
     }
 }
 
@@ -146,14 +188,16 @@ fn compress(json: &[u8], level: Compression) -> Bytes {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     #[test]
     fn a_filtered_body_is_the_array_of_the_chosen_items_with_its_own_version() {
         let listing = Listing::new(vec![1, 20, 3], |number| *number);
         let odd = listing.filtered(|number| number % 2 == 1);
-        assert_eq!(odd.json, "[1,3]");
-        assert_eq!(listing.filtered(|_| false).json, "[]");
+        assert_eq!(odd.json(), "[1,3]");
+        assert_eq!(listing.filtered(|_| false).json(), "[]");
         assert_ne!(odd.version, listing.body().version);
         assert_eq!(listing.filtered(|_| true).version, listing.body().version);
     }
@@ -161,9 +205,10 @@ mod tests {
     #[test]
     fn only_the_latest_filters_stay_compressed() {
         let listing = Listing::new((0..100).collect(), |number| *number);
-        let only = |wanted| listing.filtered(|number| *number == wanted).gzip();
+        let only =
+            |wanted| listing.filtered(|number| *number == wanted).gzip().now_or_never().unwrap();
         let all: Vec<Bytes> = (0..100).map(only).collect();
-        assert_eq!(listing.recent.lock().len(), KEPT_FILTERS);
+        assert_eq!(listing.encoded.recent.load().len(), KEPT_FILTERS);
         assert_eq!(only(99).as_ptr(), all[99].as_ptr());
         assert!(only(0) == all[0] && only(0) != all[99]);
     }

@@ -16,8 +16,10 @@ pub fn of_edit(region: &Region) {
 }
 
 pub fn of_change(before: &Region, after: &Region) {
-    let is_available =
-        |region: &Region| region.listings.is_some() && region.problems.refresh.is_none();
+    let is_available = |region: &Region| {
+        region.listings.as_ref().is_some_and(|listings| !listings.observed.is_from_earlier_run)
+            && region.problems.refresh.is_none()
+    };
     if is_available(after) && !is_available(before) {
         info!("region is available");
     }

@@ -7,6 +7,7 @@ mod driver;
 #[cfg(test)]
 pub mod fake;
 mod gauges;
+mod kept;
 mod listing;
 mod log_changes;
 mod pacer;
@@ -15,7 +16,7 @@ mod refresher;
 mod region;
 mod snapshot;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,13 +24,14 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 pub use self::driver::{Declaration, Driver, driver_of};
-pub use self::listing::{Body, Listing};
+pub use self::listing::{Body, Listing, gzip};
 pub use self::pacer::Pacer;
 pub use self::provider::{Build, Provider, Refresh};
 use self::refresher::Task;
 pub use self::region::{Listings, Observed, Origin, Region, Unusable};
 pub use self::snapshot::{Explainer, Snapshot};
 use crate::domain::region::Feature;
+use crate::ports::InventoryStore;
 use crate::support::changes::Subscription;
 use crate::support::supervisor::Supervisor;
 use crate::telemetry::metrics::Metrics;
@@ -56,11 +58,16 @@ struct Shared {
     metrics: Arc<Metrics>,
     timing: Timing,
     pacer: Pacer,
+    inventories: Option<Arc<dyn InventoryStore>>,
 }
 
 impl Catalog {
-    pub fn new(metrics: Arc<Metrics>, timing: Timing) -> Self {
-        let shared = Arc::new(Shared { metrics, timing, pacer: Pacer::default() });
+    pub fn new(
+        metrics: Arc<Metrics>,
+        timing: Timing,
+        inventories: Option<Arc<dyn InventoryStore>>,
+    ) -> Self {
+        let shared = Arc::new(Shared { metrics, timing, pacer: Pacer::default(), inventories });
         Self { own: Supervisor::default(), peered: ArcSwap::default(), shared }
     }
 
@@ -89,6 +96,12 @@ impl Catalog {
         all.sort_by(|a, b| a.meta.id.cmp(&b.meta.id));
         all.dedup_by(|a, b| a.meta.id == b.meta.id);
         all
+    }
+
+    /// The IDs of the regions whose listings are being served.
+    pub fn serving(&self) -> BTreeSet<String> {
+        let all = self.all().into_iter().filter(|region| region.snapshot().is_ok());
+        all.map(|region| region.meta.id.clone()).collect()
     }
 
     /// Those in which this installation makes identities.

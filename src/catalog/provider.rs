@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Pacer, Snapshot};
@@ -34,6 +36,8 @@ pub trait Provider: Send + 'static {
     type Inventory: Send + Sync;
     /// What is in use, where that is read apart from the inventory.
     type Usage: Send;
+    /// What is written to disk, so that listings outlast a restart. It must hold no secret.
+    type Saved: Serialize + DeserializeOwned + Send;
 
     const CAPABILITIES: Capabilities;
     /// The field of the provider's section that names its Secret.
@@ -93,6 +97,9 @@ pub trait Provider: Send + 'static {
     fn note_usage(&mut self, usage: Self::Usage, max_stale: Duration) -> bool;
     /// Applies the settings to an inventory. An edit may cancel this at any `await`.
     async fn build(&mut self, build: Build<'_, Self>) -> (Arc<Snapshot>, Capacity);
+    /// What to write to disk. This must be quick, as the slow part is done on another thread.
+    fn save(&self, inventory: &Arc<Self::Inventory>) -> Self::Saved;
+    fn restore(&mut self, saved: Self::Saved) -> Arc<Self::Inventory>;
 }
 
 /// The outcome of one read.

@@ -12,13 +12,13 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{
     Build, Declaration, Listings, Observed, Origin, Provider, Refresh, Region, Shared, Snapshot,
-    log_changes,
+    kept, log_changes,
 };
 use crate::domain::health::Monitor;
 use crate::ports::CloudError;
@@ -29,6 +29,8 @@ use crate::telemetry::traces::TRACE;
 
 /// How long the first listings wait for the first capacity, so that both usually appear at once.
 const CAPACITY_GRACE: Duration = Duration::from_secs(1);
+/// A busy cluster is read every second, which is too often to write it to disk.
+const SAVE_SPACING: Duration = Duration::from_secs(10);
 
 type Pending<T> = BoxFuture<'static, T>;
 type Read<P> = Result<Refresh<<P as Provider>::Inventory>, CloudError>;
@@ -74,13 +76,21 @@ struct Place<P: Provider> {
     provider: P,
     inventory: Option<(Arc<P::Inventory>, Observed)>,
     is_measured: bool,
+    saved_at: Option<Instant>,
     monitor: Monitor,
 }
 
 impl<P: Provider> Place<P> {
     fn new(name: Option<String>, shared: &Shared) -> Self {
         let provider = P::new(shared.metrics.clone());
-        Self { name, provider, inventory: None, is_measured: false, monitor: Monitor::default() }
+        Self {
+            name,
+            provider,
+            inventory: None,
+            is_measured: false,
+            saved_at: None,
+            monitor: Monitor::default(),
+        }
     }
 }
 
@@ -108,6 +118,7 @@ impl<P: Provider> Refresher<P> {
                         return;
                     }
                     this.apply(declaration);
+                    this.restore().await;
                     this.rebuild(None, Priority::Normal).await;
                     this.publish(published);
                     log_changes::of_edit(&this.region);
@@ -246,7 +257,35 @@ impl<P: Provider> Refresher<P> {
             _ => self.region.listings = self.build(&inventory, observed, None, Priority::Low).await,
         }
         // Only now, so that an edit does not have to check a new inventory's many new signatures.
-        self.place.inventory = Some((inventory, observed));
+        self.place.inventory = Some((inventory.clone(), observed));
+        self.save(&inventory, observed);
+    }
+
+    fn save(&mut self, inventory: &Arc<P::Inventory>, observed: Observed) {
+        let spacing = SAVE_SPACING.min(self.shared.timing.refresh_interval / 2);
+        if let Some((store, place)) = self.shared.inventories.clone().zip(self.place.name.clone())
+            && self.place.saved_at.is_none_or(|time| time.elapsed() >= spacing)
+        {
+            self.place.saved_at = Some(Instant::now());
+            kept::save::<P>(
+                store,
+                self.region.meta.id.clone(),
+                place,
+                observed,
+                self.place.provider.save(inventory),
+            );
+        }
+    }
+
+    /// Takes up the inventory that an earlier process kept, if there is none yet.
+    async fn restore(&mut self) {
+        let (id, max_stale) = (self.region.meta.id.clone(), self.shared.timing.max_stale);
+        if let Some((store, place)) = self.shared.inventories.clone().zip(self.place.name.clone())
+            && self.place.inventory.is_none()
+            && let Some((saved, observed)) = kept::load::<P>(store, id, place, max_stale).await
+        {
+            self.place.inventory = Some((self.place.provider.restore(saved), observed));
+        }
     }
 
     async fn absorb_usage(&mut self, usage: Option<P::Usage>) -> Pending<Option<P::Usage>> {

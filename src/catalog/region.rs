@@ -6,16 +6,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Listing, Snapshot};
+use super::{Explainer, Listing, Snapshot};
 use crate::domain::capacity::Capacity;
-use crate::domain::exclusion::{Exclusion, Kind};
+use crate::domain::exclusion::Exclusion;
 use crate::domain::health::Health;
 use crate::domain::placement::{Candidate, Supply};
 use crate::domain::region::{Feature, Meta, Replicas};
 use crate::domain::units::whole_seconds;
 use crate::ports::Cloud;
-use crate::support::background;
-use crate::wire::catalog::{Explanation, RegionStatus};
+use crate::wire::catalog::RegionStatus;
 use crate::wire::{self, ProvisioningStatus};
 
 /// A region at one moment.
@@ -55,7 +54,9 @@ pub struct Listings {
 #[derive(Clone, Copy)]
 pub struct Observed {
     pub time: Timestamp,
-    instant: Instant,
+    pub(super) instant: Instant,
+    /// Whether it was read by an earlier process, and this one has yet to reach the region.
+    pub is_from_earlier_run: bool,
 }
 
 /// What is wrong with a region.
@@ -81,12 +82,16 @@ pub enum Unusable {
 
 impl Observed {
     pub fn now() -> Self {
-        Self { time: Timestamp::now(), instant: Instant::now() }
+        Self { time: Timestamp::now(), instant: Instant::now(), is_from_earlier_run: false }
     }
 
     pub fn at(time: Timestamp) -> Self {
         let age = Timestamp::now().duration_since(time).try_into().unwrap_or_default();
-        Self { time, instant: Instant::now().checked_sub(age).unwrap_or_else(Instant::now) }
+        Self {
+            time,
+            instant: Instant::now().checked_sub(age).unwrap_or_else(Instant::now),
+            is_from_earlier_run: false,
+        }
     }
 }
 
@@ -199,12 +204,11 @@ impl Region {
         Ok(&self.snapshot()?.exclusions)
     }
 
-    /// Explains why each flavor or image with this name or ID is advertised, or is not.
-    pub async fn explain(&self, kind: Kind, wanted: String) -> Result<Vec<Explanation>, Unusable> {
+    /// What explains why a flavor or an image is advertised, or is not.
+    pub fn explainer(&self) -> Result<Explainer, Unusable> {
         self.require_local("explanations")?;
         self.require(Feature::Explanations)?;
-        let explainer = self.snapshot()?.explainer.clone().ok_or_else(|| self.unavailable())?;
-        Ok(background::compute(move || explainer(kind, &wanted)).await)
+        self.snapshot()?.explainer.clone().ok_or_else(|| self.unavailable())
     }
 
     /// The region, as a plan sees it.
@@ -227,11 +231,12 @@ impl Region {
         self.listings.as_ref().map(|listings| listings.observed.instant.elapsed())
     }
 
-    /// The state, with the cause if it is an error. A region in error may still have listings.
+    /// The state, with the cause if it is an error. In any state it may have listings.
     pub fn status(&self) -> (ProvisioningStatus, Option<String>) {
         let errors = [&self.problems.declaration, &self.problems.refresh].into_iter().flatten();
         let error = errors.cloned().reduce(|first, second| format!("{first}; also, {second}"));
-        match (error, self.listings.as_ref().map(Listings::time_left)) {
+        let live = self.listings.as_ref().filter(|listings| !listings.observed.is_from_earlier_run);
+        match (error, live.map(Listings::time_left)) {
             (Some(error), _) => (ProvisioningStatus::Error, Some(error)),
             (None, None) => (ProvisioningStatus::Provisioning, None),
             (None, Some(Some(_))) => (ProvisioningStatus::Provisioned, None),

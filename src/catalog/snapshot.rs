@@ -9,7 +9,7 @@ use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::{Image, Profile};
 use crate::domain::network::Network;
-use crate::domain::placement::Newest;
+use crate::domain::placement::{Images, Newest};
 use crate::domain::version;
 use crate::wire::catalog as wire;
 
@@ -23,7 +23,7 @@ pub struct Snapshot {
     pub networks: Listing<Network>,
     pub exclusions: Listing<Exclusion>,
     /// The images that a plan chooses from, by version and then by upload, latest first.
-    pub newest_images: Vec<Newest>,
+    pub newest_images: Images,
     pub warnings: Vec<String>,
     /// What is advertised, and a new identity cannot boot.
     pub unbootable: Option<String>,
@@ -33,6 +33,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// About the memory that it takes.
+    pub fn size(&self) -> usize {
+        self.flavors.size() + self.images.size() + self.networks.size() + self.exclusions.size()
+    }
+
     /// Lists what has been judged already. Only the networks need be in order.
     pub fn of(
         mut flavors: Vec<Flavor>,
@@ -57,7 +62,7 @@ impl Snapshot {
         });
         newest_images.sort_by_cached_key(|it| Reverse(it.profile.kubernetes().map(version::rank)));
         Self {
-            newest_images,
+            newest_images: Images::new(newest_images, &flavors),
             flavors: Listing::new(flavors, |flavor| wire::Flavor::from(flavor)),
             images,
             networks: Listing::new(networks, |network| wire::ExternalNetwork::from(network)),

@@ -5,16 +5,19 @@ use jiff::Timestamp;
 
 use super::Outcome;
 use super::client::{Connection, InRegion};
-use super::output::{Output, cell, table};
+use super::output::{Output, cell, say, table};
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::rule::Ruling;
 use crate::domain::text::{nearest, printable};
 use crate::wire::catalog::{
     Explanation, ExplanationQuery, Flavor, FlavorQuery, Image, ImageQuery, Region,
 };
+use crate::wire::overview::Problem;
 
 pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<Outcome> {
-    let regions: Vec<Region> = connection.client()?.get(&["regions"], &()).await?;
+    let api = connection.client()?;
+    let regions: Vec<Region> = api.get(&["regions"], &()).await?;
+    report(&api.get::<Vec<Problem>>(&["problems"], &()).await?);
     let row = |Region { metadata, spec, status }: &Region| {
         let age = status.observed_time.map(|time| Timestamp::now().duration_since(time).as_secs());
         let taints = status.declared_taints().map(|taint| format!("tainted {taint}"));
@@ -36,6 +39,14 @@ pub async fn regions(connection: &Connection, output: Output) -> anyhow::Result<
     let header =
         ["ID", "NAME", "STATUS", "AGE", "FLAVORS", "IMAGES", "HIDDEN", "HEALTH", "PEER", "MESSAGE"];
     output.show(&regions, || table(header, regions.iter().map(row)))
+}
+
+/// Says on standard error why a list may be incomplete.
+pub fn report(problems: &[Problem]) {
+    for Problem { peer, message } in problems {
+        let about = peer.iter().map(|peer| format!("peer {peer}: ")).collect::<String>();
+        say(printable(&format!("warning: {about}{message}")));
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -49,7 +49,7 @@ pub struct InRegion {
     region: Option<String>,
 
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
 /// The API, from some path downwards.
@@ -106,7 +106,7 @@ impl Connection {
 }
 
 impl InRegion {
-    /// The API of the region, once its first refresh has finished.
+    /// The API of the region, once it has listings or its first refresh has failed.
     pub async fn client(&self) -> anyhow::Result<Client> {
         let (all, started) = (self.connection.client()?.under(&["regions"]), Instant::now());
         loop {
@@ -115,12 +115,14 @@ impl InRegion {
             let id = match (&self.region, ids.as_slice()) {
                 (Some(id), _) => id.as_str(),
                 (None, [only]) => only,
-                (None, []) => bail!("the daemon has no region that you can see"),
+                (None, []) => bail!(
+                    "the daemon has no region that you can see; `regiond regions` says if something is wrong"
+                ),
                 (None, _) => bail!("give --region, one of: {}", enumerate(&ids)),
             };
             let state = regions
                 .iter()
-                .find(|it| it.metadata.id == id)
+                .find(|it| it.metadata.id == id && it.status.flavors.is_none())
                 .and_then(|it| it.metadata.provisioning_status);
             if state != Some(ProvisioningStatus::Provisioning) || started.elapsed() > PATIENCE {
                 return Ok(all.under(&[id]));

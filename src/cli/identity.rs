@@ -1,12 +1,14 @@
 //! `identity`.
 
 mod destination;
+mod list;
 mod view;
 
 use anyhow::{Context, bail};
 use reqwest::{Method, RequestBuilder};
 
 use self::destination::Destination;
+use self::list::List;
 use self::view::{identity_table, show};
 use super::Outcome;
 use super::client::{Client, InRegion, Refusal};
@@ -32,7 +34,7 @@ enum Action {
     /// Create a project, a user and a credential for one cluster
     Create(Create),
     /// List your identities, or everyone's for an admin
-    List,
+    List(List),
     /// Show one identity and its credentials
     Show {
         /// Its ID, or its name if no other has it
@@ -176,10 +178,13 @@ impl From<Update> for IdentityPatch {
 
 impl Identity {
     pub async fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        if let Action::List(list @ List { all_regions: true, .. }) = &self.action {
+            return list.run_everywhere(&self.target.connection.client()?, output).await;
+        }
         let all = self.target.client().await?.under(&["identities"]);
         match self.action {
             Action::Create(create) => create.run(&all, output).await,
-            Action::List => list(&all, output).await,
+            Action::List(list) => list.run(&all, output).await,
             Action::Show { identity } => show(&find(&all, &identity).await?, output).await,
             Action::Rotate { identity, ttl, destination } => {
                 let (one, ready) = (find(&all, &identity).await?, destination.prepare(output)?);
@@ -281,11 +286,6 @@ async fn change(
 ) -> anyhow::Result<Outcome> {
     let identity: wire::Identity = with_progress(doing, one.persist(|| request(one))).await?;
     output.show(&identity, || identity_table(std::slice::from_ref(&identity)))
-}
-
-async fn list(all: &Client, output: Output) -> anyhow::Result<Outcome> {
-    let identities: Vec<wire::Identity> = all.get(&[], &()).await?;
-    output.show(&identities, || identity_table(&identities))
 }
 
 fn tag(text: &str) -> anyhow::Result<TagRequest> {

@@ -1,13 +1,16 @@
 //! The work that one replica does for all of them.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::future::join4;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use crate::backend::{Backend, Services};
 use crate::server::App;
+use crate::support::background;
 
 /// Does that work whenever this replica is the leader, until the process drains.
 pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
@@ -20,20 +23,30 @@ pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
     while let Some(lock) = app.draining.run_until_cancelled(backend.become_leader()).await {
         info!("leading");
         app.leading.store(true, Ordering::Relaxed);
-        let work = join4(
-            app.identities.clean_up_when_due(),
-            app.identities.check_drift_periodically(),
-            app.peers.keep_pinned(&*backend),
-            backend.clone().reconcile(services.clone()),
-        );
+        // A task of its own, so that no amount of work can delay the renewal of the lock.
+        let mut work =
+            AbortOnDropHandle::new(tokio::spawn(lead(backend.clone(), services.clone())));
         tokio::select! {
             biased;
             () = lock.lost() => {}
             () = app.draining.cancelled() => {}
-            (never, ..) = work => match never {},
+            never = background::join(&mut work) => match never {},
         }
+        work.abort();
+        let _cancelled = work.await;
         app.leading.store(false, Ordering::Relaxed);
         info!("no longer leading");
         lock.release().await;
     }
+}
+
+async fn lead(backend: Arc<dyn Backend>, services: Services) -> Infallible {
+    let Services { identities, peers, .. } = &services;
+    let work = join4(
+        identities.clean_up_when_due(),
+        identities.check_drift_periodically(),
+        peers.keep_pinned(&*backend),
+        backend.clone().reconcile(services.clone()),
+    );
+    work.await.0
 }

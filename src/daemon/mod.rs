@@ -7,13 +7,13 @@ mod process;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use futures::future::join;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -27,7 +27,7 @@ use crate::catalog::{Catalog, Timing};
 use crate::identity::{Identities, Limits};
 use crate::peering::hub::http;
 use crate::peering::{Hubs, Peers};
-use crate::ports::{Authenticator, Store};
+use crate::ports::{Authenticator, InventoryStore, Store};
 use crate::regions::Regions;
 use crate::server::auth::Sources;
 use crate::server::{self, App, Cores};
@@ -67,14 +67,15 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     let store = backend::store_faults::intercept(store);
 
     let mut signals = Signals::new()?;
-    let app = assemble(&config, store, authenticator);
+    let (errors, manifest_errors) = watch::channel(Vec::new());
+    let app = assemble(&config, (store, backend.inventories()), manifest_errors, authenticator);
     let mut tasks = Tasks::default();
     if let (Some((client, namespace)), false) = (cluster, config.tls_names.is_empty()) {
         let renewer = Renewer::start(Authority { client, namespace }, &config).await?;
         tls = Some(renewer.acceptor.clone());
         tasks.spawn("the renewal of certificates", renewer.run(app.metrics.clone()));
     }
-    follow_manifests(&backend, &app, &mut tasks).await?;
+    follow_manifests(&backend, &app, errors, &mut tasks).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         installation = app.peers.installation.id,
@@ -83,7 +84,7 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
         "listening",
     );
 
-    let mut background = tokio::spawn(leader::take_turns(backend, app.clone()));
+    let mut background = tokio::spawn(work_with_other_replicas(backend, app.clone()));
     let (routes, never) = (server::admin(app.clone()).into(), CancellationToken::new());
     tasks.spawn(
         "the admin server",
@@ -126,7 +127,7 @@ async fn open_backend(
             KubeBackend::open(client, &namespace, &config.secret_namespaces, installation).await?,
         ),
         (None, Some(manifests), Some(state)) => {
-            Arc::new(LocalBackend::open(manifests, state, installation)?)
+            Arc::new(LocalBackend::open(manifests, state, installation, config.max_stale)?)
         }
         _ => bail!("give --config and --state, or --kubernetes"),
     })
@@ -136,13 +137,14 @@ async fn open_backend(
 async fn follow_manifests(
     backend: &Arc<dyn Backend>,
     app: &Arc<App>,
+    errors: watch::Sender<Vec<String>>,
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
     let ((regions, for_catalog), (peers, for_peering)) = (mpsc::channel(1), mpsc::channel(1));
     tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(for_catalog).await });
     tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(for_peering).await });
     tasks.spawn_on(backend, "the watch of manifests", |backend| async move {
-        backend.watch(Listeners { regions, peers }).await;
+        backend.watch(Listeners { regions, peers, errors }).await;
     });
     // A cluster may take any time to answer, so there `/readyz` tells when it has.
     tokio::select! {
@@ -152,7 +154,23 @@ async fn follow_manifests(
     }
 }
 
-fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources>) -> Arc<App> {
+/// Ends when the process drains.
+async fn work_with_other_replicas(backend: Arc<dyn Backend>, app: Arc<App>) {
+    let catch_up = app.draining.run_until_cancelled(async {
+        app.catalog.loaded().await;
+        backend.catch_up(&app.catalog).await;
+        app.has_caught_up.store(true, Ordering::Relaxed);
+    });
+    let advertise = backend.advertise(&app.catalog, &app.metrics, &app.draining);
+    tokio::join!(catch_up, advertise, leader::take_turns(backend.clone(), app.clone()));
+}
+
+fn assemble(
+    config: &Serve,
+    (store, inventories): (Arc<dyn Store>, Option<Arc<dyn InventoryStore>>),
+    manifest_errors: watch::Receiver<Vec<String>>,
+    authenticator: Option<Sources>,
+) -> Arc<App> {
     let metrics = Arc::new(Metrics::default());
     let timing = Timing {
         refresh_interval: config.refresh_interval,
@@ -164,7 +182,7 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
         drift_check_interval: config.audit_interval,
         creations_per_minute: config.creations_per_minute,
     };
-    let catalog = Arc::new(Catalog::new(metrics.clone(), timing));
+    let catalog = Arc::new(Catalog::new(metrics.clone(), timing, inventories));
     let id = store.installation().to_owned();
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =
@@ -172,7 +190,13 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
     let hubs = Hubs::new(installation.clone(), catalog.clone(), store.clone());
     let peers = Arc::new(Peers::new(installation, Box::new(http::Http), catalog.clone(), timing));
     let identities = Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits));
-    let regions = Regions::new(catalog.clone(), identities.clone(), peers.clone(), metrics.clone());
+    let regions = Regions::new(
+        catalog.clone(),
+        identities.clone(),
+        peers.clone(),
+        metrics.clone(),
+        manifest_errors,
+    );
     Arc::new(App {
         regions: Arc::new(regions),
         hubs,
@@ -181,6 +205,7 @@ fn assemble(config: &Serve, store: Arc<dyn Store>, authenticator: Option<Sources
         catalog,
         metrics,
         authenticator: authenticator.map(|sources| Arc::new(sources) as Arc<dyn Authenticator>),
+        has_caught_up: AtomicBool::new(false),
         leading: AtomicBool::new(false),
         draining: CancellationToken::new(),
     })

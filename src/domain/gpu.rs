@@ -9,7 +9,8 @@ use super::expression::Expression;
 pub const PCI_ALIAS: &str = "pci_passthrough:alias";
 
 /// What is known of a GPU. Nothing here is guessed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(from = "StatedHardware")]
 pub struct Hardware {
     /// In lower case.
     pub vendor: Option<String>,
@@ -20,11 +21,27 @@ pub struct Hardware {
     /// Whether each is only a share of a card: a slice, a virtual GPU or a turn on it.
     pub is_share: bool,
     /// What `model` says.
+    #[serde(skip)]
     pub name: Name,
 }
 
+/// [`Hardware`] without what follows from its model.
+#[derive(serde::Deserialize)]
+struct StatedHardware {
+    vendor: Option<String>,
+    model: Option<String>,
+    memory: Option<u64>,
+    is_share: bool,
+}
+
+impl From<StatedHardware> for Hardware {
+    fn from(StatedHardware { vendor, model, memory, is_share }: StatedHardware) -> Self {
+        Self { is_share, ..Self::new(vendor, model, memory) }
+    }
+}
+
 /// A flavor's GPUs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Gpus {
     /// How many a scheduler sees.
     pub count: u32,

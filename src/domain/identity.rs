@@ -270,6 +270,13 @@ impl Identity {
         self.idempotency.is_some() && now < later(self.created, KEY_LIFETIME)
     }
 
+    /// When the last of its credentials stops working, if they all do.
+    pub fn last_credential_expiry(&self) -> Option<Timestamp> {
+        let all: Option<Vec<_>> =
+            self.credentials.iter().map(|credential| credential.expires).collect();
+        all?.into_iter().max()
+    }
+
     /// The credentials that still work at `now`.
     pub fn live_credentials(&self, now: Timestamp) -> impl Iterator<Item = &Credential> {
         self.credentials.iter().filter(move |it| it.expires.is_none_or(|expires| now < expires))

@@ -119,13 +119,26 @@ pub(super) fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
 }
 
 /// Remembers verdicts from one pass over the images to the next, since checks are slow.
+///
+/// Each is for one key, message and signature. So the verdicts of a key that is withdrawn are never asked for.
 #[derive(Debug, Default)]
 pub struct Verdicts {
     earlier: Arc<HashMap<[u8; 16], bool>>,
     current: Mutex<HashMap<[u8; 16], bool>>,
 }
 
+impl FromIterator<([u8; 16], bool)> for Verdicts {
+    fn from_iter<I: IntoIterator<Item = ([u8; 16], bool)>>(verdicts: I) -> Self {
+        Self { earlier: Arc::new(verdicts.into_iter().collect()), current: Mutex::default() }
+    }
+}
+
 impl Verdicts {
+    /// Those of the last whole pass.
+    pub fn to_vec(&self) -> Vec<([u8; 16], bool)> {
+        self.earlier.iter().map(|(question, verdict)| (*question, *verdict)).collect()
+    }
+
     /// A copy for the next pass, so that another can run beside it.
     pub fn fork(&self) -> Self {
         Self { earlier: self.earlier.clone(), current: Mutex::default() }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::job::Job;
-use super::{Actor, Change, Error, Identities};
+use super::{Actor, Change, Error, Identities, Lane};
 use crate::domain::identity::{Identity, Part, Phase};
 use crate::domain::suspension::{AccessStep, Selection, Suspension, TtlChange};
 use crate::ports::{Found, StoreError};
@@ -47,6 +47,7 @@ impl Identities {
     ) -> Result<Identity, Error> {
         self.audited_on(
             actor,
+            Lane::Access,
             Change::new(asked.action(), region, Some(id)),
             |this, seen, change| {
                 Box::pin(async move {

@@ -2,6 +2,7 @@
 
 use crate::domain::access::Caller;
 use crate::domain::deletion::{Item, Report};
+use crate::domain::text::excerpt;
 use crate::telemetry::logs::AUDIT;
 use crate::telemetry::metrics::Metrics;
 
@@ -75,8 +76,8 @@ impl Change {
             hub = actor.caller.hub(),
             site = self.site,
             action = self.action,
-            region = self.region,
-            identity = self.identity,
+            region = excerpt(&self.region),
+            identity = self.identity.as_deref().map(excerpt),
             credential = self.credential,
             removed = json(removes),
             abandoned = json(abandons),

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::credentials::AtCap;
 use super::job::Job;
-use super::{Actor, Change, CreateRequest, Error, Identities};
+use super::{Actor, Change, CreateRequest, Error, Identities, Lane};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
 use crate::domain::deletion::{Consent, Report};
@@ -23,6 +23,12 @@ use crate::ports::{Cloud, CloudError, CloudRole, Issued, Tenant};
 /// A key can name an identity that is on its way out; the next round then makes a new one.
 const MAX_ROUNDS: usize = 3;
 
+/// What asks for an identity.
+pub enum Source {
+    Request,
+    Manifest,
+}
+
 impl Identities {
     /// Creates an identity, or resumes or returns the one that the order's key names.
     pub async fn create(
@@ -31,13 +37,19 @@ impl Identities {
         region: Arc<Region>,
         wanted: CreateRequest,
     ) -> Result<(Identity, Issued), Error> {
-        self.audited(actor, Change::new("create", &region.meta.id, None), |this, actor, change| {
-            Box::pin(async move {
-                let (record, issued) = this.fulfil(&actor.caller, &region, &wanted, change).await?;
-                change.credential = Some(issued.id.clone());
-                Ok((record, issued))
-            })
-        })
+        self.audited(
+            actor,
+            Lane::Change,
+            Change::new("create", &region.meta.id, None),
+            |this, actor, change| {
+                Box::pin(async move {
+                    let (record, issued) =
+                        this.fulfil(&actor.caller, &region, &wanted, change).await?;
+                    change.credential = Some(issued.id.clone());
+                    Ok((record, issued))
+                })
+            },
+        )
         .await
     }
 
@@ -62,7 +74,8 @@ impl Identities {
             let (record, roles) = match earlier {
                 Some(record) => (record, None),
                 None => {
-                    let (record, roles) = self.admit(caller, region, wanted).await?;
+                    let (record, roles) =
+                        self.admit(caller, region, wanted, Source::Request).await?;
                     let record = Identity { idempotency: idempotency.clone(), ..record };
                     (self.insert_within_cap(region, record).await?, Some(roles))
                 }
@@ -110,6 +123,7 @@ impl Identities {
         caller: &Caller,
         region: &Region,
         wanted: &CreateRequest,
+        source: Source,
     ) -> Result<(Identity, Vec<CloudRole>), Error> {
         if region.meta.deleting {
             return Err(Error::RegionDeleting);
@@ -125,12 +139,10 @@ impl Identities {
         if network.is_none() && settings.networks.is_selective() {
             return Err(Error::NoExternalNetwork);
         }
-        self.creations.retain_recent();
-        let who = (caller.name.clone(), caller.hub().map(str::to_owned));
-        self.creations.check_key(&who).map_err(|denial| Error::TooManyCreations {
-            per_minute: self.limits.creations_per_minute.get(),
-            wait: denial.wait_time_from(self.creations.clock().now()),
-        })?;
+        // Manifests are no one caller's. Their controller bounds how many are made at once.
+        if let Source::Request = source {
+            self.check_rate(caller)?;
+        }
         tenancy.check_account().await?;
         let roles = tenancy.resolve_roles(&settings.identities.roles).await;
         let roles = roles.inspect_err(|_| tenancy.distrust_probe())?;
@@ -141,7 +153,7 @@ impl Identities {
             id,
             region: region.meta.id.clone(),
             owner: caller.as_owner(),
-            peer: who.1,
+            peer: caller.hub().map(str::to_owned),
             created: now,
             expires: wanted.ttl.map(|ttl| later(now, ttl)),
             purge_on_expiry: wanted.purge,
@@ -153,6 +165,15 @@ impl Identities {
             ..Identity::default()
         };
         Ok((record, roles))
+    }
+
+    fn check_rate(&self, caller: &Caller) -> Result<(), Error> {
+        self.creations.retain_recent();
+        let who = (caller.name.clone(), caller.hub().map(str::to_owned));
+        self.creations.check_key(&who).map_err(|denial| Error::TooManyCreations {
+            per_minute: self.limits.creations_per_minute.get(),
+            wait: denial.wait_time_from(self.creations.clock().now()),
+        })
     }
 
     /// Takes an identity to a working credential. `None` means that it no longer exists.

@@ -14,7 +14,7 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use uuid::Uuid;
 
 use super::job::Job;
-use super::{Actor, Change, Error, Identities};
+use super::{Actor, Change, Error, Identities, Lane};
 use crate::domain::identity::{Credential, Identity, MAX_CREDENTIALS, Part, Phase};
 use crate::domain::suspension::Selection;
 use crate::domain::units::later;
@@ -31,6 +31,7 @@ impl Identities {
     ) -> Result<(Identity, Issued), Error> {
         self.audited_on(
             actor,
+            Lane::Change,
             Change::new("rotate", region, Some(id)),
             move |this, seen, change| {
                 Box::pin(async move {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::create::Source;
 use super::credentials::AtCap;
 use super::{AccessChange, Actor, Change, CreateRequest, Error, Identities};
 use crate::domain::deletion::Report;
@@ -89,8 +90,9 @@ impl Identities {
             None => {
                 let unknown = || Error::UnknownRegion(declared.region.clone());
                 let region = self.catalog.get(&declared.region).ok_or_else(unknown)?;
-                let (record, roles) =
-                    self.admit(&Actor::daemon().caller, &region, &declared.wanted).await?;
+                let (record, roles) = self
+                    .admit(&Actor::daemon().caller, &region, &declared.wanted, Source::Manifest)
+                    .await?;
                 let record = Identity {
                     id: declared.id.clone(),
                     declared: true,

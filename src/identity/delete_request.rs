@@ -6,7 +6,7 @@ use futures::FutureExt;
 use jiff::Timestamp;
 
 use super::job::note_failure;
-use super::{Actor, Change, Error, Identities};
+use super::{Actor, Change, Error, Identities, Lane};
 use crate::domain::access::Role;
 use crate::domain::deletion::{Consent, Report};
 use crate::domain::identity::Identity;
@@ -25,8 +25,10 @@ impl Identities {
         consent: Consent,
     ) -> Result<Report, Error> {
         check_allowed(actor, consent)?;
+        let ticket = self.admission.enter(Lane::Change, &actor.caller, region)?;
         let (this, seen) = (self.clone(), self.get(&actor.caller, region, id).await?);
         self.detach(async move {
+            let _ticket = ticket;
             let preview = async {
                 let record = this.reread(&seen).await?.ok_or(Error::UnknownIdentity)?;
                 this.job(record).await?.preview(consent).await
@@ -48,7 +50,7 @@ impl Identities {
         if let Err(error) = check_allowed(actor, consent) {
             return self.audit(actor, change, Err(error));
         }
-        self.audited_on(actor, change, move |this, seen, change| {
+        self.audited_on(actor, Lane::Change, change, move |this, seen, change| {
             Box::pin(async move {
                 // Another replica may finish what this request has forced.
                 let did_it = this.run_deletion(seen, Some(consent), &mut change.report).await?;
@@ -99,7 +101,7 @@ impl Identities {
     }
 
     /// This needs no turn. Every write is conditional, so it only makes a change under way fail.
-    async fn force(&self, seen: &Identity, asked: Consent) -> Result<(), Error> {
+    pub(super) async fn force(&self, seen: &Identity, asked: Consent) -> Result<(), Error> {
         for _ in 0..FORCE_TRIES {
             let Some(record) = self.reread(seen).await? else { return Ok(()) };
             match self.job(record).await?.force_if_due(asked).await {

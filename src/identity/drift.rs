@@ -10,13 +10,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::job::Job;
-use super::{Actor, Change, Error, Identities};
+use super::{Actor, Change, Error, Identities, Lane};
 use crate::catalog::Region;
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Identity, Part};
 use crate::domain::units::whole_seconds;
 use crate::ports::{Cloud, KeystoneObjects, TaggedResource};
 use crate::support::periodic::Schedule;
+use crate::support::unasked;
 use crate::wire::drift::{Drift, Orphan, OrphanDeletion, Unchecked};
 
 const CONCURRENT_CHECKS: usize = 8;
@@ -35,11 +36,11 @@ impl Identities {
     pub async fn check_drift_periodically(&self) -> Infallible {
         let interval = self.limits.drift_check_interval;
         let due = || async {
-            Some(self.catalog.clouds().iter().map(|region| region.meta.id.clone()).collect())
+            Some(self.catalog.clouds().iter().map(|region| ((), region.meta.id.clone())).collect())
         };
         let check = |id: String| async move {
             let Some(region) = self.catalog.own(&id) else { return true };
-            let drift = self.drift(&region).await;
+            let drift = unasked::scope(self.drift(&region)).await;
             drift.inspect_err(|error| tracing::warn!(region = id, %error, "audit failed")).is_ok()
         };
         // The first comes soon, but leaves the first moments of a process to the listings.
@@ -94,14 +95,18 @@ impl Identities {
     /// What [`Identities::delete_orphan`] would do.
     pub async fn preview_orphan(
         self: &Arc<Self>,
+        actor: &Actor,
         region: Arc<Region>,
-        id: String,
+        id: &str,
         consent: Consent,
     ) -> Result<OrphanDeletion, Error> {
-        let this = self.clone();
+        let ticket = self.admission.enter(Lane::Change, &actor.caller, &region.meta.id)?;
+        let (this, suspect) = (self.clone(), self.suspect(&region, id).await?);
         self.detach(async move {
+            let (_ticket, id) = (ticket, suspect.id.clone());
             let preview = async {
-                let (job, orphan) = this.orphan_job(&region, &id).await?;
+                let (job, orphan) =
+                    this.confirm_orphan(suspect).await?.ok_or(Error::UnknownOrphan)?;
                 Ok(OrphanDeletion { orphan, report: job.preview(consent).await? })
             };
             this.turns.change(&id, preview).await
@@ -118,10 +123,12 @@ impl Identities {
         consent: Consent,
     ) -> Result<OrphanDeletion, Error> {
         let (change, id) = (Change::new("delete_orphan", &region.meta.id, Some(id)), id.to_owned());
-        self.audited(actor, change, move |this, actor, change| {
+        self.audited(actor, Lane::Change, change, move |this, actor, change| {
             Box::pin(async move {
+                let suspect = this.suspect(&region, &id).await?;
                 let delete = async {
-                    let (mut job, orphan) = this.orphan_job(&region, &id).await?;
+                    let (mut job, orphan) =
+                        this.confirm_orphan(suspect).await?.ok_or(Error::UnknownOrphan)?;
                     job.record.owner.clone_from(&actor.caller.name);
                     job.delete(consent, &mut change.report).await?;
                     Ok(OrphanDeletion { orphan, report: change.report.clone() })
@@ -132,10 +139,10 @@ impl Identities {
         .await
     }
 
-    async fn orphan_job(&self, region: &Region, id: &str) -> Result<(Job, Orphan), Error> {
-        let (suspect, _) =
-            self.survey(region).await?.ours.remove(id).ok_or(Error::UnknownOrphan)?;
-        self.confirm_orphan(suspect).await?.ok_or(Error::UnknownOrphan)
+    /// What may be an orphan. Looking for it takes no lock.
+    async fn suspect(&self, region: &Region, id: &str) -> Result<Identity, Error> {
+        let found = self.survey(region).await?.ours.remove(id);
+        found.map(|(suspect, _)| suspect).ok_or(Error::UnknownOrphan)
     }
 
     async fn survey(&self, region: &Region) -> Result<Survey, Error> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Overload;
 use crate::catalog::Unusable;
 use crate::domain::deletion::{Blocker, explain};
 use crate::domain::identity::{MAX_CREDENTIALS, Part, Realm};
@@ -73,6 +74,10 @@ pub enum Error {
     TooManyCreations { per_minute: u32, wait: Duration },
     #[error("another change to this identity is still under way; try again shortly")]
     Busy,
+    #[error("the change lost its Lease, and may have partly taken effect; try again to finish it")]
+    Interrupted,
+    #[error(transparent)]
+    Overload(#[from] Overload),
     #[error("the change stopped on an internal fault; try again, and report it if it repeats")]
     Crashed,
     #[error(transparent)]

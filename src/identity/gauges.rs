@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
-use super::Identities;
+use super::{Identities, Lane};
 use crate::telemetry::metrics::Gauges;
 use crate::wire::ProvisioningStatus;
 use crate::wire::drift::Damaged;
@@ -13,6 +13,12 @@ use crate::wire::identity::describe;
 
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {
+        let pending = gauges.family("work_pending", "Work for callers that is waiting or running");
+        for (lane, name) in
+            [(Lane::Change, "change"), (Lane::Access, "access"), (Lane::Read, "read")]
+        {
+            pending.add(&[("lane", name)], self.admission.count(lane) as f64);
+        }
         let overview = self.store.overview().await;
         let whole = overview.as_ref().map_err(Clone::clone).and_then(|it| it.whole(|_| true));
         let whole = whole.inspect_err(|error| tracing::warn!(%error, "identities not counted"));

@@ -6,6 +6,8 @@
 //! at any point leaves a record from which the work can be finished or undone.
 
 mod access;
+mod admission;
+mod agenda;
 mod change_log;
 mod cleanup;
 mod create;
@@ -37,6 +39,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 pub use self::access::AccessChange;
+pub use self::admission::{Admission, Lane, Overload, Ticket};
 pub use self::change_log::{Actor, Change, Verdict};
 pub use self::declared::Declared;
 pub use self::error::Error;
@@ -47,6 +50,7 @@ use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::domain::identity::Identity;
 use crate::ports::Store;
+use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
 use crate::wire::drift::Drift;
@@ -71,6 +75,7 @@ pub struct Identities {
     /// The identities whose forced deletion is running in this process.
     forced: Locks,
     changes: TaskTracker,
+    pub admission: Admission,
     /// The last drift check of each region.
     drift_reports: Mutex<BTreeMap<String, Drift>>,
 }
@@ -91,6 +96,7 @@ impl Identities {
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             forced: Locks::default(),
             changes: TaskTracker::new(),
+            admission: Admission::default(),
             drift_reports: Mutex::default(),
         }
     }
@@ -106,13 +112,14 @@ impl Identities {
         &self,
         work: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
-        self.changes.spawn(traces::carry(work)).await.unwrap_or(Err(Error::Crashed))
+        self.changes.spawn(traces::carry(unasked::carry(work))).await.unwrap_or(Err(Error::Crashed))
     }
 
     /// Carries out what a caller asked for: in a task of its own, and with one line in the audit log.
     async fn audited<T: Send + 'static>(
         self: &Arc<Self>,
         actor: &Actor,
+        lane: Lane,
         mut change: Change,
         work: impl for<'a> FnOnce(
             &'a Self,
@@ -122,8 +129,13 @@ impl Identities {
         + Send
         + 'static,
     ) -> Result<T, Error> {
+        let ticket = match self.admission.enter(lane, &actor.caller, &change.region) {
+            Ok(ticket) => ticket,
+            Err(overload) => return self.audit(actor, change, Err(overload.into())),
+        };
         let (this, actor) = (self.clone(), actor.clone());
         self.detach(async move {
+            let _ticket = ticket;
             let outcome = work(&this, &actor, &mut change).await;
             this.audit(&actor, change, outcome)
         })
@@ -135,12 +147,13 @@ impl Identities {
     async fn audited_on<T: Send + 'static>(
         self: &Arc<Self>,
         actor: &Actor,
+        lane: Lane,
         change: Change,
         work: impl for<'a> FnOnce(&'a Self, Identity, &'a mut Change) -> BoxFuture<'a, Result<T, Error>>
         + Send
         + 'static,
     ) -> Result<T, Error> {
-        self.audited(actor, change, |this, actor, change| {
+        self.audited(actor, lane, change, |this, actor, change| {
             Box::pin(async move {
                 let id = change.identity.as_deref().unwrap_or_default();
                 let record = this.get(&actor.caller, &change.region, id).await?;
@@ -165,6 +178,7 @@ impl Identities {
                 | Error::Store(_)
                 | Error::Region(_)
                 | Error::Delivery(_)
+                | Error::Interrupted
                 | Error::Crashed,
             ) => Verdict::Failure,
             Some(_) => Verdict::Refused,

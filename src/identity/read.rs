@@ -40,26 +40,48 @@ impl Identities {
         Ok(records)
     }
 
-    /// That list or a part of it. A part comes from memory, so in a cluster it may lag by a moment.
+    /// Those of that list that `query` asks for. A page comes from memory, so in a cluster it may lag
+    /// by a moment.
     pub async fn page(
         &self,
         caller: &Caller,
         region: &str,
+        has_region: bool,
         query: &PageQuery,
     ) -> Result<Page<Identity>, Error> {
         if query.limit.is_none() && query.after.is_none() {
-            return Ok(Page { items: self.list(caller, region).await?, next: None });
+            let mut items = self.list(caller, region).await?;
+            items.retain(|record| query.matches(record, has_region));
+            return Ok(Page { items, next: None });
         }
+        self.page_of(caller, query, |id| (id == region).then_some(has_region)).await
+    }
+
+    /// A page over several regions. `has_region` is `None` for a region that is left out, and
+    /// otherwise says whether its Region still exists.
+    pub async fn page_of(
+        &self,
+        caller: &Caller,
+        query: &PageQuery,
+        has_region: impl Fn(&str) -> Option<bool>,
+    ) -> Result<Page<Identity>, Error> {
         let limit = query.limit.map_or(usize::MAX, |limit| limit.get() as usize);
         let after = query.after.as_deref().map(Cursor::from_str).transpose()?;
         let after = after.as_ref().map(|cursor| (cursor.created, cursor.id.as_str()));
         let overview = self.store.overview().await?;
-        let all = overview.whole(|unreadable| unreadable.region == region)?;
+        let all = overview.whole(|unreadable| has_region(&unreadable.region).is_some())?;
         let rest = all[all.partition_point(|record| Some(record.order()) <= after)..].iter();
-        let mut rest = rest.filter(|it| it.region == region && caller.manages(it));
-        let items: Vec<_> = rest.by_ref().take(limit).map(|it| Identity::clone(it)).collect();
+        let mut rest = rest.filter(|record| {
+            caller.manages(record)
+                && has_region(&record.region).is_some_and(|exists| query.matches(record, exists))
+        });
+        let items: Vec<_> =
+            rest.by_ref().take(limit).map(|record| Identity::clone(record)).collect();
         let last = rest.next().and(items.last());
-        Ok(Page { next: last.map(|it| Cursor { created: it.created, id: it.id.clone() }), items })
+        Ok(Page {
+            next: last.map(|last| Cursor { created: last.created, id: last.id.clone() }),
+            items,
+        })
     }
 }
 
@@ -79,7 +101,7 @@ impl FromStr for Cursor {
                 Timestamp::from_nanosecond(nanoseconds.parse::<i64>().ok()?.into()).ok()?;
             Some(Self { created, id: id.to_owned() })
         };
-        let fix = "after is not a place in the list; take it from the Link header of a page";
+        let fix = "after is not a place in the list; take it from the page before";
         parse().ok_or_else(|| Error::InvalidRequest(fix.to_owned()))
     }
 }

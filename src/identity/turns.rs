@@ -32,7 +32,7 @@ impl Turns {
         // Work cut short here is like work cut short by a crash: the record says how to go on.
         let outcome = tokio::select! {
             biased;
-            () = lock.lost() => return Err(Error::Busy),
+            () = lock.lost() => return Err(Error::Interrupted),
             outcome = work => outcome,
         };
         lock.release().await;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::credentials::check_in_use;
 use super::job::Job;
-use super::{Actor, Amendment, Change, Error, Identities};
+use super::{Actor, Amendment, Change, Error, Identities, Lane};
 use crate::domain::identity::{Identity, Part};
 use crate::domain::quota::Quotas;
 use crate::ports::Found;
@@ -21,20 +21,28 @@ impl Identities {
         id: &str,
         amendment: Amendment,
     ) -> Result<Identity, Error> {
-        self.audited_on(actor, Change::new("update", region, Some(id)), |this, seen, _| {
-            Box::pin(async move {
-                check_in_use(&seen)?;
-                // Setting the same quotas again undoes drift, and contradicts no manifest.
-                let repair = Amendment { quotas: Some(Quotas::default()), ..Amendment::default() };
-                if seen.declared && amendment != repair {
-                    return Err(Error::SetByManifest);
-                }
-                match amendment.tags.is_none() && amendment.quotas.is_none() {
-                    true => this.store_amendment(&seen.id, &amendment).await,
-                    false => this.turns.change(&seen.id, this.amend(&seen.id, &amendment)).await,
-                }
-            })
-        })
+        self.audited_on(
+            actor,
+            Lane::Change,
+            Change::new("update", region, Some(id)),
+            |this, seen, _| {
+                Box::pin(async move {
+                    check_in_use(&seen)?;
+                    // Setting the same quotas again undoes drift, and contradicts no manifest.
+                    let repair =
+                        Amendment { quotas: Some(Quotas::default()), ..Amendment::default() };
+                    if seen.declared && amendment != repair {
+                        return Err(Error::SetByManifest);
+                    }
+                    match amendment.tags.is_none() && amendment.quotas.is_none() {
+                        true => this.store_amendment(&seen.id, &amendment).await,
+                        false => {
+                            this.turns.change(&seen.id, this.amend(&seen.id, &amendment)).await
+                        }
+                    }
+                })
+            },
+        )
         .await
     }
 

@@ -5,11 +5,13 @@ mod cloud;
 #[cfg(test)]
 pub mod contract;
 mod delivery;
+mod inventories;
 mod site;
 mod store;
 
 pub use auth::*;
 pub use cloud::*;
 pub use delivery::*;
+pub use inventories::*;
 pub use site::*;
 pub use store::*;

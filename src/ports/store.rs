@@ -36,6 +36,11 @@ impl Overview {
         Self { records: records.into(), counts: Arc::new(counts), unreadable }
     }
 
+    /// The regions that have a record which can be read.
+    pub fn regions(&self) -> impl Iterator<Item = &String> {
+        self.counts.keys()
+    }
+
     /// How many identities a region has, unless one of its records cannot be read.
     pub fn count(&self, region: &str) -> Result<usize, StoreError> {
         self.whole(|unreadable| unreadable.region == region)?;

@@ -55,9 +55,13 @@ impl IdentityApi for Local {
     }
 
     async fn list(&self, query: &PageQuery) -> Result<Page<Identity>, Error> {
+        let _ticket = self.regions.admit_read(&self.actor.caller, &self.region)?;
         let has_region = self.admit().await?;
-        let Page { items, next } =
-            self.regions.identities.page(&self.actor.caller, &self.region, query).await?;
+        let Page { items, next } = self
+            .regions
+            .identities
+            .page(&self.actor.caller, &self.region, has_region, query)
+            .await?;
         Ok(Page {
             items: items.into_iter().map(|record| Identity::new(record, has_region)).collect(),
             next,

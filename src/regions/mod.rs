@@ -3,13 +3,18 @@
 //! Every request that names a region comes through here. This is the one place that decides whether
 //! the caller may use the region, and whether a call is carried out here or relayed to a site.
 
+mod all_identities;
 mod identity_api;
 mod listings;
 mod local;
 mod plan;
+mod problems;
 mod relayed;
+mod site_call;
 
 use std::sync::Arc;
+
+use tokio::sync::watch;
 
 pub use self::identity_api::IdentityApi;
 pub use self::listings::Listed;
@@ -19,9 +24,12 @@ use crate::catalog::{Catalog, Region, Unusable};
 use crate::domain::access::{Caller, MissingRole};
 use crate::domain::peer::split_hub_id;
 use crate::domain::text::is_plain_name;
-use crate::identity::{self, Actor, Identities};
+use crate::identity::{self, Actor, Identities, Lane, Ticket};
 use crate::peering::{self, Peer, Peers};
+use crate::support::background;
 use crate::telemetry::metrics::Metrics;
+use crate::wire::catalog::{Explanation, ExplanationQuery};
+use crate::wire::drift::Drift;
 
 /// Our own regions and our peers'.
 pub struct Regions {
@@ -29,6 +37,7 @@ pub struct Regions {
     identities: Arc<Identities>,
     peers: Arc<Peers>,
     metrics: Arc<Metrics>,
+    manifest_errors: watch::Receiver<Vec<String>>,
 }
 
 /// Why a request about a region failed.
@@ -54,8 +63,9 @@ impl Regions {
         identities: Arc<Identities>,
         peers: Arc<Peers>,
         metrics: Arc<Metrics>,
+        manifest_errors: watch::Receiver<Vec<String>>,
     ) -> Self {
-        Self { catalog, identities, peers, metrics }
+        Self { catalog, identities, peers, metrics, manifest_errors }
     }
 
     /// In order of ID.
@@ -87,6 +97,28 @@ impl Regions {
             }
             None => Box::new(Local { regions, region: id.to_owned(), actor }),
         }
+    }
+
+    /// Compares the records with the cloud, now.
+    pub async fn drift(&self, caller: &Caller, id: &str) -> Result<Drift, Error> {
+        let (region, _ticket) = (self.get(caller, id)?, self.admit_read(caller, id)?);
+        Ok(self.identities.drift(&region).await?)
+    }
+
+    pub async fn explain(
+        &self,
+        caller: &Caller,
+        id: &str,
+        query: ExplanationQuery,
+    ) -> Result<Vec<Explanation>, Error> {
+        let (explainer, ticket) =
+            (self.get(caller, id)?.explainer()?, self.admit_read(caller, id)?);
+        Ok(background::compute(move || (explainer(query.kind, &query.name), ticket)).await.0)
+    }
+
+    /// Counts a read that takes real work. `region` is empty for one that covers them all.
+    fn admit_read(&self, caller: &Caller, region: &str) -> Result<Ticket, identity::Error> {
+        Ok(self.identities.admission.enter(Lane::Read, caller, region)?)
     }
 
     /// The Peer that a region's ID names, as far as `caller` can tell, and the site's own ID for the

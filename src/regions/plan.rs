@@ -1,13 +1,22 @@
 //! The regions that a plan chooses from.
 
+use std::sync::Arc;
+
 use super::{Error, Regions};
 use crate::domain::access::Caller;
 use crate::domain::health::{Health, State};
 use crate::domain::placement::{self, Candidate, Plan, Request};
+use crate::support::background::Priority;
 
 impl Regions {
     /// Plans where replicas would go, over the regions that the caller sees.
-    pub fn plan(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
+    pub async fn plan(self: &Arc<Self>, caller: Caller, request: Request) -> Result<Plan, Error> {
+        let (this, ticket) = (self.clone(), self.admit_read(&caller, "")?);
+        // On a thread of its own, so that many plans at once hold up no other request.
+        Priority::Normal.compute(move || (this.plan_now(&caller, request), ticket)).await.0
+    }
+
+    fn plan_now(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
         let request = request.checked().map_err(Error::InvalidRequest)?;
         // A site that cannot be reached has no regions here, but it may still run their replicas.
         let outage = |id| Some((id, self.outage(caller, id)?));

@@ -15,12 +15,12 @@ use serde_json::json;
 use tokio::time::timeout;
 use url::form_urlencoded;
 
+use super::site_call::{adopt, on_behalf_of, send};
 use super::{Error, IdentityApi, Regions};
-use crate::domain::access::Role;
 use crate::domain::deletion::Report;
 use crate::domain::peer::hub_id;
 use crate::domain::text::is_plain_name;
-use crate::identity::{self, AccessChange, Actor, Change, Cursor, Page, Verdict};
+use crate::identity::{self, AccessChange, Actor, Change, Cursor, Lane, Overload, Page, Verdict};
 use crate::peering::hub::call::LISTING_MIB;
 use crate::peering::{Error as SiteError, Peer};
 use crate::ports::{SiteCall, SiteReply};
@@ -28,17 +28,15 @@ use crate::telemetry::traces;
 use crate::wire::identity::{
     Credential, CredentialRequest, DeleteQuery, Identity, IdentityPatch, IdentityRequest, PageQuery,
 };
-use crate::wire::peer::OnBehalf;
 
 /// A forced deletion waits for servers, after perhaps waiting its turn.
 const CHANGE_TIMEOUT: Duration = Duration::from_mins(4);
 const PIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How many changes may wait for one site. Those that stop a leak have room of their own.
-enum Lane {
-    Usual = 256,
-    Urgent = 320,
-}
+/// How many changes may wait for one site.
+const CHANGES_PER_SITE: usize = 256;
+/// This many more are kept for those that stop a leak.
+const ACCESS_CHANGES_PER_SITE: usize = 64;
 
 /// The identities of a region that a peer serves.
 #[derive(Clone)]
@@ -66,10 +64,13 @@ impl IdentityApi for Relay {
         self.issue("create", None, call).await
     }
 
-    async fn list(&self, PageQuery { limit, after }: &PageQuery) -> Result<Page<Identity>, Error> {
-        let query = [("limit", limit.map(|limit| limit.to_string())), ("after", after.clone())];
-        let query = query.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        let call = SiteCall { query, limit_mib: LISTING_MIB, ..self.call(Method::GET, &[])? };
+    async fn list(&self, query: &PageQuery) -> Result<Page<Identity>, Error> {
+        let _ticket = self.regions.admit_read(&self.actor.caller, &self.hub_id())?;
+        let call = SiteCall {
+            query: query.pairs(),
+            limit_mib: LISTING_MIB,
+            ..self.call(Method::GET, &[])?
+        };
         let reply = self.send(call).await?;
         let items =
             reply.parse::<Vec<Identity>>()?.into_iter().map(|identity| self.adopt(identity));
@@ -88,7 +89,7 @@ impl IdentityApi for Relay {
             .call(Method::PATCH, &[id])
             .map(|call| SiteCall { body: Some(json!(patch)), ..call });
         let change = self.change("update", Some(id));
-        self.audited(change, call, Lane::Usual, |this, reply, _| this.adopt(reply.parse()?)).await
+        self.audited(change, call, Lane::Change, |this, reply, _| this.adopt(reply.parse()?)).await
     }
 
     async fn delete(&self, id: &str, query: DeleteQuery) -> Result<Report, Error> {
@@ -105,10 +106,11 @@ impl IdentityApi for Relay {
             }),
         };
         if dry_run {
+            let _ticket = self.regions.admit_read(&self.actor.caller, &self.hub_id())?;
             return Ok(self.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await?.parse()?);
         }
         let change = self.change(query.consent().action(), Some(id));
-        self.audited(change, call, Lane::Usual, |_, reply, change| {
+        self.audited(change, call, Lane::Change, |_, reply, change| {
             change.report = reply.parse()?;
             Ok(change.report.clone())
         })
@@ -133,7 +135,7 @@ impl IdentityApi for Relay {
         let call = self.call(Method::DELETE, &[id, "credentials", credential]);
         // An unknown ID is not logged: it may be a secret pasted in the wrong place.
         let credential = credential.to_owned();
-        self.audited(self.change("revoke", Some(id)), call, Lane::Urgent, |_, reply, change| {
+        self.audited(self.change("revoke", Some(id)), call, Lane::Access, |_, reply, change| {
             change.credential = Some(credential);
             reply.parse::<IgnoredAny>().map(drop)
         })
@@ -147,7 +149,7 @@ impl IdentityApi for Relay {
             AccessChange::Revoke(_) => self.call(Method::DELETE, &[id, "credentials"]),
         };
         let change = self.change(asked.action(), Some(id));
-        self.audited(change, call, Lane::Urgent, |this, reply, _| this.adopt(reply.parse()?)).await
+        self.audited(change, call, Lane::Access, |this, reply, _| this.adopt(reply.parse()?)).await
     }
 }
 
@@ -202,10 +204,7 @@ impl Relay {
             Some(_) => return Err(SiteError::refused(404, identity::Error::UnknownCredential)),
             None => {}
         }
-        let Actor { caller, request_id } = &self.actor;
-        let caller = OnBehalf { name: caller.name.clone(), is_admin: caller.holds(Role::Admin) };
-        let headers =
-            vec![(OnBehalf::HEADER, caller.to_header()), ("x-request-id", request_id.clone())];
+        let headers = on_behalf_of(&self.actor);
         Ok(SiteCall {
             headers,
             ..SiteCall::new(method, &[&["regions", &self.region, "identities"], path].concat())
@@ -217,32 +216,11 @@ impl Relay {
     }
 
     async fn send(&self, call: SiteCall) -> Result<SiteReply, SiteError> {
-        let (transport, name) = (self.peer.verified_transport()?, &self.peer.declaration.name);
-        call.send(transport).await.map_err(|error| match error.status() {
-            // These are about the hub, and the caller would take them to be about itself.
-            Some(401 | 403) => {
-                self.peer.pull_soon.notify_one();
-                SiteError::refused(
-                    502,
-                    format!("the site of the peer {name} refuses this hub: {error}"),
-                )
-            }
-            Some(400 | 404 | 409 | 413 | 429 | 502 | 503) | None => error,
-            Some(status) => SiteError::refused(502, format!("the site answered {status}: {error}")),
-        })
+        send(&self.peer, call).await
     }
 
-    /// An identity in the hub's terms. What is not the caller's is never passed on.
-    fn adopt(&self, mut identity: Identity) -> Result<Identity, SiteError> {
-        let caller = &self.actor.caller;
-        let is_callers = caller.holds(Role::Admin) || identity.spec.owner == caller.name;
-        if !is_callers || !is_plain_name(&identity.metadata.id) {
-            return Err(SiteError::InvalidReply(
-                "an identity has the wrong owner, or a bad ID".to_owned(),
-            ));
-        }
-        (identity.spec.region_id, identity.spec.peer) = (self.hub_id(), None);
-        Ok(identity)
+    fn adopt(&self, identity: Identity) -> Result<Identity, SiteError> {
+        adopt(&self.actor.caller, self.hub_id(), identity)
     }
 
     fn change(&self, action: &'static str, id: Option<&str>) -> Change {
@@ -259,7 +237,7 @@ impl Relay {
         call: Result<SiteCall, SiteError>,
     ) -> Result<Identity, Error> {
         let change = self.change(action, id);
-        self.audited(change, call, Lane::Usual, |this, reply, change| {
+        self.audited(change, call, Lane::Change, |this, reply, change| {
             let identity = this.adopt(reply.parse()?)?;
             change.identity = Some(identity.metadata.id.clone());
             change.credential =
@@ -278,12 +256,22 @@ impl Relay {
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, SiteError> + Send + 'static,
     ) -> Result<T, Error> {
         let changes = self.peer.pinning.traffic.under_way.clone();
-        let busy =
-            || SiteError::refused(503, "too many changes wait for this site; try again shortly");
-        let call =
-            call.and_then(|call| (changes.len() < lane as usize).then_some(call).ok_or_else(busy));
+        let bound =
+            CHANGES_PER_SITE + if lane == Lane::Access { ACCESS_CHANGES_PER_SITE } else { 0 };
+        let ticket =
+            self.regions.identities.admission.enter(lane, &self.actor.caller, &self.hub_id());
+        let call = match &ticket {
+            Err(overload @ Overload::Caller(..)) => Err(SiteError::refused(429, overload)),
+            Err(overload) => Err(SiteError::refused(503, overload)),
+            Ok(_) if changes.len() >= bound => Err(SiteError::refused(
+                503,
+                "too many changes wait for this site; try again shortly",
+            )),
+            Ok(_) => call,
+        };
         let this = self.clone();
         let work = async move {
+            let _ticket = ticket;
             let reply = async { this.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await };
             let outcome = reply.await.and_then(|reply| read(&this, reply, &mut change));
             let verdict = match outcome.as_ref().map_err(SiteError::status) {

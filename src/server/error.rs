@@ -126,7 +126,10 @@ impl From<identity::Error> for Error {
             NoExternalNetwork => StatusCode::BAD_GATEWAY,
             Cloud(cause) if cause.is_refusal() => StatusCode::BAD_GATEWAY,
             Region(cause) => return cause.clone().into(),
-            Busy | Cloud(_) | Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Overload(identity::Overload::Caller(..)) => StatusCode::TOO_MANY_REQUESTS,
+            Busy | Interrupted | Overload(_) | Cloud(_) | Store(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
         Self::new(status, error)
     }
@@ -142,7 +145,9 @@ impl From<peering::Error> for Error {
     fn from(error: peering::Error) -> Self {
         let (status, wait) = match &error {
             peering::Error::Unreachable(_) => (StatusCode::SERVICE_UNAVAILABLE, None),
-            peering::Error::InvalidReply(_) => (StatusCode::BAD_GATEWAY, None),
+            peering::Error::InvalidReply(_) | peering::Error::TooLarge(_) => {
+                (StatusCode::BAD_GATEWAY, None)
+            }
             peering::Error::Refused { status, wait, .. } => {
                 (StatusCode::from_u16(*status).unwrap_or(StatusCode::BAD_GATEWAY), *wait)
             }

@@ -7,7 +7,8 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
-use http_body_util::LengthLimitError;
+use bytes::BytesMut;
+use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -18,7 +19,7 @@ use crate::domain::text::{decode_text, excerpt};
 const LARGEST_BODY: usize = 512 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Usual bodies need no turn, so large ones that arrive slowly cannot keep them out.
-const SMALL_BODY: u64 = 16 << 10;
+const SMALL_BODY: usize = 16 << 10;
 
 static LARGE_BODIES: Semaphore = Semaphore::const_new(64);
 
@@ -84,18 +85,28 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
 }
 
 async fn read(body: Body) -> Result<Bytes, Error> {
-    let is_small = body.size_hint().upper().is_some_and(|length| length <= SMALL_BODY);
-    let _turn = (!is_small).then(|| LARGE_BODIES.try_acquire()).transpose().map_err(|_| {
-        let message = "too many large bodies are arriving at once; try again shortly";
-        Error::new(StatusCode::SERVICE_UNAVAILABLE, message)
-    })?;
-    let read = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, LARGEST_BODY));
-    let bytes = read.await.map_err(|_| Error::invalid("the body took over 10 s to arrive"))?;
-    bytes.map_err(|error| {
-        if !error.into_inner().is::<LengthLimitError>() {
-            return Error::invalid("the body broke off; send the request again");
+    let read = tokio::time::timeout(BODY_TIMEOUT, collect(body)).await;
+    read.map_err(|_| Error::invalid("the body took over 10 s to arrive"))?
+}
+
+/// A body takes a turn once it is known to be large, whether from its header or from what has come.
+async fn collect(body: Body) -> Result<Bytes, Error> {
+    let announced = body.size_hint().lower().try_into().unwrap_or(usize::MAX);
+    let (mut chunks, mut bytes, mut turn) = (body.into_data_stream(), BytesMut::new(), None);
+    loop {
+        if turn.is_none() && announced.max(bytes.len()) > SMALL_BODY {
+            turn = Some(LARGE_BODIES.try_acquire().map_err(|_| {
+                let message = "too many large bodies are arriving at once; try again shortly";
+                Error::new(StatusCode::SERVICE_UNAVAILABLE, message)
+            })?);
         }
-        let message = format!("the body must be at most {} KiB", LARGEST_BODY >> 10);
-        Error::new(StatusCode::PAYLOAD_TOO_LARGE, message)
-    })
+        let Some(chunk) = chunks.next().await else { return Ok(bytes.freeze()) };
+        let chunk =
+            chunk.map_err(|_| Error::invalid("the body broke off; send the request again"))?;
+        if bytes.len() + chunk.len() > LARGEST_BODY {
+            let message = format!("the body must be at most {} KiB", LARGEST_BODY >> 10);
+            return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
+        bytes.extend_from_slice(&chunk);
+    }
 }

@@ -4,7 +4,7 @@
 //! only recognizes the path, and then calls the same steps as the router would, in the same order.
 
 use axum::http::Method;
-use axum::http::header::{ACCEPT_ENCODING, ORIGIN};
+use axum::http::header::ORIGIN;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 
@@ -28,23 +28,21 @@ pub async fn answer(app: &App, request: &Parts) -> Option<Response> {
         || region.is_empty()
         || region.contains('%')
         || head.contains_key(ORIGIN)
-        // Compressing a filtered listing could hold up this thread's other connections.
-        || uri.query().is_some() && head.contains_key(ACCEPT_ENCODING)
     {
         return None;
     }
-    let list = |caller: &Caller| -> Result<Response, Error> {
+    let list = async |caller: &Caller| -> Result<Response, Error> {
         caller.require(Role::Viewer)?;
         let listed = match route {
             FLAVORS => app.regions.flavors(caller, region, extract::query(uri)?)?,
             _ => app.regions.images(caller, region, extract::query(uri)?)?,
         };
-        Ok(respond(head, listed))
+        Ok(respond(head, listed).await)
     };
     let observation = Observation::start(&Method::GET, route.into(), head);
     let response = observation.cover(async {
         match access::identify(app, head).await {
-            Ok(caller) => access::name_caller(list(&caller).into_response(), caller.name),
+            Ok(caller) => access::name_caller(list(&caller).await.into_response(), caller.name),
             Err(error) => error.into_response(),
         }
     });

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::request::Parts;
 use axum::http::{Request, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -32,6 +33,7 @@ const MAX_REFUSALS: usize = 256;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_HEAD: usize = 64 << 10;
+const LONGEST_TARGET: usize = 16 << 10;
 /// It also ends idle connections, so it outlasts the minute for which proxies keep theirs.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 /// How long a client may take none of a reply.
@@ -59,6 +61,9 @@ impl From<Router> for Routes {
 impl Routes {
     async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
         let (head, body) = request.into_parts();
+        if let Err(error) = check_size(&head) {
+            return Ok(error.into_response());
+        }
         if let Some(app) = &self.shortcuts
             && let Some(response) = fast_path::answer(app, &head).await
         {
@@ -105,6 +110,21 @@ pub async fn serve(
     }
     drop(listener);
     connections.shutdown().await;
+}
+
+/// The limit on hyper's buffer is not exact, since one read can go past it.
+fn check_size(head: &Parts) -> Result<(), Error> {
+    let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
+    if target > LONGEST_TARGET {
+        let message = format!("the path and query must be at most {} KiB", LONGEST_TARGET >> 10);
+        return Err(Error::new(StatusCode::URI_TOO_LONG, message));
+    }
+    let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    if headers.sum::<usize>() > LARGEST_HEAD {
+        let message = format!("the headers must be at most {} KiB", LARGEST_HEAD >> 10);
+        return Err(Error::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, message));
+    }
+    Ok(())
 }
 
 async fn refuse() -> Error {

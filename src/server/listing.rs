@@ -14,7 +14,7 @@ const GZIP_SUFFIX: &str = "-gzip";
 const HEADER_COUNT: usize = 8;
 
 /// Answers a request that has these headers.
-pub fn respond(request: &HeaderMap, Listed { body, age }: Listed) -> Response {
+pub async fn respond(request: &HeaderMap, Listed { body, age }: Listed) -> Response {
     let gzip = accepts_gzip(request);
     let suffix = if gzip { GZIP_SUFFIX } else { "" };
     let mut headers = HeaderMap::with_capacity(HEADER_COUNT);
@@ -35,12 +35,12 @@ pub fn respond(request: &HeaderMap, Listed { body, age }: Listed) -> Response {
     if gzip {
         headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
     }
-    let mut response = Response::new(if gzip { body.gzip() } else { body.json }.into());
+    let mut response = Response::new(if gzip { body.gzip().await } else { body.json() }.into());
     *response.headers_mut() = headers;
     response
 }
 
-fn accepts_gzip(request: &HeaderMap) -> bool {
+pub fn accepts_gzip(request: &HeaderMap) -> bool {
     items(request, ACCEPT_ENCODING).any(|item| {
         let (coding, weight) = item.split_once(';').unwrap_or((item, ""));
         let refused = weight.trim().strip_prefix("q=").is_some_and(|q| q.parse() == Ok(0.0));

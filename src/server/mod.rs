@@ -47,6 +47,8 @@ pub struct App {
     pub metrics: Arc<Metrics>,
     /// Without one, a caller on loopback is an administrator.
     pub authenticator: Option<Arc<dyn Authenticator>>,
+    /// Whether this replica has come to serve every region that the others did.
+    pub has_caught_up: AtomicBool,
     /// Whether this replica does the background work.
     pub leading: AtomicBool,
     /// Cancelled when the process begins to stop.

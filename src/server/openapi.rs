@@ -19,6 +19,15 @@ pub fn document(routes: utoipa::openapi::OpenApi) -> Bytes {
     let schema = json!({"$ref": "#/components/schemas/Failure"});
     let failure = |description| json!({"description": description, "content": {"application/json": {"schema": schema}}});
     for operation in values(&mut document["paths"]).flat_map(values) {
+        // utoipa describes a body that may be left out as one that may be null. Generated clients
+        // then send their own marker for "unset", and fail on it.
+        if let Some(schema) = operation.pointer_mut("/requestBody/content/application~1json/schema")
+            && let Some(named) = schema["oneOf"]
+                .as_array()
+                .and_then(|all| all.iter().find(|one| one["$ref"].is_string()))
+        {
+            *schema = named.clone();
+        }
         operation["responses"]["4XX"] = failure("The request is refused.");
         operation["responses"]["5XX"] = failure("The cloud or the store failed.");
     }

@@ -65,8 +65,9 @@ impl Priority {
         match self {
             Self::Low => join(RUNTIME.spawn_blocking(work)).await,
             Self::Normal => {
-                let _turn = TURNS.acquire().await;
-                join(tokio::task::spawn_blocking(work)).await
+                // The turn goes with the work, which runs on if its caller gives up.
+                let turn = TURNS.acquire().await;
+                join(tokio::task::spawn_blocking(move || (work(), turn))).await.0
             }
         }
     }

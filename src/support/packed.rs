@@ -7,8 +7,8 @@ use std::sync::Arc;
 use flate2::Compression;
 use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Compressed JSON. Equal values pack to equal bytes.
 #[derive(Clone, PartialEq)]
@@ -28,5 +28,17 @@ impl<T: Serialize + DeserializeOwned> Packed<T> {
         let mut json = Vec::new();
         DeflateDecoder::new(&*self.0).read_to_end(&mut json).expect("`new` compressed it");
         serde_json::from_slice(&json).expect("`new` wrote it from the same type")
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Serialize for Packed<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.unpack().serialize(serializer)
+    }
+}
+
+impl<'de, T: Serialize + DeserializeOwned> Deserialize<'de> for Packed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(|value| Self::new(&value))
     }
 }

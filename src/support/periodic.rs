@@ -24,6 +24,7 @@ pub struct Schedule {
     first_after: Duration,
     longest_retry: Duration,
     concurrency: usize,
+    per_group: usize,
 }
 
 /// Work that has been started and has not yet succeeded.
@@ -33,10 +34,30 @@ struct Attempt {
     backoff: Backoff,
 }
 
+/// One group's pieces, each with the tick on which it fell due.
+struct Queue<Key> {
+    waiting: VecDeque<(Key, Instant)>,
+    running: usize,
+}
+
+impl<Key> Queue<Key> {
+    /// The group that runs the least goes first, and of those the one that has waited longest.
+    fn rank(&self) -> (usize, Option<Instant>) {
+        (self.running, self.waiting.front().map(|(_, tick)| *tick))
+    }
+}
+
 impl Schedule {
     /// Starts at once, runs one piece at a time, and retries on the next tick.
     pub const fn every(period: Duration, name: &'static str) -> Self {
-        Self { name, period, first_after: Duration::ZERO, longest_retry: period, concurrency: 1 }
+        Self {
+            name,
+            period,
+            first_after: Duration::ZERO,
+            longest_retry: period,
+            concurrency: 1,
+            per_group: usize::MAX,
+        }
     }
 
     pub const fn first_after(self, first_after: Duration) -> Self {
@@ -51,32 +72,40 @@ impl Schedule {
         Self { concurrency, ..self }
     }
 
+    /// Keeps one group, such as a region whose cloud hangs, from taking all of the concurrency.
+    pub const fn per_group(self, per_group: usize) -> Self {
+        Self { per_group, ..self }
+    }
+
     /// Runs a task that is a single piece of work. `work` returns whether it succeeded.
     pub async fn repeat<Work: Future<Output = bool>>(
         self,
         metrics: &Metrics,
         work: impl Fn() -> Work,
     ) -> Infallible {
-        self.run(metrics, || async { Some(BTreeSet::from([()])) }, |()| work()).await
+        self.run(metrics, || async { Some(BTreeSet::from([((), ())])) }, |()| work()).await
     }
 
-    /// Runs `work` on each piece that is `due`. `due` returns `None` when it cannot tell.
-    pub async fn run<Key, Due, Work>(
+    /// Runs `work` on each piece that is `due`. That gives each piece with its group, or `None` when
+    /// it cannot tell.
+    pub async fn run<Group, Key, Due, Work>(
         self,
         metrics: &Metrics,
         due: impl Fn() -> Due,
         work: impl Fn(Key) -> Work,
     ) -> Infallible
     where
+        Group: Ord + Clone,
         Key: Ord + Clone,
-        Due: Future<Output = Option<BTreeSet<Key>>>,
+        Due: Future<Output = Option<BTreeSet<(Group, Key)>>>,
         Work: Future<Output = bool>,
     {
         let status = metrics.task(self.name);
         let mut ticks = tokio::time::interval_at(Instant::now() + self.first_after, self.period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut attempts: BTreeMap<Key, Attempt> = BTreeMap::new();
-        let (mut waiting, mut running) = (VecDeque::new(), FuturesUnordered::new());
+        let mut attempts: BTreeMap<(Group, Key), Attempt> = BTreeMap::new();
+        let mut queues: BTreeMap<Group, Queue<Key>> = BTreeMap::new();
+        let mut running = FuturesUnordered::new();
         loop {
             tokio::select! {
                 tick = ticks.tick() => {
@@ -89,11 +118,13 @@ impl Schedule {
                         let first = Attempt { retry_at: Some(tick), backoff: Backoff::starting_at(self.period) };
                         let attempt = attempts.entry(key.clone()).or_insert(first);
                         if attempt.retry_at.take_if(|time| *time <= tick).is_some() {
-                            waiting.push_back((key, tick));
+                            queues.entry(key.0).or_insert(Queue { waiting: VecDeque::new(), running: 0 }).waiting.push_back((key.1, tick));
                         }
                     }
                 }
                 Some((key, tick, succeeded)) = running.next() => {
+                    let key: (Group, Key) = key;
+                    queues.entry(key.0.clone()).and_modify(|queue| queue.running -= 1);
                     if succeeded {
                         status.succeeded();
                         attempts.remove(&key);
@@ -102,10 +133,18 @@ impl Schedule {
                     }
                 }
             }
-            while running.len() < self.concurrency
-                && let Some((key, tick)) = waiting.pop_front()
-            {
-                running.push(work(key.clone()).map(move |succeeded| (key, tick, succeeded)));
+            queues.retain(|_, queue| queue.running > 0 || !queue.waiting.is_empty());
+            while running.len() < self.concurrency {
+                let open = queues.iter_mut().filter(|(_, queue)| {
+                    queue.running < self.per_group && !queue.waiting.is_empty()
+                });
+                let Some((group, queue)) = open.min_by_key(|(_, queue)| queue.rank()) else {
+                    break;
+                };
+                let Some((key, tick)) = queue.waiting.pop_front() else { break };
+                queue.running += 1;
+                let piece = (group.clone(), key.clone());
+                running.push(work(key).map(move |succeeded| (piece, tick, succeeded)));
             }
         }
     }
@@ -134,7 +173,7 @@ mod tests {
             };
             sleep(Duration::from_secs_f64(seconds)).map(move |()| key != "fails")
         };
-        let due = || async { Some(keys.iter().copied().collect()) };
+        let due = || async { Some(keys.iter().map(|key| (&key[..1], *key)).collect()) };
         timeout(Duration::from_secs(20), schedule.run(&Metrics::default(), due, work))
             .await
             .unwrap_err();
@@ -151,6 +190,15 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn work_past_the_bound_waits_its_turn() {
         assert_eq!(starts(EACH_SECOND, &["a", "b", "c"]).await, "a@0 b@7 c@14");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_group_takes_only_its_share() {
+        let schedule = EACH_SECOND.concurrency(9).per_group(1);
+        assert_eq!(
+            starts(schedule, &["a1", "a2", "hangs", "hangs too"]).await,
+            "a1@0 hangs@0 a2@7 a1@14"
+        );
     }
 
     #[tokio::test(start_paused = true)]

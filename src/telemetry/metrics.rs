@@ -4,11 +4,13 @@
 //! [`Gauges`], so a removed region leaves no series behind.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use prometheus_client::encoding::prometheus_text;
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, prometheus_text};
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -143,7 +145,7 @@ impl Metrics {
     }
 
     /// A scrape, in the classic text format that every Prometheus tool reads.
-    pub fn encode(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+    pub fn encode(&self, gauges: &Gauges) -> Result<String, fmt::Error> {
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry)?;
         prometheus_text::encode(&mut text, &gauges.0)?;
@@ -183,6 +185,38 @@ impl Gauges {
     /// Starts a metric with no series.
     pub fn family(&mut self, name: &str, help: &str) -> GaugeFamily {
         GaugeFamily(add(&mut self.0, name, help, Family::default()))
+    }
+
+    /// Adds a metric that has too many series to collect first. `write` is called for the encoding,
+    /// and must give each series once.
+    pub fn stream(
+        &mut self,
+        name: &str,
+        help: &str,
+        write: impl Fn(&mut Series) -> fmt::Result + Send + Sync + 'static,
+    ) {
+        self.0.register(name, help, Streamed(write));
+    }
+}
+
+/// Writes one series, from its labels and its value.
+pub type Series<'a> = dyn FnMut(&[(&str, &str)], u64) -> fmt::Result + 'a;
+
+struct Streamed<F>(F);
+
+impl<F> fmt::Debug for Streamed<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Streamed")
+    }
+}
+
+impl<F: Fn(&mut Series) -> fmt::Result> EncodeMetric for Streamed<F> {
+    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
+        self.0(&mut |labels, value| encoder.encode_family(&labels)?.encode_gauge(&value))
+    }
+
+    fn metric_type(&self) -> MetricType {
+        MetricType::Gauge
     }
 }
 

@@ -156,9 +156,11 @@ impl From<&flavor::Flavor> for Flavor {
 pub struct FlavorQuery {
     /// At least this many GPUs.
     #[arg(long, value_name = "N")]
+    #[serde(default, deserialize_with = "whole_number")]
     pub min_gpus: Option<u32>,
     /// At most this many GPUs.
     #[arg(long, value_name = "N")]
+    #[serde(default, deserialize_with = "whole_number")]
     pub max_gpus: Option<u32>,
     /// GPUs of this vendor, in any letter case.
     #[arg(long, value_name = "VENDOR")]
@@ -168,9 +170,11 @@ pub struct FlavorQuery {
     pub gpu_model: Option<String>,
     /// At least this many CPUs.
     #[arg(long, value_name = "N")]
+    #[serde(default, deserialize_with = "whole_number")]
     pub min_cpus: Option<u32>,
     /// At least this many GiB of memory.
     #[arg(long, value_name = "GIB")]
+    #[serde(default, deserialize_with = "whole_number")]
     pub min_memory: Option<u64>,
 }
 
@@ -329,4 +333,12 @@ pub struct Explanation {
     pub advertised: bool,
     /// In the order in which they are applied.
     pub rules: Vec<Ruling>,
+}
+
+/// A query's number, with a message that a person can act on.
+fn whole_number<'de, D: serde::Deserializer<'de>, T: std::str::FromStr>(
+    text: D,
+) -> Result<Option<T>, D::Error> {
+    let number = String::deserialize(text)?.parse();
+    number.map(Some).map_err(|_| serde::de::Error::custom("it must be a whole number, such as 4"))
 }

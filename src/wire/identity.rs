@@ -227,6 +227,9 @@ pub struct IdentityStatus {
     /// Whether its `expiryTime` has passed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
+    /// When the last of its credentials stops working, if they all do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential_expiry_time: Option<Timestamp>,
 }
 
 /// The state and message that a record presents, given whether its Region is still there.
@@ -272,6 +275,7 @@ impl Identity {
             changed_quotas: record.changed_quotas.clone(),
             suspended: record.is_suspended(),
             expired: record.has_expired(Timestamp::now()),
+            credential_expiry_time: record.last_credential_expiry(),
         };
         Self {
             metadata: Metadata {
@@ -329,8 +333,79 @@ pub struct PageQuery {
     /// At most this many.
     #[param(value_type = Option<u32>, minimum = 1)]
     pub limit: Option<NonZeroU32>,
-    /// Where to go on from, as the `Link` header of the page before gives it.
+    /// Where to go on from, as the page before gives it.
     pub after: Option<String>,
+    /// Only those with exactly this name.
+    pub name: Option<String>,
+    /// Only those with this tag, given as `NAME` or as `NAME=VALUE`.
+    pub tag: Option<String>,
+    /// Only those in this state.
+    #[param(inline)]
+    pub state: Option<IdentityState>,
+}
+
+impl PageQuery {
+    /// The parameters that are set.
+    pub fn pairs(&self) -> Vec<(&'static str, String)> {
+        let Self { limit, after, name, tag, state } = self.clone();
+        let (limit, state) =
+            (limit.map(|limit| limit.to_string()), state.map(|state| state.to_string()));
+        let all =
+            [("limit", limit), ("after", after), ("name", name), ("tag", tag), ("state", state)];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+
+    pub fn matches(&self, record: &identity::Identity, has_region: bool) -> bool {
+        let is_tag = |wanted: &str, tag: &Tag| {
+            let rest = wanted.strip_prefix(&tag.name);
+            rest.is_some_and(|rest| rest.is_empty() || rest.strip_prefix('=') == Some(&tag.value))
+        };
+        let state = || IdentityState::of(describe(record, has_region).0, record.is_suspended());
+        self.name.as_ref().is_none_or(|name| *name == record.name)
+            && self
+                .tag
+                .as_ref()
+                .is_none_or(|wanted| record.tags.iter().any(|tag| is_tag(wanted, tag)))
+            && self.state.is_none_or(|wanted| wanted == state())
+    }
+}
+
+/// An identity's `provisioningStatus`, with those that are suspended set apart.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    clap::ValueEnum,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum IdentityState {
+    Provisioning,
+    Provisioned,
+    Suspended,
+    Deprovisioning,
+    Error,
+    Unknown,
+}
+
+impl IdentityState {
+    pub fn of(status: ProvisioningStatus, is_suspended: bool) -> Self {
+        match status {
+            ProvisioningStatus::Provisioning => Self::Provisioning,
+            ProvisioningStatus::Provisioned if is_suspended => Self::Suspended,
+            ProvisioningStatus::Provisioned => Self::Provisioned,
+            ProvisioningStatus::Deprovisioning => Self::Deprovisioning,
+            ProvisioningStatus::Error => Self::Error,
+            ProvisioningStatus::Unknown => Self::Unknown,
+        }
+    }
 }
 
 /// How far a deletion may go.

@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod drift;
 pub mod identity;
 mod inbound;
+pub mod overview;
 pub mod peer;
 
 use jiff::Timestamp;

@@ -7,8 +7,11 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 26] = [
+const ROUTES: [(&str, &str, &str, u16); 29] = [
     ("GET", "/installation", "viewer", 200),
+    ("GET", "/caller", "viewer", 200),
+    ("GET", "/problems", "viewer", 200),
+    ("GET", "/identities", "provisioner", 200),
     ("GET", "/peers", "admin", 200),
     ("GET", "/hubs", "admin", 200),
     // No role will do, only a hub's token.
@@ -62,6 +65,12 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
     rig.start().await;
 
     let document = rig.daemon.root.get("/openapi.json").await.ok();
+    // A generated client fails on a body that is described as "this or null".
+    let body = &document["paths"]["/api/v1/regions/{region}/identities"]["post"]["requestBody"];
+    assert_eq!(
+        body,
+        &json!({"content": {"application/json": {"schema": {"$ref": "#/components/schemas/IdentityRequest"}}}})
+    );
     let described = document["paths"].as_object().unwrap().iter().flat_map(|(path, item)| {
         item.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.clone()))
     });

@@ -116,7 +116,7 @@ async fn filters_narrow_listings_and_unknown_ones_are_refused() {
         assert_eq!(numbers(&api.get(&format!("/images?{query}")).await.ok()), expected, "{query}");
     }
     api.get("/flavors?mingpus=1").await.fails(400, "unknown parameter `mingpus`");
-    api.get("/flavors?minGpus=-1").await.fails(400, "minGpus");
+    api.get("/flavors?minGpus=-1").await.fails(400, "minGpus: it must be a whole number");
     api.get("/images?kubernetes=latest").await.fails(400, "such as 1.31");
     api.get("/images?flavor=nope").await.fails(400, "flavor must be");
     api.get("/externalnetworks?x=1").await.fails(400, "unknown parameter `x`");

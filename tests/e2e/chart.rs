@@ -190,3 +190,14 @@ async fn the_api_server_refuses_what_the_rules_forbid() {
         assert_contains(&reply.text(), cause);
     }
 }
+
+#[tokio::test]
+async fn it_installs_as_a_conditional_subchart_behind_a_proxy() {
+    let (kube, namespace) = (Kube::shared(), unique("sub"));
+    kube.namespace(&namespace).await;
+    let env = json!([{"name": "HTTPS_PROXY", "value": "http://proxy.example:3128"}]);
+    helm_install(&kube, &namespace, &json!({"enabled": true, "env": env})).await;
+    let (pod, _) = pod(&kube, &namespace).await;
+    assert_eq!(pod["spec"]["containers"][0]["env"], env);
+    assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/managed-by"], "Helm");
+}

@@ -140,7 +140,7 @@ async fn a_short_lived_token_is_renewed_before_it_is_refused() {
 
 #[tokio::test]
 async fn fifty_callers_on_a_cold_start_share_one_login_for_each_scope() {
-    let mut rig = Rig::new(&["--log-level=debug"]).await;
+    let mut rig = Rig::new(&[]).await;
     let gate = proxy::Gate::new();
     let hold = gate.clone();
     rig.proxy.on(LOGIN, move |_| Action::HoldBefore(hold.clone()));

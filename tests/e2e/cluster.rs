@@ -114,7 +114,10 @@ async fn finalizers_clean_the_cloud_and_hold_a_region_that_has_identities() {
     assert_eq!(site.identities.list("", "items").await, [] as [Value; 0]);
     let leases = || site.kubectl("get leases -o name");
     eventually("no lock or key is left", || async {
-        leases().await.trim().ends_with("/regiond-leader") && leases().await.lines().count() == 1
+        leases()
+            .await
+            .lines()
+            .all(|name| name.ends_with("/regiond-leader") || name.contains("/regiond-replica-"))
     })
     .await;
 }

@@ -40,7 +40,7 @@ async fn listings_are_tables_for_people_and_the_apis_own_data_for_programs() {
     assert_contains(&explained, "GPUs pass 8, from pci_passthrough:alias");
     let mut hidden = shell.regiond("explain image 00000000-0000-4000-8000-000000000009").await;
     hidden.out = squeezed(hidden.out);
-    hidden.exits(1, "properties FAIL of image.propertiesInclude, it lacks k8s\nsignature pass its id is signed by");
+    hidden.exits(1, "properties FAIL it lacks the property k8s; set that on the image, or remove it from image.propertiesInclude\nsignature pass its id is signed by");
     shell.regiond("explain flavor h100.8").await.exits(1, "the nearest listed is \"h100.x8\"");
     shell.regiond("flavors --region nowhere").await.exits(1, "no such region");
     shell.regiond("flavors --min-gpus many").await.exits(2, "--min-gpus");

@@ -1,5 +1,7 @@
 //! The web console in headless Chromium. Nothing here uses a pointer.
 
+mod states;
+
 use crate::support::browser::{Browser, ENTER, TAB};
 use crate::support::hub::manifests;
 use crate::support::proxy::{FLAVORS, IMAGES};
@@ -156,8 +158,7 @@ async fn a_token_opens_only_the_views_of_its_role() {
 
     sign_in(&browser, "s3cret-v").await;
     browser.shows("[role=alert]", "needs the admin role").await;
-    activate(&browser, "Identities").await;
-    browser.shows("[role=alert]", "needs the provisioner role").await;
+    assert_eq!(browser.texts(".tabs a").await, ["Flavors 12", "Capacity", "Images 5"]);
     activate(&browser, "Images 5").await;
     browser.shows(".count", "5 of 5").await;
     browser.reload().await;

@@ -55,6 +55,11 @@ async fn oversized_and_slow_requests_are_refused() {
     post(json!({"tags": vec![json!({"": 0}); 70_000]}).to_string()).await.fails(400, "tags");
     let long_head = format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(64 << 10));
     assert_contains(&answer(&mut send(daemon, &long_head).await).await, "431");
+    let whole_head = format!("GET / HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(100_000));
+    assert_contains(&answer(&mut send(daemon, &whole_head).await).await, "431");
+    api.delete(&format!("/identities/{}", "x".repeat(60_000))).await.fails(414, "at most 16 KiB");
+    api.delete(&format!("/identities/{}", "x".repeat(16_000))).await.fails(404, "no such identity");
+    assert!(daemon.log().lines().all(|line| line.len() < 4000));
 
     let head = "POST /api/v1/regions/demo/identities HTTP/1.1\r\nhost: localhost\r\n\
         content-length: 500000\r\n\r\n{";
@@ -62,6 +67,9 @@ async fn oversized_and_slow_requests_are_refused() {
     let usual = async {
         daemon.logs("\"status\":503").await;
         post(json!({"name": ""}).to_string()).await.fails(400, "1 to 255 characters");
+        let chunked = "POST /api/v1/placements HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
+            transfer-encoding: chunked\r\n\r\ne\r\n{\"replicas\":1}\r\n0\r\n\r\n";
+        assert_contains(&answer(&mut send(daemon, chunked).await).await, "200 OK");
     };
     let (answers, ()) = tokio::join!(slow, usual);
     let saying = |part| answers.iter().filter(|answer| answer.contains(part)).count();
@@ -223,7 +231,7 @@ async fn a_list_without_an_end_is_given_up() {
 
 #[tokio::test]
 async fn calls_to_a_cloud_are_bounded_and_obey_retry_after() {
-    let rig = Rig::ready(&["--refresh-interval=1h", "--log-level=debug"]).await;
+    let rig = Rig::ready(&["--refresh-interval=1h"]).await;
     let (api, roles) = (rig.api(), "Keystone GET /v3/roles");
     let (gate, arrived) = (Gate::new(), Arc::new(AtomicUsize::new(0)));
     let (hold, count) = (gate.clone(), arrived.clone());

@@ -182,6 +182,11 @@ async fn with_placement_alone_a_count_is_the_bound_that_its_own_candidates_give(
         format!("flavor_free_at_most{{region=\"demo\",flavor=\"{0}\",name=\"{0}\"}}", id("plain"));
     assert_eq!(rig.daemon.metric(&series).await, Some(8.0));
 
+    assert_contains(
+        &rig.daemon.log(),
+        r#""call":"Placement GET /allocation_candidates","status":200"#,
+    );
+
     let mut consumers: Vec<String> = Vec::new();
     for (name, cpus, _, rest, expected) in cases {
         for consumer in consumers {

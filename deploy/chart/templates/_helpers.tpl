@@ -7,6 +7,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "regiond.labels" -}}
 {{ include "regiond.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- end }}
 
 {{/* The port of a host:port. */}}

@@ -30,6 +30,9 @@ spec:
         image: {{ include "regiond.image" . | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args: {{- include "regiond.args" . | nindent 8 }}
+        {{- with .Values.env }}
+        env: {{- toYaml . | nindent 8 }}
+        {{- end }}
         ports:
         - name: api
           containerPort: {{ include "regiond.port" .Values.listen.api }}

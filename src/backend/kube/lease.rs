@@ -19,7 +19,7 @@ use crate::domain::identity::KEY_LIFETIME;
 use crate::domain::units::later;
 use crate::ports::{Lock, StoreError};
 
-const DURATION: Duration = Duration::from_secs(12);
+pub const DURATION: Duration = Duration::from_secs(12);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(9);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const LABEL: &str = "region.unikorn-cloud.org/lease";
@@ -35,8 +35,7 @@ impl Leases {
 
     /// Waits for a Lease, looking again each `poll`.
     pub async fn acquire(&self, name: &str, poll: Duration) -> Result<Held, StoreError> {
-        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "regiond".to_owned());
-        let holder = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
+        let holder = new_holder();
         let mut seen: Option<(Option<String>, Instant)> = None;
         loop {
             let current = self.get(name).await?;
@@ -72,24 +71,34 @@ impl Leases {
         renewed: Timestamp,
         duration: Duration,
     ) -> Result<(), StoreError> {
-        let lease = Lease {
-            metadata: seen.map(|lease| lease.metadata.clone()).unwrap_or_else(|| ObjectMeta {
-                name: Some(name.to_owned()),
-                labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
-                ..ObjectMeta::default()
-            }),
-            spec: Some(LeaseSpec {
-                holder_identity: Some(holder.to_owned()),
-                renew_time: Some(MicroTime(renewed)),
-                lease_duration_seconds: duration.as_secs().try_into().ok(),
-                ..LeaseSpec::default()
-            }),
-        };
+        self.write(&held_by(name, seen, holder, renewed, duration)).await
+    }
+
+    /// Writes a Lease that no other process writes, with a label and an annotation.
+    pub async fn renew_own(
+        &self,
+        name: &str,
+        holder: &str,
+        label: &str,
+        (key, value): (&str, String),
+    ) -> Result<(), StoreError> {
+        let seen = self.get(name).await?;
+        let mut lease = held_by(name, seen.as_ref(), holder, Timestamp::now(), DURATION);
+        lease.labels_mut().insert(label.to_owned(), "true".to_owned());
+        lease.annotations_mut().insert(key.to_owned(), value);
+        self.write(&lease).await
+    }
+
+    async fn write(&self, lease: &Lease) -> Result<(), StoreError> {
         let options = PostParams::default();
-        match seen {
-            Some(_) => call(self.0.replace(name, &options, &lease)).await.map(drop),
-            None => call(self.0.create(&options, &lease)).await.map(drop),
+        match lease.resource_version() {
+            Some(_) => call(self.0.replace(&lease.name_any(), &options, lease)).await.map(drop),
+            None => call(self.0.create(&options, lease)).await.map(drop),
         }
+    }
+
+    pub async fn list(&self, label: &str) -> Result<Vec<Lease>, StoreError> {
+        Ok(call(self.0.list(&ListParams::default().labels(label))).await?.items)
     }
 
     /// Deletes a Lease if `holder` has it.
@@ -102,7 +111,7 @@ impl Leases {
 
     /// Removes spent keys, and locks whose holder died after its identity was gone.
     pub async fn collect_garbage(&self) -> Result<(), StoreError> {
-        for lease in call(self.0.list(&ListParams::default().labels(LABEL))).await? {
+        for lease in self.list(LABEL).await? {
             if is_older_than_a_key(&lease) {
                 self.delete(&lease).await?;
             }
@@ -119,6 +128,34 @@ impl Leases {
             outcome => outcome,
         }
     }
+}
+
+fn held_by(
+    name: &str,
+    seen: Option<&Lease>,
+    holder: &str,
+    renewed: Timestamp,
+    duration: Duration,
+) -> Lease {
+    Lease {
+        metadata: seen.map(|lease| lease.metadata.clone()).unwrap_or_else(|| ObjectMeta {
+            name: Some(name.to_owned()),
+            labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
+            ..ObjectMeta::default()
+        }),
+        spec: Some(LeaseSpec {
+            holder_identity: Some(holder.to_owned()),
+            renew_time: Some(MicroTime(renewed)),
+            lease_duration_seconds: duration.as_secs().try_into().ok(),
+            ..LeaseSpec::default()
+        }),
+    }
+}
+
+/// A name that says where a holder runs, and that no other has.
+pub fn new_holder() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "regiond".to_owned());
+    format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..))
 }
 
 pub fn holder_of(lease: &Lease) -> Option<&str> {

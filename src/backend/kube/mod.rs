@@ -17,6 +17,7 @@ mod object;
 mod objects;
 mod pins;
 mod reflector;
+mod replicas;
 mod secret;
 mod source;
 mod store;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::{join, join_all, join4};
 use kube::Client;
+use tokio_util::sync::CancellationToken;
 
 pub use self::api::client;
 pub use self::authority::Authority;
@@ -38,10 +40,12 @@ use self::reflector::Reflector;
 use self::secret::SecretView;
 use self::store::KubeStore;
 use super::{Backend, Listeners, Services};
+use crate::catalog::Catalog;
 use crate::manifest::peer::Peer;
 use crate::manifest::region::Region;
-use crate::ports::{Lock, Store};
+use crate::ports::{InventoryStore, Lock, Store};
 use crate::support::periodic::Schedule;
+use crate::telemetry::metrics::Metrics;
 
 const LEADER_LEASE: &str = "regiond-leader";
 const LEASE_COLLECTION: Schedule = Schedule::every(Duration::from_hours(1), "lease_collection");
@@ -105,6 +109,19 @@ impl Backend for KubeBackend {
 
     fn store(&self) -> Arc<dyn Store> {
         self.store.clone()
+    }
+
+    /// A pod has no disk that outlasts it. The other replicas serve while a new one catches up.
+    fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {
+        None
+    }
+
+    async fn catch_up(&self, catalog: &Catalog) {
+        replicas::catch_up(&self.leases, catalog).await;
+    }
+
+    async fn advertise(&self, catalog: &Catalog, metrics: &Metrics, stop: &CancellationToken) {
+        replicas::advertise(&self.leases, catalog, metrics, stop).await;
     }
 
     async fn watch(&self, listeners: Listeners) {

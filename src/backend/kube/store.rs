@@ -19,6 +19,7 @@ use crate::domain::identity::Identity as Record;
 use crate::domain::text::{fingerprint, is_plain_name};
 use crate::manifest::identity::Identity;
 use crate::ports::{Lock, Overview, Store, StoreError};
+use crate::support::coalesce::Coalesce;
 use crate::support::newer::keep_unknown_fields;
 
 /// People and other controllers edit labels and specs, which is no conflict over the record.
@@ -34,6 +35,8 @@ pub struct KubeStore {
     pub reflector: Reflector<IdentityView>,
     /// With the version of the reflector that it was made from.
     overview: Mutex<Option<(u64, Overview)>>,
+    /// A long list is hard on the API server.
+    lists: Coalesce<Result<Vec<Record>, StoreError>>,
 }
 
 impl KubeStore {
@@ -46,6 +49,7 @@ impl KubeStore {
             untyped: dynamic::<Identity>(client, namespace),
             reflector: Reflector::new(client, namespace),
             overview: Mutex::default(),
+            lists: Coalesce::default(),
         }
     }
 
@@ -82,6 +86,28 @@ impl KubeStore {
             }
         }
         Err(StoreError::Conflict)
+    }
+
+    async fn list_afresh(&self, region: &str) -> Result<Vec<Record>, StoreError> {
+        let selector = format!("{}={region}", objects::REGION_LABEL);
+        let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
+        let mut records = Vec::new();
+        loop {
+            let listed = call(self.untyped.list(&page)).await?;
+            for object in &listed.items {
+                match objects::parse(&json!(object)) {
+                    Ok(object) => {
+                        records.extend(objects::record(&object).filter(|it| it.region == region));
+                    }
+                    Err(Malformed { record: None, .. }) => {}
+                    Err(malformed) => return Err(malformed.into()),
+                }
+            }
+            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(records);
+            }
+        }
     }
 
     /// Gives a manifest its record. The resource itself is the user's to create.
@@ -121,25 +147,7 @@ impl Store for KubeStore {
         if !is_plain_name(region) {
             return Ok(Vec::new());
         }
-        let selector = format!("{}={region}", objects::REGION_LABEL);
-        let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
-        let mut records = Vec::new();
-        loop {
-            let listed = call(self.untyped.list(&page)).await?;
-            for object in &listed.items {
-                match objects::parse(&json!(object)) {
-                    Ok(object) => {
-                        records.extend(objects::record(&object).filter(|it| it.region == region));
-                    }
-                    Err(Malformed { record: None, .. }) => {}
-                    Err(malformed) => return Err(malformed.into()),
-                }
-            }
-            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(records);
-            }
-        }
+        self.lists.ask(region, self.list_afresh(region)).await
     }
 
     async fn overview(&self) -> Result<Overview, StoreError> {

@@ -2,6 +2,7 @@
 
 mod contents;
 mod folder;
+mod inventories;
 mod lines;
 mod manifest;
 mod pins;
@@ -13,36 +14,48 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
 
 pub use self::folder::Folder;
+use self::inventories::Inventories;
 use self::pins::Pins;
 pub use self::store::EmbeddedStore;
 use super::{Backend, Listeners, Services};
+use crate::catalog::Catalog;
 use crate::domain::peer::{PeerDeclaration, SiteIdentity};
-use crate::ports::{Lock, PinStore, Store, StoreError};
+use crate::ports::{InventoryStore, Lock, PinStore, Store, StoreError};
 use crate::support::watch_files::Contents;
+use crate::telemetry::metrics::Metrics;
 
 /// The folders of `--config` and `--state`.
 pub struct LocalBackend {
     folder: Mutex<Folder>,
     edits: watch::Receiver<Contents>,
     store: Arc<EmbeddedStore>,
+    inventories: Arc<Inventories>,
     pins: Mutex<Pins>,
     repinned: Notify,
 }
 
 impl LocalBackend {
-    pub fn open(config: &Path, state: &Path, installation: Option<&str>) -> anyhow::Result<Self> {
+    pub fn open(
+        config: &Path,
+        state: &Path,
+        installation: Option<&str>,
+        max_stale: Duration,
+    ) -> anyhow::Result<Self> {
         let (folder, edits) = Folder::watch(config)?;
         Ok(Self {
             folder: Mutex::new(folder),
             edits,
             store: Arc::new(EmbeddedStore::open(state, installation)?),
             pins: Mutex::new(Pins::open(state)?),
+            inventories: Arc::new(Inventories::open(state, max_stale)),
             repinned: Notify::new(),
         })
     }
@@ -58,11 +71,21 @@ impl Backend for LocalBackend {
         self.store.clone()
     }
 
+    fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {
+        Some(self.inventories.clone())
+    }
+
+    /// There is no other replica.
+    async fn catch_up(&self, _: &Catalog) {}
+
+    async fn advertise(&self, _: &Catalog, _: &Metrics, _: &CancellationToken) {}
+
     async fn watch(&self, listeners: Listeners) {
         let mut edits = self.edits.clone();
         loop {
             let (peers, regions) = {
                 let folder = self.folder.lock();
+                listeners.errors.send_replace(folder.errors().cloned().collect());
                 (self.pins.lock().declarations(&folder), folder.declarations())
             };
             if listeners.peers.send(peers).await.is_err()

@@ -26,7 +26,7 @@ pub async fn run(declaration: &Declaration, config: &Path) -> anyhow::Result<()>
     let state = tempfile::Builder::new().prefix("regiond-check-").tempdir()?;
     let store = Arc::new(EmbeddedStore::open(state.path(), None)?);
     let timing = Timing { refresh_interval: NEVER, max_stale: NEVER, health_threshold: NEVER };
-    let catalog = Arc::new(Catalog::new(Arc::default(), timing));
+    let catalog = Arc::new(Catalog::new(Arc::default(), timing, None));
     let limits = Limits {
         abandon_after: NEVER,
         drift_check_interval: NEVER,

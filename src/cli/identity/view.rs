@@ -4,24 +4,35 @@ use crate::cli::Outcome;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, cell, table};
 use crate::domain::quota::Quotas;
-use crate::wire::ProvisioningStatus;
-use crate::wire::identity::{self as wire, Credential};
+use crate::wire::identity::{self as wire, Credential, IdentityState};
+
+const HEADER: [&str; 8] =
+    ["ID", "NAME", "STATUS", "OWNER", "PROJECT", "CREATED", "EXPIRES", "MESSAGE"];
 
 pub fn identity_table(identities: &[wire::Identity]) -> String {
-    let row = |identity @ wire::Identity { metadata, spec, status }: &wire::Identity| {
-        [
-            metadata.id.clone(),
-            metadata.name.clone(),
-            cell(state(identity)),
-            spec.owner.clone(),
-            cell(spec.openstack.project_id.as_ref()),
-            metadata.creation_time.to_string(),
-            cell(spec.expiry_time),
-            status.message.clone().unwrap_or_default(),
-        ]
-    };
-    let header = ["ID", "NAME", "STATUS", "OWNER", "PROJECT", "CREATED", "EXPIRES", "MESSAGE"];
-    table(header, identities.iter().map(row))
+    table(HEADER, identities.iter().map(row))
+}
+
+pub fn identity_table_by_region(identities: &[wire::Identity]) -> String {
+    fn after<T>(first: T, [a, b, c, d, e, f, g, h]: [T; 8]) -> [T; 9] {
+        [first, a, b, c, d, e, f, g, h]
+    }
+    let rows =
+        identities.iter().map(|identity| after(identity.spec.region_id.clone(), row(identity)));
+    table(after("REGION", HEADER), rows)
+}
+
+fn row(identity @ wire::Identity { metadata, spec, status }: &wire::Identity) -> [String; 8] {
+    [
+        metadata.id.clone(),
+        metadata.name.clone(),
+        cell(state(identity)),
+        spec.owner.clone(),
+        cell(spec.openstack.project_id.as_ref()),
+        metadata.creation_time.to_string(),
+        cell(spec.expiry_time),
+        status.message.clone().unwrap_or_default(),
+    ]
 }
 
 pub async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
@@ -59,10 +70,9 @@ pub async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
 }
 
 fn state(identity: &wire::Identity) -> Option<&'static str> {
-    match identity.metadata.provisioning_status? {
-        ProvisioningStatus::Provisioned if identity.status.suspended => Some("suspended"),
-        state => Some(state.into()),
-    }
+    Some(
+        IdentityState::of(identity.metadata.provisioning_status?, identity.status.suspended).into(),
+    )
 }
 
 fn quotas(Quotas { instances, cores, ram }: Quotas) -> Option<String> {

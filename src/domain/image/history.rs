@@ -4,12 +4,14 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Coverage, ImagePolicy, RawImage};
 use crate::domain::exclusion::{Exclusion, Kind, Reason};
 use crate::domain::text::digest;
 
 /// The strongest signature with which each image has been advertised.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SignatureHistory {
     /// By a hash of the ID, which is smaller, and in order.
     strongest: Vec<([u8; 16], Coverage)>,

@@ -108,9 +108,11 @@ const RULES: [Rule<ImagePolicy, RawImage>; 6] = [
         name: "properties",
         reason: Reason::MissingProperty,
         holds: |policy, raw| policy.missing_property(raw).is_none(),
-        facts: |policy, raw| {
-            let missing = policy.missing_property(raw).unwrap_or("nothing");
-            format!("of image.propertiesInclude, it lacks {missing}")
+        facts: |policy, raw| match policy.missing_property(raw) {
+            Some(name) => format!(
+                "it lacks the property {name}; set that on the image, or remove it from image.propertiesInclude"
+            ),
+            None => "it has every property that image.propertiesInclude lists".to_owned(),
         },
     },
 ];

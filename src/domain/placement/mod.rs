@@ -1,6 +1,7 @@
 //! Planning where replicas go. A plan reserves nothing.
 
 mod free;
+mod images;
 mod offer;
 mod pods;
 mod request;
@@ -14,10 +15,11 @@ use std::cmp::Reverse;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::images::{Images, Newest};
 use self::offer::Offer;
 pub use self::request::{Needs, Preference, Preferences, Request};
 use self::share::{Claim, share};
-pub use self::supply::{Newest, Supply};
+pub use self::supply::Supply;
 use self::wish::Wish;
 use super::health::Health;
 use super::taint::Taint;

@@ -1,27 +1,21 @@
 //! Replicas in a cloud, which are servers of one flavor and one image.
 
 use super::free::Free;
-use super::supply::{Choice, Newest};
+use super::supply::Choice;
 use super::wish::Wish;
-use super::{Obstacle, Reason};
+use super::{Images, Newest, Obstacle, Reason};
 use crate::domain::capacity::{Capacity, FlavorCapacity};
 use crate::domain::flavor::{Flavor, is_wanted};
 use crate::domain::units::MIB;
-use crate::domain::version;
 
 /// The flavors that meet the needs and have an image, but for those with no more capacity than a smaller.
 pub fn choices<'a>(
     flavors: &'a [Flavor],
-    images: &'a [Newest],
+    images: &'a Images,
     capacity: &'a Capacity,
     wish: &Wish,
 ) -> Result<Vec<Choice<'a>>, Obstacle> {
-    let has_version = |image: &&Newest| match (image.profile.kubernetes(), &wish.needs.kubernetes) {
-        (Some(own), Some(wanted)) => version::matches(own, wanted),
-        (Some(own), None) => !version::is_pre_release(own),
-        (None, wanted) => wanted.is_none(),
-    };
-    let images: Vec<&Newest> = images.iter().filter(has_version).collect();
+    let wanted = images.with_version(wish.needs.kubernetes.as_deref());
     let mut choices: Vec<Choice> = Vec::new();
     let (mut is_any_met, mut best) = (false, None::<(u64, u64)>);
     let is_unmeasured = capacity.flavors.iter().all(|it| it.count.at_most().is_none());
@@ -44,7 +38,7 @@ pub fn choices<'a>(
             continue;
         }
         is_any_met = true;
-        if let Some(image) = best_image(flavor, &images) {
+        if let Some(image) = best_image(flavor, images.fitting(place, &wanted)) {
             best = Some((sure.max(free.sure), most.max(free.limit())));
             let doubt = count.and_then(|it| it.message.as_deref()).or(capacity.message.as_deref());
             choices.push(Choice { server: Some((flavor, image)), free, doubt });
@@ -78,8 +72,11 @@ fn free_of(count: &FlavorCapacity, wish: &Wish) -> Free {
 }
 
 /// The first that has a driver for the flavor's GPUs, or else the first that fits at all.
-fn best_image<'a>(flavor: &Flavor, images: &[&'a Newest]) -> Option<&'a Newest> {
-    let mut fitting = images.iter().copied().filter(|image| image.profile.fits(flavor)).peekable();
+fn best_image<'a>(
+    flavor: &Flavor,
+    fitting: impl Iterator<Item = &'a Newest>,
+) -> Option<&'a Newest> {
+    let mut fitting = fitting.peekable();
     let first = fitting.peek().copied();
     fitting.find(|image| flavor.gpus.is_none() || image.profile.has_driver_for(flavor)).or(first)
 }

@@ -1,28 +1,17 @@
 //! What a replica would be in one region, and how many more the region has capacity for.
 
-use std::sync::Arc;
-
 use super::free::Free;
 use super::wish::Wish;
-use super::{Obstacle, Reason, pods, servers};
+use super::{Images, Newest, Obstacle, Reason, pods, servers};
 use crate::domain::capacity::Capacity;
 use crate::domain::flavor::Flavor;
-use crate::domain::image::Profile;
 use crate::domain::text::{enumerate, excerpt};
-
-/// The newest image of one profile.
-#[derive(Debug, Default)]
-pub struct Newest {
-    pub id: String,
-    pub name: String,
-    pub profile: Arc<Profile>,
-}
 
 /// What a region has to offer.
 #[derive(Clone, Copy)]
 pub enum Supply<'a> {
-    /// Servers. The flavors are in listing order, and the images from the highest version down.
-    Cloud { flavors: &'a [Flavor], images: &'a [Newest], capacity: &'a Capacity },
+    /// Servers. The flavors are in listing order.
+    Cloud { flavors: &'a [Flavor], images: &'a Images, capacity: &'a Capacity },
     /// Pods.
     Cluster(&'a Capacity),
 }

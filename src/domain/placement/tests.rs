@@ -22,7 +22,8 @@ fn cloud(id: &str, free: Option<u64>) -> Cloud {
 }
 
 fn planned(request: Value, clouds: &[Cloud]) -> Plan {
-    let (flavors, images) = ([Flavor::default()], [Newest::default()]);
+    let flavors = [Flavor::default()];
+    let images = Images::new(vec![Newest::default()], &flavors);
     let parts = |cloud: &Cloud| {
         let counted = FlavorCapacity {
             count: Count { free: cloud.free, ..Count::default() },
@@ -152,6 +153,7 @@ fn allocated(
         Capacity { flavors: flavors.iter().map(counted).collect(), ..Capacity::default() };
     let (flavors, images) =
         (Vec::from_iter(flavors.iter().map(flavor)), Vec::from_iter(images.iter().map(newest)));
+    let images = Images::new(images, &flavors);
     let supply = Ok(Supply::Cloud { flavors: &flavors, images: &images, capacity: &capacity });
     let health = Health { state: State::Ready, ..Health::default() };
     let request: Request =

@@ -26,6 +26,9 @@ pub enum Error {
     Unreachable(String),
     #[error("the site's reply cannot be used: {0}")]
     InvalidReply(String),
+    /// Asking again will not help, unless the site's data or the hub's free memory changes.
+    #[error("the site's reply cannot be used: {0}")]
+    TooLarge(String),
     /// The site's own verdict, in its words, or the hub's.
     #[error("{message}")]
     Refused { status: u16, message: String, wait: Option<Duration> },
@@ -66,7 +69,7 @@ impl SiteCall {
     pub async fn send(self, transport: &dyn Transport) -> Result<SiteReply, Error> {
         let reply = transport.send(self).await.map_err(|error| match error {
             TransportError::Unreachable(cause) => Error::Unreachable(cause),
-            TransportError::TooLarge(cause) => Error::InvalidReply(format!("it {cause}")),
+            TransportError::TooLarge(cause) => Error::TooLarge(format!("it {cause}")),
         })?;
         let status = reply.status;
         match (status, &reply.error_description) {
@@ -99,7 +102,7 @@ impl SiteReply {
     /// Serde's own message is left out, since it quotes values and a reply may hold a credential.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         if json_weight(&self.body) > HEAVIEST_REPLY {
-            return Err(Error::InvalidReply("it has too many parts".to_owned()));
+            return Err(Error::TooLarge("it has too many parts".to_owned()));
         }
         let mut json = serde_json::Deserializer::from_slice(&self.body);
         serde_path_to_error::deserialize(&mut json).map_err(|error| {

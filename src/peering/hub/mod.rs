@@ -1,6 +1,8 @@
 //! The hub's side of a peering.
 
+mod budget;
 pub mod call;
+mod contents;
 pub mod http;
 mod offer;
 pub mod peer;

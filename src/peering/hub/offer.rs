@@ -1,46 +1,42 @@
 //! Pulling a site's offer, and checking it. What has not changed is not read again.
+//!
+//! Each region is read by itself, so one that fails, hangs or is too large costs only its own listings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use jiff::Timestamp;
+use futures::{FutureExt, StreamExt};
 use reqwest::Method;
 use reqwest::header::ETAG;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
 
-use super::call::{Error, LISTING_MIB};
-use crate::catalog::Snapshot;
-use crate::domain::capacity::Capacity;
-use crate::domain::exclusion::Exclusion;
-use crate::domain::region::Feature;
+use super::budget::Budget;
+use super::call::Error;
+use super::contents::{Contents, Reader};
 use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::{excerpt, is_plain_name};
 use crate::ports::{SiteCall, Transport};
-use crate::provider;
 use crate::support::background::compute;
-use crate::support::bounded::json_weight;
-use crate::support::newer::Known;
+use crate::wire::ProvisioningStatus;
 use crate::wire::peer::{Installation, OfferedRegion};
-use crate::wire::{ProvisioningStatus, catalog as wire};
 
 const MAX_REGIONS: usize = 256;
 const INDEX_MIB: u32 = 4;
-/// About the memory that one site's listings may take here.
-const BUDGET: usize = 128 << 20;
-/// Each becomes a series of the metrics.
-const MAX_FLAVORS: usize = 10_000;
-const MAX_RESOURCES: usize = 32;
+const CONCURRENT_REGIONS: usize = 4;
+/// The regions get a third of the Peer's `ttl`, or this if it is longer.
+const SHORTEST_DEADLINE: Duration = Duration::from_secs(10);
+/// How long a region that is too large is left alone, if nothing about it is seen to change.
+const OVERSIZE_PAUSE: Duration = Duration::from_mins(10);
 
 /// What a site offers.
 pub struct Offer {
-    pub index: Kept<Index>,
-    /// By the site's own ID. An error is one region's alone.
-    pub contents: BTreeMap<String, Result<Contents, Error>>,
-    /// If not, another pull should come soon.
-    pub is_whole: bool,
+    pub index: Arc<Index>,
+    index_version: Option<String>,
+    /// By the site's own ID.
+    pub regions: BTreeMap<String, Pulled>,
 }
 
 pub struct Index {
@@ -53,32 +49,38 @@ pub struct Index {
     pub identities: BTreeMap<String, u32>,
 }
 
+/// What came of reading one region. After a passing failure, it has both its last contents and the error.
+#[derive(Clone, Default)]
+pub struct Pulled {
+    pub contents: Option<Contents>,
+    pub error: Option<Error>,
+    oversize: Option<Oversize>,
+}
+
+/// The circumstances in which a region was found too large.
 #[derive(Clone)]
-pub struct Contents {
-    pub snapshot: Kept<Snapshot>,
-    pub capacity: Kept<Capacity>,
-    /// When the site read them from its cloud.
-    pub observed: Option<Timestamp>,
-    /// When it last said that they stand.
-    confirmed: Instant,
-}
-
-/// What was read, with the version by which the site knows it.
-pub struct Kept<T> {
-    pub value: Arc<T>,
+struct Oversize {
     version: Option<String>,
-    size: usize,
+    free: usize,
+    until: Instant,
 }
 
-impl<T> Clone for Kept<T> {
-    fn clone(&self) -> Self {
-        Self { value: self.value.clone(), version: self.version.clone(), size: self.size }
+impl Offer {
+    /// If not, another pull should come soon.
+    pub fn is_whole(&self) -> bool {
+        let is_current = |(id, pulled): (&String, &Pulled)| {
+            let is_listed =
+                self.index.regions.get(id).is_some_and(|offered| offered.version.is_some());
+            is_listed && (pulled.error.is_none() || pulled.oversize.is_some())
+        };
+        self.regions.iter().all(is_current)
     }
 }
 
 /// One pull.
 pub struct Pull {
     pub transport: Arc<dyn Transport>,
+    pub budget: Arc<Budget>,
     pub hub: Installation,
     pub earlier: Option<Arc<Offer>>,
     /// Without them, it only counts the identities.
@@ -88,127 +90,96 @@ pub struct Pull {
 
 impl Pull {
     pub async fn run(self) -> Result<Offer, Error> {
+        let (index, index_version) = self.index().await?;
+        let earlier = |id: &String| self.earlier.as_ref().and_then(|offer| offer.regions.get(id));
+        let mut due: Vec<_> = index.regions.iter().filter(|_| self.wants_contents).collect();
+        // Those that failed go last, so that they cannot use up the time of the others.
+        due.sort_by_key(|(id, _)| earlier(id).is_some_and(|pulled| pulled.error.is_some()));
+        let deadline = Instant::now() + SHORTEST_DEADLINE.max(self.ttl / 3);
+        let reads: Vec<_> = due
+            .into_iter()
+            .map(|(id, offered)| {
+                self.region(id, offered, earlier(id), deadline)
+                    .map(|pulled| (id.clone(), pulled))
+                    .boxed()
+            })
+            .collect();
+        let mut regions: BTreeMap<_, _> =
+            futures::stream::iter(reads).buffer_unordered(CONCURRENT_REGIONS).collect().await;
+
+        let mut errors = regions.values().filter_map(|pulled| pulled.error.as_ref());
+        if let Some(refusal) = errors.find(|error| error.status() == Some(401)) {
+            return Err(refusal.clone());
+        }
+        for oversize in regions.values_mut().filter_map(|pulled| pulled.oversize.as_mut()) {
+            oversize.free = oversize.free.min(self.budget.free());
+        }
+        Ok(Offer { index, index_version, regions })
+    }
+
+    async fn index(&self) -> Result<(Arc<Index>, Option<String>), Error> {
         let mut call = SiteCall { limit_mib: INDEX_MIB, ..SiteCall::new(Method::GET, &["offer"]) };
         call.headers.push((Installation::HEADER, self.hub.to_header()));
         let earlier = self.earlier.as_deref();
-        let index = self.get(call, earlier.map(|it| &it.index), Index::check).await?;
-
-        let (mut contents, mut budget, mut is_whole) = (BTreeMap::new(), BUDGET, true);
-        for (id, offered) in index.value.regions.iter().filter(|_| self.wants_contents) {
-            let earlier = earlier.and_then(|it| it.contents.get(id)?.as_ref().ok());
-            let read = match offered.version {
-                Some(_) => Some(self.contents(id, offered, earlier).await),
-                None => None,
-            };
-            is_whole &= matches!(read, Some(Ok(_)));
-            // A site that is only starting has withdrawn nothing.
-            let is_starting = offered.region.metadata.provisioning_status
-                == Some(ProvisioningStatus::Provisioning);
-            let read = match (read, earlier.cloned()) {
-                (Some(Err(error)), _)
-                    if matches!(error, Error::Unreachable(_)) || error.status() == Some(401) =>
-                {
-                    return Err(error);
-                }
-
-                (Some(read), _) => read,
-                (None, Some(earlier)) if is_starting && earlier.confirmed.elapsed() < self.ttl => {
-                    Ok(earlier)
-                }
-                (None, _) => continue,
-            };
-            let within_budget = |it: Contents| {
-                let left = budget.checked_sub(it.snapshot.size + it.capacity.size);
-                budget = left.ok_or_else(|| {
-                    Error::InvalidReply(format!("its listings add up to over {} MiB", BUDGET >> 20))
-                })?;
-                Ok(it)
-            };
-            contents.insert(id.clone(), read.and_then(within_budget));
+        call.headers.extend(
+            earlier.and_then(|offer| Some(("if-none-match", offer.index_version.clone()?))),
+        );
+        let reply = call.send(&*self.transport).await?;
+        if let Some(unchanged) = earlier.filter(|_| reply.status == 304) {
+            return Ok((unchanged.index.clone(), unchanged.index_version.clone()));
         }
-        Ok(Offer { index, contents, is_whole })
+        let version = reply.header(ETAG).map(str::to_owned);
+        Ok((Arc::new(compute(move || Index::check(reply.parse()?)).await?), version))
     }
 
-    async fn contents(
+    async fn region(
         &self,
         id: &str,
         offered: &OfferedRegion,
-        earlier: Option<&Contents>,
-    ) -> Result<Contents, Error> {
-        let snapshot = match earlier.filter(|it| it.snapshot.version == offered.version) {
-            Some(unchanged) => unchanged.snapshot.clone(),
-            None => self.snapshot(id, offered).await?,
+        earlier: Option<&Pulled>,
+        deadline: Instant,
+    ) -> Pulled {
+        let is_still_too_large = |Oversize { version, free, until }: &Oversize| {
+            // The margin is for the other regions' capacity, whose size wavers.
+            *version == offered.version
+                && self.budget.free() < free + (1 << 20)
+                && Instant::now() < *until
         };
-        let call =
-            SiteCall { query: vec![("pools", "true".to_owned())], ..listing(id, "capacity") };
-        let capacity = self.get(call, earlier.map(|it| &it.capacity), check_capacity).await?;
-        Ok(Contents {
-            snapshot,
-            capacity,
-            observed: offered.region.status.observed_time,
-            confirmed: Instant::now(),
-        })
-    }
-
-    async fn snapshot(&self, id: &str, offered: &OfferedRegion) -> Result<Kept<Snapshot>, Error> {
-        let has_images =
-            provider::driver(offered.region.spec.r#type).capabilities().has(Feature::Images);
-        let mut size = 0;
-        let flavors = self.list::<wire::Flavor, _>(id, "flavors", true, &mut size).await?;
-        let images = self.list::<wire::Image, _>(id, "images", has_images, &mut size).await?;
-        let networks =
-            self.list::<wire::ExternalNetwork, _>(id, "externalnetworks", true, &mut size).await?;
-        let exclusions: Vec<Option<Exclusion>> = self
-            .list::<Known<Exclusion>, _>(id, "exclusions", offered.has_exclusions, &mut size)
-            .await?;
-        let exclusions = exclusions.into_iter().flatten().collect();
-        if flavors.len() > MAX_FLAVORS {
-            return Err(Error::InvalidReply(format!("it lists over {MAX_FLAVORS} flavors")));
+        if let Some(refused) =
+            earlier.filter(|pulled| pulled.oversize.as_ref().is_some_and(is_still_too_large))
+        {
+            return refused.clone();
         }
-        let snapshot = compute(|| Snapshot::of(flavors, images, networks, exclusions)).await;
-        Ok(Kept { value: Arc::new(snapshot), version: offered.version.clone(), size })
-    }
-
-    async fn list<Wire: DeserializeOwned + Into<T>, T: Send + 'static>(
-        &self,
-        id: &str,
-        kind: &str,
-        is_offered: bool,
-        size: &mut usize,
-    ) -> Result<Vec<T>, Error> {
-        if !is_offered {
-            return Ok(Vec::new());
+        let earlier = earlier.and_then(|pulled| pulled.contents.as_ref());
+        let last_good = earlier.filter(|contents| contents.confirmed.elapsed() < self.ttl).cloned();
+        if offered.version.is_none() {
+            // A site that is only starting has withdrawn nothing.
+            let is_starting = offered.region.metadata.provisioning_status
+                == Some(ProvisioningStatus::Provisioning);
+            return Pulled { contents: last_good.filter(|_| is_starting), ..Pulled::default() };
         }
-        let reply = listing(id, kind).send(&*self.transport).await?;
-        *size += size_of(&reply.body);
-        compute(move || Ok(reply.parse::<Vec<Wire>>()?.into_iter().map(Into::into).collect())).await
-    }
-
-    /// A conditional request.
-    async fn get<Wire: DeserializeOwned + 'static, T: Send + 'static>(
-        &self,
-        mut call: SiteCall,
-        earlier: Option<&Kept<T>>,
-        check: fn(Wire) -> Result<T, Error>,
-    ) -> Result<Kept<T>, Error> {
-        call.headers.extend(earlier.and_then(|it| Some(("if-none-match", it.version.clone()?))));
-        let reply = call.send(&*self.transport).await?;
-        if let Some(unchanged) = earlier.filter(|_| reply.status == 304) {
-            return Ok(unchanged.clone());
+        let read = Reader::new(&*self.transport, &self.budget, id, offered).read(earlier);
+        let late = |_| Err(Error::Unreachable("did not send this region in time".to_owned()));
+        match timeout_at(deadline, read).await.unwrap_or_else(late) {
+            Ok(contents) => Pulled { contents: Some(contents), ..Pulled::default() },
+            Err(error @ Error::Unreachable(_)) => {
+                Pulled { contents: last_good, error: Some(error), oversize: None }
+            }
+            Err(error) => {
+                // How much is free is filled in once the other regions have been read.
+                let oversize = Oversize {
+                    version: offered.version.clone(),
+                    free: usize::MAX,
+                    until: Instant::now() + OVERSIZE_PAUSE,
+                };
+                Pulled {
+                    contents: None,
+                    oversize: matches!(error, Error::TooLarge(_)).then_some(oversize),
+                    error: Some(error),
+                }
+            }
         }
-        let (version, size) = (reply.header(ETAG).map(str::to_owned), size_of(&reply.body));
-        let value = compute(move || check(reply.parse()?)).await?;
-        Ok(Kept { value: Arc::new(value), version, size })
     }
-}
-
-fn listing(id: &str, kind: &str) -> SiteCall {
-    SiteCall { limit_mib: LISTING_MIB, ..SiteCall::new(Method::GET, &["regions", id, kind]) }
-}
-
-/// Types take far less than a tree of values does.
-fn size_of(json: &[u8]) -> usize {
-    json.len() + json_weight(json) / 8
 }
 
 /// The offer, with each region left unread, so that one which a newer site describes in new terms
@@ -249,17 +220,4 @@ impl Index {
             identities,
         })
     }
-}
-
-fn check_capacity(capacity: Capacity) -> Result<Capacity, Error> {
-    let totals =
-        capacity.resources.iter().flat_map(|it| [&it.allocatable, &it.allocated, &it.allocating]);
-    if capacity.flavors.len() > MAX_FLAVORS
-        || totals.map(BTreeMap::len).any(|count| count > MAX_RESOURCES)
-    {
-        return Err(Error::InvalidReply(format!(
-            "it counts over {MAX_FLAVORS} flavors or {MAX_RESOURCES} resources"
-        )));
-    }
-    Ok(capacity)
 }

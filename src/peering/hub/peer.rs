@@ -67,7 +67,7 @@ impl Peer {
         transport.ok_or_else(|| self.unusable(if is_refused { 502 } else { 503 }))
     }
 
-    fn unusable(&self, status: u16) -> Error {
+    pub fn unusable(&self, status: u16) -> Error {
         let (name, reason) = (&self.declaration.name, &self.status.peering.reason);
         Error::refused(status, format!("the peer {name} is unavailable: {reason}"))
     }

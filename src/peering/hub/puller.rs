@@ -11,6 +11,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::budget::Budget;
 use super::offer::{Index, Offer, Pull};
 use super::peer::UNANSWERED;
 use super::pinning::Standing;
@@ -40,6 +41,7 @@ pub struct Puller {
     offer: Option<(Arc<Offer>, Instant)>,
     monitor: Monitor,
     backoff: Backoff,
+    budget: Arc<Budget>,
     peers: Arc<Peers>,
 }
 
@@ -52,6 +54,7 @@ impl Puller {
             offer: None,
             monitor: Monitor::default(),
             backoff: Backoff::default(),
+            budget: Arc::default(),
             peers,
         }
     }
@@ -95,6 +98,7 @@ impl Puller {
         let delay = if is_due { delay } else { Duration::MAX };
         let pull = Pull {
             transport,
+            budget: self.budget.clone(),
             hub: self.peers.installation.clone(),
             earlier: self.offer.as_ref().map(|(offer, _)| offer.clone()),
             wants_contents: self.peer.is_active(),
@@ -161,7 +165,7 @@ impl Puller {
             now,
             timing.health_threshold,
         );
-        let is_whole = pulled.as_ref().is_ok_and(|offer| offer.is_whole);
+        let is_whole = pulled.as_ref().is_ok_and(Offer::is_whole);
         let delay = self.backoff.next(is_whole, timing.refresh_interval.min(self.ttl() / 3));
         let (succeeded, peers) = (pulled.is_ok(), self.peers.clone());
         let _binding = peers.binding.lock();
@@ -178,7 +182,7 @@ impl Puller {
 
     /// This and the next return how the peering then stands.
     fn accept(&mut self, offer: Offer, mark: Option<u64>) -> (PeerState, String) {
-        let (index, name) = (offer.index.value.clone(), self.peer.declaration.name.clone());
+        let (index, name) = (offer.index.clone(), self.peer.declaration.name.clone());
         let Index { installation, user, regions, passed_over, identities } = &*index;
         let site = SiteIdentity { installation: installation.id.clone(), user: user.clone() };
         self.peer

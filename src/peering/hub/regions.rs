@@ -17,7 +17,7 @@ const MAX_WARNINGS: usize = 64;
 
 /// `transport` is the health of the way to the site. While that is bad, the site's own word is old.
 pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
-    let (index, name, peering) = (&offer.index.value, &peer.declaration.name, &peer.status.peering);
+    let (index, name, peering) = (&offer.index, &peer.declaration.name, &peer.status.peering);
     let region = |(id, offered): (&String, &OfferedRegion)| {
         let crate::wire::catalog::Region { metadata, spec, mut status } = offered.region.clone();
         let meta = Meta {
@@ -39,9 +39,9 @@ pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
             region: id.clone(),
         };
 
-        let contents = offer.contents.get(id);
+        let pulled = offer.regions.get(id);
         let outage = (peering.state == PeerState::Error).then(|| peering.reason.clone());
-        let unread = contents.and_then(|it| it.as_ref().err()).map(ToString::to_string);
+        let unread = pulled.and_then(|pulled| pulled.error.as_ref()).map(ToString::to_string);
         let said = status.message.as_deref().map(|it| excerpt_of(it, LONGEST_MESSAGE));
         status.message = outage.or(said).or(unread);
         status.warnings = status.warnings.iter().take(MAX_WARNINGS).map(|it| excerpt(it)).collect();
@@ -49,7 +49,7 @@ pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
         if transport.state != State::Ready {
             status.health = transport.clone();
         }
-        let contents = contents.and_then(|it| it.as_ref().ok());
+        let contents = pulled.and_then(|pulled| pulled.contents.as_ref());
         status.observed_time = contents.and_then(|it| it.observed);
         let contents = contents.map(|it| (it.snapshot.value.clone(), it.capacity.value.clone()));
         Arc::new(Region::peered(meta, origin, status, contents))

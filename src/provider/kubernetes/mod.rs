@@ -48,6 +48,7 @@ impl Provider for Kubernetes {
     type Connection = View;
     type Inventory = ClusterState;
     type Usage = Infallible;
+    type Saved = Arc<ClusterState>;
 
     const CAPABILITIES: Capabilities =
         Capabilities { noun: "a Kubernetes cluster", features: &[], replicas: Replicas::Pods };
@@ -143,5 +144,13 @@ impl Provider for Kubernetes {
             (Arc::new(snapshot), Capacity { observed_time, ..capacity })
         };
         build.priority.compute(work).await
+    }
+
+    fn save(&self, state: &Arc<ClusterState>) -> Arc<ClusterState> {
+        state.clone()
+    }
+
+    fn restore(&mut self, saved: Arc<ClusterState>) -> Arc<ClusterState> {
+        saved
     }
 }

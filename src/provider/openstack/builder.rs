@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 
 use super::capacity::measurement::Measurement;
 use super::inventory::RawInventory;
@@ -18,6 +19,14 @@ use crate::support::packed::Packed;
 use crate::telemetry::metrics::Metrics;
 
 type Judged = (Arc<Snapshot>, Arc<SignatureHistory>);
+
+/// What a restart takes up again. With the verdicts, it need not check every signature first.
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    inventory: Arc<Packed<RawInventory>>,
+    verdicts: Vec<([u8; 16], bool)>,
+    history: Arc<SignatureHistory>,
+}
 
 pub struct Builder {
     pub measurement: Measurement,
@@ -37,6 +46,19 @@ impl Builder {
             slow_pass: None,
             metrics,
         }
+    }
+
+    pub fn save(&self, inventory: Arc<Packed<RawInventory>>) -> Saved {
+        Saved { inventory, verdicts: self.verdicts.to_vec(), history: self.history.clone() }
+    }
+
+    pub fn restore(
+        &mut self,
+        Saved { inventory, verdicts, history }: Saved,
+    ) -> Arc<Packed<RawInventory>> {
+        self.verdicts = verdicts.into_iter().collect();
+        self.history = history;
+        inventory
     }
 
     pub async fn build(&mut self, build: Build<'_, OpenStack>) -> (Arc<Snapshot>, Capacity) {

@@ -31,7 +31,7 @@ pub use self::account::Account;
 pub use self::admin::bootstrap::{Bootstrap, Step};
 pub use self::admin::operator::Operator;
 pub use self::admin::os_cloud::OsCloud;
-use self::builder::Builder;
+use self::builder::{Builder, Saved};
 pub use self::client::address::CloudAddress;
 pub use self::connection::Connection;
 use self::inventory::{Measured, RawInventory};
@@ -58,6 +58,7 @@ impl Provider for OpenStack {
     type Connection = Connection;
     type Inventory = Packed<RawInventory>;
     type Usage = Measured;
+    type Saved = Saved;
 
     const CAPABILITIES: Capabilities = Capabilities {
         noun: "an OpenStack cloud",
@@ -153,5 +154,13 @@ impl Provider for OpenStack {
 
     async fn build(&mut self, build: Build<'_, Self>) -> (Arc<Snapshot>, Capacity) {
         self.0.build(build).await
+    }
+
+    fn save(&self, inventory: &Arc<Self::Inventory>) -> Saved {
+        self.0.save(inventory.clone())
+    }
+
+    fn restore(&mut self, saved: Saved) -> Arc<Self::Inventory> {
+        self.0.restore(saved)
     }
 }

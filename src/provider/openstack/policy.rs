@@ -25,6 +25,7 @@ pub const CAPACITY: [Override; 2] = [
             "placement:resource_providers:usages",
             "placement:resource_providers:traits:list",
             "placement:resource_providers:aggregates:list",
+            "placement:allocation_candidates:list",
         ],
         allowed: "role:admin or role:service or role:capacity-reader",
     },

@@ -1,4 +1,4 @@
-// How much room a region has. What is unknown says so, and gets neither a number nor a bar.
+// How much capacity a region has. What is unknown says so, and gets neither a number nor a bar.
 
 import { get } from "./api.js";
 import { bar } from "./bar.js";
@@ -103,7 +103,7 @@ function gradesPart(grades) {
 
 function flavorsView(rooms, title) {
   const most = largest(rooms.map((it) => it.free ?? it.atMost));
-  const room = (it) => [
+  const free = (it) => [
     it.free != null ? counted(it.free, most) : it.atMost != null ? bounded(it, most) : badge("Unknown"),
     it.message && detail(capital(it.message)),
   ];
@@ -118,7 +118,7 @@ function flavorsView(rooms, title) {
     matches: ({ id, name }, { search }) => mentions([id, name], search),
     columns: () => [
       { title: "Flavor", cell: named },
-      { title, wide: true, cell: room },
+      { title, wide: true, cell: free },
       { title: "Free in zones", cell: (it) => zonesOf(it)?.join(", ") },
     ],
   };

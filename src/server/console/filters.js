@@ -11,22 +11,41 @@ export const choices = (values, text = String) =>
 function control({ name, type = "text", hint, options }, value = "") {
   const id = `filter-${name}`;
   if (!options) {
-    const attributes = { id, name, type, min: type === "number" && 0, placeholder: hint ?? "Any" };
+    // A browser reports a mistyped number field as empty, which would show every row.
+    const kind = type === "number" ? { type: "text", inputmode: "decimal" } : { type };
+    const attributes = { id, name, ...kind, placeholder: hint ?? "Any" };
     return Object.assign(el("input", { ...attributes, spellcheck: "false" }), { value });
   }
-  const all = [["", "Any"], ...options];
+  const all = [["", hint ?? "Any"], ...options];
   // A link can ask for a value that the region does not have.
   if (!all.some(([other]) => other === value)) all.push([value, value]);
   const option = ([it, text]) => Object.assign(el("option", {}, plain(text)), { value: it });
   return Object.assign(el("select", { id, name }, all.map(option)), { value });
 }
 
-/** Calls `changed(query, isSameEdit)`; the second is true while one field is being edited. */
-export function filterForm(fields, query, changed) {
+/** The fields as labelled controls, and the query that they now stand for. */
+export function controlsFor(fields, query) {
   const controls = fields.map((field) => control(field, query[field.name]));
   const labelled = controls.map((it, at) =>
-    el("div", { class: it.type }, el("label", { for: it.id }, fields[at].label), it),
+    el("div", { class: fields[at].type }, el("label", { for: it.id }, fields[at].label), it),
   );
+  const read = () => Object.fromEntries(controls.map((it) => [it.name, it.value.trim()]).filter(([, value]) => value));
+  return { controls, labelled, read };
+}
+
+/** A link's query without its empty values, and with each choice spelt as its field offers it. */
+export function asOffered(fields, query) {
+  const spelt = ([name, value]) => {
+    const offered = fields.find((field) => field.name === name)?.options?.map(([it]) => it) ?? [];
+    const alike = offered.includes(value) ? value : offered.find((it) => it.toLowerCase() === value.toLowerCase());
+    return [name, alike ?? value];
+  };
+  return Object.fromEntries(Object.entries(query).filter(([, value]) => value).map(spelt));
+}
+
+/** Calls `changed(query, isSameEdit)`; the second is true while one field is being edited. */
+export function filterForm(fields, query, changed) {
+  const { controls, labelled, read } = controlsFor(fields, query);
   const clear = el("button", { type: "button" }, "Clear");
   const attributes = { class: "filters", role: "search", autocomplete: "off" };
   const form = el("form", attributes, labelled, clear);
@@ -35,8 +54,7 @@ export function filterForm(fields, query, changed) {
   const report = (source) => {
     clearTimeout(timer);
     if (!form.isConnected) return;
-    const values = controls.map((it) => [it.name, it.value.trim()]).filter(([, value]) => value);
-    changed(Object.fromEntries(values), source === edited);
+    changed(read(), source === edited);
     edited = source;
   };
   form.addEventListener("input", ({ target }) => {

@@ -19,12 +19,28 @@ export const words = (code) =>
 
 export const vendor = (name) => (["nvidia", "amd"].includes(name) ? name.toUpperCase() : name);
 
-/** A time as its distance from now, such as `3 minutes ago`. */
-export function distance(time) {
+/** A unit is used from two of it upwards, or 47 hours would read as 1 day. */
+function relative(time) {
   const seconds = (Date.parse(time) - Date.now()) / 1000;
-  const [unit, length] = SPANS.find(([, span]) => Math.abs(seconds) >= span) ?? ["second", 1];
-  const text = Math.abs(seconds) < 5 ? "just now" : RELATIVE.format(Math.trunc(seconds / length), unit);
-  return el("time", { datetime: time, title: time }, text);
+  const [unit, length] = SPANS.find(([, span]) => Math.abs(seconds) >= 2 * span) ?? ["second", 1];
+  return Math.abs(seconds) < 5 ? "just now" : RELATIVE.format(Math.trunc(seconds / length), unit);
 }
+
+/** A time as its distance from now, such as `3 minutes ago`. */
+export const distance = (time) => el("time", { class: "distance", datetime: time, title: time }, relative(time));
+
+/** Brings every such distance up to date. */
+export function advanceTimes() {
+  for (const element of document.querySelectorAll("time.distance")) {
+    const text = relative(element.dateTime);
+    if (element.textContent !== text) element.textContent = text;
+  }
+}
+
+/** A message of the API's, with what it puts in backticks shown as code. */
+export const prose = (message) =>
+  message?.split(/`([^`]+)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part));
+
+export const sentence = (message) => prose(capital(message));
 
 export const day = (time) => el("time", { datetime: time, title: time }, time.slice(0, 10));

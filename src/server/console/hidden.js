@@ -1,7 +1,7 @@
 // What a region hides, and why. Reasons come from the reply, since releases add to them.
 
 import { choices, mentions } from "./filters.js";
-import { capital, words } from "./format.js";
+import { sentence, words } from "./format.js";
 import { badge, named } from "./widgets.js";
 
 export const hidden = {
@@ -20,6 +20,6 @@ export const hidden = {
     { title: "Name", cell: named },
     { title: "Kind", cell: ({ kind }) => words(kind) },
     { title: "Reason", cell: ({ reason }) => badge(words(reason), "warn") },
-    { title: "Explanation", wide: true, cell: ({ message }) => capital(message) },
+    { title: "Explanation", wide: true, cell: ({ message }) => sentence(message) },
   ],
 };

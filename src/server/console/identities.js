@@ -1,9 +1,12 @@
 // The identities that the caller may see. The API lists them without their credentials.
 
+import { get } from "./api.js";
 import { el } from "./dom.js";
 import { choices, mentions } from "./filters.js";
-import { amount, distance, joined, words } from "./format.js";
-import { detail, named, statusBadge } from "./widgets.js";
+import { amount, distance, joined, prose, words } from "./format.js";
+import { listing } from "./listing.js";
+import { problemNotes, top } from "./overview.js";
+import { copyable, detail, named, statusBadge } from "./widgets.js";
 
 const tagsOf = (spec) => (spec.tags ?? []).map(({ name, value }) => `${name}=${value}`);
 
@@ -12,20 +15,24 @@ const title = ({ metadata, spec }) => [
   tagsOf(spec).map((tag) => el("span", { class: "tag" }, tag)),
 ];
 
-function project({ openstack: { projectId }, quotas: { instances, cores, ram } = {} }) {
+function project({ metadata, spec: { openstack: { projectId }, quotas: { instances, cores, ram } = {} } }) {
   const quota = joined([amount(instances, "servers"), amount(cores, "CPUs"), amount(ram, "MiB")], ", ");
-  return [projectId && el("code", {}, projectId), detail(quota && `Quota: ${quota}`)];
+  return [projectId && copyable(projectId, `the project of ${metadata.name}`), detail(quota && `Quota: ${quota}`)];
 }
 
 const stateOf = ({ metadata: { provisioningStatus: state }, status }) =>
   state === "provisioned" && status.suspended ? "suspended" : state;
 
-const condition = (identity) => [statusBadge(stateOf(identity)), detail(identity.status.message)];
+const condition = (identity) => [statusBadge(stateOf(identity)), detail(prose(identity.status.message))];
 
-function expiry({ spec, status }) {
-  if (!spec.expiryTime) return "Never";
-  const loss = spec.purge ? "With its servers and data" : "With its servers";
-  return [distance(spec.expiryTime), detail(status.expired ? "Expired" : loss)];
+/** An identity can outlast its credentials, and is of no use until it has another. */
+function expiry({ spec: { expiryTime, purge }, status: { expired, credentialExpiryTime: credential } }) {
+  const isSooner = credential && !(Date.parse(expiryTime) <= Date.parse(credential));
+  const verb = Date.parse(credential) > Date.now() ? "expire" : "expired";
+  const credentials = isSooner && detail(`Its credentials ${verb} `, distance(credential));
+  if (!expiryTime) return ["Never", credentials];
+  const loss = purge ? "With its servers and data" : "With its servers";
+  return [distance(expiryTime), detail(expired ? "Expired" : loss), credentials];
 }
 
 export const identities = {
@@ -44,8 +51,28 @@ export const identities = {
     { title: "Name", cell: title },
     { title: "State", cell: condition },
     { title: "Owner", cell: ({ spec }) => spec.owner },
-    { title: "Project", wide: true, cell: ({ spec }) => project(spec) },
+    { title: "Project", wide: true, cell: project },
     { title: "Created", cell: ({ metadata }) => distance(metadata.creationTime) },
     { title: "Expires", cell: expiry },
   ],
 };
+
+export async function showAllIdentities(route, page) {
+  const [items, problems] = [[], []];
+  let after;
+  do {
+    const reply = await get(["identities"], page.signal, after && { after });
+    items.push(...reply.identities);
+    problems.push(...reply.problems);
+    after = reply.next;
+  } while (after);
+  const [name, ...others] = identities.columns();
+  const view = {
+    ...identities,
+    items,
+    empty: problems.length ? "None was found, but the list is not complete." : "None that you may see has been created.",
+    columns: () => [name, { title: "Region", cell: ({ spec }) => spec.regionId }, ...others],
+  };
+  const panel = el("div", { class: "panel" }, await listing(view, null, route, page));
+  page.show("Identities", top(route, page.caller), problemNotes(problems), panel);
+}

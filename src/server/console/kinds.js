@@ -1,4 +1,4 @@
-// What sets some regions apart, and the views that they lack.
+// What sets some regions apart, and which views are offered.
 
 export const isCluster = ({ spec }) => spec.type === "kubernetes";
 
@@ -14,3 +14,11 @@ export function lack(region, view) {
   const isKeptBack = view === "hidden" && region.spec.origin && region.status.excluded == null;
   return isKeptBack && "This region comes from a peer. See what it hides at its own site.";
 }
+
+const ROLES = ["viewer", "provisioner", "admin"];
+const NEEDS = { hidden: "admin", identities: "provisioner" };
+
+export const holds = (caller, role = "viewer") => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
+
+/** Whether the region has the view, and the caller may open it. */
+export const offers = (region, view, caller) => !lack(region, view) && holds(caller, NEEDS[view]);

@@ -5,9 +5,9 @@
 
 import { get } from "./api.js";
 import { el, fill } from "./dom.js";
-import { filterForm } from "./filters.js";
+import { asOffered, filterForm } from "./filters.js";
 import { number } from "./format.js";
-import { link } from "./route.js";
+import { address } from "./route.js";
 import { failure, state, table } from "./widgets.js";
 
 // A browser takes seconds to lay out thousands of rows.
@@ -57,13 +57,14 @@ export async function listing(view, region, route, page) {
     fill(results, failure(error));
   }
 
-  const form = filterForm(fields, route.query, (query, isSameEdit) => {
+  const first = asOffered(fields, route.query);
+  const form = filterForm(fields, first, (query, isSameEdit) => {
     if (page.signal.aborted) return;
     // Back undoes a whole edit, not one keystroke.
-    const address = link(route.region, route.view, query);
-    if (address !== location.hash) history[isSameEdit ? "replaceState" : "pushState"](null, "", address);
+    const hash = address({ ...route, query });
+    if (hash !== location.hash) history[isSameEdit ? "replaceState" : "pushState"](null, "", hash);
     show(query);
   });
-  await show(Object.fromEntries(Object.entries(route.query).filter(([, value]) => value)));
+  await show(first);
   return [form, count, results];
 }

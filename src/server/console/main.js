@@ -1,10 +1,14 @@
 // Shows the page that the address names.
 
-import { ApiError, token } from "./api.js";
+import { ApiError, get, token } from "./api.js";
 import { el, fill, plain } from "./dom.js";
+import { advanceTimes } from "./format.js";
+import { showAllIdentities } from "./identities.js";
+import { showPlan } from "./plan.js";
 import { showRegion } from "./region.js";
 import { showRegions } from "./regions.js";
 import { currentRoute } from "./route.js";
+import { holdScroll } from "./scroll.js";
 import { signInForm } from "./sign-in.js";
 import { failureText, failureTitle, loading } from "./widgets.js";
 
@@ -14,6 +18,8 @@ const [main, skip, refresh, signOut] = ["main", "skip", "refresh", "sign-out"].m
 
 const focusContent = () => (main.querySelector("[data-start]") ?? main).focus({ preventScroll: true });
 
+const PAGES = { regions: showRegions, plan: showPlan, identities: showAllIdentities };
+
 let visit;
 
 async function render({ moveFocus }) {
@@ -21,6 +27,7 @@ async function render({ moveFocus }) {
   visit?.abort();
   visit = new AbortController();
   const { signal } = visit;
+  const restoreScroll = holdScroll();
   main.setAttribute("aria-busy", "true");
 
   function show(title, ...content) {
@@ -46,12 +53,14 @@ async function render({ moveFocus }) {
   }
 
   try {
-    const [route, page] = [currentRoute(), { signal, show, fail }];
+    const route = currentRoute();
     if (!route) throw new ApiError(404, "the console has no such page");
-    await (route.region ? showRegion(route, page) : showRegions(page));
+    const page = { signal, show, fail, caller: await get(["caller"], signal) };
+    await (route.region ? showRegion : PAGES[route.page])(route, page);
   } catch (error) {
     fail(error);
   }
+  if (!signal.aborted) restoreScroll();
 }
 
 // Following the link would replace the route in the address.
@@ -65,10 +74,8 @@ signOut.addEventListener("click", () => {
   fill(main, loading());
   render({ moveFocus: true });
 });
-addEventListener("hashchange", () => {
-  scrollTo(0, 0);
-  render({ moveFocus: true });
-});
+addEventListener("hashchange", () => render({ moveFocus: true }));
+setInterval(advanceTimes, 1000);
 
 fill(main, loading());
 render({ moveFocus: false });

@@ -31,9 +31,12 @@ const FILES: &[(&str, &str, &str)] = &[
     ("kinds.js", SCRIPT, include_str!("kinds.js")),
     ("listing.js", SCRIPT, include_str!("listing.js")),
     ("main.js", SCRIPT, include_str!("main.js")),
+    ("overview.js", SCRIPT, include_str!("overview.js")),
+    ("plan.js", SCRIPT, include_str!("plan.js")),
     ("region.js", SCRIPT, include_str!("region.js")),
     ("regions.js", SCRIPT, include_str!("regions.js")),
     ("route.js", SCRIPT, include_str!("route.js")),
+    ("scroll.js", SCRIPT, include_str!("scroll.js")),
     ("sign-in.js", SCRIPT, include_str!("sign-in.js")),
     ("widgets.js", SCRIPT, include_str!("widgets.js")),
 ];

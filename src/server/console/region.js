@@ -9,14 +9,14 @@ import { badges, facts, notes } from "./health.js";
 import { hidden } from "./hidden.js";
 import { identities } from "./identities.js";
 import { images } from "./images.js";
-import { lack } from "./kinds.js";
+import { lack, offers } from "./kinds.js";
 import { listing } from "./listing.js";
 import { link } from "./route.js";
 import { failure, loading, state } from "./widgets.js";
 
 const VIEWS = new Map(Object.entries({ flavors, capacity, images, hidden, identities }));
 
-function tabs(route, region) {
+function tabs(route, region, caller) {
   const { status } = region;
   const counts = { flavors: status.flavors, images: status.images, hidden: status.excluded };
   const tab = ([name, { title }]) =>
@@ -24,7 +24,7 @@ function tabs(route, region) {
       title,
       counts[name] != null && [" ", el("span", {}, number(counts[name]))],
     );
-  const present = [...VIEWS].filter(([name]) => !lack(region, name));
+  const present = [...VIEWS].filter(([name]) => offers(region, name, caller));
   return el("nav", { class: "tabs", "aria-label": "Views" }, present.map(tab));
 }
 
@@ -47,7 +47,7 @@ export async function showRegion(route, page) {
     description && el("p", {}, description),
     facts(region),
     notes(region),
-    tabs(route, region),
+    tabs(route, region, page.caller),
     el("section", { tabindex: -1, "data-start": true, "aria-label": view.title }, panel),
   );
   try {

@@ -4,14 +4,15 @@ import { get } from "./api.js";
 import { el } from "./dom.js";
 import { number } from "./format.js";
 import { badges, facts, notes } from "./health.js";
-import { lack } from "./kinds.js";
+import { offers } from "./kinds.js";
+import { problemNotes, top } from "./overview.js";
 import { link } from "./route.js";
 import { state } from "./widgets.js";
 
-function card(region) {
+function card(region, caller) {
   const { metadata: { id, name, description }, status } = region;
   const figure = (view, label, value) =>
-    !lack(region, view) && el("a", { href: link(id, view) }, el("strong", {}, number(value) ?? "–"), " ", label);
+    offers(region, view, caller) && el("a", { href: link(id, view) }, el("strong", {}, number(value) ?? "–"), " ", label);
   return el("li", { class: "card" },
     el("div", { class: "heading" },
       el("h2", {}, el("a", { href: link(id, "flavors") }, name)),
@@ -31,10 +32,11 @@ function card(region) {
   );
 }
 
-export async function showRegions(page) {
-  const regions = await get(["regions"], page.signal);
+export async function showRegions(route, page) {
+  const [regions, problems] = await Promise.all(["regions", "problems"].map((it) => get([it], page.signal)));
+  const cause = problems.length ? "None can be shown until that is fixed." : "No Region is configured, or none is open to you.";
   const content = regions.length
-    ? el("ul", { class: "cards" }, regions.map(card))
-    : state("No regions", el("p", {}, "No Region is configured, or none is open to you."));
-  page.show("Regions", el("h1", { tabindex: -1, "data-start": true }, "Regions"), content);
+    ? el("ul", { class: "cards" }, regions.map((region) => card(region, page.caller)))
+    : state("No regions", el("p", {}, cause));
+  page.show("Regions", top(route, page.caller), problemNotes(problems), content);
 }

@@ -1,20 +1,24 @@
-// The address after the #: `/`, or `/regions/REGION/VIEW?FILTERS`.
+// The address after the #: `/`, `/plan`, `/identities` or `/regions/REGION/VIEW`, each with `?FILTERS`.
 
 /** Null if the address names no page. */
 export function currentRoute() {
   const [, path, search] = location.hash.match(/^#?([^?]*)\??(.*)$/);
-  if (/^\/?(regions\/?)?$/.test(path)) return {};
+  const query = Object.fromEntries(new URLSearchParams(search));
+  const top = path.match(/^\/?(?:(regions|plan|identities)\/?)?$/);
+  if (top) return { page: top[1] ?? "regions", query };
   const [, region, view = "flavors"] = path.match(/^\/regions\/([^/]+)(?:\/([^/]+))?\/?$/) ?? [];
   if (!region) return null;
   try {
-    const query = Object.fromEntries(new URLSearchParams(search));
     return { region: decodeURIComponent(region), view, query };
   } catch {
     return null;
   }
 }
 
-export function link(region, view, query = {}) {
+export function address({ page, region, view, query = {} }) {
+  const path = region ? `regions/${encodeURIComponent(region)}/${view}` : page;
   const search = new URLSearchParams(query).toString();
-  return `#/regions/${encodeURIComponent(region)}/${view}${search && `?${search}`}`;
+  return `#/${path}${search && `?${search}`}`;
 }
+
+export const link = (region, view, query) => address({ region, view, query });

@@ -1,7 +1,7 @@
 // Pieces that several views share.
 
-import { el, isPresent } from "./dom.js";
-import { capital, words } from "./format.js";
+import { el, fill, isPresent } from "./dom.js";
+import { prose, sentence, words } from "./format.js";
 
 const TONES = {
   provisioned: "good",
@@ -12,7 +12,7 @@ const TONES = {
 };
 const FAILURES = {
   0: "regiond does not answer",
-  400: "These filters cannot be used",
+  400: "These values cannot be used",
   403: "You do not have access",
   404: "Not found",
   503: "Not available right now",
@@ -24,16 +24,31 @@ export const statusBadge = (status, label = words(status)) =>
   badge(label, `dot ${TONES[status] ?? ""}`);
 
 export const note = (tone, label, text) =>
-  el("p", { class: `note ${tone}` }, el("strong", {}, label), " ", text);
+  el("p", { class: `note ${tone}` }, el("strong", {}, label), " ", prose(text));
 
 /** A second line in a cell. */
 export const detail = (...content) => content.some(isPresent) && el("small", {}, content);
 
-/** A name, over its ID where that says more. */
-export const named = ({ id, name }) => [
-  el("strong", {}, name || "(no name)"),
-  id !== name && detail(el("code", {}, id)),
-];
+/** An ID that one key or click copies. `what` completes the label "Copy the ID of". */
+export function copyable(id, what) {
+  const [code, outcome] = [el("code", {}, id), el("span", { role: "status" })];
+  const button = el("button", { type: "button", class: "copy", title: "Copy", "aria-label": `Copy the ID of ${what}` }, code);
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(id);
+      fill(outcome, " Copied");
+    } catch {
+      // Browsers give the clipboard only to pages on HTTPS or loopback.
+      getSelection().selectAllChildren(code);
+      fill(outcome, " Selected; now copy it");
+    }
+  });
+  button.addEventListener("blur", () => fill(outcome));
+  return [button, outcome];
+}
+
+/** A name, over its ID. */
+export const named = ({ id, name }) => [el("strong", {}, name || "(no name)"), detail(copyable(id, name || id))];
 
 export const loading = () => el("p", { class: "state loading", role: "status" }, "Loading…");
 
@@ -44,7 +59,7 @@ export const failureTitle = ({ status }) => FAILURES[status] ?? "Something went 
 
 /** The API's own words name the cause, such as the role that is needed. */
 export const failureText = ({ status, message, requestId }) => [
-  el("p", { role: "alert" }, capital(message)),
+  el("p", { role: "alert" }, sentence(message)),
   status >= 500 && requestId && detail("Request ", el("code", {}, requestId)),
 ];
 

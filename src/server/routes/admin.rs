@@ -5,12 +5,15 @@ use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
+use crate::catalog::gzip;
 use crate::server::App;
+use crate::server::listing::accepts_gzip;
+use crate::support::background::Priority;
 use crate::telemetry::metrics::Gauges;
 
 const METRICS_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -24,20 +27,23 @@ pub fn admin(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-/// A region that is down does not count: restarting or unlisting the process would not fix it.
+/// A region that is down for every replica does not count, since unlisting this one would not fix it.
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
-    match (app.draining.is_cancelled(), app.catalog.is_loaded()) {
-        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-        (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "reading the Regions\n"),
-        (false, true) => (StatusCode::OK, "ok\n"),
-    }
+    let not_ready = match app.has_caught_up.load(Ordering::Relaxed) {
+        _ if app.draining.is_cancelled() => "draining\n",
+        _ if !app.catalog.is_loaded() => "reading the Regions\n",
+        false => "reading regions that other replicas serve\n",
+        true => return (StatusCode::OK, "ok\n"),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, not_ready)
 }
 
-async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, StatusCode> {
+async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<Response, StatusCode> {
     let mut gauges = Gauges::default();
     app.catalog.observe(&mut gauges);
     app.identities.observe(&mut gauges).await;
     app.peers.observe(&mut gauges);
+    app.regions.observe(&mut gauges);
     app.hubs.observe(&mut gauges).await;
     let leading = app.leading.load(Ordering::Relaxed);
     gauges
@@ -46,6 +52,11 @@ async fn metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse, Statu
     if leading {
         app.identities.observe_drift(&mut gauges);
     }
-    let text = app.metrics.encode(&gauges).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(CONTENT_TYPE, METRICS_FORMAT)], text))
+    let text = Priority::Normal.compute(move || app.metrics.encode(&gauges)).await;
+    let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let format = [(CONTENT_TYPE, METRICS_FORMAT)];
+    Ok(match accepts_gzip(&headers) {
+        true => (format, [(CONTENT_ENCODING, "gzip")], gzip(text.into()).await).into_response(),
+        false => (format, text).into_response(),
+    })
 }

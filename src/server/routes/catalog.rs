@@ -18,10 +18,13 @@ use crate::server::{App, Error};
 use crate::wire::catalog::{
     Explanation, ExplanationQuery, ExternalNetwork, Flavor, FlavorQuery, Image, ImageQuery, Region,
 };
+use crate::wire::overview::{Caller, Problem};
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
         .routes(routes!(list_regions))
+        .routes(routes!(list_problems))
+        .routes(routes!(get_caller))
         .routes(routes!(get_region))
         .routes(routes!(list_flavors))
         .routes(routes!(list_images))
@@ -43,7 +46,27 @@ async fn list_regions(
 ) -> Response {
     let regions = app.regions.all(&actor.caller);
     let regions: Vec<Region> = regions.iter().map(|region| region.as_ref().into()).collect();
-    respond(&headers, Listed::of(&regions))
+    respond(&headers, Listed::of(&regions)).await
+}
+
+/// Lists what may be keeping regions out of the list, such as a bad manifest or a site that is down.
+#[utoipa::path(get, path = "/problems", tag = "catalog",
+    responses((status = 200, description = "The problems that the caller may know of.", body = [Problem])),
+)]
+async fn list_problems(
+    State(app): State<Arc<App>>,
+    Holding(actor): Viewer,
+    _: Target<()>,
+) -> Json<Vec<Problem>> {
+    Json(app.regions.problems(&actor.caller))
+}
+
+/// Says who the caller is, and which role it has.
+#[utoipa::path(get, path = "/caller", tag = "catalog",
+    responses((status = 200, description = "The caller.", body = Caller)),
+)]
+async fn get_caller(Holding(actor): Viewer, _: Target<()>) -> Json<Caller> {
+    Json(actor.caller.into())
 }
 
 /// Reads one region.
@@ -61,7 +84,7 @@ async fn get_region(
     headers: HeaderMap,
 ) -> Result<Response, Error> {
     let region = app.regions.get(&actor.caller, &id)?;
-    Ok(respond(&headers, Listed::of(&Region::from(&*region))))
+    Ok(respond(&headers, Listed::of(&Region::from(&*region))).await)
 }
 
 /// Lists the flavors that are fit to use, by GPUs, CPUs, memory, name and ID.
@@ -78,7 +101,7 @@ async fn list_flavors(
     Target(id, query): Target<String, FlavorQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    Ok(respond(&headers, app.regions.flavors(&actor.caller, &id, query)?))
+    Ok(respond(&headers, app.regions.flavors(&actor.caller, &id, query)?).await)
 }
 
 /// Lists the trusted images, newest first.
@@ -95,7 +118,7 @@ async fn list_images(
     Target(id, query): Target<String, ImageQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    Ok(respond(&headers, app.regions.images(&actor.caller, &id, query)?))
+    Ok(respond(&headers, app.regions.images(&actor.caller, &id, query)?).await)
 }
 
 /// Lists the external networks. New identities get the first.
@@ -112,7 +135,7 @@ async fn list_external_networks(
     Target(id, _): Target<String>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    Ok(respond(&headers, app.regions.networks(&actor.caller, &id)?))
+    Ok(respond(&headers, app.regions.networks(&actor.caller, &id)?).await)
 }
 
 /// Lists the flavors and images that are hidden, with the reason for each. Needs the admin role.
@@ -129,7 +152,7 @@ async fn list_exclusions(
     Target(id, _): Target<String>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    Ok(respond(&headers, app.regions.exclusions(&actor.caller, &id)?))
+    Ok(respond(&headers, app.regions.exclusions(&actor.caller, &id)?).await)
 }
 
 /// Shows how each rule decided on the flavors or images of one name or ID. Needs the admin role.
@@ -142,5 +165,5 @@ async fn explain(
     Holding(actor): Admin,
     Target(id, query): Target<String, ExplanationQuery>,
 ) -> Result<Json<Vec<Explanation>>, Error> {
-    Ok(Json(app.regions.get(&actor.caller, &id)?.explain(query.kind, query.name).await?))
+    Ok(Json(app.regions.explain(&actor.caller, &id, query).await?))
 }

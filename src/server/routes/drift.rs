@@ -27,8 +27,7 @@ async fn get_drift(
     Holding(actor): Admin,
     Target(region, _): Target<String>,
 ) -> Result<Json<Drift>, Error> {
-    let region = app.regions.get(&actor.caller, &region)?;
-    Ok(Json(app.identities.drift(&region).await?))
+    Ok(Json(app.regions.drift(&actor.caller, &region).await?))
 }
 
 /// Deletes one orphan, by the rules for deleting an identity. Needs the admin role.
@@ -43,7 +42,7 @@ async fn delete_orphan(
 ) -> Result<Json<OrphanDeletion>, Error> {
     let region = app.regions.get(&actor.caller, &region)?;
     Ok(Json(match query.dry_run {
-        true => app.identities.preview_orphan(region, id, query.consent()).await?,
+        true => app.identities.preview_orphan(&actor, region, &id, query.consent()).await?,
         false => app.identities.delete_orphan(&actor, region, &id, query.consent()).await?,
     }))
 }

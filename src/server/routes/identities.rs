@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::header::{LINK, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use url::form_urlencoded;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -17,12 +18,15 @@ use crate::server::access::{Holding, Provisioner};
 use crate::server::extract::{JsonBody, Target};
 use crate::server::listing::respond;
 use crate::server::{App, Error};
+use crate::support::background::Priority;
 use crate::wire::identity::{
     Credential, CredentialRequest, DeleteQuery, Identity, IdentityPatch, IdentityRequest, PageQuery,
 };
+use crate::wire::overview::IdentityList;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new()
+        .routes(routes!(list_all_identities))
         .routes(routes!(create_identity, list_identities))
         .routes(routes!(get_identity, update_identity, delete_identity))
         .routes(routes!(issue_credential, list_credentials))
@@ -71,10 +75,35 @@ async fn list_identities(
     headers: HeaderMap,
 ) -> Result<Response, Error> {
     let Page { items, next } = app.regions.identities(actor, &region).list(&query).await?;
-    let link = next
-        .zip(query.limit)
-        .map(|(after, limit)| [(LINK, format!("<?limit={limit}&after={after}>; rel=\"next\""))]);
-    Ok((link, respond(&headers, Listed::of(&items))).into_response())
+    let link = next.map(|after| {
+        let next = PageQuery { after: Some(after.to_string()), ..query };
+        let next =
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(next.pairs()).finish();
+        [(LINK, format!("<?{next}>; rel=\"next\""))]
+    });
+    let listed = Priority::Normal.compute(move || Listed::of(&items)).await;
+    Ok((link, respond(&headers, listed).await).into_response())
+}
+
+/// Lists the caller's identities in all regions, or everyone's for an admin.
+///
+/// A page has up to 1,000. This installation's own come first, oldest first, and then each site's.
+#[utoipa::path(get, path = "/identities", tag = "identities",
+    params(PageQuery),
+    responses(
+        (status = 200, description = "One page.", body = IdentityList),
+        (status = 304, description = "Unchanged."),
+    ),
+)]
+async fn list_all_identities(
+    State(app): State<Arc<App>>,
+    Holding(actor): Provisioner,
+    Target((), query): Target<(), PageQuery>,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    let list = app.regions.all_identities(&actor, &query).await?;
+    let listed = Priority::Normal.compute(move || Listed::of(&list)).await;
+    Ok(respond(&headers, listed).await)
 }
 
 /// Reads one identity.

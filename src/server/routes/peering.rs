@@ -52,7 +52,7 @@ async fn get_offer(
     let hub = headers
         .get(Installation::HEADER)
         .and_then(|it| Installation::from_header(it.to_str().ok()?));
-    Ok(respond(&headers, Listed::of(&app.hubs.offer(peer, hub).await?)))
+    Ok(respond(&headers, Listed::of(&app.hubs.offer(peer, hub).await?)).await)
 }
 
 /// Lists the sites that this installation dials. Needs the admin role.

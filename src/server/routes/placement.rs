@@ -35,7 +35,7 @@ async fn get_capacity(
     Target(id, query): Target<String, CapacityQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    Ok(respond(&headers, app.regions.capacity(&actor.caller, &id, query)?))
+    Ok(respond(&headers, app.regions.capacity(&actor.caller, &id, query)?).await)
 }
 
 /// Plans where replicas would go, over the regions that the caller sees. It reserves nothing.
@@ -49,5 +49,5 @@ async fn place(
     _: Target<()>,
     JsonBody(request): JsonBody<Request>,
 ) -> Result<Json<Plan>, Error> {
-    Ok(Json(app.regions.plan(&actor.caller, request)?))
+    Ok(Json(app.regions.plan(actor.caller, request).await?))
 }

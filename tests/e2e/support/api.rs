@@ -127,7 +127,7 @@ impl Reply {
     pub fn fails(&self, status: u16, part: &str) {
         assert_eq!(self.status, status, "{}", self.text());
         let code = match status {
-            400 | 413 => "invalid_request",
+            400 | 413 | 414 => "invalid_request",
             401 => "access_denied",
             403 => "forbidden",
             404 => "not_found",

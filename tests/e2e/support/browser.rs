@@ -139,6 +139,12 @@ impl Browser {
         panic!("Tab never reaches {name:?}, only {passed:?}");
     }
 
+    pub async fn clipboard(&self) -> Value {
+        let read = json!({"descriptor": {"name": "clipboard-read"}, "state": "granted"});
+        self.command("/permissions", read).await;
+        self.eval("navigator.clipboard.readText()").await
+    }
+
     /// Sets a device's trait, with a command of the DevTools protocol's Emulation domain.
     pub async fn emulate(&self, command: &str, params: Value) {
         let body = json!({"cmd": format!("Emulation.{command}"), "params": params});

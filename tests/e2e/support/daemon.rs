@@ -138,7 +138,7 @@ impl Daemon {
         eventually(&format!("the log has {part:?}"), || async { self.log().contains(part) }).await;
     }
 
-    /// Waits until so many requests to a route have begun. The daemon must log at the level `debug`.
+    /// Waits until so many requests to a route have begun.
     pub async fn has_started(&self, count: usize, route: &str) {
         let started = || {
             self.events("request started")

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use kube::runtime::controller::Action;
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use self::need::{Circumstances, Need, RegionState};
@@ -29,16 +30,21 @@ use crate::identity::{Declared, Error};
 use crate::manifest::identity::{HAND_SET, Identity, IdentitySpec};
 use crate::ports::StoreError;
 use crate::support::backoff::Backoff;
+use crate::support::unasked;
 
 /// The pause after a step. It lets the reflectors catch up with what the step wrote.
 const PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_mins(2);
+/// So that a cloud that hangs holds up no other region's manifests.
+const STEPS_PER_REGION: usize = 16;
 
 pub struct Identities {
     backend: Arc<KubeBackend>,
     services: Services,
     /// By name.
     last_steps: Mutex<BTreeMap<String, LastStep>>,
+    /// By region.
+    turns: Mutex<BTreeMap<String, Arc<Semaphore>>>,
 }
 
 /// A step's own writes are events too. Without this, one that fails would repeat with no pause.
@@ -50,8 +56,7 @@ struct LastStep {
 
 impl Reconciler for Identities {
     type Content = IdentityView;
-    /// Most steps only wait for a cloud, which has bounds of its own.
-    const CONCURRENCY: u16 = 512;
+    const CONCURRENCY: u16 = 128;
 
     fn reflector(&self) -> &Reflector<IdentityView> {
         &self.backend.store.reflector
@@ -103,9 +108,15 @@ impl Reconciler for Identities {
             backoff: Backoff::starting_at(PAUSE * 2),
         });
         if step.next_at <= Instant::now() {
-            let succeeded = self.take_step(kept, object).await;
-            let retry = step.backoff.next(succeeded, LONGEST_RETRY);
-            step.next_at = Instant::now() + if succeeded { PAUSE } else { retry };
+            let pause = match self.try_turn(&object.spec.region) {
+                Some(_turn) => {
+                    let succeeded = unasked::scope(self.take_step(kept, object)).await;
+                    let retry = step.backoff.next(succeeded, LONGEST_RETRY);
+                    if succeeded { PAUSE } else { retry }
+                }
+                None => Duration::from_millis(fastrand::u64(500..4000)),
+            };
+            step.next_at = Instant::now() + pause;
         }
         let wait = step.next_at - Instant::now();
         self.last_steps.lock().insert(name, step);
@@ -135,7 +146,22 @@ fn names_where(
 
 impl Identities {
     pub fn new(backend: &Arc<KubeBackend>, services: &Services) -> Self {
-        Self { backend: backend.clone(), services: services.clone(), last_steps: Mutex::default() }
+        Self {
+            backend: backend.clone(),
+            services: services.clone(),
+            last_steps: Mutex::default(),
+            turns: Mutex::default(),
+        }
+    }
+
+    /// Waiting for a turn would keep one of the controller's own.
+    fn try_turn(&self, region: &str) -> Option<OwnedSemaphorePermit> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.available_permits() < STEPS_PER_REGION);
+        let turn = turns
+            .entry(region.to_owned())
+            .or_insert_with(|| Arc::new(Semaphore::new(STEPS_PER_REGION)));
+        turn.clone().try_acquire_owned().ok()
     }
 
     /// Takes one step, says in the resource how it went, and returns whether it succeeded.

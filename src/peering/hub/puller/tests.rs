@@ -62,7 +62,7 @@ impl Hub {
         let (site, timing) =
             (Site::default(), Timing { refresh_interval: Duration::from_millis(10), ..TIMING });
         let installation = Installation { id: "hub".to_owned(), name: "hub".to_owned() };
-        let catalog = Arc::new(Catalog::new(Arc::default(), timing));
+        let catalog = Arc::new(Catalog::new(Arc::default(), timing, None));
         let peers = Arc::new(Peers::new(installation, Box::new(site.clone()), catalog, timing));
         let (source, declared) = mpsc::channel(1);
         let hub = Self { site, region, peers: peers.clone(), source };

@@ -25,6 +25,17 @@ pub struct Amounts {
     pub gpus: BTreeMap<String, u64>,
 }
 
+/// [`Amounts`] on disk. Its own `Deserialize` reads Kubernetes' quantities.
+#[derive(serde::Serialize, Deserialize)]
+#[serde(remote = "Amounts")]
+pub struct SavedAmounts {
+    milli_cpus: u64,
+    memory: u64,
+    storage: u64,
+    pods: u64,
+    gpus: BTreeMap<String, u64>,
+}
+
 impl From<BTreeMap<String, String>> for Amounts {
     fn from(quantities: BTreeMap<String, String>) -> Self {
         let read = |name| quantities.get(name).and_then(|it| parse_quantity(it)).unwrap_or(0.0);

@@ -34,7 +34,7 @@ const PARTITION_LABEL: &str = "amd.com/compute-memory-partition";
 const SHARED: &str = "-SHARED";
 
 /// The GPUs of one kind on a node.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct GpuSet {
     /// The resource that counts them.
     pub resource: String,

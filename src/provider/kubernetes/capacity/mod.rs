@@ -14,6 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 pub use self::amounts::Amounts;
+use self::amounts::SavedAmounts;
 pub use self::devices::{ClaimStatus, DeviceKey, Devices, Slice, SliceSpec};
 pub use self::node::Node;
 pub use self::pod::{Load, PodSpec, PodStatus};
@@ -86,13 +87,15 @@ impl PartialEq for ClusterAccess {
 }
 
 /// A cluster at one moment.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct ClusterState {
     pub facts: ClusterFacts,
     pub nodes: Vec<(Arc<Node>, Load)>,
     /// What the pods on nodes request, including nodes that are gone.
+    #[serde(with = "SavedAmounts")]
     pub allocated: Amounts,
     /// What the pods that wait for a node request.
+    #[serde(with = "SavedAmounts")]
     pub allocating: Amounts,
     /// Why GPUs may be missing from `nodes`.
     pub unseen_gpus: Option<String>,

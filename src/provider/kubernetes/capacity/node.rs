@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Amounts;
+use super::amounts::SavedAmounts;
 use super::gpus::{GpuSet, Labels};
 use crate::domain::image::canonical_architecture;
 use crate::domain::taint::Taint;
@@ -10,13 +11,15 @@ use crate::domain::taint::Taint;
 const CLASS_LABEL: &str = "kubernetes.region.unikorn-cloud.org/node-class";
 
 /// What is kept of a node.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Node {
     pub name: String,
     pub is_ready: bool,
     pub is_cordoned: bool,
     pub taints: Vec<Taint>,
+    #[serde(with = "SavedAmounts")]
     pub capacity: Amounts,
+    #[serde(with = "SavedAmounts")]
     pub allocatable: Amounts,
     pub class: Option<String>,
     pub instance_type: Option<String>,

@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 use serde::Deserialize;
 
 use super::Amounts;
+use super::amounts::SavedAmounts;
 
 /// A pod's `spec`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -59,8 +60,9 @@ struct Condition {
 }
 
 /// What one pod, or all the pods on a node, take.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Load {
+    #[serde(with = "SavedAmounts")]
     pub requests: Amounts,
     /// Whether it is more than what every node runs, so that the node is not idle.
     pub is_work: bool,

@@ -22,6 +22,7 @@ mod numa;
 pub mod placement;
 mod rules;
 mod topology;
+mod usages;
 
 use std::collections::{BTreeMap, BTreeSet};
 

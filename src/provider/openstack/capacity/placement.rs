@@ -1,21 +1,22 @@
 //! Resource providers, as Placement lists them.
 //!
 //! A provider's generation changes with its inventories and traits, so those are read again only
-//! then. It does not change when a server is deleted, so usages are read every time.
+//! then. It does not change when a server is deleted, so usages are read every time. Those come in
+//! bulk where they can; see [`usages`].
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{ResourceProvider, SHARING_TRAIT};
+use super::{ResourceProvider, SHARING_TRAIT, usages};
 use crate::ports::CloudError;
 use crate::provider::openstack::client::call::{Call, Error, Service, Tolerate};
 use crate::provider::openstack::client::session::Session;
 use crate::provider::openstack::policy::NEEDS_CAPACITY_ROLE;
 
-/// Half of a cloud's calls, so that identities do not wait behind these.
+/// Half of the calls that Placement may have at once.
 const CONCURRENT_READS: usize = 4;
 const MAX_PROVIDERS: usize = 50_000;
 
@@ -40,15 +41,34 @@ impl Placement {
                 "Placement has over {MAX_PROVIDERS} providers"
             )));
         }
-        // A provider that is deleted meanwhile is simply left out.
-        let reads =
-            stream::iter(listed).map(|it| async { self.read(session, it).await.tolerate(404) });
-        let read = reads.buffered(CONCURRENT_READS).try_collect().await;
-        let read: Vec<_> = read.map_err(|error| error.advise(403, NEEDS_CAPACITY_ROLE))?;
+        let providers = self.read_all(session, listed).await;
+        Ok(providers.map_err(|error| error.advise(403, NEEDS_CAPACITY_ROLE))?)
+    }
+
+    /// A provider that is deleted meanwhile is simply left out.
+    async fn read_all(
+        &self,
+        session: &Session,
+        listed: Vec<Listed>,
+    ) -> Result<Vec<ResourceProvider>, Error> {
+        let reads = stream::iter(listed)
+            .map(|listed| async { self.read(session, listed).await.tolerate(404) });
+        let read: Vec<_> = reads.buffered(CONCURRENT_READS).try_collect().await?;
         let read: Vec<(u64, ResourceProvider)> = read.into_iter().flatten().collect();
-        let known = read.iter().map(|it| (it.1.id.clone(), it.clone())).collect();
-        *self.0.lock() = known;
-        Ok(read.into_iter().map(|(_, provider)| provider).collect())
+        *self.0.lock() = read.iter().map(|known| (known.1.id.clone(), known.clone())).collect();
+
+        let providers: Vec<_> = read.into_iter().map(|(_, provider)| provider).collect();
+        let in_bulk = &usages::in_bulk(session, &providers).await;
+        let with_usages = |provider: ResourceProvider| async move {
+            let call = Service::Placement.get(&["resource_providers", &provider.id, "usages"]);
+            let usages = match in_bulk.get(&provider.id) {
+                Some(usages) => Some(usages.clone()),
+                None => session.fetch(&call, "usages").await.tolerate(404)?,
+            };
+            Ok::<_, Error>(usages.map(|usages| ResourceProvider { usages, ..provider }))
+        };
+        let reads = stream::iter(providers).map(with_usages).buffered(CONCURRENT_READS);
+        Ok(reads.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
     async fn read(
@@ -66,7 +86,7 @@ impl Placement {
                 session.fetch(&call("inventories"), "inventories").await?,
             ),
         };
-        let usages = session.fetch(&call("usages"), "usages").await?;
+        let usages = BTreeMap::new();
         let serves = match traits.contains(SHARING_TRAIT) {
             true => {
                 hosts_in(session, session.fetch(&call("aggregates"), "aggregates").await?).await?

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, redirect};
@@ -22,6 +23,7 @@ use crate::domain::text::root_cause;
 use crate::ports::CloudError;
 use crate::support::bounded::{self, ReadError};
 use crate::support::tls::{self, ClientCertificate, Roots};
+use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces::{self, TRACE};
 
@@ -33,6 +35,8 @@ const RETRIES: usize = 2;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// For each service, so that one that hangs cannot keep calls from Keystone.
 const CONCURRENT_CALLS: usize = 8;
+/// How many of those may be work that no caller waits for. The rest are always free for requests.
+const UNASKED_CALLS: usize = 4;
 const LARGEST_REPLY: usize = 32 << 20;
 /// The first version that lists extra specs with flavors; Nova has had it since Rocky.
 const NOVA_VERSION: &str = "2.61";
@@ -43,6 +47,7 @@ pub struct Transport {
     pub address: CloudAddress,
     client: Arc<Client>,
     permits: [Semaphore; Service::COUNT],
+    unasked_permits: [Semaphore; Service::COUNT],
     throttle: Throttle,
     metrics: Arc<Metrics>,
 }
@@ -96,7 +101,15 @@ impl Transport {
             ))
         })?;
         let permits = std::array::from_fn(|_| Semaphore::new(CONCURRENT_CALLS));
-        Ok(Self { address, client, permits, throttle: Throttle::default(), metrics })
+        let unasked_permits = std::array::from_fn(|_| Semaphore::new(UNASKED_CALLS));
+        Ok(Self {
+            address,
+            client,
+            permits,
+            unasked_permits,
+            throttle: Throttle::default(),
+            metrics,
+        })
     }
 
     /// Sends a call, trying again where that is safe. Only a 2xx reply is a success.
@@ -124,14 +137,17 @@ impl Transport {
         }
     }
 
-    /// Waits until the service has room for a call, and is no longer pausing.
+    /// Waits until the service has capacity for a call, and is no longer pausing.
     async fn turn(&self, call: &Call) -> Result<impl Send + use<'_>, Error> {
+        let unasked =
+            unasked::is_current().then(|| self.unasked_permits[call.service as usize].acquire());
+        let unasked = OptionFuture::from(unasked).await;
         let deadline = Instant::now() + LONGEST_WAIT;
         loop {
             let permit = self.permits[call.service as usize].acquire().await;
             let pause = self.throttle.remaining(call.service);
             if pause.is_zero() {
-                return Ok(permit);
+                return Ok((permit, unasked));
             }
             drop(permit);
             if Instant::now() + pause > deadline {

@@ -40,8 +40,15 @@ POLICY = {
         "os_compute_api:os-aggregates:index": READS_HOSTS,
     },
     "placement": {
-        f"placement:resource_providers:{rule}": "role:admin or role:service or role:capacity-reader"
-        for rule in ("list", "inventories:list", "usages", "traits:list", "aggregates:list")
+        f"placement:{rule}": "role:admin or role:service or role:capacity-reader"
+        for rule in (
+            "allocation_candidates:list",
+            "resource_providers:aggregates:list",
+            "resource_providers:inventories:list",
+            "resource_providers:list",
+            "resource_providers:traits:list",
+            "resource_providers:usages",
+        )
     },
 }
 

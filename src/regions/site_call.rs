@@ -1,0 +1,81 @@
+//! A call to a site on a caller's behalf, and what may be passed back from it.
+
+use reqwest::Method;
+
+use crate::domain::access::{Caller, Role};
+use crate::domain::peer::hub_id;
+use crate::domain::text::is_plain_name;
+use crate::identity::{Actor, Page};
+use crate::peering::hub::call::LISTING_MIB;
+use crate::peering::{Error as SiteError, Peer};
+use crate::ports::{SiteCall, SiteReply};
+use crate::wire::identity::{Identity, PageQuery};
+use crate::wire::overview::IdentityList;
+use crate::wire::peer::OnBehalf;
+
+pub fn on_behalf_of(Actor { caller, request_id }: &Actor) -> Vec<(&'static str, String)> {
+    let caller = OnBehalf { name: caller.name.clone(), is_admin: caller.holds(Role::Admin) };
+    vec![(OnBehalf::HEADER, caller.to_header()), ("x-request-id", request_id.clone())]
+}
+
+pub async fn send(peer: &Peer, call: SiteCall) -> Result<SiteReply, SiteError> {
+    let (transport, name) = (peer.verified_transport()?, &peer.declaration.name);
+    call.send(transport).await.map_err(|error| match error.status() {
+        // These are about the hub, and the caller would take them to be about itself.
+        Some(401 | 403) => {
+            peer.pull_soon.notify_one();
+            SiteError::refused(
+                502,
+                format!("the site of the peer {name} refuses this hub: {error}"),
+            )
+        }
+        Some(400 | 404 | 409 | 413 | 429 | 502 | 503) | None => error,
+        Some(status) => SiteError::refused(502, format!("the site answered {status}: {error}")),
+    })
+}
+
+/// An identity in the hub's terms. What is not the caller's is never passed on.
+pub fn adopt(
+    caller: &Caller,
+    region: String,
+    mut identity: Identity,
+) -> Result<Identity, SiteError> {
+    let is_callers = caller.holds(Role::Admin) || identity.spec.owner == caller.name;
+    if !is_callers
+        || !is_plain_name(&identity.metadata.id)
+        || !is_plain_name(&identity.spec.region_id)
+    {
+        return Err(SiteError::InvalidReply(
+            "an identity has the wrong owner, or a bad ID".to_owned(),
+        ));
+    }
+    identity.spec.region_id = region;
+    identity.spec.peer = None;
+    Ok(identity)
+}
+
+/// One page of the caller's identities in all of a site's regions.
+pub async fn all_identities(
+    peer: &Peer,
+    actor: &Actor,
+    query: &PageQuery,
+) -> Result<Page<Identity>, SiteError> {
+    // Asking would only wait for a timeout.
+    if let Some(outage) = peer.outage() {
+        return Err(outage);
+    }
+    let call = SiteCall {
+        query: query.pairs(),
+        headers: on_behalf_of(actor),
+        limit_mib: LISTING_MIB,
+        ..SiteCall::new(Method::GET, &["identities"])
+    };
+    let IdentityList { identities, next, .. } = send(peer, call).await?.parse()?;
+    let items = identities.into_iter().map(|identity| {
+        adopt(&actor.caller, hub_id(&peer.declaration.name, &identity.spec.region_id), identity)
+    });
+    let next = next.map(|cursor| cursor.parse()).transpose();
+    let next =
+        next.map_err(|_| SiteError::InvalidReply("its next page cannot be found".to_owned()))?;
+    Ok(Page { items: items.collect::<Result<_, _>>()?, next })
+}

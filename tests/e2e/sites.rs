@@ -1,0 +1,113 @@
+//! At a hub, one region's failure or size costs only that region.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use axum::http::{StatusCode, Uri};
+use axum::response::IntoResponse;
+
+use crate::support::hub::Hub;
+use crate::support::*;
+
+const TIME: &str = "2026-01-01T00:00:00Z";
+
+/// A site whose regions list these flavors. It counts its calls, and answers some with a proxy's 504.
+#[derive(Clone, Default)]
+struct Canned {
+    calls: Arc<Mutex<BTreeMap<String, usize>>>,
+    failing: Arc<Mutex<Vec<&'static str>>>,
+}
+
+fn flavors(count: usize, name_length: usize) -> bytes::Bytes {
+    let flavor = |id: usize| {
+        let metadata =
+            json!({"id": id.to_string(), "name": "n".repeat(name_length), "creationTime": TIME});
+        json!({"metadata": metadata, "spec": {"cpus": 1, "memory": 1, "memoryMiB": 1024, "disk": 1}})
+    };
+    Value::from_iter((0..count).map(flavor)).to_string().into()
+}
+
+impl Canned {
+    async fn peer(&self, hub: &Hub, regions: BTreeMap<&'static str, bytes::Bytes>) {
+        let offered = |id: &&str| {
+            let status = json!({"health": {"state": "ready"}});
+            let metadata = json!({"id": id, "name": id, "creationTime": TIME});
+            let region =
+                json!({"metadata": metadata, "spec": {"type": "openstack"}, "status": status});
+            json!({"region": region, "version": "1", "hasExclusions": false, "isDeleting": false})
+        };
+        let offer = json!({"installation": {"id": "i", "name": "n"}, "peer": "hub", "regions": Vec::from_iter(regions.keys().map(offered)), "identities": {}});
+        let this = self.clone();
+        let answer = async move |uri: Uri| {
+            let path = uri.path().trim_start_matches("/api/v1/").trim_start_matches("regions/");
+            *this.calls.lock().unwrap().entry(path.to_owned()).or_default() += 1;
+            match path.split_once('/') {
+                _ if this.failing.lock().unwrap().contains(&path) => {
+                    StatusCode::GATEWAY_TIMEOUT.into_response()
+                }
+                None => offer.to_string().into_response(),
+                Some((id, "flavors")) => regions[id].clone().into_response(),
+                Some((_, "capacity")) => {
+                    json!({"observedTime": TIME, "flavors": []}).to_string().into_response()
+                }
+                Some(_) => "[]".into_response(),
+            }
+        };
+        hub.apply(
+            "leeds",
+            "token",
+            json!({"endpoint": serve(axum::Router::new().fallback(answer)).await}),
+        );
+    }
+
+    fn count(&self, path: &str) -> usize {
+        self.calls.lock().unwrap().get(path).copied().unwrap_or(0)
+    }
+
+    async fn is_pulled_again(&self, times: usize) {
+        let wanted = self.count("offer") + times;
+        eventually("the hub pulls again", || async { self.count("offer") >= wanted }).await;
+    }
+}
+
+#[tokio::test]
+async fn a_region_that_fails_leaves_the_others_served_and_keeps_its_own_last_listings() {
+    let (hub, site) = (Hub::start().await, Canned::default());
+    site.failing.lock().unwrap().push("a/capacity");
+    site.peer(&hub, [("a", flavors(1, 1)), ("b", flavors(1, 1))].into()).await;
+    let listing = async |id: &str| hub.0.api.get(&format!("/regions/leeds.{id}/flavors")).await;
+    hub.reaches("leeds", ["established"; 2], "").await;
+    listing("a").await.fails(503, "answered 504");
+    assert!(listing("b").await.is_ok());
+
+    *site.failing.lock().unwrap() = vec!["b/capacity"];
+    hub.0.says("/regions/leeds.b", "answered 504").await;
+    hub.0.says("/regions/leeds.a", "\"provisioned\"").await;
+    assert!(listing("a").await.is_ok() && listing("b").await.is_ok());
+}
+
+#[tokio::test]
+async fn a_site_takes_no_more_memory_than_stated_and_what_is_too_large_is_not_fetched_again() {
+    let (hub, site) = (Hub::start().await, Canned::default());
+    let peak_mib = || {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", hub.0.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() >> 10
+    };
+    let (before, huge) = (peak_mib(), flavors(2900, 10_000));
+    let mut regions = BTreeMap::from(["a", "b", "c", "d", "e"].map(|id| (id, huge.clone())));
+    regions.extend([("many", flavors(10_001, 1)), ("small", flavors(1, 1))]);
+    site.peer(&hub, regions).await;
+
+    hub.0.says("/regions/leeds.small", "\"provisioned\"").await;
+    hub.0.says("/regions/leeds.many", "over 10000 flavors").await;
+    site.is_pulled_again(3).await;
+    let all = hub.0.api.get("/regions").await.text();
+    assert_eq!(all.matches("add up to over 128 MiB").count(), 4, "{all}");
+    let fetches =
+        || ["a", "b", "c", "d", "e", "many"].map(|id| site.count(&format!("{id}/flavors")));
+    let so_far = fetches();
+    site.is_pulled_again(3).await;
+    assert_eq!(fetches(), so_far);
+    assert!(peak_mib() - before <= 128, "it grew from {before} to {} MiB", peak_mib());
+}

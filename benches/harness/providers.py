@@ -1,5 +1,6 @@
 """Many hosts in the real Placement. They go straight into its database, as its API is slow."""
 
+import re
 import sqlite3
 import uuid
 from collections.abc import Iterator
@@ -16,13 +17,14 @@ SERVER = {"VCPU": 2, "MEMORY_MB": 4 << 10, "DISK_GB": 20}
 SERVERS_PER_HOST = 16
 HOST = {"VCPU": SERVER["VCPU"] * SERVERS_PER_HOST, "MEMORY_MB": 512 << 10, "DISK_GB": 2000}
 
-ADD_PROVIDER = "INSERT INTO resource_providers (uuid, name, generation) VALUES (?1, ?1, 1)"
+ADD_PROVIDER = """INSERT INTO resource_providers (created_at, uuid, name, generation)
+    VALUES (datetime(), ?1, ?1, 1)"""
 MAKE_ROOT = "UPDATE resource_providers SET root_provider_id = id WHERE id = ?"
 ADD_TRAIT = """INSERT INTO resource_provider_traits (resource_provider_id, trait_id)
     SELECT ?, id FROM traits WHERE name = ?"""
-ADD_INVENTORY = """INSERT INTO inventories (resource_provider_id, resource_class_id,
+ADD_INVENTORY = """INSERT INTO inventories (created_at, resource_provider_id, resource_class_id,
         total, reserved, min_unit, max_unit, step_size, allocation_ratio)
-    SELECT ?1, id, ?3, 0, 1, ?3, 1, 1.0 FROM resource_classes WHERE name = ?2"""
+    SELECT datetime(), ?1, id, ?3, 0, 1, ?3, 1, 1.0 FROM resource_classes WHERE name = ?2"""
 ADD_ALLOCATION = """INSERT INTO allocations
         (resource_provider_id, consumer_id, resource_class_id, used)
     SELECT ?1, ?2, id, ?4 FROM resource_classes WHERE name = ?3"""
@@ -53,6 +55,20 @@ class Providers:
         """As in Placement, this leaves its provider's generation as it is."""
         with self.db:
             self.db.execute("DELETE FROM allocations WHERE consumer_id = ?", [self.servers.pop()])
+
+
+@contextmanager
+def uncapped_candidates(lab: OpenStack) -> Iterator[None]:
+    """Restores Placement's default. The lab lists only 100 candidates, and so only 100 hosts."""
+    path = Path(lab["RUN_DIR"]) / "placement.conf"
+    own = path.read_text()
+    try:
+        with lab.stopped("placement"):
+            path.write_text(re.sub(r"(?m)^max_allocation_candidates\b.*\n", "", own))
+        yield
+    finally:
+        with lab.stopped("placement"):
+            path.write_text(own)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from ..harness.daemon import POLL_SECONDS
 from ..harness.gate import Gate
 from ..harness.hosts import HYPERVISORS, PROVIDERS, hypervisors
 from ..harness.labs import OpenStack
-from ..harness.providers import FLAVOR, SERVER, Providers, seeded_providers
+from ..harness.providers import FLAVOR, SERVER, Providers, seeded_providers, uncapped_candidates
 from ..harness.proxy import proxy
 from ..harness.replay import route_of
 from ..harness.report import Row, at_most, compared, duration, noted
@@ -41,10 +41,10 @@ def wait_for_count(api: Client, providers: Providers) -> None:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    count, rounds = bench.pick((1000, 3), quick=(100, 1))
+    count, rounds = bench.pick((1000, 3), quick=(200, 1))
     lab, gate = bench.lab, Gate()
     by_daemon, one_by_one = [], []
-    with seeded_providers(lab, count) as providers, proxy(lab) as tap:
+    with uncapped_candidates(lab), seeded_providers(lab, count) as providers, proxy(lab) as tap:
         # The lab's Nova has no compute nodes, and a provider without one counts for nothing.
         nodes = hypervisors(providers.uuids)
 

@@ -35,7 +35,7 @@ bench: ## Measure speed and memory beside their baselines; ARGS name scenarios, 
 	@exec python3 -m benches $(ARGS)
 
 soak: ## Work for DURATION seconds (600) while the cloud's services stop and start
-	@exec python3 -m benches.soak $(DURATION)
+	@exec python3 -m benches.soak $(DURATION) $(if $(MODE),--mode $(MODE))
 
 lint: $(LINTERS)/installed ## Check the format and style of the Rust, Python and shell
 	cargo fmt --check

@@ -33,6 +33,7 @@ const CAPACITY_GRACE: Duration = Duration::from_secs(1);
 const SAVE_SPACING: Duration = Duration::from_secs(10);
 
 type Pending<T> = BoxFuture<'static, T>;
+type Connected<P> = (Arc<<P as Provider>::Connection>, Arc<<P as Provider>::Settings>);
 type Read<P> = Result<Refresh<<P as Provider>::Inventory>, CloudError>;
 
 /// What a region's task has, whichever provider the Region names.
@@ -193,7 +194,7 @@ impl<P: Provider> Refresher<P> {
         Ok(())
     }
 
-    fn connected(&self) -> Option<(Arc<P::Connection>, Arc<P::Settings>)> {
+    fn connected(&self) -> Option<Connected<P>> {
         Some((self.connection.clone()?, self.settings.as_ref()?.0.clone()))
     }
 

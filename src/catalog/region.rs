@@ -96,6 +96,22 @@ impl Observed {
 }
 
 impl Listings {
+    /// A site's listings, which are served for `time_left` from now however old they are.
+    pub fn lasting(
+        time_left: Duration,
+        snapshot: Arc<Snapshot>,
+        capacity: Arc<Capacity>,
+        read: Option<Timestamp>,
+    ) -> Self {
+        let observed = read.map_or_else(Observed::now, Observed::at);
+        Self {
+            snapshot,
+            capacity,
+            observed,
+            max_stale: observed.instant.elapsed().saturating_add(time_left),
+        }
+    }
+
     /// How much longer they are served, unless a refresh succeeds. `None` once they are too old.
     pub fn time_left(&self) -> Option<Duration> {
         self.max_stale.checked_sub(self.observed.instant.elapsed())
@@ -118,20 +134,13 @@ impl Region {
         meta: Meta,
         origin: wire::peer::Origin,
         status: RegionStatus,
-        contents: Option<(Arc<Snapshot>, Arc<Capacity>)>,
+        listings: Option<Listings>,
     ) -> Self {
-        let observed = status.observed_time.map_or_else(Observed::now, Observed::at);
-        let max_stale = Duration::MAX;
         Self {
             meta,
             origin: Origin::Peer(origin),
             health: status.health,
-            listings: contents.map(|(snapshot, capacity)| Listings {
-                snapshot,
-                capacity,
-                observed,
-                max_stale,
-            }),
+            listings,
             problems: Problems {
                 declaration: None,
                 refresh: status.message,

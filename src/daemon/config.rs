@@ -116,11 +116,11 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_OTLP_ENDPOINT", value_name = "URL")]
     pub otlp_endpoint: Option<url::Url>,
 
-    /// One of error, warn, info, debug and trace; audit connections are always written
+    /// One of error, warn, info, debug and trace; audit lines are always written
     #[arg(long, env = "REGIOND_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub log_level: LevelFilter,
 
-    /// How log connections are written
+    /// How log lines are written
     #[arg(long, env = "REGIOND_LOG_FORMAT", value_name = "FORMAT", default_value = "json")]
     pub log_format: logs::Format,
 

@@ -3,15 +3,16 @@
 //! It is driven by records alone, so an empty or lost store causes no deletion. A record that cannot
 //! be read holds up only its own cleanup.
 //!
-//! It runs as two tasks. One ends and changes access, and needs only Keystone. The other does all the
-//! rest. So an identity loses its access on time, however many deletions are waiting for Nova.
+//! It runs as three tasks, so that what is urgent never queues behind what is not. One ends the access
+//! of expired identities, and one makes other changes of access. Both need only Keystone. The third
+//! does all the rest, and may wait for any service.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::join3;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -21,7 +22,7 @@ use super::roll_back::Ending;
 use super::{AccessChange, Actor, Change, Error, Identities};
 use crate::domain::deletion::Consent;
 use crate::domain::identity::{Cleanup, Identity, Phase};
-use crate::domain::suspension::{AccessStep, Selection};
+use crate::domain::suspension::Selection;
 use crate::support::periodic::Schedule;
 use crate::support::unasked;
 use crate::wire::ProvisioningStatus;
@@ -32,16 +33,11 @@ const LONGEST_RETRY: Duration = Duration::from_mins(2);
 const CONCURRENCY: usize = 128;
 /// A deletion spends most of its time waiting.
 const CLEANUPS_PER_REGION: usize = 32;
-const ACCESS_CHANGES_PER_REGION: usize = 2;
+/// Each takes up to two of the calls that are kept for requests, so there are few.
+const EXPIRIES_PER_REGION: usize = 2;
+const ACCESS_CHANGES_PER_REGION: usize = 8;
 
-/// Work on an identity's access.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum AccessWork {
-    Expire,
-    Step(AccessStep),
-}
-
-/// What the two tasks share.
+/// What the tasks share.
 #[derive(Default)]
 struct Seen {
     agenda: Option<Agenda>,
@@ -72,17 +68,35 @@ impl Identities {
             clean_up,
         );
 
-        let access_of = |record: &Identity, now| match self.cleanup(record) {
-            Some(Cleanup::Expire) => Some(AccessWork::Expire),
-            _ => record.access_step(now).map(AccessWork::Step),
+        // A record says that its deletion is forced before the user is disabled. So only a success
+        // in this process shows that the access has ended.
+        let ended = &Mutex::new(BTreeSet::new());
+        let expiry_of = |record: &Identity, now| {
+            let is_due = record.has_expired(now) && !self.forced.is_in_use(&record.id);
+            is_due.then_some(record.created)
         };
-        let change = |(id, work)| async move { self.work_on_access(id, work).await.is_ok() };
-        let access = schedule("access", ACCESS_CHANGES_PER_REGION).run(
-            &self.metrics,
-            || self.due(&seen, access_of),
-            change,
-        );
-        join(cleanups, access).await.0
+        let unended = || async {
+            let mut due = self.due(&seen, expiry_of).await?;
+            let (mut ended, mut still_there) = (ended.lock(), BTreeSet::new());
+            due.retain(|(_, key)| ended.take(key).map(|key| still_there.insert(key)).is_none());
+            *ended = still_there;
+            Some(due)
+        };
+        let expire = |key: (String, Timestamp)| async move {
+            let outcome = self.end_expired_access(key.0.clone()).await;
+            ended.lock().extend((outcome.as_ref().ok() == Some(&true)).then_some(key));
+            outcome.is_ok()
+        };
+        let expiries = schedule("expiry", EXPIRIES_PER_REGION).run(&self.metrics, unended, expire);
+
+        let change = |(id, _): (String, _)| async move {
+            let this = self.clone();
+            self.detach(async move { this.take_access_step(&id).await }).await.is_ok()
+        };
+        let steps = || self.due(&seen, Identity::access_step);
+        let access =
+            schedule("access", ACCESS_CHANGES_PER_REGION).run(&self.metrics, steps, change);
+        join3(cleanups, expiries, access).await.0
     }
 
     /// The identities that have work, by region. While a region is starting, its work waits.
@@ -126,30 +140,30 @@ impl Identities {
         record.cleanup(Timestamp::now(), self.limits.abandon_after)
     }
 
-    async fn work_on_access(self: &Arc<Self>, id: String, work: AccessWork) -> Result<(), Error> {
+    /// Returns `false` if the `ttl` turns out to have been extended. The deletion that follows
+    /// writes the audit line of a success.
+    async fn end_expired_access(self: &Arc<Self>, id: String) -> Result<bool, Error> {
         let this = self.clone();
         self.detach(async move {
-            match work {
-                AccessWork::Expire => this.end_expired_access(&id).await,
-                AccessWork::Step(_) => this.take_access_step(&id).await,
+            let expired = async || {
+                Ok::<_, Error>(
+                    this.store
+                        .get(&id)
+                        .await?
+                        .filter(|record| record.has_expired(Timestamp::now())),
+                )
+            };
+            let Some(record) = expired().await? else { return Ok(false) };
+            let Err(error) = this.force(&record, Consent::default()).await else {
+                return Ok(expired().await?.is_some());
+            };
+            if let Ok(Some(mut latest)) = expired().await {
+                note_failure(&*this.store, &mut latest, &error).await;
             }
+            let change = Change::new(Cleanup::Expire.into(), &record.region, Some(&id));
+            this.audit(&Actor::daemon(), change, Err(error))
         })
         .await
-    }
-
-    /// The deletion that follows writes the audit line of a success.
-    async fn end_expired_access(&self, id: &str) -> Result<(), Error> {
-        let record = self.store.get(id).await?;
-        let Some(record) = record.filter(|record| self.cleanup(record) == Some(Cleanup::Expire))
-        else {
-            return Ok(());
-        };
-        let Err(error) = self.force(&record, Consent::default()).await else { return Ok(()) };
-        if let Ok(Some(mut latest)) = self.store.get(id).await {
-            note_failure(&*self.store, &mut latest, &error).await;
-        }
-        let change = Change::new(Cleanup::Expire.into(), &record.region, Some(id));
-        self.audit(&Actor::daemon(), change, Err(error))
     }
 
     async fn clean_up(self: &Arc<Self>, id: String) -> Result<(), Error> {

@@ -13,7 +13,7 @@ use crate::domain::identity::Identity;
 use crate::ports::StoreError;
 
 /// Each conflict means that another change wrote the record, and few write it more often.
-const FORCE_TRIES: usize = 5;
+const TRIES: usize = 5;
 
 impl Identities {
     /// What [`Identities::delete`] would do. It takes a turn, as it borrows roles on the project.
@@ -77,32 +77,33 @@ impl Identities {
         let force =
             async { if is_forced { self.force(&seen, asked).await } else { Ok(()) } }.shared();
         let delete = async {
-            let forced = force.clone().await;
-            let Some(mut record) = self.reread(&seen).await? else { return Ok(false) };
-            if !is_asked && !record.is_leaving(Timestamp::now()) {
-                return Ok(false);
-            }
-            match async {
-                forced?;
-                self.job(record.clone()).await
-            }
-            .await
-            {
-                Ok(mut job) => job.delete(asked, report).await.map(|()| true),
-                Err(error) => {
-                    if record.is_leaving(Timestamp::now()) {
-                        note_failure(&*self.store, &mut record, &error).await;
-                    }
-                    Err(error)
+            // A change of access or a drift check needs no turn to write the record.
+            for _ in 0..TRIES {
+                let forced = force.clone().await;
+                let Some(mut record) = self.reread(&seen).await? else { return Ok(false) };
+                if !is_asked && !record.is_leaving(Timestamp::now()) {
+                    return Ok(false);
+                }
+                let job = match forced {
+                    Ok(()) => self.job(record.clone()).await,
+                    Err(error) => Err(error),
+                };
+                if let (Err(error), true) = (&job, record.is_leaving(Timestamp::now())) {
+                    note_failure(&*self.store, &mut record, error).await;
+                }
+                match job?.delete(asked, report).await {
+                    Err(Error::Store(StoreError::Conflict)) => {}
+                    outcome => return outcome.map(|()| true),
                 }
             }
+            Err(Error::Busy)
         };
         tokio::join!(self.turns.change(&seen.id, delete), force.clone()).0
     }
 
     /// This needs no turn. Every write is conditional, so it only makes a change under way fail.
     pub(super) async fn force(&self, seen: &Identity, asked: Consent) -> Result<(), Error> {
-        for _ in 0..FORCE_TRIES {
+        for _ in 0..TRIES {
             let Some(record) = self.reread(seen).await? else { return Ok(()) };
             match self.job(record).await?.force_if_due(asked).await {
                 Err(Error::Store(StoreError::Conflict)) => {}

@@ -137,6 +137,17 @@ async fn a_deletion_that_is_blocked_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_deletion_goes_on_when_its_record_is_written_during_the_survey() {
+    let (rig, id) = Rig::holding(Class::Plumbing).await;
+    let (identities, suspended) = (rig.identities.clone(), id.clone());
+    rig.cloud.state().meanwhile = Some(Box::pin(async move {
+        identities.apply_to_access(&suspended, &AccessChange::Suspend).await.unwrap();
+    }));
+    rig.delete(&id, Consent::default()).await.unwrap();
+    rig.assert_clean().await;
+}
+
+#[tokio::test]
 async fn force_ends_access_and_still_keeps_data() {
     let (rig, id) = Rig::holding(Class::Data).await;
     assert!(matches!(rig.delete(&id, FORCE).await, Err(Error::Blocked(_))));

@@ -1,14 +1,19 @@
 //! A caller's identities in all regions: first our own, and then each site's, in order of name.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
 
 use super::{Error, Regions, site_call};
 use crate::domain::access::Caller;
 use crate::identity::{Actor, Page};
+use crate::peering::Peer;
 use crate::wire::identity::{Identity, PageQuery};
 use crate::wire::overview::{IdentityList, Problem};
 
 const LARGEST_PAGE: u32 = 1000;
+const CONCURRENT_SITES: usize = 16;
 /// In a cursor, it ends the name of the Peer. A cursor without it is in our own identities.
 const SEPARATOR: char = '~';
 
@@ -32,38 +37,46 @@ impl Regions {
             }
             Some(_) => IdentityList::default(),
         };
+        if list.next.is_some() {
+            return Ok(list);
+        }
+
         let (first_peer, after) = at_peer.unwrap_or_default();
-        for peer in self.peers.all() {
-            let name = &peer.declaration.name;
+        let mut peers = self.peers.all();
+        peers.retain(|peer| {
             let may_have_some = peer.to_pin().is_some() || peer.outage().is_some();
-            if list.next.is_some()
-                || name.as_str() < first_peer
-                || !may_have_some
-                || !actor.caller.belongs_to(&peer.audience())
-            {
-                continue;
-            }
-            let Some(left) = NonZeroU32::new(limit.saturating_sub(list.identities.len() as u32))
-            else {
-                list.next = Some(format!("{name}{SEPARATOR}"));
-                break;
-            };
-            let after = (name == first_peer && !after.is_empty()).then(|| after.to_owned());
-            match site_call::all_identities(
-                &peer,
-                actor,
-                &PageQuery { limit: Some(left), after, ..query.clone() },
-            )
-            .await
-            {
+            may_have_some
+                && *peer.declaration.name >= *first_peer
+                && actor.caller.belongs_to(&peer.audience())
+        });
+        let start_of = |name: &str| if name == first_peer { after } else { "" };
+        let ask = |peer: Arc<Peer>| async move {
+            let name = peer.declaration.name.clone();
+            let after = Some(start_of(&name).to_owned()).filter(|after| !after.is_empty());
+            let query = PageQuery { limit: NonZeroU32::new(limit), after, ..query.clone() };
+            (name, site_call::all_identities(&peer, actor, &query).await)
+        };
+        let mut pages = stream::iter(peers).map(ask).buffered(CONCURRENT_SITES);
+        while let Some((name, page)) = pages.next().await {
+            match page {
+                // A site's page is never cut, since only the site can say where it would go on.
+                Ok(page)
+                    if !list.identities.is_empty()
+                        && list.identities.len() + page.items.len() > limit as usize =>
+                {
+                    list.next = Some(format!("{name}{SEPARATOR}{}", start_of(&name)));
+                }
                 Ok(page) => {
                     list.identities.extend(page.items);
                     list.next = page.next.map(|cursor| format!("{name}{SEPARATOR}{cursor}"));
                 }
                 Err(error) if error.status() == Some(400) => return Err(error.into()),
-                Err(error) => list
-                    .problems
-                    .push(Problem { peer: Some(name.clone()), message: error.to_string() }),
+                Err(error) => {
+                    list.problems.push(Problem { peer: Some(name), message: error.to_string() })
+                }
+            }
+            if list.next.is_some() {
+                break;
             }
         }
         Ok(list)

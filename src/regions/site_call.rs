@@ -1,5 +1,7 @@
 //! A call to a site on a caller's behalf, and what may be passed back from it.
 
+use std::time::Duration;
+
 use reqwest::Method;
 
 use crate::domain::access::{Caller, Role};
@@ -12,6 +14,9 @@ use crate::ports::{SiteCall, SiteReply};
 use crate::wire::identity::{Identity, PageQuery};
 use crate::wire::overview::IdentityList;
 use crate::wire::peer::OnBehalf;
+
+/// The other sites' identities wait for this.
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn on_behalf_of(Actor { caller, request_id }: &Actor) -> Vec<(&'static str, String)> {
     let caller = OnBehalf { name: caller.name.clone(), is_admin: caller.holds(Role::Admin) };
@@ -68,6 +73,7 @@ pub async fn all_identities(
         query: query.pairs(),
         headers: on_behalf_of(actor),
         limit_mib: LISTING_MIB,
+        timeout: LIST_TIMEOUT,
         ..SiteCall::new(Method::GET, &["identities"])
     };
     let IdentityList { identities, next, .. } = send(peer, call).await?.parse()?;

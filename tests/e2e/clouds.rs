@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::support::proxy::{FLAVORS, LOGIN};
+use crate::support::proxy::{FLAVORS, Gate, LOGIN};
 use crate::support::rig::{cloud_of, decode};
 use crate::support::tls::{acceptor, certificate};
 use crate::support::*;
@@ -193,6 +193,25 @@ async fn a_changed_password_takes_effect_without_a_restart() {
     eventually("the edit applies", || async { rig.daemon.events("region configured").len() == 2 })
         .await;
     assert!(rig.create(json!({})).await.works().await);
+}
+
+#[tokio::test]
+async fn a_password_that_changes_just_before_a_login_to_an_identitys_project_is_tried_once() {
+    let rig = Rig::quiet(&[]).await;
+    let identity = rig.create(json!({})).await;
+    let gate = Gate::new();
+    let hold = gate.clone();
+    rig.proxy.take_calls();
+    rig.proxy.on(LOGIN, move |_| Action::HoldBefore(hold.clone()));
+    let (api, path) = (rig.api(), format!("/identities/{}?dryRun=true", identity.id));
+    let change = async {
+        gate.reached().await;
+        rig.domain.clone().change_password().await;
+        gate.open();
+    };
+    let (survey, ()) = tokio::join!(api.delete(&path), change);
+    assert!(survey.text().contains("so as not to lock the account"), "{}", survey.text());
+    assert_eq!(rig.proxy.count(LOGIN), 1);
 }
 
 #[tokio::test]

@@ -236,5 +236,5 @@ async fn a_list_can_be_paged_even_while_it_changes() {
     assert_eq!((names(&last.json), last.headers.get("link")), (vec!["c".to_owned()], None));
     assert_eq!(api.get("/identities?limit=2").await.headers.get("link"), None);
     api.get("/identities?limit=0").await.fails(400, "limit");
-    api.get("/identities?after=b").await.fails(400, "take it from the Link header");
+    api.get("/identities?after=b").await.fails(400, "take it from the page before");
 }

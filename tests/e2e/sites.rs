@@ -1,6 +1,7 @@
 //! At a hub, one region's failure or size costs only that region.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::http::{StatusCode, Uri};
@@ -16,6 +17,9 @@ const TIME: &str = "2026-01-01T00:00:00Z";
 struct Canned {
     calls: Arc<Mutex<BTreeMap<String, usize>>>,
     failing: Arc<Mutex<Vec<&'static str>>>,
+    hanging: Arc<Mutex<Vec<&'static str>>>,
+    version: Arc<AtomicUsize>,
+    ttl: Option<&'static str>,
 }
 
 fn flavors(count: usize, name_length: usize) -> bytes::Bytes {
@@ -34,18 +38,24 @@ impl Canned {
             let metadata = json!({"id": id, "name": id, "creationTime": TIME});
             let region =
                 json!({"metadata": metadata, "spec": {"type": "openstack"}, "status": status});
-            json!({"region": region, "version": "1", "hasExclusions": false, "isDeleting": false})
+            json!({"region": region, "version": "VERSION", "hasExclusions": false, "isDeleting": false})
         };
         let offer = json!({"installation": {"id": "i", "name": "n"}, "peer": "hub", "regions": Vec::from_iter(regions.keys().map(offered)), "identities": {}});
         let this = self.clone();
         let answer = async move |uri: Uri| {
             let path = uri.path().trim_start_matches("/api/v1/").trim_start_matches("regions/");
             *this.calls.lock().unwrap().entry(path.to_owned()).or_default() += 1;
+            if this.hanging.lock().unwrap().contains(&path) {
+                std::future::pending::<()>().await;
+            }
             match path.split_once('/') {
                 _ if this.failing.lock().unwrap().contains(&path) => {
                     StatusCode::GATEWAY_TIMEOUT.into_response()
                 }
-                None => offer.to_string().into_response(),
+                None => offer
+                    .to_string()
+                    .replace("VERSION", &this.version.load(Ordering::SeqCst).to_string())
+                    .into_response(),
                 Some((id, "flavors")) => regions[id].clone().into_response(),
                 Some((_, "capacity")) => {
                     json!({"observedTime": TIME, "flavors": []}).to_string().into_response()
@@ -56,7 +66,7 @@ impl Canned {
         hub.apply(
             "leeds",
             "token",
-            json!({"endpoint": serve(axum::Router::new().fallback(answer)).await}),
+            json!({"endpoint": serve(axum::Router::new().fallback(answer)).await, "ttl": self.ttl}),
         );
     }
 
@@ -110,4 +120,41 @@ async fn a_site_takes_no_more_memory_than_stated_and_what_is_too_large_is_not_fe
     site.is_pulled_again(3).await;
     assert_eq!(fetches(), so_far);
     assert!(peak_mib() - before <= 128, "it grew from {before} to {} MiB", peak_mib());
+}
+
+#[tokio::test]
+async fn regions_that_hang_leave_the_others_their_turn_and_their_own_listings_end_with_the_ttl() {
+    let (hub, site) = (Hub::start().await, Canned { ttl: Some("6s"), ..Canned::default() });
+    let hanging = ["a/capacity", "b/capacity", "c/capacity", "d/capacity"];
+    site.peer(&hub, ["a", "b", "c", "d", "z"].map(|id| (id, flavors(1, 1))).into()).await;
+    hub.0.says("/regions/leeds.a", "\"provisioned\"").await;
+    site.hanging.lock().unwrap().extend(hanging);
+    let is_served =
+        async |id: &str| hub.0.api.get(&format!("/regions/leeds.{id}/flavors")).await.is_ok();
+    eventually("theirs have ended, and the last one's have not", || async {
+        !is_served("a").await && is_served("z").await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_change_to_every_region_at_once_fits_where_the_regions_do() {
+    let (hub, site) = (Hub::start().await, Canned::default());
+    let ids = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    site.peer(&hub, ids.map(|id| (id, flavors(500, 10_000))).into()).await;
+    let are_all_fine = async || {
+        hub.0.api.get("/regions").await.text().matches("\"provisioned\"").count() == ids.len()
+    };
+    eventually("all are served", &are_all_fine).await;
+    let fetches = || ids.map(|id| site.count(&format!("{id}/flavors")));
+    let before = fetches();
+    site.version.store(1, Ordering::SeqCst);
+    eventually("all are read again", || async {
+        for id in ids {
+            let listing = hub.0.api.get(&format!("/regions/leeds.{id}/flavors?minCpus=2")).await;
+            assert!(listing.is_ok(), "{}", listing.text());
+        }
+        fetches().iter().zip(before).all(|(now, before)| *now > before) && are_all_fine().await
+    })
+    .await;
 }

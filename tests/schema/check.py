@@ -163,13 +163,10 @@ class Guide:
     def real_id(self, name, case):
         match name:
             case "identity" if case.method == "DELETE" and case.path.endswith("{identity}"):
-                ids = [it["metadata"]["id"] for it in self.api.call("GET", "/identities")]
-                return next((it for it in ids if it != self.identity), None) or (
-                    self.api.create_identity()
-                )
+                return self.spare()
             case "identity" if case.method == "PATCH" or case.path.endswith("/suspend"):
                 # A short ttl or a suspension would take the identity from the other routes.
-                return self.api.create_identity()
+                return self.spare()
             case "identity":
                 return self.identity
             case "credential":
@@ -179,6 +176,10 @@ class Guide:
                 return self.api.call("GET", path)[0]["id"]
             case "orphan":
                 return self.orphan
+
+    def spare(self):
+        ids = [it["metadata"]["id"] for it in self.api.call("GET", "/identities")]
+        return next((it for it in ids if it != self.identity), None)
 
     def count(self, case, response):
         if case.method == case.operation.method.upper():
@@ -238,6 +239,10 @@ def main(seconds=None, *options):
             # An orphan is an identity whose store was lost.
             with daemon("lost-state") as api:
                 orphan = api.create_identity()
+            # Spares for the routes that use an identity up, made before the limit is lowered.
+            with daemon("state") as api:
+                for _ in range(changes + 1):
+                    api.create_identity()
             with daemon("state", creations_per_minute=changes) as api:
                 check(api, Guide(api, orphan, changes), options)
         finally:

@@ -48,9 +48,9 @@ pub async fn advertise(
 pub async fn catch_up(leases: &Leases, catalog: &Catalog) {
     let (mut others, mut reported) = (Replicas::default(), Vec::new());
     loop {
-        if let Ok(listed) = leases.list(LABEL).await {
-            let lacking =
-                Vec::from_iter(&others.serving(&listed, Instant::now()) - &catalog.serving());
+        let listed = leases.list(LABEL).await.ok();
+        if let Some(served) = others.serving(listed.as_deref(), Instant::now()) {
+            let lacking = Vec::from_iter(&served - &catalog.serving());
             if lacking.is_empty() {
                 return;
             }
@@ -71,8 +71,13 @@ pub async fn catch_up(leases: &Leases, catalog: &Catalog) {
 struct Replicas(BTreeMap<String, (Option<String>, Instant)>);
 
 impl Replicas {
-    /// What the live replicas serve.
-    fn serving(&mut self, leases: &[Lease], now: Instant) -> BTreeSet<String> {
+    /// What the live replicas serve, if the Leases could be listed.
+    fn serving(&mut self, leases: Option<&[Lease]>, now: Instant) -> Option<BTreeSet<String>> {
+        let Some(leases) = leases else {
+            // Nobody can renew while the API server is away, so that time must not count.
+            self.0.clear();
+            return None;
+        };
         let mut is_live = |lease: &&Lease| {
             let seen = self.0.entry(lease.name_any()).or_insert((lease.resource_version(), now));
             if seen.0 != lease.resource_version() {
@@ -84,7 +89,7 @@ impl Replicas {
             .iter()
             .filter(&mut is_live)
             .filter_map(|lease| lease.annotations().get(ANNOTATION));
-        lists.flat_map(|list| list.split_terminator(',')).map(str::to_owned).collect()
+        Some(lists.flat_map(|list| list.split_terminator(',')).map(str::to_owned).collect())
     }
 }
 
@@ -101,12 +106,20 @@ mod tests {
             serde_json::from_value(json!({"metadata": metadata})).unwrap()
         };
         let (mut replicas, start) = (Replicas::default(), Instant::now());
-        let mut serving = |version, now| {
-            let leases =
-                [lease("live", version, "a,b"), lease("dead", "1", "c"), lease("new", version, "")];
-            Vec::from_iter(replicas.serving(&leases, now))
+        let mut serving = |version: Option<&str>, periods| {
+            let leases = version.map(|version| {
+                vec![
+                    lease("live", version, "a,b"),
+                    lease("dead", "1", "c"),
+                    lease("new", version, ""),
+                ]
+            });
+            let served = replicas.serving(leases.as_deref(), start + lease::DURATION * periods);
+            served.map(|served| Vec::from_iter(served).concat())
         };
-        assert_eq!(serving("1", start), ["a", "b", "c"]);
-        assert_eq!(serving("2", start + lease::DURATION), ["a", "b"]);
+        assert_eq!(serving(Some("1"), 0).unwrap(), "abc");
+        assert_eq!(serving(Some("2"), 1).unwrap(), "ab");
+        assert_eq!(serving(None, 2), None);
+        assert_eq!(serving(Some("2"), 3).unwrap(), "abc");
     }
 }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -35,6 +36,8 @@ pub struct State {
     pub writes: Vec<(&'static str, bool)>,
     /// The next write of this name fails. A refusal has no effect, and any other failure has.
     pub fault: Option<(&'static str, CloudError)>,
+    /// What happens during the next survey of a project.
+    pub meanwhile: Option<BoxFuture<'static, ()>>,
 }
 
 impl State {
@@ -215,6 +218,10 @@ impl Tenant for FakeCloud {
 #[async_trait]
 impl ProjectAccess for FakeCloud {
     async fn survey(&self) -> Outcome<Vec<Resource>> {
+        let meanwhile = self.state().meanwhile.take();
+        if let Some(meanwhile) = meanwhile {
+            meanwhile.await;
+        }
         Ok(self.state().resources.clone())
     }
 

@@ -47,9 +47,9 @@ impl Budget {
         self.large_replies.lock().await
     }
 
-    /// The longest reply that there is memory for.
+    /// The longest reply that there may be memory for. Parsing it is charged exactly.
     pub fn largest_reply_mib(&self) -> u32 {
-        ((self.free() / COPIES / MIB) as u32).min(LISTING_MIB)
+        (self.free().div_ceil(COPIES * MIB) as u32).clamp(1, LISTING_MIB)
     }
 
     pub fn exceeded() -> Error {

@@ -152,13 +152,12 @@ impl<'a> Reader<'a> {
     }
 
     fn call(&self, kind: &str) -> SiteCall {
-        let limit_mib = if self.has_turn { self.budget.largest_reply_mib().max(1) } else { 1 };
+        let limit_mib = if self.has_turn { self.budget.largest_reply_mib() } else { 1 };
         SiteCall { limit_mib, ..SiteCall::new(Method::GET, &["regions", self.id, kind]) }
     }
 
     async fn send(&self, call: SiteCall) -> Result<SiteReply, Error> {
-        // Near the limit for any listing, that limit is the plainer cause.
-        let is_short_of_memory = call.limit_mib < LISTING_MIB - 1;
+        let is_short_of_memory = call.limit_mib < LISTING_MIB;
         call.send(self.transport).await.map_err(|error| match error {
             Error::TooLarge(_) if is_short_of_memory => Budget::exceeded(),
             other => other,

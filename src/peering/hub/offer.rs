@@ -26,8 +26,8 @@ use crate::wire::peer::{Installation, OfferedRegion};
 const MAX_REGIONS: usize = 256;
 const INDEX_MIB: u32 = 4;
 const CONCURRENT_REGIONS: usize = 4;
-/// The regions get a third of the Peer's `ttl`, or this if it is longer.
-const SHORTEST_DEADLINE: Duration = Duration::from_secs(10);
+/// The regions get half of the Peer's `ttl`, so that the offer is renewed in time, and at most this.
+const LONGEST_PULL: Duration = Duration::from_mins(1);
 /// How long a region that is too large is left alone, if nothing about it is seen to change.
 const OVERSIZE_PAUSE: Duration = Duration::from_mins(10);
 
@@ -54,6 +54,8 @@ pub struct Index {
 pub struct Pulled {
     pub contents: Option<Contents>,
     pub error: Option<Error>,
+    /// When it was last tried, if that failed.
+    failed_at: Option<Instant>,
     oversize: Option<Oversize>,
 }
 
@@ -93,9 +95,9 @@ impl Pull {
         let (index, index_version) = self.index().await?;
         let earlier = |id: &String| self.earlier.as_ref().and_then(|offer| offer.regions.get(id));
         let mut due: Vec<_> = index.regions.iter().filter(|_| self.wants_contents).collect();
-        // Those that failed go last, so that they cannot use up the time of the others.
-        due.sort_by_key(|(id, _)| earlier(id).is_some_and(|pulled| pulled.error.is_some()));
-        let deadline = Instant::now() + SHORTEST_DEADLINE.max(self.ttl / 3);
+        // Those that failed go last and take turns, so that they cannot use up the time of the others.
+        due.sort_by_key(|(id, _)| earlier(id).and_then(|pulled| pulled.failed_at));
+        let deadline = Instant::now() + LONGEST_PULL.min(self.ttl / 2);
         let reads: Vec<_> = due
             .into_iter()
             .map(|(id, offered)| {
@@ -110,6 +112,20 @@ impl Pull {
         let mut errors = regions.values().filter_map(|pulled| pulled.error.as_ref());
         if let Some(refusal) = errors.find(|error| error.status() == Some(401)) {
             return Err(refusal.clone());
+        }
+        // Old listings count until they are replaced, so a large change takes several pulls. Once
+        // nothing more can be replaced, the rest must go to make space for their successors.
+        let is_replaced = |(id, pulled): (&String, &Pulled)| {
+            let before = earlier(id).and_then(|earlier| earlier.contents.as_ref());
+            before.zip(pulled.contents.as_ref()).is_some_and(|(before, after)| {
+                !Arc::ptr_eq(&before.snapshot.value, &after.snapshot.value)
+            })
+        };
+        if !regions.iter().any(is_replaced) {
+            let too_large = regions
+                .values_mut()
+                .filter(|pulled| matches!(pulled.error, Some(Error::TooLarge(_))));
+            too_large.for_each(|pulled| pulled.contents = None);
         }
         for oversize in regions.values_mut().filter_map(|pulled| pulled.oversize.as_mut()) {
             oversize.free = oversize.free.min(self.budget.free());
@@ -150,6 +166,7 @@ impl Pull {
         {
             return refused.clone();
         }
+        let failed_before = earlier.and_then(|pulled| pulled.failed_at);
         let earlier = earlier.and_then(|pulled| pulled.contents.as_ref());
         let last_good = earlier.filter(|contents| contents.confirmed.elapsed() < self.ttl).cloned();
         if offered.version.is_none() {
@@ -158,26 +175,34 @@ impl Pull {
                 == Some(ProvisioningStatus::Provisioning);
             return Pulled { contents: last_good.filter(|_| is_starting), ..Pulled::default() };
         }
+        let late = || Error::Unreachable("did not send this region in time".to_owned());
+        if Instant::now() >= deadline {
+            return Pulled {
+                contents: last_good,
+                error: Some(late()),
+                failed_at: failed_before,
+                oversize: None,
+            };
+        }
         let read = Reader::new(&*self.transport, &self.budget, id, offered).read(earlier);
-        let late = |_| Err(Error::Unreachable("did not send this region in time".to_owned()));
-        match timeout_at(deadline, read).await.unwrap_or_else(late) {
-            Ok(contents) => Pulled { contents: Some(contents), ..Pulled::default() },
-            Err(error @ Error::Unreachable(_)) => {
-                Pulled { contents: last_good, error: Some(error), oversize: None }
-            }
-            Err(error) => {
-                // How much is free is filled in once the other regions have been read.
-                let oversize = Oversize {
-                    version: offered.version.clone(),
-                    free: usize::MAX,
-                    until: Instant::now() + OVERSIZE_PAUSE,
-                };
-                Pulled {
-                    contents: None,
-                    oversize: matches!(error, Error::TooLarge(_)).then_some(oversize),
-                    error: Some(error),
-                }
-            }
+        let error = match timeout_at(deadline, read).await {
+            Ok(Ok(contents)) => return Pulled { contents: Some(contents), ..Pulled::default() },
+            Ok(Err(error)) => error,
+            Err(_) => late(),
+        };
+        let is_too_large = matches!(error, Error::TooLarge(_));
+        let may_pass = is_too_large || matches!(error, Error::Unreachable(_));
+        // How much is free is filled in once the other regions have been read.
+        let oversize = Oversize {
+            version: offered.version.clone(),
+            free: usize::MAX,
+            until: Instant::now() + OVERSIZE_PAUSE,
+        };
+        Pulled {
+            contents: last_good.filter(|_| may_pass),
+            error: Some(error),
+            failed_at: Some(Instant::now()),
+            oversize: (is_too_large && earlier.is_none()).then_some(oversize),
         }
     }
 }

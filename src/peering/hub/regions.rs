@@ -1,10 +1,11 @@
 //! A site's regions, as the hub's catalog holds them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::call::LONGEST_MESSAGE;
 use super::offer::Offer;
-use crate::catalog::Region;
+use crate::catalog::{Listings, Region};
 use crate::domain::health::{Health, State};
 use crate::domain::peer::{Sharing, hub_id};
 use crate::domain::region::Meta;
@@ -50,8 +51,24 @@ pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
             status.health = transport.clone();
         }
         let contents = pulled.and_then(|pulled| pulled.contents.as_ref());
-        status.observed_time = contents.and_then(|it| it.observed);
-        let contents = contents.map(|it| (it.snapshot.value.clone(), it.capacity.value.clone()));
+        // The offer's lapse ends the others. One that was not read again must end by itself.
+        let is_left_over =
+            offered.version.is_none() || pulled.is_some_and(|pulled| pulled.error.is_some());
+        let ttl =
+            peer.declaration.settings.as_ref().map_or(Duration::ZERO, |settings| settings.ttl);
+        let contents = contents.map(|contents| {
+            let time_left = if is_left_over {
+                ttl.saturating_sub(contents.confirmed.elapsed())
+            } else {
+                Duration::MAX
+            };
+            Listings::lasting(
+                time_left,
+                contents.snapshot.value.clone(),
+                contents.capacity.value.clone(),
+                contents.observed,
+            )
+        });
         Arc::new(Region::peered(meta, origin, status, contents))
     };
     index.regions.iter().map(region).collect()

@@ -59,7 +59,8 @@ impl Numa {
         let nodes = nodes.unwrap_or(1);
         let (cpus, memory_mib) = (u64::from(flavor.cpus), flavor.memory_mib);
         let is_uneven = nodes > 1 && flavor.spec("hw:numa_cpus.0").is_some();
-        if !is_uneven && !(cpus.is_multiple_of(nodes) && memory_mib.is_multiple_of(nodes)) {
+        let divides = cpus.is_multiple_of(nodes) && memory_mib.is_multiple_of(nodes);
+        if !is_uneven && !divides {
             return Err(Unusable::Refused("hw:numa_nodes does not divide its CPUs and memory"));
         }
         let even = NodeDemand { cpus: cpus / nodes, memory_mib: memory_mib / nodes };

@@ -45,6 +45,7 @@ pub enum Scope {
     },
     /// An identity's project, on which the service account has just given itself a role.
     Borrowed {
+        manager: Arc<Session>,
         domain_id: String,
         project_id: String,
     },
@@ -194,6 +195,11 @@ impl Session {
         let Some(guard) = &self.user.guard else {
             return Ok(self.authenticate(auth(scope)).await?);
         };
+        // Before the guard, which a login of the manager would need too.
+        let witness = match &self.scope {
+            Scope::Borrowed { manager, .. } => Some(Box::pin(manager.token()).await?),
+            _ => None,
+        };
         let mut refusal = guard.lock().await;
         refusal.check()?;
         let error = match self.authenticate(auth(scope)).await {
@@ -204,7 +210,10 @@ impl Session {
             return Err(cause);
         }
         // An identity's project can be disabled at any moment, and that is refused in the same words.
-        if let Scope::Borrowed { domain_id, project_id } = &self.scope {
+        if let (Scope::Borrowed { domain_id, project_id, .. }, Some(witness)) =
+            (&self.scope, witness)
+            && !self.is_revoked(&witness).await
+        {
             match self.authenticate(auth(json!({"domain": {"id": domain_id}}))).await {
                 Err(again) if again.is(401) => {}
                 outcome => {
@@ -223,6 +232,12 @@ impl Session {
         ));
         refusal.record(&error);
         Err(error)
+    }
+
+    /// Changing a password revokes its tokens. Asking about one costs no try of the password.
+    async fn is_revoked(&self, token: &Token) -> bool {
+        let call = Service::Keystone.get(&["auth", "domains"]);
+        self.send_with(token, &call).await.is_err_and(|error| error.is(401))
     }
 
     /// Picks the project to log in to, with the reason to expect a refusal, if there is one.

@@ -52,10 +52,12 @@ pub struct Transport {
     metrics: Arc<Metrics>,
 }
 
-/// The clients in use, by the CA bundle that they trust and the certificate that they show. Each
-/// holds a copy of the system's roots, so regions share them.
+/// The CA bundle that a client trusts, and the fingerprint of the certificate that it shows.
+type TlsSettings = (String, Option<String>);
+
+/// The clients in use. Each holds a copy of the system's roots, so regions share them.
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<(String, Option<String>), Weak<Client>>>);
+pub struct Clients(Mutex<HashMap<TlsSettings, Weak<Client>>>);
 
 impl Clients {
     fn get(&self, bundle: &str, own: Option<&ClientCertificate>) -> anyhow::Result<Arc<Client>> {

@@ -23,8 +23,11 @@ impl Access {
         roles: &[CloudRole],
     ) -> Result<Self, Error> {
         let Keystone { session: manager, domain_id } = keystone;
-        let scope =
-            Scope::Borrowed { domain_id: domain_id.clone(), project_id: project_id.to_owned() };
+        let scope = Scope::Borrowed {
+            manager: manager.clone(),
+            domain_id: domain_id.clone(),
+            project_id: project_id.to_owned(),
+        };
         Ok(Self {
             granted: keystone.grant(project_id, &keystone.session.user.id, roles).await?,
             session: Session::new(manager.transport.clone(), manager.user.clone(), scope),

@@ -84,7 +84,7 @@ async fn run(seed: u64, cases: u64, outcomes: &mut Vec<Outcome>) {
     let layout =
         json!({"pciAliases": BTreeMap::from(ALIASES), "aggregates": aggregates, "hosts": hosts});
     std::fs::write(&file, layout.to_string()).unwrap();
-    let tracking = if seed % 2 == 0 { "tracked" } else { "untracked" };
+    let tracking = if seed.is_multiple_of(2) { "tracked" } else { "untracked" };
     let cloud =
         Cloud::start(2, &[("LAB_HOSTS", file.path().to_str().unwrap()), ("LAB_PCI", tracking)])
             .await;

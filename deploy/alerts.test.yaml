@@ -402,3 +402,71 @@ tests:
     - exp_labels: {severity: warning, peer: held}
       exp_annotations:
         summary: The removal of peer held has waited for an hour.
+
+- name: GPUs beyond a quota, unlike a resize that passes
+  interval: 1m
+  input_series:
+  - series: regiond_identities_over_gpu_quota{job="regiond", region="over"}
+    values: 1x90
+  - series: regiond_identities_over_gpu_quota{job="regiond", region="brief"}
+    values: 1x5 0x84
+  alert_rule_test:
+  - {eval_time: 4m, alertname: RegiondGpuQuotaExceeded}
+  - eval_time: 70m
+    alertname: RegiondGpuQuotaExceeded
+    exp_alerts:
+    - exp_labels: {severity: warning, region: over}
+      exp_annotations:
+        summary: Region over has identities that hold more GPUs than their quota.
+
+- name: An organization above its limit, unlike one at it
+  interval: 1m
+  input_series:
+  - series: regiond_organization_gpus_in_use{job="regiond", organization="over", model="all"}
+    values: 9x90
+  - series: regiond_organization_gpus_limit{job="regiond", organization="over", model="all"}
+    values: 8x90
+  - series: regiond_organization_gpus_in_use{job="regiond", organization="full", model="all"}
+    values: 8x90
+  - series: regiond_organization_gpus_limit{job="regiond", organization="full", model="all"}
+    values: 8x90
+  alert_rule_test:
+  - {eval_time: 4m, alertname: RegiondOrganizationOverLimit}
+  - eval_time: 70m
+    alertname: RegiondOrganizationOverLimit
+    exp_alerts:
+    - exp_labels: {severity: warning, organization: over, model: all}
+      exp_annotations:
+        summary: Organization over holds more GPUs than its limit.
+
+- name: An Organization that is not valid
+  interval: 1m
+  input_series:
+  - series: regiond_organization_valid{job="regiond", organization="bad"}
+    values: 0x90
+  - series: regiond_organization_valid{job="regiond", organization="good"}
+    values: 1x90
+  alert_rule_test:
+  - {eval_time: 4m, alertname: RegiondOrganizationInvalid}
+  - eval_time: 70m
+    alertname: RegiondOrganizationInvalid
+    exp_alerts:
+    - exp_labels: {severity: warning, organization: bad}
+      exp_annotations:
+        summary: Organization bad is not valid, so it gets no new identities.
+
+- name: Usage that stays unread, unlike a short outage
+  interval: 1m
+  input_series:
+  - series: regiond_identities_unmetered{job="regiond", region="blind"}
+    values: 2x90
+  - series: regiond_identities_unmetered{job="regiond", region="brief"}
+    values: 2x30 0x59
+  alert_rule_test:
+  - {eval_time: 4m, alertname: RegiondUsageUnread}
+  - eval_time: 70m
+    alertname: RegiondUsageUnread
+    exp_alerts:
+    - exp_labels: {severity: warning, region: blind}
+      exp_annotations:
+        summary: Region blind has identities whose usage cannot be read.

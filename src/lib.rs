@@ -48,6 +48,9 @@ mod peering;
 // Making, changing and deleting identities.
 mod identity;
 
+// What identities have used.
+mod usage;
+
 // The kinds of region.
 mod provider;
 

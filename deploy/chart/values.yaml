@@ -31,6 +31,20 @@ regions: []
 #      endpoint: https://keystone.example:5000
 #      serviceAccountSecret: {name: uk-north}
 
+# Organizations to create; docs/organizations.md has the fields of `spec`. Their namespaces must
+# exist. In each, the daemon gets the right to read and write Secrets by name.
+organizations: []
+#- name: acme
+#  spec:
+#    namespaces: [acme-training]
+#    limits: {identities: 10, gpus: 16}
+
+claims:
+  # Watch the whole cluster for IdentityClaims.
+  enabled: true
+  # Whoever has the built-in role edit or admin in a namespace may write claims there, and view may read them.
+  aggregateRoles: true
+
 # Other namespaces in which Regions may name Secrets. They must exist. The daemon can read every
 # Secret in them, and whoever can write a Region can have one sent to a server of their choice.
 secretNamespaces: []
@@ -105,6 +119,9 @@ healthThreshold: 30s
 abandonAfter: 10m
 # How often the identities are compared with each cloud.
 auditInterval: 15m
+# How often each identity's servers are read, and how long their usage is kept.
+usageInterval: 5m
+usageRetention: 400d
 # For each caller, on each replica.
 creationsPerMinute: 60
 

@@ -13,10 +13,11 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Catalog, Declaration};
+use crate::domain::organization::Directory;
 use crate::domain::peer::PeerDeclaration;
 use crate::identity::Identities;
 use crate::peering::Peers;
-use crate::ports::{InventoryStore, Lock, PinStore, Store};
+use crate::ports::{InventoryStore, LedgerStore, Lock, PinStore, Store};
 use crate::telemetry::metrics::Metrics;
 
 /// One of the two modes. The rest of the daemon does not know which it runs in.
@@ -25,13 +26,14 @@ pub trait Backend: PinStore {
     /// Whether the first manifests come at once, so that the API need not start before they have.
     fn loads_at_once(&self) -> bool;
     fn store(&self) -> Arc<dyn Store>;
+    fn ledgers(&self) -> Arc<dyn LedgerStore>;
     /// Where inventories outlast a restart, if they do.
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>>;
     /// Waits until this replica serves the listings of every region that another replica serves.
     async fn catch_up(&self, catalog: &Catalog);
     /// Tells the other replicas which regions this one serves, until `stop`.
     async fn advertise(&self, catalog: &Catalog, metrics: &Metrics, stop: &CancellationToken);
-    /// Sends all the Regions and Peers, now and after each change. Every replica runs this.
+    /// Sends all the Regions, Peers and Organizations, now and after each change. Every replica runs this.
     async fn watch(&self, listeners: Listeners);
     /// Waits until this replica is the one that does the background work.
     async fn become_leader(&self) -> Box<dyn Lock>;
@@ -43,6 +45,7 @@ pub trait Backend: PinStore {
 pub struct Listeners {
     pub regions: mpsc::Sender<Vec<Declaration>>,
     pub peers: mpsc::Sender<Vec<PeerDeclaration>>,
+    pub organizations: watch::Sender<Arc<Directory>>,
     /// What is wrong with manifests that cannot even be told to be a Region or a Peer.
     pub errors: watch::Sender<Vec<String>>,
 }
@@ -54,4 +57,11 @@ pub struct Services {
     pub identities: Arc<Identities>,
     pub peers: Arc<Peers>,
     pub metrics: Arc<Metrics>,
+}
+
+/// Wakes nobody if it is as it was.
+fn publish(to: &watch::Sender<Arc<Directory>>, directory: Directory) {
+    if **to.borrow() != directory {
+        to.send_replace(Arc::new(directory));
+    }
 }

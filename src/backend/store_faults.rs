@@ -60,6 +60,10 @@ impl Store for Intercepted {
         self.store.list(region).await
     }
 
+    async fn list_organization(&self, name: &str) -> Result<Vec<Identity>, StoreError> {
+        self.store.list_organization(name).await
+    }
+
     async fn overview(&self) -> Result<Overview, StoreError> {
         self.store.overview().await
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::Listing;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
+use crate::domain::gpu_limits::GpuFlavor;
 use crate::domain::image::{Image, Profile};
 use crate::domain::network::Network;
 use crate::domain::placement::{Images, Newest};
@@ -24,6 +25,8 @@ pub struct Snapshot {
     pub exclusions: Listing<Exclusion>,
     /// The images that a plan chooses from, by version and then by upload, latest first.
     pub newest_images: Images,
+    /// Those of a cloud of our own, whether they are advertised or not.
+    pub gpu_flavors: Vec<GpuFlavor>,
     pub warnings: Vec<String>,
     /// What is advertised, and a new identity cannot boot.
     pub unbootable: Option<String>,
@@ -67,6 +70,7 @@ impl Snapshot {
             images,
             networks: Listing::new(networks, |network| wire::ExternalNetwork::from(network)),
             exclusions: Listing::new(exclusions, Exclusion::clone),
+            gpu_flavors: Vec::new(),
             warnings: Vec::new(),
             unbootable: None,
             lost_signatures: Vec::new(),

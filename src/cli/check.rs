@@ -41,6 +41,8 @@ impl Check {
         let folder = Folder::open(&self.config)?;
         let declarations = folder.declarations();
         let mut faults: Vec<String> = folder.errors().cloned().collect();
+        let organizations = folder.organizations().organizations.into_values();
+        faults.extend(organizations.filter_map(|it| it.limits.err()));
         let peers = folder.peer_declarations();
         if declarations.is_empty() && peers.is_empty() && faults.is_empty() {
             faults.push(format!(

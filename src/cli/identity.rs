@@ -2,6 +2,7 @@
 
 mod destination;
 mod list;
+mod quotas;
 mod view;
 
 use anyhow::{Context, bail};
@@ -9,6 +10,7 @@ use reqwest::{Method, RequestBuilder};
 
 use self::destination::Destination;
 use self::list::List;
+use self::quotas::QuotaFlags;
 use self::view::{identity_table, show};
 use super::Outcome;
 use super::client::{Client, InRegion, Refusal};
@@ -33,6 +35,18 @@ pub struct Identity {
 enum Action {
     /// Create a project, a user and a credential for one cluster
     Create(Create),
+    /// Give a project that exists in the domain a user and a credential, and manage it from then on
+    Adopt {
+        /// The project's ID
+        project: String,
+        #[command(flatten)]
+        create: Create,
+    },
+    /// Forget an identity, and leave its project and its credentials as they are
+    Release {
+        /// Its ID, or its name if no other has it
+        identity: String,
+    },
     /// List your identities, or everyone's for an admin
     List(List),
     /// Show one identity and its credentials
@@ -71,7 +85,7 @@ enum Action {
         /// Its ID, or its name if no other has it
         identity: String,
     },
-    /// Change its name, tags, ttl or quotas
+    /// Change its name, organization, tags, ttl or quotas
     Update {
         /// Its ID, or its name if no other has it
         identity: String,
@@ -91,6 +105,9 @@ enum Action {
 struct Create {
     /// A name for people
     name: Option<String>,
+    /// The organization that it belongs to [default: your only one]
+    #[arg(long, value_name = "NAME")]
+    organization: Option<String>,
     /// A label of your own; can be repeated
     #[arg(long = "tag", value_name = "NAME=VALUE", value_parser = tag)]
     tags: Vec<TagRequest>,
@@ -119,12 +136,19 @@ struct Create {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args([
-    "name", "tags", "no_tags", "ttl", "no_ttl", "instances", "cores", "ram", "reset_quotas",
+    "name", "tags", "no_tags", "ttl", "no_ttl", "instances", "cores", "ram", "gpus", "reset_quotas",
+    "organization", "no_organization",
 ]))]
 struct Update {
     /// A new name for people
     #[arg(long)]
     name: Option<String>,
+    /// Give it to this organization
+    #[arg(long, value_name = "NAME")]
+    organization: Option<String>,
+    /// Give it back to its owner
+    #[arg(long, conflicts_with = "organization")]
+    no_organization: bool,
     /// Replace all its tags with these; can be repeated
     #[arg(long = "tag", value_name = "NAME=VALUE", value_parser = tag)]
     tags: Vec<TagRequest>,
@@ -144,31 +168,12 @@ struct Update {
     reset_quotas: bool,
 }
 
-#[derive(Clone, Copy, Debug, clap::Args)]
-struct QuotaFlags {
-    /// The quota of servers
-    #[arg(long, value_name = "N")]
-    instances: Option<u32>,
-    /// The quota of CPUs
-    #[arg(long, value_name = "N")]
-    cores: Option<u32>,
-    /// The quota of memory
-    #[arg(long, value_name = "MIB")]
-    ram: Option<u32>,
-}
-
-impl QuotaFlags {
-    /// `None` if no flag is given.
-    fn request(self) -> Option<QuotaRequest> {
-        let Self { instances, cores, ram } = self;
-        instances.or(cores).or(ram).map(|_| QuotaRequest { instances, cores, ram })
-    }
-}
-
 impl From<Update> for IdentityPatch {
     fn from(update: Update) -> Self {
         Self {
             name: update.name,
+            organization: Some(update.organization)
+                .filter(|it| update.no_organization || it.is_some()),
             tags: Some(update.tags).filter(|tags| update.no_tags || !tags.is_empty()),
             ttl: Some(update.ttl).filter(|ttl| update.no_ttl || ttl.is_some()),
             quotas: update.quotas.request().or(update.reset_quotas.then(QuotaRequest::default)),
@@ -183,7 +188,16 @@ impl Identity {
         }
         let all = self.target.client().await?.under(&["identities"]);
         match self.action {
-            Action::Create(create) => create.run(&all, output).await,
+            Action::Create(create) => create.run(None, &all, output).await,
+            Action::Adopt { project, create } => create.run(Some(project), &all, output).await,
+            Action::Release { identity } => {
+                let one = find(&all, &identity).await?;
+                let release = one.send(|| one.request(Method::POST, &["release"]));
+                let reply: wire::Identity = with_progress("Releasing", release).await?;
+                output.show(&reply, || {
+                    "Released. Its project and its credentials are as they were.\n".to_owned()
+                })
+            }
             Action::List(list) => list.run(&all, output).await,
             Action::Show { identity } => show(&find(&all, &identity).await?, output).await,
             Action::Rotate { identity, ttl, destination } => {
@@ -224,12 +238,19 @@ impl Identity {
 }
 
 impl Create {
-    async fn run(self, all: &Client, output: Output) -> anyhow::Result<Outcome> {
-        let Self { name, tags, ttl, purge, credential_ttl, .. } = self;
+    async fn run(
+        self,
+        adopt: Option<String>,
+        all: &Client,
+        output: Output,
+    ) -> anyhow::Result<Outcome> {
+        let Self { name, organization, tags, ttl, purge, credential_ttl, .. } = self;
         let quotas = self.quotas.request();
         let tolerations = Some(self.tolerate).filter(|all| !all.is_empty());
         let body = IdentityRequest {
             name,
+            organization,
+            adopt,
             tags: Some(tags),
             ttl,
             purge,

@@ -13,6 +13,7 @@ mod output;
 mod peer;
 mod placement;
 mod templates;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -70,6 +71,10 @@ enum Command {
     Place(placement::Place),
     /// Create, rotate and delete identities
     Identity(identity::Identity),
+    /// List organizations, or show what one has against its limits
+    Organizations(usage::Organizations),
+    /// Show server hours and GPU hours
+    Usage(usage::Usage),
     /// Compare the records with the cloud, and delete orphans
     Audit(audit::Audit),
     /// Invite a hub, and list peerings
@@ -146,6 +151,8 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Capacity(target) => block_on(placement::capacity(&target, output)),
         Command::Place(place) => block_on(place.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
+        Command::Organizations(organizations) => block_on(organizations.run(output)),
+        Command::Usage(usage) => block_on(usage.run(output)),
         Command::Audit(audit) => block_on(audit.run(output)),
         Command::Peer(peer) => block_on(peer.run(output)),
         Command::Image(image) => block_on(image.run(output)),

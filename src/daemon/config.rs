@@ -42,6 +42,10 @@ pub struct Serve {
     #[arg(value_delimiter = ',', conflicts_with = "config")]
     pub secret_namespaces: Vec<String>,
 
+    /// Do not watch the cluster for IdentityClaims
+    #[arg(long, env = "REGIOND_NO_CLAIMS", conflicts_with = "config")]
+    pub no_claims: bool,
+
     /// Gives a new store the ID of a lost one, so that the drift check reports what that one left
     #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
     pub installation_id: Option<uuid::Uuid>,
@@ -84,6 +88,16 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_AUDIT_INTERVAL", value_name = "DURATION")]
     #[arg(default_value = "15m", value_parser = parse_duration)]
     pub audit_interval: Duration,
+
+    /// How often each identity's servers are read, for its usage and its GPU quota
+    #[arg(long, env = "REGIOND_USAGE_INTERVAL", value_name = "DURATION")]
+    #[arg(default_value = "5m", value_parser = parse_duration)]
+    pub usage_interval: Duration,
+
+    /// How long usage is kept, also after an identity's deletion
+    #[arg(long, env = "REGIOND_USAGE_RETENTION", value_name = "DURATION")]
+    #[arg(default_value = "400d", value_parser = parse_duration)]
+    pub usage_retention: Duration,
 
     /// How many identities each caller may create in a minute
     #[arg(long, env = "REGIOND_CREATIONS_PER_MINUTE", value_name = "N", default_value = "60")]

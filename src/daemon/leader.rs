@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use futures::future::join4;
+use futures::future::join5;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
@@ -42,7 +42,8 @@ pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
 
 async fn lead(backend: Arc<dyn Backend>, services: Services) -> Infallible {
     let Services { identities, peers, .. } = &services;
-    let work = join4(
+    let work = join5(
+        identities.meter_periodically(),
         identities.clean_up_when_due(),
         identities.check_drift_periodically(),
         peers.keep_pinned(&*backend),

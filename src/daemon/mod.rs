@@ -24,14 +24,16 @@ use crate::backend::kube::{Authority, KubeBackend};
 use crate::backend::local::LocalBackend;
 use crate::backend::{self, Backend, Listeners};
 use crate::catalog::{Catalog, Timing};
-use crate::identity::{Identities, Limits};
+use crate::domain::organization::Directory;
+use crate::identity::{Accounts, Identities, Limits};
 use crate::peering::hub::http;
 use crate::peering::{Hubs, Peers};
-use crate::ports::{Authenticator, InventoryStore, Store};
-use crate::regions::Regions;
+use crate::ports::{Authenticator, Store};
+use crate::regions::{PeerSites, Regions};
 use crate::server::auth::Sources;
 use crate::server::{self, App, Cores};
 use crate::telemetry::metrics::Metrics;
+use crate::usage::{self, Meter};
 use crate::wire::peer::Installation;
 
 /// Within the 30 s that Kubernetes and most service managers allow. What is cut short resumes.
@@ -68,14 +70,15 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
 
     let mut signals = Signals::new()?;
     let (errors, manifest_errors) = watch::channel(Vec::new());
-    let app = assemble(&config, (store, backend.inventories()), manifest_errors, authenticator);
+    let (organizations, directory) = watch::channel(Arc::new(Directory::unread()));
+    let app = assemble(&config, (&*backend, store), (manifest_errors, directory), authenticator);
     let mut tasks = Tasks::default();
     if let (Some((client, namespace)), false) = (cluster, config.tls_names.is_empty()) {
         let renewer = Renewer::start(Authority { client, namespace }, &config).await?;
         tls = Some(renewer.acceptor.clone());
         tasks.spawn("the renewal of certificates", renewer.run(app.metrics.clone()));
     }
-    follow_manifests(&backend, &app, errors, &mut tasks).await?;
+    follow_manifests(&backend, &app, (errors, organizations), &mut tasks).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         installation = app.peers.installation.id,
@@ -124,7 +127,14 @@ async fn open_backend(
     let installation = installation.as_deref();
     Ok(match (cluster, &config.config, &config.state) {
         (Some((client, namespace)), ..) => Arc::new(
-            KubeBackend::open(client, &namespace, &config.secret_namespaces, installation).await?,
+            KubeBackend::open(
+                client,
+                &namespace,
+                &config.secret_namespaces,
+                installation,
+                !config.no_claims,
+            )
+            .await?,
         ),
         (None, Some(manifests), Some(state)) => {
             Arc::new(LocalBackend::open(manifests, state, installation, config.max_stale)?)
@@ -137,14 +147,14 @@ async fn open_backend(
 async fn follow_manifests(
     backend: &Arc<dyn Backend>,
     app: &Arc<App>,
-    errors: watch::Sender<Vec<String>>,
+    (errors, organizations): (watch::Sender<Vec<String>>, watch::Sender<Arc<Directory>>),
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
     let ((regions, for_catalog), (peers, for_peering)) = (mpsc::channel(1), mpsc::channel(1));
     tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(for_catalog).await });
     tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(for_peering).await });
     tasks.spawn_on(backend, "the watch of manifests", |backend| async move {
-        backend.watch(Listeners { regions, peers, errors }).await;
+        backend.watch(Listeners { regions, peers, organizations, errors }).await;
     });
     // A cluster may take any time to answer, so there `/readyz` tells when it has.
     tokio::select! {
@@ -167,8 +177,11 @@ async fn work_with_other_replicas(backend: Arc<dyn Backend>, app: Arc<App>) {
 
 fn assemble(
     config: &Serve,
-    (store, inventories): (Arc<dyn Store>, Option<Arc<dyn InventoryStore>>),
-    manifest_errors: watch::Receiver<Vec<String>>,
+    (backend, store): (&dyn Backend, Arc<dyn Store>),
+    (manifest_errors, organizations): (
+        watch::Receiver<Vec<String>>,
+        watch::Receiver<Arc<Directory>>,
+    ),
     authenticator: Option<Sources>,
 ) -> Arc<App> {
     let metrics = Arc::new(Metrics::default());
@@ -182,14 +195,20 @@ fn assemble(
         drift_check_interval: config.audit_interval,
         creations_per_minute: config.creations_per_minute,
     };
-    let catalog = Arc::new(Catalog::new(metrics.clone(), timing, inventories));
+    let catalog = Arc::new(Catalog::new(metrics.clone(), timing, backend.inventories()));
     let id = store.installation().to_owned();
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =
         Installation { name: config.installation_name.clone().unwrap_or_else(unnamed), id };
     let hubs = Hubs::new(installation.clone(), catalog.clone(), store.clone());
     let peers = Arc::new(Peers::new(installation, Box::new(http::Http), catalog.clone(), timing));
-    let identities = Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits));
+    let metering =
+        usage::Timing { interval: config.usage_interval, retention: config.usage_retention };
+    let meter = Arc::new(Meter::new(backend.ledgers(), catalog.clone(), metering));
+    let accounts =
+        Accounts { organizations, sites: Some(Arc::new(PeerSites(peers.clone()))), meter };
+    let identities =
+        Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits, accounts));
     let regions = Regions::new(
         catalog.clone(),
         identities.clone(),

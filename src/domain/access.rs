@@ -42,6 +42,8 @@ pub struct Caller {
     pub role: Option<Role>,
     /// The organizations that the caller belongs to.
     pub organizations: BTreeSet<String>,
+    /// Those of them whose identities it manages.
+    pub provisions_for: BTreeSet<String>,
     /// Set for a hub, and for those that it acts for.
     pub via: Option<Via>,
 }
@@ -71,6 +73,7 @@ impl Caller {
             name: name.to_owned(),
             role: Some(Role::Admin),
             organizations: BTreeSet::new(),
+            provisions_for: BTreeSet::new(),
             via: None,
         }
     }
@@ -97,12 +100,31 @@ impl Caller {
         self.role >= Some(role)
     }
 
-    /// Whether the caller may see and change an identity. Names from different hubs are unrelated.
+    /// Whether the caller may see and change an identity. An organization's has no other owner.
     pub fn manages(&self, identity: &Identity) -> bool {
-        let is_own = self.name == identity.owner_name()
-            || self.via.as_ref().is_some_and(|via| via.manages_all);
-        self.holds(Role::Admin)
-            || self.holds(Role::Provisioner) && is_own && self.hub() == identity.peer.as_deref()
+        let is_own = match &identity.organization {
+            Some(organization) => self.provisions_for.contains(organization),
+            None => self.name == identity.owner_name(),
+        };
+        self.reaches(is_own && self.holds(Role::Provisioner), identity.peer.as_deref())
+    }
+
+    /// Whether the caller may see the usage of an identity, from a time when it had `organization`.
+    pub fn sees_usage(&self, organization: Option<&str>, owner: &str, hub: Option<&str>) -> bool {
+        self.reaches(
+            organization.map_or(self.name == owner, |it| self.organizations.contains(it)),
+            hub,
+        )
+    }
+
+    /// Names from different hubs are unrelated.
+    fn reaches(&self, is_own: bool, hub: Option<&str>) -> bool {
+        self.holds(Role::Admin) || (is_own || self.may_assign()) && self.hub() == hub
+    }
+
+    /// Whether it is an admin, here or at the hub that it comes through.
+    pub fn may_assign(&self) -> bool {
+        self.holds(Role::Admin) || self.via.as_ref().is_some_and(|via| via.manages_all)
     }
 
     /// Whether a region exists, as far as the caller can tell.

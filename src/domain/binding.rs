@@ -108,17 +108,28 @@ impl Bindings {
         let named = groups.filter_map(|group| group.strip_prefix("regiond:"));
         let mut is_hub = named.clone().any(|name| name == "peer");
         let mut role = named.filter_map(|name| name.parse().ok()).max();
-        let mut organizations = BTreeSet::new();
+        // A role that comes with organizations does not spread to those of another binding.
+        let mut provisions_for_all = role >= Some(Role::Provisioner);
+        let (mut organizations, mut provisions_for) = (BTreeSet::new(), BTreeSet::new());
         for binding in self.bindings.iter().filter(|binding| binding.applies_to(principal)) {
             is_hub |= binding.peer;
             role = role.max(binding.role);
-            organizations.extend(binding.organizations.iter().cloned());
-            organizations
-                .extend(binding.organizations_claim.iter().flat_map(|it| principal.claim(it)));
+            let claimed = binding.organizations_claim.iter().flat_map(|it| principal.claim(it));
+            let own = Vec::from_iter(binding.organizations.iter().cloned().chain(claimed));
+            if binding.role >= Some(Role::Provisioner) {
+                provisions_for_all |=
+                    binding.organizations.is_empty() && binding.organizations_claim.is_none();
+                provisions_for.extend(own.iter().cloned());
+            }
+            organizations.extend(own);
         }
+        if provisions_for_all {
+            provisions_for.clone_from(&organizations);
+        }
+        let name = principal.name.clone();
         match is_hub {
-            true => Caller::through(&principal.name, &principal.name, true),
-            false => Caller { name: principal.name.clone(), role, organizations, via: None },
+            true => Caller::through(&name, &name, true),
+            false => Caller { name, role, organizations, provisions_for, via: None },
         }
     }
 }
@@ -156,6 +167,20 @@ mod tests {
         );
         assert_eq!(resolve("bob", &["ann"], json!({"team": "ml", "orgs": "x"})), (None, "".into()));
         assert_eq!(resolve("bob", &["regiond:viewer"], json!({})), (Some(Role::Viewer), "".into()));
+    }
+
+    #[test]
+    fn a_provisioner_of_one_organization_is_not_one_of_another_that_it_views() {
+        let provisions_for = |second: &str| {
+            let yaml = format!(
+                "bindings: [{{users: [a], role: viewer, organizations: [x]}}, {{users: [a], {second}}}]"
+            );
+            let principal = Principal { name: "a".into(), ..Principal::default() };
+            Vec::from_iter(bindings(&yaml).unwrap().resolve(&principal).provisions_for)
+        };
+        assert_eq!(provisions_for("role: provisioner, organizations: [z]"), ["z"]);
+        assert_eq!(provisions_for("role: provisioner, organizationsClaim: none"), [""; 0]);
+        assert_eq!(provisions_for("role: provisioner"), ["x"]);
     }
 
     #[test]

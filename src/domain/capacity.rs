@@ -1,6 +1,6 @@
 //! How much capacity a region has. What is unknown is left out, and is never 0.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -35,6 +35,9 @@ pub struct Capacity {
     #[serde(default, skip_serializing_if = "<[Pool]>::is_empty")]
     #[schema(value_type = Vec<Pool>)]
     pub pools: Arc<[Pool]>,
+    /// The resource classes that a cloud's Placement has any of.
+    #[serde(skip)]
+    pub tracked_classes: Option<Arc<BTreeSet<String>>>,
 }
 
 /// The capacity for one flavor.

@@ -197,7 +197,7 @@ impl FlavorPolicy {
         [rule::explain(&RULES, self, raw), vec![Ruling::new("GPUs", count)]].concat()
     }
 
-    fn count_gpus(&self, raw: &RawFlavor) -> Result<GpuCount, Rejection> {
+    pub fn count_gpus(&self, raw: &RawFlavor) -> Result<GpuCount, Rejection> {
         match self.overrides.get(&raw.id).and_then(|stated| stated.gpus.clone()) {
             Some(gpus) => Ok(GpuCount {
                 gpus: Some(gpus).filter(|gpus| gpus.count > 0),

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::deletion::{Consent, Item};
-use super::quota::{QuotaChange, Quotas};
+use super::gpu_quota::IdentityGpus;
+use super::quota::{IdentityQuotas, QuotaChange, Quotas};
 use super::suspension::{Requested, Revocation, Suspension};
 use super::text::fingerprint;
 use super::units::later;
@@ -35,6 +36,12 @@ pub struct Identity {
     /// The user name of the hub that it was made through.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peer: Option<String>,
+    /// Whose it is, in place of its owner. With `peer`, this is one of the hub's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub organization: Option<String>,
+    /// When that was last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assigned: Option<Timestamp>,
     pub created: Timestamp,
     /// When it deletes itself.
     pub expires: Option<Timestamp>,
@@ -49,6 +56,8 @@ pub struct Identity {
     pub purge_on_expiry: bool,
     pub tags: Vec<Tag>,
     pub quotas: Quotas,
+    #[serde(default, skip_serializing_if = "IdentityGpus::is_empty")]
+    pub gpus: IdentityGpus,
     /// Whether the cloud may have other quotas, from a change that did not finish.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pending_quotas: bool,
@@ -56,6 +65,12 @@ pub struct Identity {
     /// Whether a manifest asks for it, so that its creation is retried rather than rolled back.
     #[serde(default)]
     pub declared: bool,
+    /// Whether its project is someone else's, until its creation has finished.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopting: bool,
+    /// Whether its record is removed while all that it has stays, its Secret included.
+    #[serde(skip)]
+    pub is_released: bool,
     pub realm: Realm,
     pub phase: Phase,
     /// When a creation or rotation that has not finished was last tried.
@@ -261,8 +276,12 @@ impl Identity {
     }
 
     /// Its quotas, once they have been read back. The server group is made only after that.
-    pub fn confirmed_quotas(&self) -> Quotas {
-        if self.server_group_id.is_some() { self.quotas } else { Quotas::default() }
+    pub fn confirmed_quotas(&self) -> IdentityQuotas {
+        let set = self
+            .server_group_id
+            .as_ref()
+            .map(|_| IdentityQuotas::new(self.quotas, self.gpus.quota.clone()));
+        set.unwrap_or_default()
     }
 
     /// Whether its `Idempotency-Key` still names it at `now`.
@@ -292,6 +311,10 @@ pub struct Mark {
 }
 
 impl Mark {
+    pub fn is_of_the_same_region(&self, other: &Self) -> bool {
+        (&self.installation, &self.region) == (&other.installation, &other.region)
+    }
+
     /// The name of the project, the user and the server group, within Keystone's 64 characters.
     pub fn name(&self) -> String {
         let installation = &fingerprint([&self.installation])[..8];

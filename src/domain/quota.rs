@@ -1,4 +1,4 @@
-//! The Nova quotas of an identity's project.
+//! The quotas of an identity's project.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Nova quotas. One that is left out keeps the cloud's default.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema,
-)]
-pub struct Quotas {
+use super::gpu_quota::GpuQuota;
+
+/// An identity's quotas. One that is left out keeps the cloud's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema)]
+#[schema(as = Quotas)]
+pub struct IdentityQuotas {
     /// The number of servers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instances: Option<u32>,
@@ -18,6 +19,35 @@ pub struct Quotas {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cores: Option<u32>,
     /// MiB of memory over all servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ram: Option<u32>,
+    /// The number of GPUs over all servers, or a number for each model, such as {H100: 8}.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuQuota>,
+}
+
+impl IdentityQuotas {
+    pub fn new(Quotas { instances, cores, ram }: Quotas, gpus: Option<GpuQuota>) -> Self {
+        Self { instances, cores, ram, gpus }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn split(self) -> (Quotas, Option<GpuQuota>) {
+        let Self { instances, cores, ram, gpus } = self;
+        (Quotas { instances, cores, ram }, gpus.map(GpuQuota::normalized))
+    }
+}
+
+/// Those of them that Nova has a quota for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Quotas {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ram: Option<u32>,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::access::Audience;
+use super::gpu_quota::GpuPolicy;
 use super::peer::Sharing;
 use super::quota::QuotaPolicy;
 use super::roles;
@@ -89,6 +90,7 @@ pub struct IdentityPolicy {
     pub roles: Vec<WantedRole>,
     pub server_group_policy: String,
     pub quotas: QuotaPolicy,
+    pub gpus: GpuPolicy,
 }
 
 impl IdentityPolicy {

@@ -63,6 +63,8 @@ pub struct Requested {
     pub credential_generation: Option<i64>,
     /// `None` where no manifest decides it.
     pub ttl: Option<Option<Duration>>,
+    /// Whether a claim is bound to it.
+    pub is_claimed: bool,
 }
 
 /// A changed `ttl`, as the cloud keeps it. A record from a backup may not know of it.
@@ -177,6 +179,7 @@ mod tests {
     #[test]
     fn a_manifest_ends_only_its_own_suspension_and_only_after_its_revocation() {
         let asks = |suspend, credential_generation| Requested {
+            is_claimed: false,
             suspend,
             credential_generation,
             ttl: None,

@@ -8,12 +8,15 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::credentials::AtCap;
+use super::gpus;
 use super::job::Job;
 use super::{Actor, Change, CreateRequest, Error, Identities, Lane};
 use crate::catalog::Region;
-use crate::domain::access::Caller;
+use crate::domain::access::{Caller, Role};
 use crate::domain::deletion::{Consent, Report};
+use crate::domain::gpu_quota::IdentityGpus;
 use crate::domain::identity::{Identity, Phase};
+use crate::domain::limits::Allotment;
 use crate::domain::network::NONE_SELECTED;
 use crate::domain::roles;
 use crate::domain::taint::untolerated;
@@ -77,10 +80,11 @@ impl Identities {
                     let (record, roles) =
                         self.admit(caller, region, wanted, Source::Request).await?;
                     let record = Identity { idempotency: idempotency.clone(), ..record };
-                    (self.insert_within_cap(region, record).await?, Some(roles))
+                    (self.insert(region, record).await?, Some(roles))
                 }
             };
-            if record.idempotency != idempotency {
+            // It may since have gone to an organization that the caller is not in.
+            if record.idempotency != idempotency || !caller.manages(&record) {
                 return Err(Error::KeyReused);
             }
             change.identity = Some(record.id.clone());
@@ -91,6 +95,29 @@ impl Identities {
             }
         }
         Err(Error::Busy)
+    }
+
+    /// Stores a new record, unless its organization has no room for it, or its project is taken.
+    pub(super) async fn insert(
+        &self,
+        region: &Region,
+        record: Identity,
+    ) -> Result<Identity, Error> {
+        let (organization, adopted) = (record.organization.clone(), record.project_id.clone());
+        let limits = self.limits_of(organization.as_deref(), record.peer.as_deref())?;
+        let key = record.idempotency.as_ref().map(|it| it.key.clone());
+        let wanted = Allotment { key, ..Allotment::of(&record) };
+        let insert = async {
+            let Some(project_id) = adopted else {
+                return self.insert_within_cap(region, record).await;
+            };
+            let adopt = async {
+                self.check_adoptable(region, &project_id).await?;
+                Ok(self.store.insert(record).await?)
+            };
+            self.turns.change(&format!("project {project_id}"), adopt).await
+        };
+        self.within_limits(organization.as_deref(), &limits, &wanted, insert).await?
     }
 
     /// A hub's creations in a region take turns to count and insert, so that none slips past.
@@ -133,7 +160,20 @@ impl Identities {
         if let Some(taint) = untolerated(&region.meta.taints, &wanted.tolerations) {
             return Err(Error::Tainted(taint.clone()));
         }
-        let quotas = settings.identities.quotas.grant(wanted.quotas)?;
+        let organization = self.directory().choose(caller, wanted.organization.as_deref())?;
+        let limits = self.limits_of(organization.as_deref(), caller.hub())?;
+        let (policy, asked) = (&settings.identities, wanted.gpus.clone());
+        // A project that is in use keeps the quotas that it has, but for those that are asked for.
+        let (quotas, asked) = match &wanted.adopt {
+            None => (policy.quotas.grant(wanted.quotas)?, asked.or(policy.gpus.default.clone())),
+            Some(_) if !caller.holds(Role::Admin) => return Err(Error::ADOPTION_FORBIDDEN),
+            Some(_) => (
+                policy.quotas.check(wanted.quotas).map(|()| wanted.quotas)?,
+                gpus::stated(&limits, asked)?,
+            ),
+        };
+        let gpus =
+            IdentityGpus { quota: gpus::grant(region, &limits, asked)?, ..IdentityGpus::default() };
         settings.identities.check_roles().map_err(CloudError::Refused)?;
         let network = region.snapshot()?.networks.items().first();
         if network.is_none() && settings.networks.is_selective() {
@@ -147,13 +187,22 @@ impl Identities {
         let roles = tenancy.resolve_roles(&settings.identities.roles).await;
         let roles = roles.inspect_err(|_| tenancy.distrust_probe())?;
 
+        let project_name = match &wanted.adopt {
+            Some(project_id) => Some(self.check_adoptable(region, project_id).await?),
+            None => None,
+        };
+
         let (id, now) = (Uuid::new_v4().to_string(), Timestamp::now());
         let record = Identity {
-            name: wanted.name.clone().unwrap_or_else(|| id.clone()),
+            name: wanted.name.clone().or(project_name).unwrap_or_else(|| id.clone()),
             id,
             region: region.meta.id.clone(),
             owner: caller.as_owner(),
             peer: caller.hub().map(str::to_owned),
+            organization,
+            adopting: wanted.adopt.is_some(),
+            project_id: wanted.adopt.clone(),
+            gpus,
             created: now,
             expires: wanted.ttl.map(|ttl| later(now, ttl)),
             purge_on_expiry: wanted.purge,
@@ -274,6 +323,11 @@ impl Job {
             && !self.record.quotas.is_empty()
         {
             self.tenancy.set_quotas(project_id, self.record.quotas).await?;
+        }
+        if let (Some(project_id), Some(quota)) = (&self.record.project_id, &self.record.gpus.quota)
+        {
+            let limits = gpus::class_limits(&self.region, quota)?;
+            self.record.gpus.set_gap(self.tenancy.limit_gpus(project_id, &limits).await?);
         }
         let (name, policy) = (self.mark.name(), &self.settings.identities.server_group_policy);
         let (group, network) =

@@ -187,6 +187,7 @@ impl Job {
     ) -> Result<Issued, Error> {
         self.record.credentials.push(credential);
         self.record.phase = Phase::Provisioned;
+        self.record.adopting = false;
         self.record.pending_credential = None;
         self.record.attempted = None;
         self.record.credentials.retain(|credential| !plan.doomed.has(&credential.id));

@@ -57,7 +57,9 @@ impl Identities {
             };
             *record = self.turns.access(&id, confirm).await?;
         }
-        if record.quotas.is_empty() || record.missing.contains(&Part::Project) {
+        if (record.quotas.is_empty() && !record.gpus.enforced)
+            || record.missing.contains(&Part::Project)
+        {
             return Ok(());
         }
         // A service that hangs would otherwise be waited for once for each identity.
@@ -80,10 +82,20 @@ impl Identities {
             return Err(Error::Disabled(Part::Project));
         }
         let Some(project_id) = &job.record.project_id else { return Ok(job.record) };
-        let changes = job.tenancy.quota_changes(project_id, job.record.quotas).await?;
-        if changes == job.record.changed_quotas {
+        let changes = match job.record.quotas.is_empty() {
+            true => Vec::new(),
+            false => job.tenancy.quota_changes(project_id, job.record.quotas).await?,
+        };
+        let lapse = self.lapse_of_enforcement(&job.record, project_id).await?;
+        if changes == job.record.changed_quotas && lapse.is_none() {
             return Ok(job.record);
         }
-        self.edit_record(id, |record| record.changed_quotas = changes).await
+        let note = |record: &mut Identity| {
+            record.changed_quotas = changes;
+            if lapse.is_some() {
+                record.gpus.set_gap(lapse);
+            }
+        };
+        self.edit_record(id, note).await
     }
 }

@@ -17,6 +17,8 @@ use crate::ports::{Delivery, Issued};
 pub struct Declared {
     pub id: String,
     pub region: String,
+    /// Who is shown as its owner, if not regiond.
+    pub owner: Option<String>,
     pub wanted: CreateRequest,
     pub rotation: Rotation,
     pub credential_generation: Option<i64>,
@@ -71,7 +73,8 @@ impl Identities {
                 Some(Step::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
                 None => match record.and_then(|record| declared.wanted.amendment(&record)) {
                     Some(amendment) => {
-                        (change("update"), self.amend(id, &amendment).await.map(drop))
+                        let amend = self.amend(&Actor::daemon().caller, id, &amendment).await;
+                        (change("update"), amend.map(drop))
                     }
                     None => return Ok(()),
                 },
@@ -95,11 +98,12 @@ impl Identities {
                     .await?;
                 let record = Identity {
                     id: declared.id.clone(),
+                    owner: declared.owner.clone().unwrap_or(record.owner),
                     declared: true,
                     credential_generation: declared.credential_generation,
                     ..record
                 };
-                (self.store.insert(record).await?, Some(roles))
+                (self.insert(&region, record).await?, Some(roles))
             }
         };
         let mut job = self.job(record).await?;

@@ -27,7 +27,8 @@ const MAX_ABANDONED: usize = 500;
 impl Job {
     /// What [`Job::delete`] would do.
     pub async fn preview(&self, asked: Consent) -> Result<Report, Error> {
-        let objects = self.locate().await?;
+        let mut objects = self.locate().await?;
+        objects.project.take_if(|_| self.record.adopting);
         let mut report = match &objects.project {
             Some(project) => self.decide(&self.survey(project).await?, self.consent(asked)),
             None => Report::default(),
@@ -117,6 +118,10 @@ impl Job {
     }
 
     async fn tear_down(&mut self, consent: Consent, report: &mut Report) -> Result<(), Error> {
+        if self.record.adopting {
+            self.commit(consent, &[]).await?;
+            return self.undo_adoption(report).await;
+        }
         let KeystoneObjects { project, mut user } =
             if consent.force { self.force(consent).await? } else { self.locate().await? };
         match project {
@@ -143,6 +148,7 @@ impl Job {
         if let Some(user) = &user {
             self.delete_user(user, consent, report).await?;
         }
+        self.meter.close(&self.record).await?;
         Ok(self.store.remove(&self.record).await?)
     }
 
@@ -181,7 +187,11 @@ impl Job {
         report: &mut Report,
     ) -> Result<(), Error> {
         let access = self.enter(project).await?;
-        if let Err(error) = self.empty(&*access, user, consent, report).await {
+        let emptied = async {
+            self.empty(&*access, user, consent, report).await?;
+            self.read_last_usage(&*access).await
+        };
+        if let Err(error) = emptied.await {
             self.leave(&*access).await;
             return Err(error);
         }
@@ -233,6 +243,23 @@ impl Job {
         Ok(survey?)
     }
 
+    /// Of all that a project holds, this removes only what its creation made.
+    pub(super) async fn remove_own_server_group(
+        &self,
+        project: &Found,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let access = self.enter(project).await?;
+        let remove = async {
+            let items = access.survey().await?.into_iter().map(|resource| resource.item);
+            let ours = Vec::from_iter(items.filter(|item| item.name == self.mark.name()));
+            access.remove(&ours, &mut report.removes).await
+        };
+        let outcome = remove.await;
+        self.leave(&*access).await;
+        Ok(outcome?)
+    }
+
     /// Takes the Region's roles as well as the record's, which may be older than the grants.
     async fn enter(&self, project: &Found) -> Result<Box<dyn ProjectAccess>, CloudError> {
         let configured = self.settings.identities.roles.iter().map(|role| role.name.as_str());
@@ -251,7 +278,7 @@ impl Job {
         }
     }
 
-    fn item(&self, part: Part, found: &Found) -> Item {
+    pub(super) fn item(&self, part: Part, found: &Found) -> Item {
         Item {
             kind: part.to_string(),
             id: found.id.clone(),

@@ -122,7 +122,7 @@ impl Identities {
 /// A hub's admins are only provisioners here, and what is abandoned stays in the site's cloud.
 fn check_allowed(actor: &Actor, consent: Consent) -> Result<(), Error> {
     match consent.abandon && !actor.caller.holds(Role::Admin) {
-        true => Err(Error::AbandonForbidden),
+        true => Err(Error::ABANDON_FORBIDDEN),
         false => Ok(()),
     }
 }

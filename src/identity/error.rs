@@ -7,9 +7,11 @@ use crate::catalog::Unusable;
 use crate::domain::deletion::{Blocker, explain};
 use crate::domain::identity::{MAX_CREDENTIALS, Part, Realm};
 use crate::domain::network::NONE_SELECTED;
+use crate::domain::organization::OrganizationError;
 use crate::domain::quota::QuotaError;
 use crate::domain::taint::Taint;
 use crate::ports::{CloudError, DeliveryError, StoreError};
+use crate::usage;
 
 /// Every message names the cause and the fix, and holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -49,8 +51,14 @@ pub enum Error {
     Disabled(Part),
     #[error("{}", explain(.0))]
     Blocked(Vec<Blocker>),
-    #[error("only an admin of the regiond that manages the cloud can abandon what a project holds")]
-    AbandonForbidden,
+    #[error("only an admin can {0}")]
+    AdminOnly(&'static str),
+    #[error("only an admin of the regiond that manages the cloud can {0}")]
+    SiteAdminOnly(&'static str),
+    #[error("that project belongs to {0}; release it there first")]
+    ProjectTaken(String),
+    #[error("a claim is bound to this identity; delete the claim with reclaimPolicy: Retain first")]
+    Claimed,
     #[error("there is no Region {0}; apply it, or correct spec.region")]
     UnknownRegion(String),
     #[error("the Region is being deleted, and takes no new identities; use another")]
@@ -81,6 +89,8 @@ pub enum Error {
     #[error("the change stopped on an internal fault; try again, and report it if it repeats")]
     Crashed,
     #[error(transparent)]
+    Organization(#[from] OrganizationError),
+    #[error(transparent)]
     Region(#[from] Unusable),
     #[error(transparent)]
     Cloud(#[from] CloudError),
@@ -88,6 +98,22 @@ pub enum Error {
     Delivery(#[from] DeliveryError),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl Error {
+    pub const ABANDON_FORBIDDEN: Self = Self::SiteAdminOnly("abandon what a project holds");
+    pub const ADOPTION_FORBIDDEN: Self = Self::SiteAdminOnly("adopt a project");
+    pub const RELEASE_FORBIDDEN: Self = Self::SiteAdminOnly("release an identity");
+}
+
+impl From<usage::Error> for Error {
+    fn from(error: usage::Error) -> Self {
+        match error {
+            usage::Error::Cloud(cause) => cause.into(),
+            usage::Error::Region(cause) => cause.into(),
+            usage::Error::Store(cause) => cause.into(),
+        }
+    }
 }
 
 impl From<QuotaError> for Error {

@@ -31,6 +31,7 @@ impl Identities {
         // One record that cannot be read must not silence the alerts on the others.
         let Ok(overview) = &overview else { return };
 
+        self.observe_organizations(overview.readable(), gauges);
         let identities = gauges.family("identities", "Identities, by state");
         let damaged = gauges.family(
             "identities_damaged",

@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use super::turns::Turns;
 use super::{Error, Identities};
+use crate::catalog::Region;
 use crate::domain::identity::{Identity, Mark, Part};
 use crate::ports::{CloudError, Found, KeystoneObjects, Store, Tenancy, TenancySettings};
+use crate::usage::Meter;
 
 /// A record, with the cloud that it belongs to.
 pub struct Job {
     pub record: Identity,
     pub mark: Mark,
+    pub region: Arc<Region>,
+    pub meter: Arc<Meter>,
     pub tenancy: Arc<dyn Tenancy>,
     pub settings: Arc<TenancySettings>,
     pub store: Arc<dyn Store>,
@@ -25,8 +29,7 @@ impl Identities {
 
     /// Pairs a record with its cloud, provided that the Region still manages that cloud.
     pub(super) async fn job(&self, record: Identity) -> Result<Job, Error> {
-        let removed = || Error::RegionRemoved(record.region.clone());
-        let region = self.catalog.own(&record.region).ok_or_else(removed)?;
+        let region = self.region_of(&record)?;
         let cloud = region.cloud()?;
         let mark = Mark {
             installation: self.store.installation().to_owned(),
@@ -44,7 +47,13 @@ impl Identities {
             settings: cloud.settings.clone(),
             turns: self.turns.clone(),
             store: self.store.clone(),
+            meter: self.meter.clone(),
+            region,
         })
+    }
+
+    pub(super) fn region_of(&self, record: &Identity) -> Result<Arc<Region>, Error> {
+        self.catalog.own(&record.region).ok_or_else(|| Error::RegionRemoved(record.region.clone()))
     }
 }
 
@@ -59,7 +68,13 @@ impl Job {
             Part::Project => &self.record.project_id,
             Part::User => &self.record.user_id,
         };
-        self.tenancy.find(part, &self.mark, recorded.as_deref()).await
+        match self.tenancy.find(part, &self.mark, recorded.as_deref()).await {
+            // It has not got our mark yet.
+            Err(CloudError::Refused(_)) if self.record.adopting && part == Part::Project => {
+                Ok(None)
+            }
+            found => found,
+        }
     }
 
     /// Notes in the record what is gone or disabled, without storing it.

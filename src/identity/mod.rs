@@ -7,6 +7,7 @@
 
 mod access;
 mod admission;
+mod adoption;
 mod agenda;
 mod change_log;
 mod cleanup;
@@ -19,8 +20,12 @@ mod delete_request;
 mod drift;
 mod error;
 mod gauges;
+mod gpus;
 mod job;
 mod locks;
+mod metering;
+mod organization_gauges;
+mod organizations;
 mod read;
 mod request;
 mod revoke;
@@ -36,6 +41,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 pub use self::access::AccessChange;
@@ -43,16 +49,19 @@ pub use self::admission::{Admission, Lane, Overload, Ticket};
 pub use self::change_log::{Actor, Change, Verdict};
 pub use self::declared::Declared;
 pub use self::error::Error;
+pub use self::gpus::stated as stated_gpus;
 use self::locks::Locks;
 pub use self::read::{Cursor, Page};
-pub use self::request::{Amendment, CreateRequest, parse_ttl};
+pub use self::request::{Amendment, CreateRequest, hash_key, parse_ttl};
 use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::domain::identity::Identity;
-use crate::ports::Store;
+use crate::domain::organization::{Directory, OrganizationError};
+use crate::ports::{LedgerStore, Sites, Store};
 use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
+use crate::usage::{Meter, Timing};
 use crate::wire::drift::Drift;
 
 /// The operator's limits and timings.
@@ -63,12 +72,32 @@ pub struct Limits {
     pub creations_per_minute: NonZeroU32,
 }
 
+/// What identities are counted by.
+pub struct Accounts {
+    pub organizations: watch::Receiver<Arc<Directory>>,
+    pub sites: Option<Arc<dyn Sites>>,
+    pub meter: Arc<Meter>,
+}
+
+impl Accounts {
+    /// With no organizations and no sites.
+    pub fn alone(ledgers: Arc<dyn LedgerStore>, catalog: Arc<Catalog>) -> Self {
+        let timing =
+            Timing { interval: Duration::from_hours(1), retention: Duration::from_hours(1) };
+        let meter = Arc::new(Meter::new(ledgers, catalog, timing));
+        Self { organizations: watch::channel(Arc::default()).1, sites: None, meter }
+    }
+}
+
 /// Creates, rotates and deletes identities.
 pub struct Identities {
     store: Arc<dyn Store>,
     catalog: Arc<Catalog>,
     metrics: Arc<Metrics>,
     limits: Limits,
+    pub organizations: watch::Receiver<Arc<Directory>>,
+    sites: Option<Arc<dyn Sites>>,
+    pub meter: Arc<Meter>,
     /// By caller, and by the hub that it comes through.
     creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
     turns: Arc<Turns>,
@@ -86,6 +115,7 @@ impl Identities {
         catalog: Arc<Catalog>,
         metrics: Arc<Metrics>,
         limits: Limits,
+        Accounts { organizations, sites, meter }: Accounts,
     ) -> Self {
         Self {
             turns: Arc::new(Turns::new(store.clone())),
@@ -93,6 +123,9 @@ impl Identities {
             catalog,
             metrics,
             limits,
+            organizations,
+            sites,
+            meter,
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             forced: Locks::default(),
             changes: TaskTracker::new(),
@@ -178,6 +211,7 @@ impl Identities {
                 | Error::Store(_)
                 | Error::Region(_)
                 | Error::Delivery(_)
+                | Error::Organization(OrganizationError::Unreadable { .. })
                 | Error::Interrupted
                 | Error::Crashed,
             ) => Verdict::Failure,

@@ -42,6 +42,9 @@ impl Job {
                 return Ok(true);
             }
         }
+        if self.record.adopting {
+            return Ok(false);
+        }
         // The server group is the creation's own.
         let name = self.mark.name();
         let is_tenants = |it: &Resource| it.class != Class::Unlisted && it.item.name != name;
@@ -57,6 +60,7 @@ impl Job {
         let (name, policy) = (self.mark.name(), &self.settings.identities.server_group_policy);
         self.record.server_group_id = Some(tenant.ensure_server_group(&name, policy).await?);
         self.record.phase = Phase::Provisioned;
+        self.record.adopting = false;
         self.record.failure = None;
         self.sync_credentials(&*tenant).await?;
         self.save().await

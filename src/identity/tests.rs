@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use self::cloud::FakeCloud;
 use super::*;
-use crate::backend::local::EmbeddedStore;
+use crate::backend::local::{EmbeddedStore, LedgerFiles};
 use crate::catalog::fake::{Remote, Running, Settings, declaration};
 use crate::domain::deletion::{Class, Consent, Item, Report, Resource};
 use crate::domain::quota::QuotaPolicy;
@@ -33,10 +33,12 @@ impl Rig {
             roles: Vec::new(),
             server_group_policy: String::new(),
             quotas: QuotaPolicy::default(),
+            gpus: Default::default(),
         };
         let settings = TenancySettings {
             identities,
             networks: Default::default(),
+            gpu_descriptors: Vec::new(),
             address_version: String::new(),
         };
         let region = Cloud { tenancy: Arc::new(cloud.clone()), settings: Arc::new(settings) };
@@ -49,8 +51,15 @@ impl Rig {
             creations_per_minute: NonZeroU32::MAX,
         };
         let store = Arc::new(EmbeddedStore::open(state.path(), None).unwrap());
-        let identities =
-            Arc::new(Identities::new(store, running.catalog.clone(), Arc::default(), limits));
+        let ledgers = Arc::new(LedgerFiles::open(state.path()).unwrap());
+        let accounts = Accounts::alone(ledgers, running.catalog.clone());
+        let identities = Arc::new(Identities::new(
+            store,
+            running.catalog.clone(),
+            Arc::default(),
+            limits,
+            accounts,
+        ));
         Self { identities, cloud, running, _state: state }
     }
 
@@ -95,6 +104,28 @@ impl Rig {
         assert_eq!(self.records().await, []);
         let state = self.cloud.state();
         assert_eq!((state.project, state.user), (None, None));
+    }
+}
+
+#[tokio::test]
+async fn an_adoption_that_fails_at_any_step_or_is_deleted_half_way_leaves_the_project() {
+    for (write, is_refused) in CREATION.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let rig = Rig::new().await;
+        rig.cloud.state().project = Some(true);
+        let cause = if is_refused { CloudError::Refused } else { CloudError::Unavailable };
+        rig.cloud.state().fault = Some((write, cause("no".to_owned())));
+        let request =
+            IdentityRequest { adopt: Some("project".to_owned()), ..IdentityRequest::default() };
+        let (request, region) =
+            (CreateRequest::new(request, None).unwrap(), rig.running.catalog.get("r").unwrap());
+        rig.identities.create(&Actor::daemon(), region, request).await.unwrap_err();
+        for record in rig.records().await {
+            rig.delete(&record.id, Consent { purge: true, ..FORCE }).await.unwrap();
+        }
+        assert_eq!(rig.records().await, [], "{write}");
+        assert_eq!(rig.writes().last(), Some(&"unmark"), "{write}");
+        let state = rig.cloud.state();
+        assert_eq!((state.project, state.user), (Some(true), None), "{write}");
     }
 }
 

@@ -24,10 +24,10 @@ pub fn available(
     condition("Available", verdict, message, generation, unchanged)
 }
 
-/// `Available`, of an identity that is suspended.
-pub fn suspended(message: Option<String>, before: &[Condition]) -> Condition {
+/// `Available`, for a reason that is no [`ProvisioningStatus`].
+pub fn unavailable(reason: &str, message: Option<String>, before: &[Condition]) -> Condition {
     let unchanged = before.iter().filter(|it| it.status == "False");
-    condition("Available", ("False", "Suspended"), message, None, unchanged)
+    condition("Available", ("False", reason), message, None, unchanged)
 }
 
 /// `Ready`. It has no probe time, since a refresh that changes nothing must write nothing.

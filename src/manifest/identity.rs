@@ -9,13 +9,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::identity::{Identity as Record, Tag};
-use crate::domain::quota::Quotas;
+use crate::domain::quota::IdentityQuotas;
 use crate::domain::region::ProviderKind;
 use crate::domain::taint::Toleration;
 
 /// The refusal of a `spec.openstack` that regiond did not write.
 pub const HAND_SET: &str = "regiond writes spec.openstack, and takes over no existing project; \
-    remove it, or restore the Identity with its status";
+    remove it, restore the Identity with its status, or use `regiond identity adopt`";
 
 /// What an identity is, and where its credential goes.
 #[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -44,15 +44,21 @@ pub struct IdentitySpec {
     /// Identities made through the API have none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_name: Option<String>,
+    /// The Organization that it belongs to, and whose limits it counts against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub organization: Option<String>,
+    /// The IdentityClaim that it was made for. The Secret then goes to that claim's namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim_ref: Option<ClaimRef>,
     /// When the Secret's credential is replaced, and how long the one before then works.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<RotationSpec>,
     /// Labels of your own, which are copied to the project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<Tag>>,
-    /// Nova quotas, within the Region's ceiling. One that is removed keeps its value.
+    /// Quotas, within the Region's ceiling. One that is removed keeps its value.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub quotas: Option<Quotas>,
+    pub quotas: Option<IdentityQuotas>,
     /// After this long, such as 4h, the identity's access ends and it is deleted as by force.
     /// A new value counts from when it is applied.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,6 +83,16 @@ pub struct IdentitySpec {
     /// The identity's parts in OpenStack. Only regiond can write them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub openstack: Option<OpenStackParts>,
+}
+
+/// Names a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ClaimRef {
+    pub namespace: String,
+    pub name: String,
+    /// It is removed when the claim is deleted and the identity is retained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
 }
 
 /// A schedule for replacing a credential.
@@ -107,7 +123,8 @@ pub struct OpenStackParts {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct IdentityStatus {
-    /// Available, with the reason Provisioning, Provisioned, Suspended, Deprovisioning or Errored.
+    /// Available, with the reason Provisioning, Provisioned, Suspended, Released, Deprovisioning
+    /// or Errored.
     pub conditions: Vec<Condition>,
     /// Whether the Secret has been written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -4,12 +4,15 @@
 //! accept and refuse exactly the same resources.
 
 pub mod capacity;
+pub mod claim;
 mod condition;
 mod declare_peer;
 mod definitions;
 pub mod fields;
 pub mod identity;
 pub mod kubernetes;
+pub mod ledger;
+pub mod organization;
 mod parse;
 pub mod peer;
 pub mod region;
@@ -17,7 +20,7 @@ mod secret;
 pub mod unknown_fields;
 pub mod urls;
 
-pub use condition::{available, peer_conditions, ready, suspended};
+pub use condition::{available, peer_conditions, ready, unavailable};
 pub use declare_peer::{
     PIN_ANNOTATION, check_peer_name, declare_peer, declare_peer_spec, peer_endpoint, pinned_site,
 };

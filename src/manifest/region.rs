@@ -143,9 +143,9 @@ pub struct IdentityRules {
 #[serde(default)]
 pub struct QuotaRules {
     /// Set when a request names no value of its own.
-    pub defaults: crate::domain::quota::Quotas,
+    pub defaults: crate::domain::quota::IdentityQuotas,
     /// The most that a request may ask for. Where it is not set, the default is the most.
-    pub ceiling: crate::domain::quota::Quotas,
+    pub ceiling: crate::domain::quota::IdentityQuotas,
 }
 
 /// Rules for flavors and server groups.

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
+use super::organization::OrganizationSpec;
 use super::peer::PeerSpec;
 use super::region::RegionSpec;
 use crate::domain::text::{distance, excerpt, nearest};
@@ -30,6 +31,13 @@ impl Spec for RegionSpec {
 impl Spec for PeerSpec {
     fn schema() -> &'static Value {
         static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<PeerSpec>);
+        &SCHEMA
+    }
+}
+
+impl Spec for OrganizationSpec {
+    fn schema() -> &'static Value {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<OrganizationSpec>);
         &SCHEMA
     }
 }

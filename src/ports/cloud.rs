@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use secrecy::SecretString;
 
+use super::ServerRecords;
 use crate::domain::deletion::{Item, Resource};
+use crate::domain::gpu::Descriptor;
+use crate::domain::gpu_limits::ClassLimits;
 use crate::domain::health::State;
 use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
 use crate::domain::network::{Network, NetworkPolicy};
@@ -25,6 +28,7 @@ pub struct Cloud {
 pub struct TenancySettings {
     pub identities: IdentityPolicy,
     pub networks: NetworkPolicy,
+    pub gpu_descriptors: Vec<Descriptor>,
     /// Changes whenever the files that were issued earlier no longer lead to the cloud.
     pub address_version: String,
 }
@@ -99,6 +103,10 @@ pub trait Tenancy: Send + Sync {
 
     /// Looks roles up by name, leaving out optional ones that do not exist.
     async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, CloudError>;
+    /// Looks at a project that an admin wants adopted. The inner error says why it cannot be.
+    async fn adoptable(&self, project_id: &str) -> Result<Result<Adoptable, String>, CloudError>;
+    /// Takes the mark off a part, and changes nothing else of it.
+    async fn unmark(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError>;
     /// Creates or adopts the project, and returns its ID.
     async fn ensure_project(&self, mark: &Mark, identity: &Identity) -> Result<String, CloudError>;
     /// Creates or adopts the user, with a fresh password.
@@ -130,6 +138,20 @@ pub trait Tenancy: Send + Sync {
         project_id: &str,
         expected: Quotas,
     ) -> Result<Vec<QuotaChange>, CloudError>;
+    /// Sets those of the limits that the cloud takes. Returns why Nova will not enforce the whole
+    /// quota, unless it was seen that it will.
+    async fn limit_gpus(
+        &self,
+        project_id: &str,
+        limits: &ClassLimits,
+    ) -> Result<Option<String>, CloudError>;
+    /// The same answer, for limits that were set earlier.
+    async fn check_gpu_limits(
+        &self,
+        project_id: &str,
+        limits: &ClassLimits,
+    ) -> Result<Option<String>, CloudError>;
+    fn server_records(&self, project_id: &str) -> Box<dyn ServerRecords>;
     /// Acts as an identity's own user. With no project, it can only list and delete credentials.
     fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant>;
 
@@ -204,8 +226,16 @@ pub trait ProjectAccess: Send + Sync {
     async fn survey(&self) -> Result<Vec<Resource>, CloudError>;
     /// Removes things that a survey found, and adds each to `removed` once it is gone.
     async fn remove(&self, doomed: &[Item], removed: &mut Vec<Item>) -> Result<(), CloudError>;
+    /// The project's, read with this access. A user has none.
+    fn server_records(&self) -> Option<Box<dyn ServerRecords>>;
     /// Undoes what was set up for the access.
     async fn leave(&self) -> Result<(), CloudError>;
+}
+
+/// A project in the domain that nothing in the cloud keeps from being adopted.
+pub struct Adoptable {
+    pub name: String,
+    pub mark: Option<Mark>,
 }
 
 /// A role that exists in the cloud.

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::{Store, StoreError};
 use crate::domain::deletion::Item;
+use crate::domain::gpu_quota::{GpuQuota, IdentityGpus};
 use crate::domain::identity::*;
 use crate::domain::quota::Quotas;
 use crate::domain::text::fingerprint;
@@ -45,6 +46,15 @@ async fn every_field_survives(store: &dyn Store) {
         purge: true,
         abandoned: vec![Item { kind: "server".into(), ..Item::default() }],
         purge_on_expiry: true,
+        organization: text("Any, name"),
+        assigned: Some(now),
+        adopting: true,
+        gpus: IdentityGpus {
+            quota: Some(GpuQuota::ByModel([("H100".into(), 8)].into())),
+            enforced: true,
+            gap: text("g"),
+            in_use: [("H100".into(), 9)].into(),
+        },
         peer: text("hub"),
         project_id: text("p"),
         user_id: text("u"),
@@ -65,6 +75,7 @@ async fn every_field_survives(store: &dyn Store) {
     store.update(&mut stored).await.unwrap();
     store.insert(record("other", None)).await.unwrap();
     assert_eq!(store.get(&stored.id).await.unwrap().as_ref(), Some(&stored));
+    assert_eq!(store.list_organization("Any, name").await.unwrap(), std::slice::from_ref(&stored));
     assert_eq!(store.list("full").await.unwrap(), [stored]);
     let catch_up = async {
         while store.overview().await.map(|all| all.readable().len()) != Ok(2) {

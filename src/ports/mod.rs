@@ -8,6 +8,7 @@ mod delivery;
 mod inventories;
 mod site;
 mod store;
+mod usage;
 
 pub use auth::*;
 pub use cloud::*;
@@ -15,3 +16,4 @@ pub use delivery::*;
 pub use inventories::*;
 pub use site::*;
 pub use store::*;
+pub use usage::*;

@@ -10,6 +10,7 @@ use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 
 use super::StoreError;
+use crate::domain::limits::Allotment;
 use crate::domain::peer::{PeerDeclaration, Route, SiteIdentity};
 
 /// Opens connections. It makes no call.
@@ -50,6 +51,13 @@ pub struct SiteReply {
     pub body: Bytes,
     /// A failure's description, if regiond wrote it, without the hub's own token.
     pub error_description: Option<String>,
+}
+
+/// All of a hub's sites.
+#[async_trait]
+pub trait Sites: Send + Sync {
+    /// What one of the hub's organizations has at them now, or why one of them does not say.
+    async fn allotments(&self, organization: &str) -> Result<Vec<Allotment>, String>;
 }
 
 /// Where a hub records which site each Peer leads to. A pinned Peer outlasts its manifest.

@@ -75,6 +75,8 @@ pub trait Store: Send + Sync {
 
     async fn get(&self, id: &str) -> Result<Option<Identity>, StoreError>;
     async fn list(&self, region: &str) -> Result<Vec<Identity>, StoreError>;
+    /// Those of every organization of this name, in all regions.
+    async fn list_organization(&self, name: &str) -> Result<Vec<Identity>, StoreError>;
     /// Every record, cheaply. It may lag a moment behind the writes.
     async fn overview(&self) -> Result<Overview, StoreError>;
     /// The identity that an idempotency key still names.

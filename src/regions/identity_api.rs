@@ -21,6 +21,7 @@ pub trait IdentityApi: Send + Sync {
     async fn get(&self, id: &str) -> Result<Identity, Error>;
     async fn update(&self, id: &str, patch: IdentityPatch) -> Result<Identity, Error>;
     async fn delete(&self, id: &str, query: DeleteQuery) -> Result<Report, Error>;
+    async fn release(&self, id: &str) -> Result<Identity, Error>;
     async fn issue_credential(
         &self,
         id: &str,

@@ -93,6 +93,14 @@ impl IdentityApi for Local {
         })
     }
 
+    async fn release(&self, id: &str) -> Result<Identity, Error> {
+        let has_region = self.admit().await?;
+        Ok(Identity::new(
+            self.regions.identities.release(&self.actor, &self.region, id).await?,
+            has_region,
+        ))
+    }
+
     async fn issue_credential(
         &self,
         id: &str,

@@ -7,10 +7,12 @@ mod all_identities;
 mod identity_api;
 mod listings;
 mod local;
+mod organizations;
 mod plan;
 mod problems;
 mod relayed;
 mod site_call;
+mod usage;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use tokio::sync::watch;
 pub use self::identity_api::IdentityApi;
 pub use self::listings::Listed;
 use self::local::Local;
+pub use self::organizations::PeerSites;
 use self::relayed::Relay;
 use crate::catalog::{Catalog, Region, Unusable};
 use crate::domain::access::{Caller, MissingRole};
@@ -45,6 +48,8 @@ pub struct Regions {
 pub enum Error {
     #[error("no such region; GET /api/v1/regions lists them")]
     UnknownRegion,
+    #[error("no such Organization; GET /api/v1/organizations lists yours")]
+    UnknownOrganization,
     #[error("{0}")]
     InvalidRequest(String),
     #[error(transparent)]

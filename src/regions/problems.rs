@@ -16,6 +16,10 @@ impl Regions {
         if !is_admin && !errors.is_empty() {
             errors = vec![FOR_NON_ADMINS.to_owned()];
         }
+        let invalid = self.organizations(caller).into_iter();
+        errors.extend(invalid.filter_map(|it| {
+            Some(format!("the Organization {} is not valid: {}", it.name, it.message?))
+        }));
         let of_files = errors.into_iter().map(|message| Problem { peer: None, message });
 
         let peers = self.peers.all().into_iter().filter(|peer| caller.belongs_to(&peer.audience()));

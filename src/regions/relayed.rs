@@ -4,6 +4,8 @@
 //! replica of the hub meets the site's own exactly-once promise. A credential is pinned only while
 //! its reply is.
 
+mod limits;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +17,7 @@ use serde_json::json;
 use tokio::time::timeout;
 use url::form_urlencoded;
 
+use self::limits::{Addition, refusal};
 use super::site_call::{adopt, on_behalf_of, send};
 use super::{Error, IdentityApi, Regions};
 use crate::domain::deletion::Report;
@@ -52,16 +55,18 @@ pub struct Relay {
 impl IdentityApi for Relay {
     async fn create(
         &self,
-        request: IdentityRequest,
+        mut request: IdentityRequest,
         idempotency_key: Option<String>,
     ) -> Result<Identity, Error> {
         let mut call = self.check_offered().await.and_then(|()| self.call(Method::POST, &[]));
+        let addition = self.settle_creation(&mut request, idempotency_key.as_deref());
         if let Ok(call) = &mut call {
             self.peer.pinning.traffic.note_creation();
             call.body = Some(json!(request));
             call.headers.extend(idempotency_key.map(|key| ("idempotency-key", key)));
         }
-        self.issue("create", None, call).await
+        self.issue("create", None, call.and_then(|call| Ok((call, addition.map_err(refusal)?))))
+            .await
     }
 
     async fn list(&self, query: &PageQuery) -> Result<Page<Identity>, Error> {
@@ -84,12 +89,16 @@ impl IdentityApi for Relay {
         Ok(self.adopt(self.read(&[id]).await?)?)
     }
 
-    async fn update(&self, id: &str, patch: IdentityPatch) -> Result<Identity, Error> {
-        let call = self
-            .call(Method::PATCH, &[id])
-            .map(|call| SiteCall { body: Some(json!(patch)), ..call });
+    async fn update(&self, id: &str, mut patch: IdentityPatch) -> Result<Identity, Error> {
+        let call = self.settle_change(id, &mut patch).await.and_then(|addition| {
+            Ok((
+                SiteCall { body: Some(json!(patch)), ..self.call(Method::PATCH, &[id])? },
+                addition,
+            ))
+        });
         let change = self.change("update", Some(id));
-        self.audited(change, call, Lane::Change, |this, reply, _| this.adopt(reply.parse()?)).await
+        self.within_limits(change, call, Lane::Change, |this, reply, _| this.adopt(reply.parse()?))
+            .await
     }
 
     async fn delete(&self, id: &str, query: DeleteQuery) -> Result<Report, Error> {
@@ -98,7 +107,7 @@ impl IdentityApi for Relay {
         let options =
             options.filter(|(_, is_set)| *is_set).map(|(name, _)| (name, "true".to_owned()));
         let call = match self.call(Method::DELETE, &[id]) {
-            Ok(_) if abandon => Err(SiteError::refused(403, identity::Error::AbandonForbidden)),
+            Ok(_) if abandon => Err(refusal(identity::Error::ABANDON_FORBIDDEN)),
             call => call.map(|call| SiteCall {
                 query: options.collect(),
                 limit_mib: LISTING_MIB,
@@ -117,13 +126,21 @@ impl IdentityApi for Relay {
         .await
     }
 
+    async fn release(&self, id: &str) -> Result<Identity, Error> {
+        let refused = Err(refusal(identity::Error::RELEASE_FORBIDDEN));
+        let change = self.change("release", Some(id));
+        self.audited(change, refused, Lane::Change, |this, reply, _| this.adopt(reply.parse()?))
+            .await
+    }
+
     async fn issue_credential(
         &self,
         id: &str,
         request: CredentialRequest,
     ) -> Result<Identity, Error> {
         let call = self.call(Method::POST, &[id, "credentials"]);
-        let call = call.map(|call| SiteCall { body: Some(json!(request)), ..call });
+        let call =
+            call.map(|call| (SiteCall { body: Some(json!(request)), ..call }, Addition::default()));
         self.issue("rotate", Some(id), call).await
     }
 
@@ -234,10 +251,10 @@ impl Relay {
         &self,
         action: &'static str,
         id: Option<&str>,
-        call: Result<SiteCall, SiteError>,
+        call: Result<(SiteCall, Addition), SiteError>,
     ) -> Result<Identity, Error> {
         let change = self.change(action, id);
-        self.audited(change, call, Lane::Change, |this, reply, change| {
+        self.within_limits(change, call, Lane::Change, |this, reply, change| {
             let identity = this.adopt(reply.parse()?)?;
             change.identity = Some(identity.metadata.id.clone());
             change.credential =
@@ -247,11 +264,22 @@ impl Relay {
         .await
     }
 
-    /// In a task of its own, so that it is audited even if the caller hangs up.
+    /// For a call that adds nothing to any organization.
     async fn audited<T: Send + 'static>(
         &self,
-        mut change: Change,
+        change: Change,
         call: Result<SiteCall, SiteError>,
+        lane: Lane,
+        read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, SiteError> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.within_limits(change, call.map(|call| (call, Addition::default())), lane, read).await
+    }
+
+    /// In a task of its own, so that it is audited even if the caller hangs up.
+    async fn within_limits<T: Send + 'static>(
+        &self,
+        mut change: Change,
+        call: Result<(SiteCall, Addition), SiteError>,
         lane: Lane,
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, SiteError> + Send + 'static,
     ) -> Result<T, Error> {
@@ -272,7 +300,17 @@ impl Relay {
         let this = self.clone();
         let work = async move {
             let _ticket = ticket;
-            let reply = async { this.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await };
+            let reply = async {
+                let (call, Addition { organization, limits, wanted }) = call?;
+                let send = this.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call });
+                let sent = this.regions.identities.within_limits(
+                    organization.as_deref(),
+                    &limits,
+                    &wanted,
+                    send,
+                );
+                sent.await.map_err(refusal)?
+            };
             let outcome = reply.await.and_then(|reply| read(&this, reply, &mut change));
             let verdict = match outcome.as_ref().map_err(SiteError::status) {
                 Ok(_) => Verdict::Success,

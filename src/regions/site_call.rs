@@ -19,7 +19,11 @@ use crate::wire::peer::OnBehalf;
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn on_behalf_of(Actor { caller, request_id }: &Actor) -> Vec<(&'static str, String)> {
-    let caller = OnBehalf { name: caller.name.clone(), is_admin: caller.holds(Role::Admin) };
+    let caller = OnBehalf {
+        name: caller.name.clone(),
+        is_admin: caller.holds(Role::Admin),
+        organizations: caller.provisions_for.clone(),
+    };
     vec![(OnBehalf::HEADER, caller.to_header()), ("x-request-id", request_id.clone())]
 }
 
@@ -45,8 +49,11 @@ pub fn adopt(
     region: String,
     mut identity: Identity,
 ) -> Result<Identity, SiteError> {
-    let is_callers = caller.holds(Role::Admin) || identity.spec.owner == caller.name;
-    if !is_callers
+    let is_callers = match &identity.spec.organization {
+        Some(organization) => caller.provisions_for.contains(organization),
+        None => identity.spec.owner == caller.name,
+    };
+    if !(is_callers || caller.holds(Role::Admin))
         || !is_plain_name(&identity.metadata.id)
         || !is_plain_name(&identity.spec.region_id)
     {

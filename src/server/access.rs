@@ -87,9 +87,13 @@ fn delegate(caller: Caller, headers: &HeaderMap) -> Result<Caller, Error> {
     let Some(value) = headers.get(ON_BEHALF) else { return Ok(caller) };
     let message = "only a token with the group regiond:peer can act for others";
     let hub = caller.hub().ok_or_else(|| Error::new(StatusCode::FORBIDDEN, message))?;
-    let OnBehalf { name, is_admin } = OnBehalf::from_header(value.as_bytes())
+    let OnBehalf { name, is_admin, organizations } = OnBehalf::from_header(value.as_bytes())
         .ok_or_else(|| Error::invalid(format!("{ON_BEHALF} needs a name of up to 1,024 bytes")))?;
-    Ok(Caller::through(hub, &name, is_admin))
+    Ok(Caller {
+        provisions_for: organizations.clone(),
+        organizations,
+        ..Caller::through(hub, &name, is_admin)
+    })
 }
 
 /// Lets the log line of a failure say who it was for.

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 
 use crate::catalog::Unusable;
 use crate::domain::access::MissingRole;
+use crate::domain::organization::OrganizationError;
 use crate::ports::StoreError;
 use crate::wire::{Failure, FailureCode};
 use crate::{identity, peering, regions};
@@ -66,7 +67,9 @@ impl IntoResponse for Error {
 impl From<regions::Error> for Error {
     fn from(error: regions::Error) -> Self {
         match error {
-            regions::Error::UnknownRegion => Self::new(StatusCode::NOT_FOUND, error),
+            regions::Error::UnknownRegion | regions::Error::UnknownOrganization => {
+                Self::new(StatusCode::NOT_FOUND, error)
+            }
             regions::Error::InvalidRequest(_) => Self::invalid(error),
             regions::Error::MissingRole(cause) => cause.into(),
             regions::Error::Unusable(cause) => cause.into(),
@@ -101,7 +104,15 @@ impl From<identity::Error> for Error {
             UnknownIdentity | UnknownCredential | UnknownOrphan | UnknownRegion(_) => {
                 StatusCode::NOT_FOUND
             }
-            AbandonForbidden => StatusCode::FORBIDDEN,
+            AdminOnly(_) | SiteAdminOnly(_) => StatusCode::FORBIDDEN,
+            Organization(cause) => match cause {
+                OrganizationError::Unknown(_) | OrganizationError::Ambiguous(_) => {
+                    StatusCode::BAD_REQUEST
+                }
+                OrganizationError::NotMember(_) => StatusCode::FORBIDDEN,
+                OrganizationError::LimitReached(_) => StatusCode::CONFLICT,
+                OrganizationError::Unreadable { .. } => StatusCode::SERVICE_UNAVAILABLE,
+            },
             KeyReused
             | Unfinished
             | BeingDeleted
@@ -117,6 +128,8 @@ impl From<identity::Error> for Error {
             | RegionDeleting
             | Tainted(_)
             | CapReached(_)
+            | ProjectTaken(_)
+            | Claimed
             | RegionRemoved(_)
             | RegionMoved { .. } => StatusCode::CONFLICT,
             TooManyCreations { wait, .. } => {

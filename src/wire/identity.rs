@@ -10,8 +10,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::drift::Damaged;
 use super::{Metadata, ProvisioningStatus};
 use crate::domain::deletion::Consent;
+use crate::domain::gpu_quota::{GpuCounts, GpuQuota, IdentityGpus};
 use crate::domain::identity::{self, Part, Phase, Tag};
-use crate::domain::quota::{QuotaChange, Quotas};
+use crate::domain::quota::{IdentityQuotas, QuotaChange};
 use crate::domain::region::ProviderKind;
 use crate::domain::taint::Toleration;
 use crate::domain::units::whole_seconds;
@@ -25,6 +26,14 @@ pub struct IdentityRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_length = 1, max_length = 255)]
     pub name: Option<String>,
+    /// The organization that it belongs to. Defaults to the caller's only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 255)]
+    pub organization: Option<String>,
+    /// The ID of a project in the Region's domain, to use instead of a new one. Needs the admin role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 64)]
+    pub adopt: Option<String>,
     /// Kept exactly as given.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(max_items = 64)]
@@ -56,6 +65,10 @@ pub struct IdentityPatch {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(min_length = 1, max_length = 255)]
     pub name: Option<String>,
+    /// Gives it to an organization, or with null back to its owner. Needs the admin role.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<String>)]
+    pub organization: Option<Option<String>>,
     /// Replaces all its tags.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(max_items = 64)]
@@ -94,8 +107,8 @@ impl From<Tag> for TagRequest {
     }
 }
 
-/// Asks for Nova quotas. For one that is left out, a new identity gets the Region's default.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+/// Asks for quotas. For one that is left out, a new identity gets the Region's default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct QuotaRequest {
     /// The number of servers.
@@ -107,17 +120,20 @@ pub struct QuotaRequest {
     /// MiB of memory over all servers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ram: Option<u32>,
+    /// The number of GPUs over all servers. It counts against the organization's limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuQuota>,
 }
 
-impl From<QuotaRequest> for Quotas {
-    fn from(QuotaRequest { instances, cores, ram }: QuotaRequest) -> Self {
-        Self { instances, cores, ram }
+impl From<QuotaRequest> for IdentityQuotas {
+    fn from(QuotaRequest { instances, cores, ram, gpus }: QuotaRequest) -> Self {
+        Self { instances, cores, ram, gpus }
     }
 }
 
-impl From<Quotas> for QuotaRequest {
-    fn from(Quotas { instances, cores, ram }: Quotas) -> Self {
-        Self { instances, cores, ram }
+impl From<IdentityQuotas> for QuotaRequest {
+    fn from(IdentityQuotas { instances, cores, ram, gpus }: IdentityQuotas) -> Self {
+        Self { instances, cores, ram, gpus }
     }
 }
 
@@ -147,14 +163,17 @@ pub struct IdentitySpec {
     pub region_id: String,
     /// The caller that created it.
     pub owner: String,
+    /// Its provisioners manage the identity, in place of its owner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub organization: Option<String>,
     /// At a site, the hub that the owner came through.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peer: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<Tag>,
     /// As the cloud confirmed them when they were set.
-    #[serde(default, skip_serializing_if = "Quotas::is_empty")]
-    pub quotas: Quotas,
+    #[serde(default, skip_serializing_if = "IdentityQuotas::is_empty")]
+    pub quotas: IdentityQuotas,
     /// When its access ends and its deletion begins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expiry_time: Option<Timestamp>,
@@ -221,6 +240,9 @@ pub struct IdentityStatus {
     /// The quotas that the last drift check found changed in the cloud.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed_quotas: Vec<QuotaChange>,
+    /// Left out while it has no GPU quota and no GPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<GpuStatus>,
     /// Whether its access is stopped until it is resumed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
@@ -230,6 +252,45 @@ pub struct IdentityStatus {
     /// When the last of its credentials stops working, if they all do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credential_expiry_time: Option<Timestamp>,
+}
+
+/// An identity's GPUs, held against its quota.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GpuStatus {
+    /// Left out if it has no quota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforcement: Option<Enforcement>,
+    /// Why the quota is only watched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// What its servers held at the last reading, by model.
+    #[schema(value_type = std::collections::BTreeMap<String, u32>)]
+    pub in_use: GpuCounts,
+    /// Whether that is more than its quota.
+    pub exceeded: bool,
+}
+
+/// What holds a GPU quota. `cloud`: Nova refuses a server that would pass it. `watched`: Nova may
+/// not, and regiond reports an excess.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Enforcement {
+    Cloud,
+    #[serde(other)]
+    Watched,
+}
+
+impl GpuStatus {
+    fn of(gpus: &IdentityGpus) -> Option<Self> {
+        let enforcement = if gpus.enforced { Enforcement::Cloud } else { Enforcement::Watched };
+        (!gpus.is_empty()).then(|| Self {
+            enforcement: gpus.quota.as_ref().map(|_| enforcement),
+            reason: gpus.gap.clone(),
+            in_use: gpus.in_use.clone(),
+            exceeded: gpus.excess().is_some(),
+        })
+    }
 }
 
 /// The state and message that a record presents, given whether its Region is still there.
@@ -258,7 +319,10 @@ pub fn describe(
             let message = "it is suspended, so none of its credentials works until it is resumed";
             (ProvisioningStatus::Provisioned, Some(message.to_owned()))
         }
-        (_, damage) => (ProvisioningStatus::Provisioned, damage.map(|damage| damage.message())),
+        (_, damage) => {
+            let message = record.gpus.excess().or(damage.map(|damage| damage.message()));
+            (ProvisioningStatus::Provisioned, message)
+        }
     }
 }
 
@@ -273,6 +337,7 @@ impl Identity {
             missing: record.missing.clone(),
             disabled: record.disabled_by_others(),
             changed_quotas: record.changed_quotas.clone(),
+            gpus: GpuStatus::of(&record.gpus),
             suspended: record.is_suspended(),
             expired: record.has_expired(Timestamp::now()),
             credential_expiry_time: record.last_credential_expiry(),
@@ -286,6 +351,7 @@ impl Identity {
                 r#type: ProviderKind::OpenStack,
                 region_id: record.region,
                 owner,
+                organization: record.organization,
                 peer: record.peer,
                 tags: record.tags,
                 quotas,

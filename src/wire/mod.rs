@@ -6,6 +6,7 @@ pub mod identity;
 mod inbound;
 pub mod overview;
 pub mod peer;
+pub mod usage;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

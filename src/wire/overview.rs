@@ -26,7 +26,7 @@ pub struct Caller {
 }
 
 impl From<access::Caller> for Caller {
-    fn from(access::Caller { name, role, organizations, via: _ }: access::Caller) -> Self {
+    fn from(access::Caller { name, role, organizations, .. }: access::Caller) -> Self {
         let role = role.map(|role| role.to_string()).unwrap_or_default();
         Self { name, role, organizations: organizations.into_iter().collect() }
     }

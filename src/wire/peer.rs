@@ -44,22 +44,33 @@ pub struct OnBehalf {
     pub name: String,
     /// Whether it manages every identity that was made through the hub.
     pub is_admin: bool,
+    /// The hub's own organizations, as far as they count for this call.
+    pub organizations: std::collections::BTreeSet<String>,
 }
 
 impl OnBehalf {
-    /// A form-encoded `name`, and `admin=true` for an administrator.
+    /// A form-encoded `name`, `admin=true` for an administrator, and each `organization`.
     pub const HEADER: &str = "regiond-on-behalf-of";
     const LONGEST_NAME: usize = 1024;
 
     pub fn to_header(&self) -> String {
         let pairs = [("name", self.name.clone()), ("admin", self.is_admin.to_string())];
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+        let organizations = self.organizations.iter().map(|name| ("organization", name));
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .extend_pairs(organizations)
+            .finish()
     }
 
     pub fn from_header(bytes: &[u8]) -> Option<Self> {
         let field = |wanted| form_urlencoded::parse(bytes).find(|it| it.0 == wanted).map(|it| it.1);
         let name = field("name").filter(|name| (1..=Self::LONGEST_NAME).contains(&name.len()))?;
-        Some(Self { name: name.into(), is_admin: field("admin").is_some_and(|it| it == "true") })
+        let organizations = form_urlencoded::parse(bytes).filter(|it| it.0 == "organization");
+        Some(Self {
+            name: name.into(),
+            is_admin: field("admin").is_some_and(|it| it == "true"),
+            organizations: organizations.map(|it| it.1.into()).collect(),
+        })
     }
 }
 

@@ -7,11 +7,15 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 29] = [
+const ROUTES: [(&str, &str, &str, u16); 33] = [
     ("GET", "/installation", "viewer", 200),
     ("GET", "/caller", "viewer", 200),
     ("GET", "/problems", "viewer", 200),
     ("GET", "/identities", "provisioner", 200),
+    ("GET", "/organizations", "viewer", 200),
+    ("GET", "/organizations/{organization}", "viewer", 404),
+    ("GET", "/usage", "viewer", 200),
+    ("POST", "/regions/{region}/identities/{identity}/release", "admin", 404),
     ("GET", "/peers", "admin", 200),
     ("GET", "/hubs", "admin", 200),
     // No role will do, only a hub's token.

@@ -6,10 +6,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod adoption;
 mod authentication;
 mod capacity;
 mod catalog;
 mod chart;
+mod claims;
 mod clouds;
 mod cluster;
 mod commands;
@@ -21,6 +23,7 @@ mod exactly_once;
 mod expiry;
 mod faults;
 mod gitops;
+mod gpus;
 mod health;
 mod identities;
 mod kubernetes;
@@ -33,6 +36,7 @@ mod manifests;
 mod monitoring;
 mod newer;
 mod operations;
+mod organizations;
 mod paging;
 mod peering;
 mod placement;

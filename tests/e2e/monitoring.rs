@@ -28,6 +28,10 @@ async fn prometheus_scrapes_it_and_every_query_names_series_that_exist() {
     // The lab's cluster may have no nodes, so the capacity comes from the Peer.
     crate::console::add_leeds(&rig.daemon).await;
     rig.region["spec"]["sharing"] = json!({"peers": ["hub"]});
+    rig.daemon.write(
+        "config/acme.json",
+        organization("acme", json!({"limits": {"identities": 1, "gpus": 1}})),
+    );
     rig.start().await;
     rig.daemon.says("/regions/edge", "provisioned").await;
     rig.daemon.says("/regions/leeds.pods", "provisioned").await;

@@ -456,7 +456,7 @@ async fn what_a_site_sends_is_not_trusted() {
     assert_eq!(api.get("").await.ok()["metadata"]["name"], "n [2J");
     assert!(!api.get("/flavors").await.ok().to_string().contains("script"));
     hub.0.api.get("/regions/odd.huge/flavors").await.fails(503, "over 32 MiB");
-    hub.0.api.get("/regions/odd.odd/flavors").await.fails(503, "cannot be read at [0].metadata");
+    hub.0.api.get("/regions/odd.odd/flavors").await.fails(503, "cannot be read at [0]");
     assert_eq!(api.get("/identities/echo").await.json["error_description"], "Bearer ***");
     api.get("/identities/moved").await.fails(502, "status 307");
     api.post("/identities", json!({})).await.fails(502, "cannot be used");

@@ -497,6 +497,9 @@ spec:
                                 minimum: 0.0
                                 nullable: true
                                 type: integer
+                              gpus:
+                                description: "The number of GPUs over all servers, or a number for each model, such as {H100: 8}."
+                                x-kubernetes-preserve-unknown-fields: true
                               instances:
                                 description: The number of servers.
                                 format: uint32
@@ -520,6 +523,9 @@ spec:
                                 minimum: 0.0
                                 nullable: true
                                 type: integer
+                              gpus:
+                                description: "The number of GPUs over all servers, or a number for each model, such as {H100: 8}."
+                                x-kubernetes-preserve-unknown-fields: true
                               instances:
                                 description: The number of servers.
                                 format: uint32
@@ -931,6 +937,24 @@ spec:
           spec:
             description: What an identity is, and where its credential goes.
             properties:
+              claimRef:
+                description: >-
+                  The IdentityClaim that it was made for. The Secret then goes to that claim's
+                  namespace.
+                nullable: true
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: It is removed when the claim is deleted and the identity is retained.
+                    nullable: true
+                    type: string
+                required:
+                - name
+                - namespace
+                type: object
               credentialGeneration:
                 description: Each new value revokes every credential at once. The Secret then gets a new one.
                 format: int64
@@ -954,6 +978,10 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              organization:
+                description: The Organization that it belongs to, and whose limits it counts against.
+                nullable: true
+                type: string
               provider:
                 description: The kind of cloud. Defaults to openstack.
                 enum:
@@ -969,7 +997,7 @@ spec:
                   balancers, and its data too: volumes, snapshots, backups and images.
                 type: boolean
               quotas:
-                description: Nova quotas, within the Region's ceiling. One that is removed keeps its value.
+                description: Quotas, within the Region's ceiling. One that is removed keeps its value.
                 nullable: true
                 properties:
                   cores:
@@ -978,6 +1006,9 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  gpus:
+                    description: "The number of GPUs over all servers, or a number for each model, such as {H100: 8}."
+                    x-kubernetes-preserve-unknown-fields: true
                   instances:
                     description: The number of servers.
                     format: uint32
@@ -1094,6 +1125,10 @@ spec:
             x-kubernetes-validations:
             - message: rotation needs a secretName
               rule: "!has(self.rotation) || has(self.secretName)"
+            - message: with no secretName, change the organization through the API
+              rule: "!has(self.organization) || has(self.secretName)"
+            - message: a claim's identity stays a claim's
+              rule: "!has(oldSelf.claimRef) || has(self.claimRef)"
             - message: with no secretName, change tags, ttl and quotas through the API
               rule: "has(self.secretName) || (has(self.ttl) ? has(oldSelf.ttl) && self.ttl == oldSelf.ttl : !has(oldSelf.ttl)) && (has(self.quotas) ? has(oldSelf.quotas) && self.quotas == oldSelf.quotas : !has(oldSelf.quotas))"
           status:
@@ -1101,8 +1136,8 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: >-
-                  Available, with the reason Provisioning, Provisioned, Suspended, Deprovisioning
+                description: |-
+                  Available, with the reason Provisioning, Provisioned, Suspended, Released, Deprovisioning
                   or Errored.
                 items:
                   description: >-
@@ -1188,6 +1223,14 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  adopting:
+                    description: Whether its project is someone else's, until its creation has finished.
+                    type: boolean
+                  assigned:
+                    description: When that was last changed.
+                    format: date-time
+                    nullable: true
+                    type: string
                   attempted:
                     description: When a creation or rotation that has not finished was last tried.
                     format: date-time
@@ -1287,6 +1330,27 @@ spec:
                   force:
                     description: Whether its deletion was forced, which ends its access and may destroy servers.
                     type: boolean
+                  gpus:
+                    description: An identity's GPUs, as its record has them.
+                    properties:
+                      enforced:
+                        description: Whether Nova was seen to be set up to refuse a server that would pass the quota.
+                        type: boolean
+                      gap:
+                        description: Why it is not.
+                        nullable: true
+                        type: string
+                      inUse:
+                        additionalProperties:
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        description: What its servers held when its usage was last read.
+                        type: object
+                      quota:
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   id:
                     type: string
                   idempotency:
@@ -1314,6 +1378,10 @@ spec:
                       type: string
                     type: array
                   name:
+                    type: string
+                  organization:
+                    description: Whose it is, in place of its owner. With `peer`, this is one of the hub's.
+                    nullable: true
                     type: string
                   owner:
                     type: string
@@ -1347,22 +1415,19 @@ spec:
                     description: Whether its expiry may destroy data.
                     type: boolean
                   quotas:
-                    description: Nova quotas. One that is left out keeps the cloud's default.
+                    description: Those of them that Nova has a quota for.
                     properties:
                       cores:
-                        description: The number of CPUs over all servers.
                         format: uint32
                         minimum: 0.0
                         nullable: true
                         type: integer
                       instances:
-                        description: The number of servers.
                         format: uint32
                         minimum: 0.0
                         nullable: true
                         type: integer
                       ram:
-                        description: MiB of memory over all servers.
                         format: uint32
                         minimum: 0.0
                         nullable: true
@@ -1497,7 +1562,7 @@ spec:
           rule: "!has(oldSelf.status) || !has(oldSelf.status.record) || has(self.status)"
         - message: >-
             regiond writes spec.openstack, and takes over no existing project; remove it,
-            or restore the Identity with its status
+            restore the Identity with its status, or use `regiond identity adopt`
           rule: "!has(self.spec.region) || !has(self.spec.openstack) || has(self.status) && (!has(self.status.record) || has(self.status.record.projectId) && has(self.spec.openstack.projectID) && self.spec.openstack.projectID == self.status.record.projectId)"
         - message: with no secretName, change tags, ttl and quotas through the API
           rule: "has(self.spec.secretName) || !has(self.status) || !has(oldSelf.status) || !has(self.status.record) || !has(oldSelf.status.record) || self.status.revision != oldSelf.status.revision || (has(self.spec.tags) ? has(oldSelf.spec.tags) && self.spec.tags == oldSelf.spec.tags : !has(oldSelf.spec.tags))"
@@ -1706,3 +1771,392 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: organizations.region.unikorn-cloud.org
+spec:
+  group: region.unikorn-cloud.org
+  names:
+    categories:
+    - unikorn
+    kind: Organization
+    plural: organizations
+    singular: organization
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.limits.identities
+      name: identities
+      type: integer
+    - jsonPath: .spec.limits.gpus
+      name: gpus
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].reason
+      name: status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A team or a customer. Its name is the ID that bindings and
+          security.organizations use.
+        properties:
+          spec:
+            description: Where a team may claim identities, and how much it may have.
+            properties:
+              limits:
+                description: The most that it may have, over all regions.
+                properties:
+                  gpus:
+                    description: "The sum of its identities' GPU quotas: a number, or one for each model that it may use."
+                    x-kubernetes-preserve-unknown-fields: true
+                  identities:
+                    description: The number of identities.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              namespaces:
+                description: >-
+                  The namespaces whose IdentityClaims it pays for. Each can be in only one
+                  Organization.
+                items:
+                  type: string
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Whether an Organization is in force.
+            nullable: true
+            properties:
+              conditions:
+                description: Available, with the reason Provisioned or Errored.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+            type: object
+        required: []
+        title: Organization
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - message: the name must have at most 63 characters
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: identityclaims.region.unikorn-cloud.org
+spec:
+  group: region.unikorn-cloud.org
+  names:
+    categories:
+    - unikorn
+    kind: IdentityClaim
+    plural: identityclaims
+    singular: identityclaim
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.region
+      name: region
+      type: string
+    - jsonPath: .spec.secretName
+      name: secret
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].reason
+      name: status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Asks for a cloud project for this namespace's organization, with its credential
+          in a Secret.
+        properties:
+          spec:
+            description: What a team asks for.
+            properties:
+              quotas:
+                description: >-
+                  Within the region's ceiling and the organization's limits. One that is removed
+                  keeps its value.
+                nullable: true
+                properties:
+                  cores:
+                    description: The number of CPUs over all servers.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  gpus:
+                    description: "The number of GPUs over all servers, or a number for each model, such as {H100: 8}."
+                    x-kubernetes-preserve-unknown-fields: true
+                  instances:
+                    description: The number of servers.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  ram:
+                    description: MiB of memory over all servers.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
+              reclaimPolicy:
+                description: What becomes of the project when the claim is deleted. Defaults to Delete.
+                enum:
+                - Delete
+                - Retain
+                type: string
+              region:
+                description: The ID of a region that the organization may use.
+                type: string
+                x-kubernetes-validations:
+                - message: a claim cannot move to another region
+                  rule: self == oldSelf
+              rotation:
+                description: >-
+                  When the Secret's credential is replaced, and how long the one before then
+                  works.
+                nullable: true
+                properties:
+                  gracePeriod:
+                    description: |-
+                      How long a credential keeps working once the Secret has another. Defaults to half the
+                      interval, or without one to 24h.
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration like 90s, 12h or 30d
+                      rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
+                  interval:
+                    description: How long each credential is the current one, such as 30d. At least 1h.
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration like 90s, 12h or 30d
+                      rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
+                type: object
+              secretName:
+                description: >-
+                  The Secret to create in this namespace, with clouds.yaml, cloud.conf and any
+                  cacert.
+                type: string
+              tags:
+                description: Labels of your own, which are copied to the project.
+                items:
+                  description: A caller's label, kept exactly as given.
+                  properties:
+                    name:
+                      description: The label's name.
+                      type: string
+                    value:
+                      description: The label's value.
+                      type: string
+                  required:
+                  - name
+                  - value
+                  type: object
+                maxItems: 64
+                nullable: true
+                type: array
+            required:
+            - region
+            - secretName
+            type: object
+          status:
+            description: >-
+              How far regiond has come with a claim. It only reports, and regiond acts on
+              none of it.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  Available, with the reason Provisioning, Provisioned, Suspended, Deprovisioning,
+                  NoOrganization or Errored.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              controller:
+                description: The namespace of the regiond that wrote this.
+                nullable: true
+                type: string
+              identity:
+                description: The ID of the identity that it is bound to, as regiond's API knows it.
+                nullable: true
+                type: string
+              organization:
+                description: The organization of this namespace.
+                nullable: true
+                type: string
+              projectID:
+                description: The project's ID in Keystone.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: IdentityClaim
+        type: object
+        x-kubernetes-validations:
+        - message: the name must have at most 63 characters
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: usageledgers.region.unikorn-cloud.org
+spec:
+  group: region.unikorn-cloud.org
+  names:
+    kind: UsageLedger
+    plural: usageledgers
+    singular: usageledger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.ledger.region
+      name: region
+      type: string
+    - jsonPath: .spec.ledger.identity
+      name: identity
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          regiond's record of what one identity's servers have used. Back it up, and do
+          not edit it.
+        properties:
+          spec:
+            description: What one identity's servers have used.
+            properties:
+              format:
+                description: Says how to read the ledger.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              ledger:
+                additionalProperties: true
+                description: Read it through GET /api/v1/usage.
+                type: object
+            required:
+            - format
+            - ledger
+            type: object
+        required:
+        - spec
+        title: UsageLedger
+        type: object
+    served: true
+    storage: true

@@ -145,3 +145,29 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The removal of peer {{ $labels.peer }} has waited for an hour.
+  - alert: RegiondGpuQuotaExceeded
+    expr: max by (namespace, region) (regiond_identities_over_gpu_quota{job="regiond"}) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} has identities that hold more GPUs than their quota.
+  - alert: RegiondOrganizationOverLimit
+    expr: |
+      max by (namespace, organization, model) (regiond_organization_gpus_in_use{job="regiond"})
+        > max by (namespace, organization, model) (regiond_organization_gpus_limit{job="regiond"})
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Organization {{ $labels.organization }} holds more GPUs than its limit.
+  - alert: RegiondOrganizationInvalid
+    expr: max by (namespace, organization) (regiond_organization_valid{job="regiond"}) == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Organization {{ $labels.organization }} is not valid, so it gets no new identities.
+  - alert: RegiondUsageUnread
+    expr: max by (namespace, region) (regiond_identities_unmetered{job="regiond"}) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Region {{ $labels.region }} has identities whose usage cannot be read.

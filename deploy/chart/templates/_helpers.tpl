@@ -94,11 +94,14 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
   "health-threshold" $v.healthThreshold
   "abandon-after" $v.abandonAfter
   "audit-interval" $v.auditInterval
+  "usage-interval" $v.usageInterval
+  "usage-retention" $v.usageRetention
   "creations-per-minute" (int64 $v.creationsPerMinute)
   "log-level" $v.log.level
   "log-format" $v.log.format
 }}
 {{- $args := list "serve" "--kubernetes" }}
+{{- if not $v.claims.enabled }}{{ $args = append $args "--no-claims" }}{{ end }}
 {{- range $flag, $value := $flags }}
 {{- if $value }}{{ $args = append $args (printf "--%s=%v" $flag $value) }}{{ end }}
 {{- end }}

@@ -1,6 +1,6 @@
 //! A Kubernetes namespace as the place where regiond keeps everything.
 //!
-//! Regions, Peers and Secrets are read from it, Identity resources are the store, and Leases put the
+//! Regions, Peers, Organizations and Secrets are read from it, Identity resources are the store, and Leases put the
 //! replicas in order. Every replica watches and serves. Each reads the clouds for itself, so listings
 //! go on while the API server is away.
 //!
@@ -13,6 +13,7 @@ mod controllers;
 mod installation;
 mod keys;
 mod lease;
+mod ledgers;
 mod object;
 mod objects;
 mod pins;
@@ -28,22 +29,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{join, join_all, join4};
+use futures::future::{join, join_all};
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
 pub use self::api::client;
 pub use self::authority::Authority;
 use self::lease::Leases;
+use self::ledgers::KubeLedgers;
 use self::object::Manifest;
 use self::reflector::Reflector;
 use self::secret::SecretView;
 use self::store::KubeStore;
 use super::{Backend, Listeners, Services};
 use crate::catalog::Catalog;
+use crate::manifest::claim::IdentityClaim;
+use crate::manifest::organization::Organization;
 use crate::manifest::peer::Peer;
 use crate::manifest::region::Region;
-use crate::ports::{InventoryStore, Lock, Store};
+use crate::ports::{InventoryStore, LedgerStore, Lock, Store};
 use crate::support::periodic::Schedule;
 use crate::telemetry::metrics::Metrics;
 
@@ -58,6 +62,11 @@ pub struct KubeBackend {
     store: Arc<KubeStore>,
     regions: Reflector<Manifest<Region>>,
     peers: Reflector<Manifest<Peer>>,
+    organizations: Reflector<Manifest<Organization>>,
+    ledgers: Arc<KubeLedgers>,
+    /// Those of the whole cluster. It stays empty unless `takes_claims`.
+    claims: Reflector<Manifest<IdentityClaim>>,
+    takes_claims: bool,
     /// Those in our own namespace.
     secrets: Reflector<SecretView>,
     /// Those in the other namespaces that the operator allows.
@@ -70,6 +79,7 @@ impl KubeBackend {
         namespace: &str,
         secret_namespaces: &[String],
         installation: Option<&str>,
+        takes_claims: bool,
     ) -> anyhow::Result<Self> {
         let installation = installation::claim(&client, namespace, installation).await?;
         let leases = Leases::new(&client, namespace);
@@ -77,6 +87,10 @@ impl KubeBackend {
         Ok(Self {
             regions: Reflector::new(&client, namespace),
             peers: Reflector::new(&client, namespace),
+            organizations: Reflector::new(&client, namespace),
+            ledgers: Arc::new(KubeLedgers::new(&client, namespace)),
+            claims: Reflector::everywhere(&client),
+            takes_claims,
             secrets: Reflector::new(&client, namespace),
             other_secrets: others
                 .map(|other| (other.clone(), Reflector::new(&client, other)))
@@ -95,9 +109,19 @@ impl KubeBackend {
     /// Keeps the reflectors current.
     async fn follow(&self) -> Infallible {
         let secrets = join_all(self.all_secrets().map(Reflector::follow));
-        join4(self.regions.follow(), self.peers.follow(), self.store.reflector.follow(), secrets)
-            .await
-            .0
+        let claims = join_all(self.takes_claims.then(|| self.claims.follow()));
+        let (identities, ledgers) =
+            (self.store.reflector.follow(), self.ledgers.reflector.follow());
+        tokio::join!(
+            self.regions.follow(),
+            self.peers.follow(),
+            self.organizations.follow(),
+            identities,
+            ledgers,
+            secrets,
+            claims
+        )
+        .0
     }
 }
 
@@ -109,6 +133,10 @@ impl Backend for KubeBackend {
 
     fn store(&self) -> Arc<dyn Store> {
         self.store.clone()
+    }
+
+    fn ledgers(&self) -> Arc<dyn LedgerStore> {
+        self.ledgers.clone()
     }
 
     /// A pod has no disk that outlasts it. The other replicas serve while a new one catches up.
@@ -128,6 +156,7 @@ impl Backend for KubeBackend {
         tokio::select! {
             never = self.follow() => match never {},
             () = self.declare_regions(listeners.regions) => {}
+            never = self.declare_organizations(listeners.organizations) => match never {},
             () = self.declare_peers(listeners.peers) => {}
         }
     }

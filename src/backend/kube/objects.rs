@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::object::Content;
 use crate::domain::identity::{Identity as Record, Phase};
-use crate::domain::text::excerpt;
+use crate::domain::text::{excerpt, fingerprint};
 use crate::domain::units::parse_duration;
 use crate::manifest::identity::{Identity, IdentitySpec, OpenStackParts};
-use crate::manifest::{available, suspended};
+use crate::manifest::{available, unavailable};
 use crate::ports::{StoreError, Unreadable};
 use crate::wire::ProvisioningStatus;
 use crate::wire::identity::describe;
@@ -19,6 +19,8 @@ use crate::wire::identity::describe;
 /// Holds an Identity until the cloud is clean.
 pub const FINALIZER: &str = "region.unikorn-cloud.org/cloud";
 pub const REGION_LABEL: &str = "region.unikorn-cloud.org/region";
+/// Holds a hash, since an organization's name can be any text.
+pub const ORGANIZATION_LABEL: &str = "region.unikorn-cloud.org/organization-hash";
 
 /// What the reflector keeps of an Identity.
 pub struct IdentityView {
@@ -87,6 +89,7 @@ pub fn record(object: &Identity) -> Option<Record> {
         record.purge_on_expiry = object.spec.purge;
         record.requested.ttl = object.spec.ttl.as_deref().map(parse_duration).transpose().ok();
     }
+    record.requested.is_claimed = object.spec.claim_ref.as_ref().is_some_and(|it| it.uid.is_some());
     record.requested.suspend = object.spec.suspend;
     record.requested.credential_generation = object.spec.credential_generation;
     if object.metadata.deletion_timestamp.is_some() {
@@ -113,6 +116,12 @@ pub fn set_record(object: &mut Identity, record: Option<&Record>) {
                 object.finalizers_mut().push(FINALIZER.to_owned());
             }
             object.labels_mut().insert(REGION_LABEL.to_owned(), record.region.clone());
+            match &record.organization {
+                Some(name) => {
+                    object.labels_mut().insert(ORGANIZATION_LABEL.to_owned(), fingerprint([name]))
+                }
+                None => object.labels_mut().remove(ORGANIZATION_LABEL),
+            };
             if !record.declared {
                 object.spec.tags = Some(record.tags.clone()).filter(|tags| !tags.is_empty());
             }
@@ -122,6 +131,22 @@ pub fn set_record(object: &mut Identity, record: Option<&Record>) {
         }
     }
     set_condition(object);
+}
+
+/// Takes a claim's new spec. A Secret for another claim, or of another name, is yet to be written.
+pub fn respecify(object: &mut Identity, spec: IdentitySpec) {
+    let is_elsewhere =
+        (&spec.claim_ref, &spec.secret_name) != (&object.spec.claim_ref, &object.spec.secret_name);
+    object.spec = spec;
+    if let (Some(status), true) = (&mut object.status, is_elsewhere) {
+        (status.delivered, status.problem) = (false, None);
+    }
+    set_condition(object);
+}
+
+/// The UID of the object that owns its Secret.
+pub fn secret_owner(object: &Identity) -> Option<String> {
+    object.spec.claim_ref.as_ref().map_or(object.uid(), |claim| claim.uid.clone())
 }
 
 pub fn problem(object: &Identity) -> Option<&String> {
@@ -152,9 +177,15 @@ fn set_condition(object: &mut Identity) {
             .replace("pass ?purge=true", "set spec.purge")
     };
     let is_suspended = record(object).is_some_and(|record| record.is_suspended());
+    let is_released = object.spec.claim_ref.as_ref().is_some_and(|claim| claim.uid.is_none());
     let status = object.status.get_or_insert_default();
     status.conditions = vec![match state {
-        ProvisioningStatus::Provisioned if is_suspended => suspended(message, &status.conditions),
+        ProvisioningStatus::Provisioned if is_suspended => {
+            unavailable("Suspended", message, &status.conditions)
+        }
+        ProvisioningStatus::Error | ProvisioningStatus::Provisioning if is_released => {
+            unavailable("Released", message, &status.conditions)
+        }
         _ => available((state, message.map(in_spec)), None, &status.conditions),
     }];
 }

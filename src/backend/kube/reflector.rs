@@ -26,8 +26,12 @@ use crate::support::changes::{Changes, Subscription};
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
+const UNINSTALLED: &str = "the resource is not installed; run `regiond crd | kubectl apply -f -`";
+
+/// One that covers all namespaces names each object as `NAMESPACE/NAME`.
 pub struct Reflector<T: Content> {
-    api: Api<Object<T>>,
+    client: Client,
+    /// Empty for all of them.
     pub namespace: String,
     pub store: Store<Object<T>>,
     writer: Mutex<Writer<Object<T>>>,
@@ -47,12 +51,30 @@ impl<T: Content> Reflector<T> {
     pub fn new(client: &Client, namespace: &str) -> Self {
         let (store, writer) = reflector::store();
         Self {
-            api: Api::namespaced(client.clone(), namespace),
+            client: client.clone(),
             namespace: namespace.to_owned(),
             store,
             writer: Mutex::new(writer),
             state: watch::Sender::default(),
             changes: Changes::default(),
+        }
+    }
+
+    pub fn everywhere(client: &Client) -> Self {
+        Self::new(client, "")
+    }
+
+    fn api(&self, namespace: &str) -> Api<Object<T>> {
+        match namespace {
+            "" => Api::all(self.client.clone()),
+            _ => Api::namespaced(self.client.clone(), namespace),
+        }
+    }
+
+    pub fn name_of(&self, object: &Object<T>) -> String {
+        match self.namespace.as_str() {
+            "" => format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any()),
+            _ => object.name_any(),
         }
     }
 
@@ -67,11 +89,11 @@ impl<T: Content> Reflector<T> {
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Object<T>>> {
-        self.store.get(&ObjectRef::new(name).within(&self.namespace))
+        self.store.get(&reference(&self.namespace, name))
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.store.state().iter().map(|object| object.name_any()).collect()
+        self.store.state().iter().map(|object| self.name_of(object)).collect()
     }
 
     /// Tells which objects have been changed, added or deleted.
@@ -96,6 +118,10 @@ impl<T: Content> Reflector<T> {
         self.state.borrow().error.is_some()
     }
 
+    pub fn is_uninstalled(&self) -> bool {
+        self.state.borrow().error.as_deref() == Some(UNINSTALLED)
+    }
+
     /// Merges fields into an object's metadata, if the object is still as it was `seen`.
     pub async fn patch_metadata(
         &self,
@@ -104,23 +130,27 @@ impl<T: Content> Reflector<T> {
     ) -> Result<(), StoreError> {
         metadata["resourceVersion"] = json!(seen.metadata.resource_version);
         let patch = Patch::Merge(json!({"metadata": metadata}));
-        call(self.api.patch(&seen.name_any(), &PatchParams::default(), &patch)).await.map(drop)
+        let api = self.api(&seen.namespace().unwrap_or_default());
+        call(api.patch(&seen.name_any(), &PatchParams::default(), &patch)).await.map(drop)
     }
 
     /// Writes an object's status, if the object is still as it was `seen`.
     pub async fn patch_status(&self, seen: &Object<T>, status: Value) -> Result<(), StoreError> {
         let metadata = json!({"resourceVersion": seen.metadata.resource_version});
         let patch = Patch::Merge(json!({"metadata": metadata, "status": status}));
-        call(self.api.patch_status(&seen.name_any(), &PatchParams::default(), &patch))
-            .await
-            .map(drop)
+        let api = self.api(&seen.namespace().unwrap_or_default());
+        call(api.patch_status(&seen.name_any(), &PatchParams::default(), &patch)).await.map(drop)
     }
 
     pub async fn follow(&self) -> Infallible {
         loop {
             let error = self.list_and_watch().await;
             if self.state.borrow().error.as_ref() != Some(&error) {
-                tracing::warn!(resource = self.api.resource_url(), error, "watch failed");
+                tracing::warn!(
+                    resource = self.api(&self.namespace).resource_url(),
+                    error,
+                    "watch failed"
+                );
                 self.state.send_modify(|state| state.error = Some(error));
                 self.changes.note(&[]);
             }
@@ -130,7 +160,8 @@ impl<T: Content> Reflector<T> {
 
     /// Any failure starts a new watcher, so that a finished list is the sign of recovery.
     async fn list_and_watch(&self) -> String {
-        let mut events = watcher::watcher(self.api.clone(), watcher::Config::default()).boxed();
+        let mut events =
+            watcher::watcher(self.api(&self.namespace), watcher::Config::default()).boxed();
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => self.apply(&event),
@@ -146,19 +177,24 @@ impl<T: Content> Reflector<T> {
         let changed = match event {
             Event::Init | Event::InitApply(_) => return,
             Event::InitDone => [before, self.names()].concat(),
-            Event::Apply(object) | Event::Delete(object) => vec![object.name_any()],
+            Event::Apply(object) | Event::Delete(object) => vec![self.name_of(object)],
         };
         self.state.send_modify(|state| *state = State { version: state.version + 1, error: None });
         self.changes.note(&changed);
     }
 }
 
+/// The object that a reflector of `namespace` knows by `name`.
+pub fn reference<T: Content>(namespace: &str, name: &str) -> ObjectRef<Object<T>> {
+    let qualified = name.split_once('/').filter(|_| namespace.is_empty());
+    let (namespace, name) = qualified.unwrap_or((namespace, name));
+    ObjectRef::new(name).within(namespace)
+}
+
 fn explain(error: &watcher::Error) -> String {
     use watcher::Error::*;
     match error {
-        InitialListFailed(kube::Error::Api(status)) if status.code == 404 => {
-            "the resource is not installed; run `regiond crd | kubectl apply -f -`".to_owned()
-        }
+        InitialListFailed(kube::Error::Api(status)) if status.code == 404 => UNINSTALLED.to_owned(),
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => describe(error),
         other => excerpt(&other.to_string()),
     }

@@ -1,6 +1,7 @@
 //! Secrets: the little that is kept of each, and writing a declared identity's own.
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -60,7 +61,7 @@ pub fn address_version(region: Option<&Region>) -> Option<String> {
     Some(region?.cloud().ok()?.settings.address_version.clone())
 }
 
-/// The Secret that an Identity names.
+/// The Secret that an Identity names. It is owned by that, or by its claim.
 pub struct OwnedSecret {
     pub api: Api<Secret>,
     pub name: String,
@@ -69,11 +70,28 @@ pub struct OwnedSecret {
     pub recorded: Vec<String>,
     /// See [`address_version`].
     pub address: Option<String>,
+    /// Ends the message when regiond lacks the right to it.
+    pub if_denied: String,
 }
 
 impl OwnedSecret {
+    /// `None` also if it cannot be read, which the next step then reports.
+    pub async fn view(&self) -> Option<SecretView> {
+        Some(SecretView::read(json!(call(self.api.get_opt(&self.name)).await.ok()??)))
+    }
+
     async fn read(&self) -> Result<Option<(Secret, SecretView)>, DeliveryError> {
-        let found = call(self.api.get_opt(&self.name)).await.map_err(|it| self.failure(it))?;
+        let get = self.api.get_opt(&self.name).map(|reply| match reply {
+            Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
+            reply => reply.map(Some),
+        });
+        let denied = || {
+            DeliveryError(format!(
+                "regiond may not read the Secret {}{}",
+                self.name, self.if_denied
+            ))
+        };
+        let found = call(get).await.map_err(|it| self.failure(it))?.ok_or_else(denied)?;
         let Some(mut secret) = found else { return Ok(None) };
         let view = SecretView::read(json!(secret));
         if view.controller.as_ref() == Some(&self.owner.uid) {
@@ -87,9 +105,9 @@ impl OwnedSecret {
             secret.owner_references_mut().iter_mut().find(names_us).filter(|_| holds_ours)
         else {
             return Err(DeliveryError(format!(
-                "the Secret {} exists and is not owned by this Identity, so it is left alone; \
+                "the Secret {} exists and is not owned by this {}, so it is left alone; \
                  delete it, or name another in spec.secretName",
-                self.name
+                self.name, self.owner.kind
             )));
         };
         *earlier = self.owner.clone();

@@ -1,5 +1,7 @@
-//! The namespace, as the source of Regions and Peers.
+//! The namespace, as the source of Regions, Peers and Organizations.
 
+use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -7,15 +9,17 @@ use futures::stream::select_all;
 use jiff::Timestamp;
 use kube::Resource;
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::KubeBackend;
 use super::object::Manifest;
 use super::reflector::Reflector;
+use crate::backend::publish;
 use crate::catalog::Declaration;
+use crate::domain::organization::Directory;
 use crate::domain::peer::PeerDeclaration;
 use crate::manifest::region::SecretRef;
-use crate::manifest::{SecretData, declare_peer};
+use crate::manifest::{SecretData, declare_peer, organization};
 use crate::provider::declare;
 
 /// Gathers a burst of changes, such as a Region and its Secret applied together, into one.
@@ -26,6 +30,7 @@ impl KubeBackend {
     pub async fn declare_regions(&self, to_catalog: mpsc::Sender<Vec<Declaration>>) {
         // A replica that served before it knew the Peers would say that their regions do not exist.
         self.peers.first_try().await;
+        self.organizations.first_try().await;
         let declare = |object: &Value| declare(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));
         self.declare_all(&self.regions, declare, to_catalog).await;
     }
@@ -35,6 +40,29 @@ impl KubeBackend {
         let declare =
             |object: &Value| declare_peer(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));
         self.declare_all(&self.peers, declare, to_peers).await;
+    }
+
+    /// Where their definition is not installed, there are none.
+    pub async fn declare_organizations(
+        &self,
+        listener: watch::Sender<Arc<Directory>>,
+    ) -> Infallible {
+        let (reflector, changes) = (&self.organizations, self.organizations.changes());
+        loop {
+            let all = reflector.store.state();
+            let declared =
+                all.iter().map(|it| organization::declare(&it.content.json, Some(&self.namespace)));
+            publish(
+                &listener,
+                match reflector.version() {
+                    Err(cause) if !reflector.is_uninstalled() => {
+                        Directory::in_doubt(format!("the Organizations cannot be listed: {cause}"))
+                    }
+                    _ => Directory::new(declared),
+                },
+            );
+            changes.next().await;
+        }
     }
 
     async fn declare_all<Kind: Resource<DynamicType = ()> + 'static, D>(

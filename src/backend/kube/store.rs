@@ -54,7 +54,7 @@ impl KubeStore {
     }
 
     /// An unreadable object is an error, never an absence: its project must not pass for an orphan.
-    async fn object(&self, id: &str) -> Result<Option<Identity>, StoreError> {
+    pub async fn object(&self, id: &str) -> Result<Option<Identity>, StoreError> {
         Ok(self.stored(id).await?.as_ref().map(objects::parse).transpose()?)
     }
 
@@ -88,8 +88,23 @@ impl KubeStore {
         Err(StoreError::Conflict)
     }
 
-    async fn list_afresh(&self, region: &str) -> Result<Vec<Record>, StoreError> {
-        let selector = format!("{}={region}", objects::REGION_LABEL);
+    /// Makes an Identity that has no record yet, as a user would.
+    pub async fn create(&self, object: &Identity) -> Result<(), StoreError> {
+        call(self.api.create(&PostParams::default(), object)).await.map(drop)
+    }
+
+    /// Deletes an Identity as a user would, if it is still as it was `seen`.
+    pub async fn delete(&self, seen: &Identity) -> Result<(), StoreError> {
+        let same = Preconditions { uid: seen.uid(), resource_version: seen.resource_version() };
+        let options = DeleteParams::background().preconditions(same);
+        call(self.untyped.delete(&seen.name_any(), &options).map(gone_is_fine)).await
+    }
+
+    async fn list_afresh(
+        &self,
+        selector: String,
+        is_wanted: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<Record>, StoreError> {
         let mut page = ListParams::default().labels(&selector).limit(PAGE_SIZE);
         let mut records = Vec::new();
         loop {
@@ -97,7 +112,7 @@ impl KubeStore {
             for object in &listed.items {
                 match objects::parse(&json!(object)) {
                     Ok(object) => {
-                        records.extend(objects::record(&object).filter(|it| it.region == region));
+                        records.extend(objects::record(&object).filter(&is_wanted));
                     }
                     Err(Malformed { record: None, .. }) => {}
                     Err(malformed) => return Err(malformed.into()),
@@ -147,7 +162,13 @@ impl Store for KubeStore {
         if !is_plain_name(region) {
             return Ok(Vec::new());
         }
-        self.lists.ask(region, self.list_afresh(region)).await
+        let selector = format!("{}={region}", objects::REGION_LABEL);
+        self.lists.ask(region, self.list_afresh(selector, |it| it.region == region)).await
+    }
+
+    async fn list_organization(&self, name: &str) -> Result<Vec<Record>, StoreError> {
+        let selector = format!("{}={}", objects::ORGANIZATION_LABEL, fingerprint([name]));
+        self.list_afresh(selector, |it| it.organization.as_deref() == Some(name)).await
     }
 
     async fn overview(&self) -> Result<Overview, StoreError> {
@@ -210,8 +231,11 @@ impl Store for KubeStore {
             self.keys.free(&idempotency.key, &record.id).await?;
         }
         let same = Preconditions { uid: object.uid(), resource_version: None };
-        let options = DeleteParams::background().preconditions(same);
-        call(self.untyped.delete(&record.id, &options).map(gone_is_fine)).await?;
+        let keeps_secret = record.is_released && record.declared && object.spec.claim_ref.is_none();
+        let options =
+            if keeps_secret { DeleteParams::orphan() } else { DeleteParams::background() };
+        call(self.untyped.delete(&record.id, &options.preconditions(same)).map(gone_is_fine))
+            .await?;
         if !object.finalizers().is_empty() {
             let release = |object: &mut _| {
                 check_unchanged(object, record).map(|()| objects::set_record(object, None))
@@ -249,7 +273,7 @@ mod tests {
         );
 
         let backend =
-            KubeBackend::open(client().await.unwrap(), &namespace, &[], None).await.unwrap();
+            KubeBackend::open(client().await.unwrap(), &namespace, &[], None, false).await.unwrap();
         tokio::select! {
             () = crate::ports::contract::check(&*backend.store) => {}
             never = backend.follow() => match never {},

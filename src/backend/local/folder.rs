@@ -11,9 +11,10 @@ use super::contents;
 use super::manifest::{Manifest, Manifests};
 use crate::catalog::Declaration;
 use crate::domain::access::Audience;
+use crate::domain::organization::Directory;
 use crate::domain::peer::{PeerDeclaration, Sharing};
 use crate::manifest::region::SecretRef;
-use crate::manifest::{SecretData, declare_peer};
+use crate::manifest::{SecretData, declare_peer, organization};
 use crate::provider::declare;
 use crate::support::watch_files::Contents;
 
@@ -178,6 +179,26 @@ impl Folder {
             declared.insert(&manifest.name, declaration);
         }
         declared.into_values().collect()
+    }
+
+    pub fn organizations(&self) -> Directory {
+        let mut directory = Directory::default();
+        for (name, file) in &self.files {
+            if file.error.is_some() && file.last_good.objects == 0 {
+                directory.doubt = Some(format!(
+                    "the manifest file {name} cannot be read, and may set some; an admin must correct it"
+                ));
+            }
+            for manifest in &file.last_good.organizations {
+                let mut declared = organization::declare(&manifest.value, None);
+                if directory.organizations.contains_key(&manifest.name) {
+                    declared.limits = Err("it is defined twice; remove one".to_owned());
+                }
+                declared.limits = declared.limits.map_err(|error| manifest.locate(name, &error));
+                directory.organizations.insert(manifest.name.clone(), declared);
+            }
+        }
+        directory
     }
 
     /// A missing namespace, on either side, matches any; an exact match wins over that.

@@ -3,6 +3,7 @@
 mod contents;
 mod folder;
 mod inventories;
+mod ledgers;
 mod lines;
 mod manifest;
 mod pins;
@@ -23,12 +24,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::folder::Folder;
 use self::inventories::Inventories;
+pub use self::ledgers::LedgerFiles;
 use self::pins::Pins;
 pub use self::store::EmbeddedStore;
-use super::{Backend, Listeners, Services};
+use super::{Backend, Listeners, Services, publish};
 use crate::catalog::Catalog;
 use crate::domain::peer::{PeerDeclaration, SiteIdentity};
-use crate::ports::{InventoryStore, Lock, PinStore, Store, StoreError};
+use crate::ports::{InventoryStore, LedgerStore, Lock, PinStore, Store, StoreError};
 use crate::support::watch_files::Contents;
 use crate::telemetry::metrics::Metrics;
 
@@ -37,6 +39,7 @@ pub struct LocalBackend {
     folder: Mutex<Folder>,
     edits: watch::Receiver<Contents>,
     store: Arc<EmbeddedStore>,
+    ledgers: Arc<LedgerFiles>,
     inventories: Arc<Inventories>,
     pins: Mutex<Pins>,
     repinned: Notify,
@@ -54,6 +57,7 @@ impl LocalBackend {
             folder: Mutex::new(folder),
             edits,
             store: Arc::new(EmbeddedStore::open(state, installation)?),
+            ledgers: Arc::new(LedgerFiles::open(state)?),
             pins: Mutex::new(Pins::open(state)?),
             inventories: Arc::new(Inventories::open(state, max_stale)),
             repinned: Notify::new(),
@@ -71,6 +75,10 @@ impl Backend for LocalBackend {
         self.store.clone()
     }
 
+    fn ledgers(&self) -> Arc<dyn LedgerStore> {
+        self.ledgers.clone()
+    }
+
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {
         Some(self.inventories.clone())
     }
@@ -86,6 +94,7 @@ impl Backend for LocalBackend {
             let (peers, regions) = {
                 let folder = self.folder.lock();
                 listeners.errors.send_replace(folder.errors().cloned().collect());
+                publish(&listeners.organizations, folder.organizations());
                 (self.pins.lock().declarations(&folder), folder.declarations())
             };
             if listeners.peers.send(peers).await.is_err()

@@ -149,6 +149,13 @@ impl Store for EmbeddedStore {
             .collect())
     }
 
+    async fn list_organization(&self, name: &str) -> Result<Vec<Identity>, StoreError> {
+        let overview = self.overview().await?;
+        let members =
+            overview.whole(|_| true)?.iter().filter(|it| it.organization.as_deref() == Some(name));
+        Ok(members.map(|it| Identity::clone(it)).collect())
+    }
+
     async fn overview(&self) -> Result<Overview, StoreError> {
         self.run(|open| Ok(open.overview())).await
     }

@@ -9,11 +9,11 @@ use anyhow::{Context, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::backend::local::EmbeddedStore;
+use crate::backend::local::{EmbeddedStore, LedgerFiles};
 use crate::catalog::{Catalog, Declaration, Timing};
 use crate::domain::deletion::Consent;
 use crate::domain::taint::{Operator, Toleration};
-use crate::identity::{Actor, CreateRequest, Identities, Limits};
+use crate::identity::{Accounts, Actor, CreateRequest, Identities, Limits};
 use crate::wire::ProvisioningStatus;
 use crate::wire::identity::IdentityRequest;
 
@@ -32,7 +32,9 @@ pub async fn run(declaration: &Declaration, config: &Path) -> anyhow::Result<()>
         drift_check_interval: NEVER,
         creations_per_minute: NonZeroU32::MIN,
     };
-    let identities = Arc::new(Identities::new(store, catalog.clone(), Arc::default(), limits));
+    let accounts = Accounts::alone(Arc::new(LedgerFiles::open(state.path())?), catalog.clone());
+    let identities =
+        Arc::new(Identities::new(store, catalog.clone(), Arc::default(), limits, accounts));
     let (declare, declared) = mpsc::channel(1);
     declare.send(vec![declaration.clone()]).await?;
 

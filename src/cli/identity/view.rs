@@ -3,8 +3,9 @@
 use crate::cli::Outcome;
 use crate::cli::client::Client;
 use crate::cli::output::{Output, cell, table};
-use crate::domain::quota::Quotas;
-use crate::wire::identity::{self as wire, Credential, IdentityState};
+use crate::domain::gpu_quota::GpuQuota;
+use crate::domain::quota::IdentityQuotas;
+use crate::wire::identity::{self as wire, Credential, Enforcement, GpuStatus, IdentityState};
 
 const HEADER: [&str; 8] =
     ["ID", "NAME", "STATUS", "OWNER", "PROJECT", "CREATED", "EXPIRES", "MESSAGE"];
@@ -27,7 +28,7 @@ fn row(identity @ wire::Identity { metadata, spec, status }: &wire::Identity) ->
         metadata.id.clone(),
         metadata.name.clone(),
         cell(state(identity)),
-        spec.owner.clone(),
+        spec.organization.clone().unwrap_or_else(|| spec.owner.clone()),
         cell(spec.openstack.project_id.as_ref()),
         metadata.creation_time.to_string(),
         cell(spec.expiry_time),
@@ -51,10 +52,12 @@ pub async fn show(one: &Client, output: Output) -> anyhow::Result<Outcome> {
             ("Status", state.map(str::to_owned)),
             ("Message", status.message),
             ("Owner", Some(spec.owner)),
+            ("Organization", spec.organization),
             ("Created", Some(metadata.creation_time.to_string())),
             ("Expires", spec.expiry_time.map(|time| format!("{time}{with_data}"))),
             ("Tags", Some(tags.join(", ")).filter(|tags| !tags.is_empty())),
-            ("Quotas", quotas(spec.quotas)),
+            ("Quotas", quotas(&spec.quotas)),
+            ("GPUs", status.gpus.map(|status| gpus(spec.quotas.gpus, status))),
             ("Project", spec.openstack.project_id),
             ("User", spec.openstack.user_id),
             ("Roles", Some(spec.openstack.roles.join(", "))),
@@ -75,7 +78,21 @@ fn state(identity: &wire::Identity) -> Option<&'static str> {
     )
 }
 
-fn quotas(Quotas { instances, cores, ram }: Quotas) -> Option<String> {
+fn gpus(quota: Option<GpuQuota>, status: GpuStatus) -> String {
+    let in_use = GpuQuota::ByModel(status.in_use).normalized();
+    match (quota, status.enforcement) {
+        (Some(quota), Some(Enforcement::Cloud)) => {
+            format!("{in_use} in use; Nova enforces the quota of {quota}")
+        }
+        (Some(quota), _) => format!(
+            "{in_use} in use; the quota of {quota} is only watched, as {}",
+            cell(status.reason)
+        ),
+        (None, _) => format!("{in_use} in use"),
+    }
+}
+
+fn quotas(&IdentityQuotas { instances, cores, ram, .. }: &IdentityQuotas) -> Option<String> {
     let all = [(instances, "servers"), (cores, "CPUs"), (ram, "MiB")].into_iter();
     let set = all.filter_map(|(amount, unit)| Some(format!("{} {unit}", amount?)));
     set.reduce(|all, next| format!("{all}, {next}"))

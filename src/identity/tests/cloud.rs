@@ -2,6 +2,7 @@
 //!
 //! It is for the order of the steps. What real services do is for the end-to-end tests.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,13 +11,16 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::domain::deletion::{Item, Resource};
+use crate::domain::gpu_limits::ClassLimits;
 use crate::domain::identity::{Credential, Identity, Mark, Part, Realm, Tag};
 use crate::domain::network::Network;
 use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::{IdentityPolicy, WantedRole};
 use crate::domain::suspension::{Selection, TtlChange};
+use crate::domain::usage::{Action, Sighting};
 use crate::ports::{
-    CloudError, CloudRole, Found, Issued, Login, ProjectAccess, TaggedResource, Tenancy, Tenant,
+    Adoptable, CloudError, CloudRole, Found, Issued, Login, ProjectAccess, ServerRecords,
+    TaggedResource, Tenancy, Tenant,
 };
 
 type Outcome<T> = Result<T, CloudError>;
@@ -97,6 +101,26 @@ impl Tenancy for FakeCloud {
 
     async fn resolve_roles(&self, _: &[WantedRole]) -> Outcome<Vec<CloudRole>> {
         Ok(Vec::new())
+    }
+
+    async fn adoptable(&self, id: &str) -> Outcome<Result<Adoptable, String>> {
+        Ok(Ok(Adoptable { name: id.to_owned(), mark: None }))
+    }
+
+    async fn unmark(&self, _: Part, _: &str, _: &Mark) -> Outcome<()> {
+        self.write("unmark", |_| ())
+    }
+
+    async fn limit_gpus(&self, _: &str, _: &ClassLimits) -> Outcome<Option<String>> {
+        self.write("GPU limits", |_| None)
+    }
+
+    async fn check_gpu_limits(&self, _: &str, _: &ClassLimits) -> Outcome<Option<String>> {
+        Ok(None)
+    }
+
+    fn server_records(&self, _: &str) -> Box<dyn ServerRecords> {
+        Box::new(self.clone())
     }
 
     async fn ensure_project(&self, _: &Mark, _: &Identity) -> Outcome<String> {
@@ -216,6 +240,21 @@ impl Tenant for FakeCloud {
 }
 
 #[async_trait]
+impl ServerRecords for FakeCloud {
+    async fn list(&self, _: Timestamp) -> Outcome<Vec<Sighting>> {
+        Ok(Vec::new())
+    }
+
+    async fn actions(&self, _: &Sighting) -> Outcome<Vec<Action>> {
+        Ok(Vec::new())
+    }
+
+    async fn extra_specs(&self, _: &Sighting) -> Outcome<Option<BTreeMap<String, String>>> {
+        Ok(None)
+    }
+}
+
+#[async_trait]
 impl ProjectAccess for FakeCloud {
     async fn survey(&self) -> Outcome<Vec<Resource>> {
         let meanwhile = self.state().meanwhile.take();
@@ -231,6 +270,10 @@ impl ProjectAccess for FakeCloud {
         })?;
         removed.extend_from_slice(doomed);
         Ok(())
+    }
+
+    fn server_records(&self) -> Option<Box<dyn ServerRecords>> {
+        Some(Box::new(self.clone()))
     }
 
     async fn leave(&self) -> Outcome<()> {

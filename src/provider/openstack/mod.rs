@@ -13,6 +13,7 @@ mod check;
 mod client;
 mod connection;
 mod explain;
+mod gpu_flavors;
 mod inventory;
 pub mod policy;
 mod review;
@@ -107,6 +108,7 @@ impl Provider for OpenStack {
         let settings = TenancySettings {
             identities: settings.identities.clone(),
             networks: settings.networks.clone(),
+            gpu_descriptors: settings.flavors.descriptors.clone(),
             address_version: settings.address.version_for_workloads(),
         };
         Some(Cloud { tenancy: connection.tenancy.clone(), settings: Arc::new(settings) })

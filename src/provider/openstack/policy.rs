@@ -15,7 +15,7 @@ pub struct Override {
     allowed: &'static str,
 }
 
-pub const CAPACITY: [Override; 2] = [
+pub const CAPACITY: [Override; 3] = [
     Override {
         service: "placement",
         purpose: "Lets the role capacity-reader see what each host has and uses.",
@@ -34,6 +34,12 @@ pub const CAPACITY: [Override; 2] = [
         purpose: "Lets the role capacity-reader see which hosts are up, and their aggregates.",
         rules: &["os_compute_api:os-hypervisors:list-detail", "os_compute_api:os-aggregates:index"],
         allowed: "rule:context_is_admin or role:capacity-reader",
+    },
+    Override {
+        service: "nova",
+        purpose: "Lets the role capacity-reader read a project's usage without logging in to it.",
+        rules: &["os_compute_api:os-simple-tenant-usage:show"],
+        allowed: "rule:project_reader_or_admin or role:capacity-reader",
     },
 ];
 

@@ -7,6 +7,7 @@ use super::client::address::{CloudAddress, Source};
 use crate::domain::expression::Expression;
 use crate::domain::flavor::{FlavorPolicy, Overrides, USUAL_ARCHITECTURE};
 use crate::domain::gpu::Descriptor;
+use crate::domain::gpu_quota::GpuPolicy;
 use crate::domain::image::{self, Coverage, ImagePolicy, canonical_architecture};
 use crate::domain::network::NetworkPolicy;
 use crate::domain::quota::{QuotaPolicy, Quotas};
@@ -72,10 +73,15 @@ fn address(spec: &OpenStack, warnings: &mut Vec<String>) -> Result<CloudAddress,
 fn identities(spec: &OpenStack) -> Result<IdentityPolicy, String> {
     let role = |name: &str, optional| WantedRole { name: name.to_owned(), optional };
     let rules = &spec.identity;
-    let quotas = QuotaPolicy { defaults: rules.quotas.defaults, ceiling: rules.quotas.ceiling };
-    quotas
-        .grant(Quotas::default())
-        .map_err(|error| format!("identity.quotas.defaults: {error}"))?;
+    let ((defaults, default_gpus), (ceiling, most_gpus)) =
+        (rules.quotas.defaults.clone().split(), rules.quotas.ceiling.clone().split());
+    let (quotas, gpus) = (
+        QuotaPolicy { defaults, ceiling },
+        GpuPolicy { default: default_gpus, ceiling: most_gpus },
+    );
+    let at = |error: String| format!("identity.quotas.defaults: {error}");
+    quotas.grant(Quotas::default()).map_err(|error| at(error.to_string()))?;
+    gpus.default.iter().try_for_each(|default| gpus.check(default, false)).map_err(at)?;
     Ok(IdentityPolicy {
         roles: match rules.cluster_roles.as_slice() {
             [] => vec![role("member", false), role("load-balancer_member", true)],
@@ -83,6 +89,7 @@ fn identities(spec: &OpenStack) -> Result<IdentityPolicy, String> {
         },
         server_group_policy: spec.compute.server_group_policy.to_string(),
         quotas,
+        gpus,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::inventory::RawInventory;
 use super::settings::Settings;
-use super::{bootable, review};
+use super::{bootable, gpu_flavors, review};
 use crate::catalog::Snapshot;
 use crate::domain::exclusion::Kind;
 use crate::domain::signature::Verdicts;
@@ -45,5 +45,11 @@ pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &Verdicts)
 
     let networks = settings.networks.select(&inventory.networks);
     let unbootable = bootable::summary(&bootable::unbootable(inventory, settings, &exclusions));
-    Snapshot { warnings, unbootable, ..Snapshot::of(flavors, images, networks, exclusions) }
+    let gpu_flavors = gpu_flavors::of(&inventory.flavors, settings);
+    Snapshot {
+        warnings,
+        unbootable,
+        gpu_flavors,
+        ..Snapshot::of(flavors, images, networks, exclusions)
+    }
 }

@@ -3,7 +3,7 @@
 // So that a little never looks like nothing.
 const LEAST_PERCENT = 0.75;
 
-function shape(tag, attributes) {
+export function shape(tag, attributes) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   return element;

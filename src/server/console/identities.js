@@ -15,8 +15,15 @@ const title = ({ metadata, spec }) => [
   tagsOf(spec).map((tag) => el("span", { class: "tag" }, tag)),
 ];
 
-function project({ metadata, spec: { openstack: { projectId }, quotas: { instances, cores, ram } = {} } }) {
-  const quota = joined([amount(instances, "servers"), amount(cores, "CPUs"), amount(ram, "MiB")], ", ");
+function gpuQuota(gpus, status) {
+  if (gpus == null) return null;
+  const amounts = typeof gpus === "object" ? Object.entries(gpus) : [["GPUs", gpus]];
+  const how = status.gpus?.enforcement === "cloud" ? "enforced" : "watched";
+  return `${joined(amounts.map(([model, count]) => amount(count, model)), ", ")} (${how})`;
+}
+
+function project({ metadata, status, spec: { openstack: { projectId }, quotas: { instances, cores, ram, gpus } = {} } }) {
+  const quota = joined([amount(instances, "servers"), amount(cores, "CPUs"), amount(ram, "MiB"), gpuQuota(gpus, status)], ", ");
   return [projectId && copyable(projectId, `the project of ${metadata.name}`), detail(quota && `Quota: ${quota}`)];
 }
 
@@ -46,11 +53,11 @@ export const identities = {
   ],
   matches: ({ metadata, spec, status }, { search, state }) =>
     (!state || stateOf({ metadata, status }) === state) &&
-    mentions([metadata.name, metadata.id, spec.owner, spec.openstack.projectId, ...tagsOf(spec)], search),
+    mentions([metadata.name, metadata.id, spec.owner, spec.organization, spec.openstack.projectId, ...tagsOf(spec)], search),
   columns: () => [
     { title: "Name", cell: title },
     { title: "State", cell: condition },
-    { title: "Owner", cell: ({ spec }) => spec.owner },
+    { title: "Owner", cell: ({ spec }) => (spec.organization ? [spec.organization, detail(`Made by ${spec.owner}`)] : spec.owner) },
     { title: "Project", wide: true, cell: project },
     { title: "Created", cell: ({ metadata }) => distance(metadata.creationTime) },
     { title: "Expires", cell: expiry },

@@ -10,6 +10,7 @@ import { showRegions } from "./regions.js";
 import { currentRoute } from "./route.js";
 import { holdScroll } from "./scroll.js";
 import { signInForm } from "./sign-in.js";
+import { showUsage } from "./usage.js";
 import { failureText, failureTitle, loading } from "./widgets.js";
 
 const [main, skip, refresh, signOut] = ["main", "skip", "refresh", "sign-out"].map((id) =>
@@ -18,7 +19,7 @@ const [main, skip, refresh, signOut] = ["main", "skip", "refresh", "sign-out"].m
 
 const focusContent = () => (main.querySelector("[data-start]") ?? main).focus({ preventScroll: true });
 
-const PAGES = { regions: showRegions, plan: showPlan, identities: showAllIdentities };
+const PAGES = { regions: showRegions, plan: showPlan, identities: showAllIdentities, usage: showUsage };
 
 let visit;
 

@@ -33,11 +33,13 @@ const FILES: &[(&str, &str, &str)] = &[
     ("main.js", SCRIPT, include_str!("main.js")),
     ("overview.js", SCRIPT, include_str!("overview.js")),
     ("plan.js", SCRIPT, include_str!("plan.js")),
+    ("plot.js", SCRIPT, include_str!("plot.js")),
     ("region.js", SCRIPT, include_str!("region.js")),
     ("regions.js", SCRIPT, include_str!("regions.js")),
     ("route.js", SCRIPT, include_str!("route.js")),
     ("scroll.js", SCRIPT, include_str!("scroll.js")),
     ("sign-in.js", SCRIPT, include_str!("sign-in.js")),
+    ("usage.js", SCRIPT, include_str!("usage.js")),
     ("widgets.js", SCRIPT, include_str!("widgets.js")),
 ];
 

@@ -51,6 +51,7 @@ async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<Resp
         .add(&[], leading.into());
     if leading {
         app.identities.observe_drift(&mut gauges);
+        app.identities.observe_usage(&mut gauges).await;
     }
     let text = Priority::Normal.compute(move || app.metrics.encode(&gauges)).await;
     let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;

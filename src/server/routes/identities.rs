@@ -1,4 +1,5 @@
-//! Routes for identities and their credentials. A provisioner reaches only its own.
+//! Routes for identities and their credentials. A provisioner reaches only its own, and its
+//! organizations'.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use utoipa_axum::routes;
 use crate::domain::deletion::Report;
 use crate::identity::Page;
 use crate::regions::Listed;
-use crate::server::access::{Holding, Provisioner};
+use crate::server::access::{Admin, Holding, Provisioner};
 use crate::server::extract::{JsonBody, Target};
 use crate::server::listing::respond;
 use crate::server::{App, Error};
@@ -29,6 +30,7 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
         .routes(routes!(list_all_identities))
         .routes(routes!(create_identity, list_identities))
         .routes(routes!(get_identity, update_identity, delete_identity))
+        .routes(routes!(release_identity))
         .routes(routes!(issue_credential, list_credentials))
 }
 
@@ -119,7 +121,7 @@ async fn get_identity(
     Ok(Json(app.regions.identities(actor, &region).get(&id).await?))
 }
 
-/// Changes an identity's name, tags, `ttl` or quotas.
+/// Changes an identity's name, organization, tags, `ttl` or quotas.
 #[utoipa::path(patch, path = "/regions/{region}/identities/{identity}", tag = "identities",
     params(("region" = String, Path), ("identity" = String, Path)),
     request_body = Option<IdentityPatch>,
@@ -148,6 +150,19 @@ async fn delete_identity(
     Target((region, id), query): Target<(String, String), DeleteQuery>,
 ) -> Result<Json<Report>, Error> {
     Ok(Json(app.regions.identities(actor, &region).delete(&id, query).await?))
+}
+
+/// Forgets an identity, and deletes nothing. Its credentials go on working. Needs the admin role.
+#[utoipa::path(post, path = "/regions/{region}/identities/{identity}/release", tag = "identities",
+    params(("region" = String, Path), ("identity" = String, Path)),
+    responses((status = 200, description = "The identity as it last was.", body = Identity)),
+)]
+async fn release_identity(
+    State(app): State<Arc<App>>,
+    Holding(actor): Admin,
+    Target((region, id), _): Target<(String, String)>,
+) -> Result<Json<Identity>, Error> {
+    Ok(Json(app.regions.identities(actor, &region).release(&id).await?))
 }
 
 /// Issues another credential. Earlier ones keep working.

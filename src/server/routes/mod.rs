@@ -4,6 +4,7 @@ pub mod admin;
 mod catalog;
 mod drift;
 mod identities;
+mod organizations;
 mod peering;
 mod placement;
 mod suspension;
@@ -20,6 +21,7 @@ pub fn all() -> OpenApiRouter<Arc<App>> {
         .merge(identities::routes())
         .merge(suspension::routes())
         .merge(drift::routes())
+        .merge(organizations::routes())
         .merge(placement::routes())
         .merge(peering::routes())
 }

@@ -84,3 +84,7 @@ pub async fn serve(routes: axum::Router) -> String {
     tokio::spawn(axum::serve(listener, routes).into_future());
     url
 }
+
+pub fn organization(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "region.unikorn-cloud.org/v1alpha1", "kind": "Organization", "metadata": {"name": name}, "spec": spec})
+}

@@ -3,6 +3,7 @@
 //! The reflectors only say which of them may need something. The step then reads the truth, under
 //! the identity's lock.
 
+mod destination;
 mod need;
 mod spec;
 
@@ -12,23 +13,26 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use kube::ResourceExt;
 use kube::runtime::controller::Action;
-use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use self::destination::{RECHECK, Withheld};
 use self::need::{Circumstances, Need, RegionState};
-use super::{Reconciler, Triggers, wait_until};
+use super::claim::binding;
+use super::{Reconciler, Triggers, on_directory_change, wait_until};
 use crate::backend::Services;
 use crate::backend::kube::KubeBackend;
 use crate::backend::kube::object::Object;
 use crate::backend::kube::objects::{self, IdentityView};
 use crate::backend::kube::reflector::Reflector;
-use crate::backend::kube::secret::{OwnedSecret, address_version};
+use crate::domain::limits::Limits;
+use crate::domain::units::later;
 use crate::identity::{Declared, Error};
 use crate::manifest::identity::{HAND_SET, Identity, IdentitySpec};
-use crate::ports::StoreError;
+use crate::ports::{Delivery, StoreError};
 use crate::support::backoff::Backoff;
 use crate::support::unasked;
 
@@ -49,7 +53,8 @@ pub struct Identities {
 
 /// A step's own writes are events too. Without this, one that fails would repeat with no pause.
 struct LastStep {
-    circumstances: Circumstances,
+    /// With why it gets no Secret, and its organization's limits.
+    circumstances: (Circumstances, Option<String>, Option<Limits>),
     next_at: Instant,
     backoff: Backoff,
 }
@@ -81,22 +86,58 @@ impl Reconciler for Identities {
             });
             names_where(&backend, &regions, |spec| Some(&spec.region))
         });
-        vec![of_secrets.boxed(), of_regions.boxed()]
+        let of_claims = self.backend.claims.changes().into_stream().map(|claims| {
+            let names = claims.iter().filter_map(|it| it.split_once('/'));
+            names.map(|(namespace, name)| binding::name_for(namespace, name)).collect()
+        });
+        let backend = self.backend.clone();
+        let of_organizations = on_directory_change(&self.services, move || {
+            let has_one = |kept: &Object<IdentityView>| {
+                kept.content.object.as_ref().is_ok_and(|it| it.spec.organization.is_some())
+            };
+            backend
+                .store
+                .reflector
+                .store
+                .state_filter(|kept| has_one(kept))
+                .iter()
+                .map(|kept| kept.name_any())
+                .collect()
+        });
+        vec![of_secrets.boxed(), of_regions.boxed(), of_claims.boxed(), of_organizations]
     }
 
     async fn reconcile(&self, kept: &Object<IdentityView>) -> Result<Action, StoreError> {
         let Ok(object) = &kept.content.object else { return Ok(Action::await_change()) };
         let name = object.name_any();
-        let secret =
-            object.spec.secret_name.as_ref().and_then(|name| self.backend.secrets.get(name));
-        let secret = secret.as_ref().map(|secret| &*secret.content);
+        let is_a_claims = object.spec.claim_ref.is_some();
+        if is_a_claims && self.backend.takes_claims && self.backend.claims.version().is_err() {
+            return Ok(Action::requeue(RECHECK));
+        }
+        let (secret, obstacle) = match is_a_claims.then(|| self.destination(object)) {
+            Some(Ok(destination)) => (destination.view().await.map(Arc::new), None),
+            Some(Err(obstacle)) => (None, Some(obstacle)),
+            None => {
+                let secret = object
+                    .spec
+                    .secret_name
+                    .as_ref()
+                    .and_then(|name| self.backend.secrets.get(name));
+                (secret.map(|secret| secret.content.clone()), None)
+            }
+        };
         let region =
             self.services.catalog.get(&object.spec.region).map(|region| RegionState::of(&region));
-        let circumstances = match need::of(object, secret, region, Timestamp::now()) {
-            Need::Step(circumstances) => circumstances,
+        let circumstances = match need::of(object, secret.as_deref(), region, Timestamp::now()) {
+            Need::Step(circumstances) => {
+                let limits =
+                    self.services.identities.limits_of(object.spec.organization.as_deref(), None);
+                (circumstances, obstacle, limits.ok())
+            }
             Need::Wait(until) => {
                 self.forget(&name);
-                return Ok(wait_until(until));
+                let recheck = is_a_claims.then(|| later(Timestamp::now(), RECHECK));
+                return Ok(wait_until(until.into_iter().chain(recheck).min()));
             }
         };
 
@@ -111,7 +152,11 @@ impl Reconciler for Identities {
             let pause = match self.try_turn(&object.spec.region) {
                 Some(_turn) => {
                     let succeeded = unasked::scope(self.take_step(kept, object)).await;
-                    let retry = step.backoff.next(succeeded, LONGEST_RETRY);
+                    // Nothing tells of a right that was granted, or of room under a limit.
+                    let is_watched = !is_a_claims || step.circumstances.1.is_some();
+                    let retry = step
+                        .backoff
+                        .next(succeeded, if is_watched { LONGEST_RETRY } else { RECHECK });
                     if succeeded { PAUSE } else { retry }
                 }
                 None => Duration::from_millis(fastrand::u64(500..4000)),
@@ -199,24 +244,22 @@ impl Identities {
 
     fn declared(&self, object: &Identity) -> Result<Declared, Error> {
         let spec = object.spec.clone();
-        let (Some(name), Some(owner)) = (spec.secret_name, object.controller_owner_ref(&())) else {
-            let fix = "set spec.secretName to the Secret that should get the credential";
-            return Err(Error::InvalidRequest(fix.to_owned()));
+        let delivery: Box<dyn Delivery> = match self.destination(object) {
+            Ok(secret) => Box::new(secret),
+            Err(obstacle) if spec.claim_ref.is_some() => Box::new(Withheld(obstacle)),
+            Err(fix) => return Err(Error::InvalidRequest(fix)),
         };
         if spec.openstack.is_some() && objects::record(object).is_none() {
             return Err(Error::InvalidRequest(HAND_SET.to_owned()));
         }
-        let api = Api::namespaced(self.backend.client.clone(), &self.backend.namespace);
-        let credentials = objects::record(object).into_iter().flat_map(|record| record.credentials);
-        let recorded = credentials.map(|credential| credential.id).collect();
-        let address = address_version(self.services.catalog.get(&spec.region).as_deref());
         Ok(Declared {
             id: object.name_any(),
             region: spec.region,
+            owner: spec.claim_ref.map(|claim| format!("namespace:{}", claim.namespace)),
             wanted: spec::request(object)?,
             credential_generation: spec.credential_generation,
             rotation: spec::rotation(&spec.rotation)?,
-            delivery: Box::new(OwnedSecret { api, name, owner, recorded, address }),
+            delivery,
         })
     }
 }

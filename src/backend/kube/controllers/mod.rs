@@ -3,8 +3,10 @@
 //! Each file has a function that decides, which is tested without a server, and a [`Reconciler`]
 //! that carries the decision out. Nothing is written unless it has changed.
 
+mod claim;
 mod expiry;
 mod identity;
+mod organization;
 mod peer;
 mod region;
 
@@ -14,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::{join4, ready};
+use futures::future::ready;
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
 use kube::core::FinalizerExt;
@@ -26,7 +28,7 @@ use kube::{Resource, ResourceExt};
 use super::KubeBackend;
 use super::api::call;
 use super::object::{Content, Object};
-use super::reflector::Reflector;
+use super::reflector::{Reflector, reference};
 use crate::backend::Services;
 use crate::domain::text::excerpt;
 use crate::ports::StoreError;
@@ -57,13 +59,17 @@ trait Reconciler: Send + Sync + 'static {
 
 pub async fn run(backend: &Arc<KubeBackend>, services: &Services) -> Infallible {
     services.catalog.loaded().await;
-    join4(
+    tokio::join!(
         control(region::Regions::new(backend, services)),
         control(peer::Peers::new(backend, services)),
         control(identity::Identities::new(backend, services)),
         control(expiry::Expiries::new(backend)),
+        control(organization::Organizations {
+            backend: backend.clone(),
+            services: services.clone()
+        }),
+        control(claim::Claims { backend: backend.clone(), services: services.clone() }),
     )
-    .await
     .0
 }
 
@@ -78,7 +84,7 @@ async fn control<R: Reconciler>(reconciler: R) -> Infallible {
     let namespace = reflector.namespace.clone();
     let names =
         stream::iter(reflector.names()).chain(stream::select_all(triggers).flat_map(stream::iter));
-    let due = names.map(move |name| ObjectRef::new(&name).within(&namespace));
+    let due = names.map(move |name| reference(&namespace, &name));
     let outcomes = Controller::for_stream(stream::pending(), reflector.store.clone())
         .reconcile_on(due)
         .with_config(controller::Config::default().concurrency(R::CONCURRENCY))
@@ -112,6 +118,18 @@ async fn control<R: Reconciler>(reconciler: R) -> Infallible {
     };
     outcomes.for_each(note).await;
     unreachable!("a controller whose triggers never end does not end")
+}
+
+/// Makes the objects that `names` gives due whenever an Organization changes.
+fn on_directory_change(
+    services: &Services,
+    names: impl Fn() -> Vec<String> + Send + 'static,
+) -> Triggers {
+    let changes =
+        stream::unfold(services.identities.organizations.clone(), async |mut directory| {
+            directory.changed().await.ok().map(|()| ((), directory))
+        });
+    changes.map(move |()| names().into_iter().collect()).boxed()
 }
 
 /// Looks at an object again at `time`, or else only when something changes.

@@ -1,5 +1,6 @@
 //! A cloud's capacity. It is measured apart from the listings, which must not wait for it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,6 +63,10 @@ impl Measurement {
             message: self.message.clone(),
             zones: self.zones.clone(),
             flavors,
+            tracked_classes: self.hosts.as_ref().map(|hosts| {
+                let classes = hosts.providers.iter().flat_map(|it| it.inventories.keys());
+                Arc::new(BTreeSet::from_iter(classes).into_iter().cloned().collect())
+            }),
             ..Capacity::default()
         }
     }

@@ -79,11 +79,7 @@ impl Keystone {
     ) -> Result<Option<Found>, Error> {
         let mut candidates = Vec::new();
         if let Some(id) = recorded {
-            let call = Service::Keystone.get(&[collection(part), id]);
-            match self.session.fetch::<Resource>(&call, &part.to_string()).await {
-                Err(error) if error.is(403) || error.is(404) => {}
-                found => candidates.push(found?),
-            }
+            candidates.extend(self.get(part, id).await?);
         }
         if candidates.is_empty() {
             let call = Service::Keystone.get(&[collection(part)]).query("name", &mark.name());
@@ -103,6 +99,15 @@ impl Keystone {
                 excerpt(&unmarked.name),
                 marks::description(mark)
             )))),
+        }
+    }
+
+    /// `None` if it does not exist, or we may not see it.
+    pub async fn get(&self, part: Part, id: &str) -> Result<Option<Resource>, Error> {
+        let call = Service::Keystone.get(&[collection(part), id]);
+        match self.session.fetch(&call, &part.to_string()).await {
+            Err(error) if error.is(403) || error.is(404) => Ok(None),
+            found => found.map(Some),
         }
     }
 
@@ -132,6 +137,11 @@ impl Keystone {
             }
             outcome => outcome.map(drop),
         }
+    }
+
+    /// One role that must exist, as a list to grant.
+    pub async fn role(&self, name: &str) -> Result<Vec<CloudRole>, Error> {
+        self.resolve_roles(&[WantedRole { name: name.to_owned(), optional: false }]).await
     }
 
     pub async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, Error> {

@@ -10,6 +10,7 @@ use crate::ports::CloudError;
 use crate::provider::openstack::client::call::{Call, Error, Service};
 use crate::provider::openstack::client::session::Session;
 
+pub const SERVERS: &str = "servers";
 pub const CORES: &str = "class:VCPU";
 pub const RAM: &str = "class:MEMORY_MB";
 /// Nova counts dedicated CPUs apart, and does not show their limit.
@@ -82,15 +83,41 @@ impl<'a> Limits<'a> {
         project_id: &str,
         quotas: Quotas,
     ) -> Result<(), Error> {
-        let (wanted, existing) = (self.named(quotas)?, self.of_project(inside, project_id).await?);
+        let wanted =
+            self.named(quotas)?.into_iter().map(|(name, amount)| (name.to_owned(), amount));
+        self.set_named(inside, project_id, &Vec::from_iter(wanted)).await
+    }
+
+    pub async fn set_named(
+        &self,
+        inside: &Session,
+        project_id: &str,
+        wanted: &[(String, i64)],
+    ) -> Result<(), Error> {
+        let existing = self.of_project(inside, project_id).await?;
         for (name, amount) in wanted {
-            match existing.iter().find(|limit| limit.resource_name == name) {
-                Some(limit) if limit.resource_limit == amount => {}
-                Some(limit) => self.change(&limit.id, amount).await?,
-                None => self.create(project_id, name, amount).await?,
+            match existing.iter().find(|limit| limit.resource_name == *name) {
+                Some(limit) if limit.resource_limit == *amount => {}
+                Some(limit) => self.change(&limit.id, *amount).await?,
+                None => self.create(project_id, name, *amount).await?,
             }
         }
         Ok(())
+    }
+
+    /// Each registered limit, as it stands for a project.
+    pub async fn in_force(
+        &self,
+        inside: &Session,
+        project_id: &str,
+    ) -> Result<BTreeMap<String, i64>, Error> {
+        let own = self.of_project(inside, project_id).await?.into_iter();
+        Ok(self
+            .registered
+            .clone()
+            .into_iter()
+            .chain(own.map(|it| (it.resource_name, it.resource_limit)))
+            .collect())
     }
 
     /// Sets those that regiond can set, and `kept` lacks, to their defaults.
@@ -163,5 +190,5 @@ impl<'a> Limits<'a> {
 }
 
 fn by_name(Quotas { instances, cores, ram }: Quotas) -> [(&'static str, Option<u32>); 4] {
-    [("servers", instances), (CORES, cores), (DEDICATED_CORES, cores), (RAM, ram)]
+    [(SERVERS, instances), (CORES, cores), (DEDICATED_CORES, cores), (RAM, ram)]
 }

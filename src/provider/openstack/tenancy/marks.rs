@@ -4,11 +4,13 @@
 //! list when someone edits tags. A user has only a description.
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use crate::domain::identity::{Mark, Tag};
+use crate::domain::identity::{Mark, Part, Tag};
 use crate::domain::suspension::TtlChange;
 
 const OURS: &str = "regiond";
+const NOTICE: &str = "Managed by regiond.";
 const NEVER: &str = "never";
 const LONGEST_TAG: usize = 255;
 
@@ -19,10 +21,11 @@ pub struct Resource {
     pub name: String,
     #[serde(default)]
     pub enabled: bool,
+    pub domain_id: Option<String>,
     description: Option<String>,
     /// Users echo any JSON that was stored under this key.
     #[serde(default)]
-    tags: serde_json::Value,
+    tags: Value,
 }
 
 impl Resource {
@@ -41,6 +44,39 @@ impl Resource {
         tags
     }
 
+    /// The fields that give a project our mark, beside what it has.
+    pub fn marked(&self, mark: &Mark, callers: &[Tag]) -> Value {
+        let mut tags = project_tags(mark, callers);
+        for tag in self.own_tags() {
+            if !repeats(&tags, tag) {
+                tags.push(tag.to_owned());
+            }
+        }
+        let description = format!("{} {}", self.own_description(), description(mark));
+        json!({"tags": tags, "description": description.trim_start()})
+    }
+
+    /// The fields that take any mark off again.
+    pub fn unmarked(&self, part: Part) -> Value {
+        match part {
+            Part::Project => {
+                json!({"tags": Vec::from_iter(self.own_tags()), "description": self.own_description()})
+            }
+            Part::User => json!({"description": self.own_description()}),
+        }
+    }
+
+    fn own_tags(&self) -> impl Iterator<Item = &str> {
+        self.tags().filter(|tag| *tag != OURS && !is_part_of_mark(tag))
+    }
+
+    fn own_description(&self) -> String {
+        let description = self.description.as_deref().unwrap_or_default().replace(NOTICE, "");
+        let words =
+            description.split_inclusive(char::is_whitespace).filter(|it| !is_part_of_mark(it));
+        String::from_iter(words).trim_end().to_owned()
+    }
+
     pub fn ttl_change(&self) -> Option<TtlChange> {
         let words: Vec<&str> = self.description.as_deref()?.split_whitespace().collect();
         let expires = match field(&words, "expires")?.as_str() {
@@ -54,6 +90,10 @@ impl Resource {
         let description = self.description.as_deref().unwrap_or_default();
         parse(self.tags().collect()).or_else(|| parse(description.split_whitespace().collect()))
     }
+}
+
+fn is_part_of_mark(word: &str) -> bool {
+    word.strip_prefix(OURS).is_some_and(|rest| rest.starts_with(':'))
 }
 
 fn field(words: &[&str], name: &str) -> Option<String> {
@@ -76,7 +116,7 @@ fn words(mark: &Mark) -> [String; 3] {
 }
 
 pub fn description(mark: &Mark) -> String {
-    format!("Managed by regiond. {}", words(mark).join(" "))
+    format!("{NOTICE} {}", words(mark).join(" "))
 }
 
 pub fn description_with(mark: &Mark, TtlChange { time, expires }: TtlChange) -> String {
@@ -90,10 +130,7 @@ pub fn project_tags(mark: &Mark, callers: &[Tag]) -> Vec<String> {
     tags.extend(words(mark));
     for Tag { name, value } in callers {
         let tag = escape(&format!("{name}={value}"));
-        if tag.len() <= LONGEST_TAG
-            && !repeats(&tags, &tag)
-            && !tag.starts_with(&format!("{OURS}:"))
-        {
+        if tag.len() <= LONGEST_TAG && !repeats(&tags, &tag) && !is_part_of_mark(&tag) {
             tags.push(tag);
         }
     }
@@ -116,8 +153,6 @@ fn escape(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn mark() -> Mark {
@@ -133,6 +168,17 @@ mod tests {
         assert_eq!(read(project_tags(&mark(), &[]), String::new()), Some(mark()));
         assert_eq!(read(vec![], description(&mark())), Some(mark()));
         assert_eq!(read(vec![OURS.into()], "Managed by regiond.".into()), None);
+    }
+
+    #[test]
+    fn a_project_that_is_marked_and_then_unmarked_is_as_it_was() {
+        let with = |mut fields: Value| {
+            (fields["id"], fields["name"]) = (json!(""), json!(""));
+            serde_json::from_value::<Resource>(fields).unwrap()
+        };
+        let before = json!({"tags": ["old"], "description": "Two\nlines."});
+        let marked = with(with(before.clone()).marked(&mark(), &[]));
+        assert_eq!((marked.mark(), marked.unmarked(Part::Project)), (Some(mark()), before));
     }
 
     #[test]

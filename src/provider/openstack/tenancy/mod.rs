@@ -1,6 +1,8 @@
 //! [`Tenancy`] on a Keystone domain.
 
+mod adoption;
 mod client_config;
+mod gpu_limits;
 pub mod keystone;
 mod limits;
 pub mod marks;
@@ -8,6 +10,7 @@ mod project_access;
 pub mod quotas;
 pub mod readiness;
 mod resources;
+mod server_records;
 mod tenant;
 mod user_access;
 
@@ -21,19 +24,23 @@ use serde_json::json;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use self::gpu_limits::GpuLimits;
 use self::keystone::{Ensured, Keystone};
 use self::project_access::Access;
 use self::quotas::ProjectQuotas;
+use self::server_records::{NovaRecords, Readers, Way};
 use self::tenant::OwnUser;
 use self::user_access::UserAccess;
 use super::client::call::Service;
 use super::client::session::{Scope, Session, User};
+use crate::domain::gpu_limits::ClassLimits;
 use crate::domain::identity::{Identity, Mark, Part, Realm, Tag};
 use crate::domain::quota::{QuotaChange, Quotas};
 use crate::domain::region::{IdentityPolicy, WantedRole};
 use crate::domain::suspension::TtlChange;
 use crate::ports::{
-    CloudError, CloudRole, Found, Login, ProjectAccess, TaggedResource, Tenancy, Tenant,
+    Adoptable, CloudError, CloudRole, Found, Login, ProjectAccess, ServerRecords, TaggedResource,
+    Tenancy, Tenant,
 };
 
 /// A password change revokes tokens by the whole second, those issued just after it included.
@@ -47,13 +54,19 @@ pub struct Domain {
     keystone: Keystone,
     /// The account's session in its own project.
     home: Arc<Session>,
+    readers: Arc<Readers>,
     /// The rules that last passed a probe, and when.
     probed: Mutex<Option<(IdentityPolicy, Instant)>>,
 }
 
 impl Domain {
     pub fn new(keystone: Keystone, home: Arc<Session>) -> Self {
-        Self { keystone, home, probed: Mutex::default() }
+        let readers = Arc::new(Readers::new(keystone.clone(), home.clone()));
+        Self { keystone, home, readers, probed: Mutex::default() }
+    }
+
+    fn gpu_limits<'a>(&'a self, project_id: &'a str, wanted: &'a ClassLimits) -> GpuLimits<'a> {
+        GpuLimits { keystone: &self.keystone, home: &self.home, project_id, wanted }
     }
 }
 
@@ -110,7 +123,19 @@ impl Tenancy for Domain {
         Ok(self.keystone.resolve_roles(wanted).await?)
     }
 
+    async fn adoptable(&self, project_id: &str) -> Result<Result<Adoptable, String>, CloudError> {
+        Ok(adoption::inspect(&self.keystone, &self.home, project_id).await?)
+    }
+
+    async fn unmark(&self, part: Part, id: &str, mark: &Mark) -> Result<(), CloudError> {
+        Ok(adoption::unmark(&self.keystone, part, id, mark).await?)
+    }
+
     async fn ensure_project(&self, mark: &Mark, identity: &Identity) -> Result<String, CloudError> {
+        if let (Some(id), true) = (&identity.project_id, identity.adopting) {
+            adoption::mark(&self.keystone, id, mark, &identity.tags).await?;
+            return Ok(id.clone());
+        }
         let fields = json!({"tags": marks::project_tags(mark, &identity.tags)});
         let (Ensured::Created(id) | Ensured::Adopted(id)) =
             self.keystone.ensure(Part::Project, mark, fields, None).await?;
@@ -189,6 +214,29 @@ impl Tenancy for Domain {
         ProjectQuotas::enter(&self.keystone, project_id, "reader").await?.changes(expected).await
     }
 
+    async fn limit_gpus(
+        &self,
+        project_id: &str,
+        limits: &ClassLimits,
+    ) -> Result<Option<String>, CloudError> {
+        self.gpu_limits(project_id, limits).set().await
+    }
+
+    async fn check_gpu_limits(
+        &self,
+        project_id: &str,
+        limits: &ClassLimits,
+    ) -> Result<Option<String>, CloudError> {
+        self.gpu_limits(project_id, limits).check().await
+    }
+
+    fn server_records(&self, project_id: &str) -> Box<dyn ServerRecords> {
+        Box::new(NovaRecords {
+            project_id: project_id.to_owned(),
+            way: Way::Readers(self.readers.clone()),
+        })
+    }
+
     fn sign_in(&self, login: Login, project_id: Option<&str>) -> Box<dyn Tenant> {
         let user = User { id: login.user_id, password: login.password, guard: None };
         let scope = project_id.map_or(Scope::Unscoped, |id| Scope::Project(id.to_owned()));
@@ -227,11 +275,7 @@ impl Tenancy for Domain {
     }
 
     async fn published_ttl(&self, user_id: &str) -> Result<Option<TtlChange>, CloudError> {
-        let call = Service::Keystone.get(&["users", user_id]);
-        match self.keystone.session.fetch::<marks::Resource>(&call, "user").await {
-            Err(error) if error.is(403) || error.is(404) => Ok(None),
-            user => Ok(user?.ttl_change()),
-        }
+        Ok(self.keystone.get(Part::User, user_id).await?.and_then(|user| user.ttl_change()))
     }
 
     async fn set_enabled(&self, part: Part, id: &str, enabled: bool) -> Result<(), CloudError> {

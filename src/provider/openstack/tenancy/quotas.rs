@@ -11,7 +11,6 @@ use super::keystone::Keystone;
 use super::limits::{self, Limits};
 use super::project_access::Access;
 use crate::domain::quota::{CloudDefaults, GROUP_MEMBERS, NovaQuotas, QuotaChange, Quotas};
-use crate::domain::region::WantedRole;
 use crate::domain::text::enumerate;
 use crate::ports::{CloudError, ProjectAccess};
 use crate::provider::openstack::client::call::{Error, Service, Tolerate};
@@ -54,9 +53,7 @@ impl<'a> ProjectQuotas<'a> {
         project_id: &'a str,
         role: &str,
     ) -> Result<Self, Error> {
-        let wanted = WantedRole { name: role.to_owned(), optional: false };
-        let roles = keystone.resolve_roles(&[wanted]).await?;
-        Ok(Self { access: Access::begin(keystone, project_id, &roles).await?, project_id })
+        Ok(Self { access: Access::with_role(keystone, project_id, role).await?, project_id })
     }
 
     /// `home` is the account's session in its own project.

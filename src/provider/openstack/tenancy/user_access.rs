@@ -14,7 +14,7 @@ use super::{REVOCATION_WINDOW, generate_password, marks};
 use crate::domain::deletion::{Item, Resource};
 use crate::domain::identity::{Mark, Part};
 use crate::domain::region::WantedRole;
-use crate::ports::{CloudError, ProjectAccess};
+use crate::ports::{CloudError, ProjectAccess, ServerRecords};
 use crate::provider::openstack::client::call::{Error, Named, Service, Tolerate};
 use crate::provider::openstack::client::session::{Scope, Session, User};
 
@@ -46,6 +46,10 @@ impl ProjectAccess for UserAccess {
 
     async fn remove(&self, doomed: &[Item], removed: &mut Vec<Item>) -> Result<(), CloudError> {
         self.contents().await?.remove(doomed, removed).await
+    }
+
+    fn server_records(&self) -> Option<Box<dyn ServerRecords>> {
+        None
     }
 
     async fn leave(&self) -> Result<(), CloudError> {

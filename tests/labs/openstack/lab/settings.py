@@ -21,6 +21,7 @@ FILTERS = (
 
 OWN_QUOTA = "rule:context_is_admin or (role:manager and project_id:%(project_id)s)"
 READS_HOSTS = "rule:context_is_admin or role:capacity-reader"
+READS_USAGE = "rule:project_reader_or_admin or role:capacity-reader"
 OWN_LIMITS = "rule:admin_required or role:limit-setter"
 
 # What a domain manager lacks under the stock policies.
@@ -38,6 +39,7 @@ POLICY = {
         "os_compute_api:os-quota-sets:delete": OWN_QUOTA,
         "os_compute_api:os-hypervisors:list-detail": READS_HOSTS,
         "os_compute_api:os-aggregates:index": READS_HOSTS,
+        "os_compute_api:os-simple-tenant-usage:show": READS_USAGE,
     },
     "placement": {
         f"placement:{rule}": "role:admin or role:service or role:capacity-reader"

@@ -59,7 +59,7 @@ pub fn of(
     }
     let record = objects::record(object);
     let address = region.as_ref().and_then(|region| region.address.clone());
-    let own_secret = secret.filter(|secret| secret.controller == object.uid());
+    let own_secret = secret.filter(|secret| secret.controller == objects::secret_owner(object));
     let delivered = own_secret.and_then(|secret| secret.credential(&address));
     if let (Some(record), Ok(rotation), Ok(request)) =
         (&record, spec::rotation(&object.spec.rotation), spec::request(object))

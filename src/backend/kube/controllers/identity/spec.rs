@@ -19,6 +19,8 @@ pub fn request(object: &Identity) -> Result<CreateRequest, Error> {
     let spec = object.spec.clone();
     let request = IdentityRequest {
         name: Some(object.labels().get(NAME_LABEL).cloned().unwrap_or_else(|| object.name_any())),
+        organization: spec.organization,
+        adopt: None,
         tags: spec.tags.map(|tags| tags.into_iter().map(Into::into).collect()),
         ttl: spec.ttl,
         purge: spec.purge,

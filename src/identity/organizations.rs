@@ -1,0 +1,78 @@
+//! Keeping an organization within its limits.
+//!
+//! Whatever adds to an organization takes the organization's turn, counts afresh, and writes before
+//! it lets go. So requests that race, on any replicas, are judged one after another.
+
+use std::sync::Arc;
+
+use super::{Error, Identities};
+use crate::domain::access::Caller;
+use crate::domain::limits::{Allotment, Limits};
+use crate::domain::organization::{Directory, OrganizationError};
+
+impl Identities {
+    pub fn directory(&self) -> Arc<Directory> {
+        self.organizations.borrow().clone()
+    }
+
+    /// A hub's organizations are the hub's to limit, so here they have none.
+    pub fn limits_of(
+        &self,
+        organization: Option<&str>,
+        hub: Option<&str>,
+    ) -> Result<Limits, Error> {
+        let Some(name) = organization.filter(|_| hub.is_none()) else {
+            return Ok(Limits::default());
+        };
+        Ok(self.directory().limits(name)?.cloned().unwrap_or_default())
+    }
+
+    /// Runs `work`, if the organization has room for `wanted`. `work` must make it count.
+    pub async fn within_limits<T>(
+        &self,
+        organization: Option<&str>,
+        limits: &Limits,
+        wanted: &Allotment,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        let Some(name) = organization.filter(|_| *limits != Limits::default()) else {
+            return Ok(work.await);
+        };
+        let checked = async {
+            let all = self.allotments(name, None).await?;
+            limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?;
+            Ok(work.await)
+        };
+        self.turns.change(&format!("organization {name}"), checked).await
+    }
+
+    /// What an organization has at this moment: the one of `hub`, or else ours, at our sites too.
+    pub async fn allotments(&self, name: &str, hub: Option<&str>) -> Result<Vec<Allotment>, Error> {
+        let records = self.store.list_organization(name).await?;
+        let own =
+            records.iter().filter(|record| record.peer.as_deref() == hub).map(|record| Allotment {
+                key: record.idempotency.as_ref().map(|it| it.key.clone()),
+                ..Allotment::of(record)
+            });
+        let mut all = Vec::from_iter(own);
+        if let (Some(sites), None) = (&self.sites, hub) {
+            let unknown = |cause| OrganizationError::Unreadable { name: name.to_owned(), cause };
+            all.extend(sites.allotments(name).await.map_err(unknown)?);
+        }
+        Ok(all)
+    }
+
+    /// Whether `caller` may give an identity to this organization, or take it from any.
+    pub fn check_assignment(
+        &self,
+        caller: &Caller,
+        organization: Option<&str>,
+    ) -> Result<(), Error> {
+        if !caller.may_assign() {
+            return Err(Error::AdminOnly("move an identity to another organization"));
+        }
+        Ok(organization
+            .into_iter()
+            .try_for_each(|name| self.directory().check_choice(caller, name))?)
+    }
+}

@@ -1226,8 +1226,11 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  adopted:
+                    description: Whether someone else made its project.
+                    type: boolean
                   adopting:
-                    description: Whether its project is someone else's, until its creation has finished.
+                    description: Whether that project is still theirs, as the creation has not finished.
                     type: boolean
                   assigned:
                     description: When that was last changed.
@@ -1453,6 +1456,11 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   region:
                     type: string
+                  released:
+                    description: >-
+                      Whether only its record is left to remove. All that it has stays, its Secret
+                      included.
+                    type: boolean
                   revocation:
                     description: A revocation that has not finished.
                     nullable: true
@@ -1888,7 +1896,6 @@ spec:
                   type: object
                 type: array
             type: object
-        required: []
         title: Organization
         type: object
         x-kubernetes-preserve-unknown-fields: true

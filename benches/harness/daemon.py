@@ -135,6 +135,8 @@ def launch(program: Path, *flags: str | Path, env: Settings | None = None) -> It
         tokens.write_text(CALLERS)
         command: list[str | Path] = [program, "serve", "--token-file", tokens, *flags]
         command += ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]
+        if "--usage-interval" not in flags:
+            command += ["--usage-interval", "30d"]
         launched = time.perf_counter()
         with child(command, log, isolated(env)) as process:
             try:

@@ -23,6 +23,7 @@ from . import (
     placement,
     repeated_creation,
     unchanged,
+    usage,
 )
 
 SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -39,6 +40,7 @@ SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "mass-expiry": mass_expiry.run,
     "hung-nova": hung_nova.run,
     "repeated-creation": repeated_creation.run,
+    "usage": usage.run,
     "capacity": capacity.run,
     "placement": placement.run,
     "large-fleet": large_fleet.run,

@@ -11,6 +11,7 @@ from ..harness.daemon import Daemon
 
 # Every outage is far shorter than --max-stale, so no listing may fail.
 FLAGS = ["--refresh-interval", "2s", "--max-stale", "3m", "--audit-interval", "30s"]
+FLAGS += ["--usage-interval", "10s"]
 
 
 def is_ready(daemon: Daemon) -> bool:

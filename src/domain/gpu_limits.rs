@@ -12,6 +12,8 @@ pub struct GpuFlavor {
     pub model: String,
     /// The resource class of which it takes one for each GPU, if there is one.
     pub class: Option<String>,
+    /// Whether it asks for them by a PCI alias.
+    pub is_by_alias: bool,
 }
 
 /// The limits that come nearest to a quota.
@@ -52,8 +54,9 @@ impl ClassLimits {
             Some(GpuFlavor { name, .. }) => {
                 Some(format!("Placement is not known to track the GPUs of the flavor {name}"))
             }
-            None => is_loose.then(|| {
-                "Nova limits each resource class apart, and the quota spans several".to_owned()
+            None if is_loose => Some("Nova limits each resource class apart, and the quota spans several".to_owned()),
+            None => flavors.iter().find(|flavor| flavor.is_by_alias).map(|GpuFlavor { name, .. }| {
+                format!("Nova counts PCI devices for a new server, but not for a resize to a flavor such as {name}")
             }),
         };
         Self { by_class, gap }
@@ -71,6 +74,7 @@ mod tests {
             count: 1,
             model: model.to_owned(),
             class: class.map(str::to_owned),
+            is_by_alias: model == "PCI",
         };
         let tracked = BTreeSet::from(["A".to_owned(), "H".to_owned()]);
         let flavors = Vec::from_iter(flavors.iter().map(flavor));
@@ -90,6 +94,7 @@ mod tests {
             ("{A100: 2}", vec![a100, ("H100", Some("A"))], vec![2], "spans several"),
             ("{A100: 2}", vec![a100, ("L40S", None)], vec![2], "the flavor l40s"),
             ("{A100: 2}", vec![a100, ("T4", Some("T"))], vec![2, 0], "the flavor t4"),
+            ("2", vec![("PCI", Some("A"))], vec![2], "a resize"),
             ("2", vec![], vec![], "no flavor"),
         ] {
             let (actual, actual_gap) = limits(asked, &flavors);

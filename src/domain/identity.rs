@@ -65,12 +65,15 @@ pub struct Identity {
     /// Whether a manifest asks for it, so that its creation is retried rather than rolled back.
     #[serde(default)]
     pub declared: bool,
-    /// Whether its project is someone else's, until its creation has finished.
+    /// Whether someone else made its project.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+    /// Whether that project is still theirs, as the creation has not finished.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adopting: bool,
-    /// Whether its record is removed while all that it has stays, its Secret included.
-    #[serde(skip)]
-    pub is_released: bool,
+    /// Whether only its record is left to remove. All that it has stays, its Secret included.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub released: bool,
     pub realm: Realm,
     pub phase: Phase,
     /// When a creation or rotation that has not finished was last tried.

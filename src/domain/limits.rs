@@ -55,9 +55,17 @@ impl Allotment {
     /// The GPUs that it takes of one model, or of all.
     pub fn takes(&self, model: Option<&str>) -> u64 {
         let quota = self.gpus.as_ref().unwrap_or(&GpuQuota::NONE);
-        match model {
-            Some(model) => quota.most_of(model).max(gpu_quota::count_of(&self.gpus_in_use, model)),
-            None => quota.total().max(gpu_quota::total(&self.gpus_in_use)),
+        match (model, quota) {
+            (Some(model), _) => {
+                quota.most_of(model).max(gpu_quota::count_of(&self.gpus_in_use, model))
+            }
+            (None, GpuQuota::Any(_)) => quota.total().max(gpu_quota::total(&self.gpus_in_use)),
+            (None, GpuQuota::ByModel(_)) => {
+                let beyond = |(model, count): (&String, &u32)| {
+                    u64::from(*count).saturating_sub(quota.most_of(model))
+                };
+                quota.total() + self.gpus_in_use.iter().map(beyond).sum::<u64>()
+            }
         }
     }
 
@@ -178,6 +186,16 @@ mod tests {
         let lowered = Allotment { gpus_in_use: [("H100".into(), 8)].into(), ..allotment("a", "0") };
         assert!(check("8", &[lowered], allotment("b", "1")).contains("8 by a"));
         assert_eq!(check("2", &[allotment("a", "8")], allotment("a", "6")), "");
+    }
+
+    #[test]
+    fn changing_the_model_does_not_free_the_gpus_that_run() {
+        let running =
+            |gpus| Allotment { gpus_in_use: [("H100".into(), 8)].into(), ..allotment("a", gpus) };
+        assert!(
+            check("8", &[running("{H100: 8}")], running("{A100: 8}"))
+                .contains("16 more do not fit")
+        );
     }
 
     #[test]

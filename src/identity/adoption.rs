@@ -8,7 +8,7 @@ use super::{Actor, Change, Error, Identities, Lane};
 use crate::catalog::Region;
 use crate::domain::access::Role;
 use crate::domain::deletion::Report;
-use crate::domain::identity::{Identity, Part};
+use crate::domain::identity::{Identity, Part, Phase};
 use crate::ports::Adoptable;
 use crate::usage::Occasion;
 
@@ -64,6 +64,7 @@ impl Identities {
 
 impl Job {
     /// The marks go first. Without them nothing is ever deleted, and a retry finishes the rest.
+    /// Once the record says that it is released, the cleanup does.
     async fn release(&self) -> Result<Identity, Error> {
         if let Ok(Some(project)) = self.find(Part::Project).await {
             let cloud = self.tenancy.server_records(&project.id);
@@ -77,8 +78,9 @@ impl Job {
             check_in_use(&record)?;
             self.unmark(Part::Project, &record.project_id).await?;
             self.unmark(Part::User, &record.user_id).await?;
+            (record.released, record.phase) = (true, Phase::Deprovisioning);
+            self.store.update(&mut record).await?;
             self.meter.close(&record).await?;
-            record.is_released = true;
             self.store.remove(&record).await?;
             Ok(record)
         };

@@ -117,7 +117,7 @@ impl Identities {
             };
             self.turns.change(&format!("project {project_id}"), adopt).await
         };
-        self.within_limits(organization.as_deref(), &limits, &wanted, insert).await?
+        self.within_limits(organization.as_deref(), &limits, &wanted, Box::pin(insert)).await?
     }
 
     /// A hub's creations in a region take turns to count and insert, so that none slips past.
@@ -200,6 +200,7 @@ impl Identities {
             owner: caller.as_owner(),
             peer: caller.hub().map(str::to_owned),
             organization,
+            adopted: wanted.adopt.is_some(),
             adopting: wanted.adopt.is_some(),
             project_id: wanted.adopt.clone(),
             gpus,

@@ -58,7 +58,8 @@ impl Identities {
             match rotation::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
                 Some(Step::Create) => {
                     let mut change = change("create");
-                    let issued = self.create_declared(declared, record, &mut change.report).await;
+                    let issued =
+                        Box::pin(self.create_declared(declared, record, &mut change.report)).await;
                     self.deliver(declared, change, issued).await
                 }
                 Some(Step::Rotate) => {
@@ -73,7 +74,8 @@ impl Identities {
                 Some(Step::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
                 None => match record.and_then(|record| declared.wanted.amendment(&record)) {
                     Some(amendment) => {
-                        let amend = self.amend(&Actor::daemon().caller, id, &amendment).await;
+                        let amend =
+                            Box::pin(self.amend(&Actor::daemon().caller, id, &amendment)).await;
                         (change("update"), amend.map(drop))
                     }
                     None => return Ok(()),

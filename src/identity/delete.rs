@@ -51,6 +51,9 @@ impl Job {
     /// [`Job::force`], unless the only cause is an expiry that has been put off. A record from a
     /// backup would not know of that, so the cloud is asked.
     pub async fn force_if_due(&mut self, asked: Consent) -> Result<(), Error> {
+        if self.record.released {
+            return Ok(());
+        }
         let is_expiry = !asked.force && !self.record.force;
         if let (true, Some(user_id)) = (is_expiry, &self.record.user_id)
             && let Some(change) = self.tenancy.published_ttl(user_id).await?
@@ -118,6 +121,10 @@ impl Job {
     }
 
     async fn tear_down(&mut self, consent: Consent, report: &mut Report) -> Result<(), Error> {
+        if self.record.released {
+            self.meter.close(&self.record).await?;
+            return Ok(self.store.remove(&self.record).await?);
+        }
         if self.record.adopting {
             self.commit(consent, &[]).await?;
             return self.undo_adoption(report).await;

@@ -57,6 +57,10 @@ pub enum Error {
     SiteAdminOnly(&'static str),
     #[error("that project belongs to {0}; release it there first")]
     ProjectTaken(String),
+    #[error(
+        "the identity's servers are changing, so its GPUs cannot be counted; try again when that is over"
+    )]
+    ServersChanging,
     #[error("a claim is bound to this identity; delete the claim with reclaimPolicy: Retain first")]
     Claimed,
     #[error("there is no Region {0}; apply it, or correct spec.region")]

@@ -16,6 +16,7 @@ use crate::wire::usage::UsageQuery;
 
 /// The label of the sum over all models.
 const ALL: &str = "all";
+const HOUR: f64 = 3600.0;
 
 impl Identities {
     /// What is at a hub's sites is in the sites' own metrics.
@@ -93,18 +94,21 @@ impl Identities {
             meter.report(&Actor::daemon().caller, month, None, &directory).ok()
         };
         let Some(usage) = Priority::Normal.compute(report).await else { return };
-        let servers =
-            gauges.family("usage_server_hours", "Server hours since the start of the month in UTC");
-        let gpus = gauges.family("usage_gpu_hours", "GPU hours since then");
+        let servers = gauges
+            .family("usage_server_seconds", "Server time since the start of the month in UTC");
+        let gpus = gauges.family("usage_gpu_seconds", "GPU time since then");
         for it in usage.organizations {
             let own = [
                 ("organization", it.name.as_deref().unwrap_or_default()),
                 ("hub", it.peer.as_deref().unwrap_or_default()),
             ];
-            servers.add(&own, it.hours.server_hours);
-            gpus.add(&[own[0], own[1], ("model", ALL)], it.hours.gpu_hours.values().sum());
+            servers.add(&own, it.hours.server_hours * HOUR);
+            gpus.add(
+                &[own[0], own[1], ("model", ALL)],
+                it.hours.gpu_hours.values().sum::<f64>() * HOUR,
+            );
             for (model, hours) in &it.hours.gpu_hours {
-                gpus.add(&[own[0], own[1], ("model", model)], *hours);
+                gpus.add(&[own[0], own[1], ("model", model)], hours * HOUR);
             }
         }
     }

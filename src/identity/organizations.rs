@@ -4,11 +4,18 @@
 //! it lets go. So requests that race, on any replicas, are judged one after another.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
 
 use super::{Error, Identities};
 use crate::domain::access::Caller;
 use crate::domain::limits::{Allotment, Limits};
 use crate::domain::organization::{Directory, OrganizationError};
+use crate::domain::units::later;
+
+/// A key that lapses within this time may make a new identity, which must then be counted.
+const LONGEST_CHANGE: Duration = Duration::from_mins(10);
 
 impl Identities {
     pub fn directory(&self) -> Arc<Directory> {
@@ -49,9 +56,14 @@ impl Identities {
     /// What an organization has at this moment: the one of `hub`, or else ours, at our sites too.
     pub async fn allotments(&self, name: &str, hub: Option<&str>) -> Result<Vec<Allotment>, Error> {
         let records = self.store.list_organization(name).await?;
+        let soon = later(Timestamp::now(), LONGEST_CHANGE);
         let own =
             records.iter().filter(|record| record.peer.as_deref() == hub).map(|record| Allotment {
-                key: record.idempotency.as_ref().map(|it| it.key.clone()),
+                key: record
+                    .idempotency
+                    .as_ref()
+                    .filter(|_| record.holds_key_at(soon))
+                    .map(|it| it.key.clone()),
                 ..Allotment::of(record)
             });
         let mut all = Vec::from_iter(own);

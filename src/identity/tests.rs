@@ -130,6 +130,31 @@ async fn an_adoption_that_fails_at_any_step_or_is_deleted_half_way_leaves_the_pr
 }
 
 #[tokio::test]
+async fn a_release_that_was_cut_short_is_finished_without_touching_the_cloud() {
+    let (rig, id) = Rig::holding(Class::Plumbing).await;
+    let mut record = rig.records().await.remove(0);
+    (record.released, record.phase) = (true, crate::domain::identity::Phase::Deprovisioning);
+    rig.identities.store.update(&mut record).await.unwrap();
+    rig.delete(&id, FORCE).await.unwrap();
+    assert_eq!((rig.records().await, rig.writes()), (Vec::new(), Vec::new()));
+}
+
+#[tokio::test]
+async fn a_key_that_has_lapsed_is_not_taken_for_a_retry() {
+    let rig = Rig::new().await;
+    let mut record =
+        Identity { organization: Some("acme".to_owned()), ..rig.create().await.unwrap() };
+    for (age, has_key) in [(23, true), (24, false)] {
+        record.created = jiff::Timestamp::now() - Duration::from_hours(age);
+        rig.identities.store.update(&mut record).await.unwrap();
+        assert_eq!(
+            rig.identities.allotments("acme", None).await.unwrap()[0].key.is_some(),
+            has_key
+        );
+    }
+}
+
+#[tokio::test]
 async fn the_credential_is_made_last() {
     let rig = Rig::new().await;
     rig.create().await.unwrap();

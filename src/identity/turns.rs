@@ -21,7 +21,16 @@ impl Turns {
     }
 
     /// Runs `work` while no other change to the identity runs. It must read the record afresh.
-    pub async fn change<T>(
+    pub fn change<T>(
+        &self,
+        id: &str,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        // Turns nest, and each level would otherwise hold its own copies of a large future.
+        self.in_turn(id, Box::pin(work))
+    }
+
+    async fn in_turn<T>(
         &self,
         id: &str,
         work: impl Future<Output = Result<T, Error>>,

@@ -76,7 +76,7 @@ impl Identities {
         };
         let wanted = Allotment { gpus: quota.clone(), ..Allotment::of(&job.record) };
         let work = self.carry_out(&job, amendment, quota.as_ref());
-        self.within_limits(organization, &limits, &wanted, work).await?
+        self.within_limits(organization, &limits, &wanted, Box::pin(work)).await?
     }
 
     async fn carry_out(
@@ -115,7 +115,8 @@ impl Identities {
             Ok(gpus) => gpus,
             Err(error) => {
                 // After a call with no clear answer, a cleanup does this once the cloud is back.
-                if matches!(&error, Error::Cloud(cause) if cause.is_refusal())
+                if (matches!(&error, Error::Cloud(cause) if cause.is_refusal())
+                    || matches!(error, Error::ServersChanging))
                     && let Err(error) = self.restore_quotas(job).await
                 {
                     tracing::warn!(identity = id, %error, "the earlier quotas will be restored later");
@@ -148,19 +149,38 @@ impl Identities {
             job.tenancy.limit_gpus(project_id, &gpus::class_limits(&job.region, quota)?).await?,
         );
         // GPUs that run on above a lowered quota are not free for the organization to use again.
-        if gpus.quota.replace(quota.clone()).is_none_or(|before| !quota.covers(&before)) {
-            let cloud = job.tenancy.server_records(project_id);
-            gpus.in_use = self.meter.read(&job.record, &*cloud, Occasion::Change).await?;
+        let before = gpus.quota.replace(quota.clone());
+        if before.as_ref().is_some_and(|before| quota.covers(before)) {
+            return Ok(gpus);
+        }
+        let cloud = job.tenancy.server_records(project_id);
+        let before = before.filter(|_| job.record.organization.is_some());
+        if before.is_some() && !cloud.is_settled().await? {
+            return Err(Error::ServersChanging);
+        }
+        gpus.in_use = self.meter.read(&job.record, &*cloud, Occasion::Change).await?;
+        // A change from one model to another was let in on the strength of the earlier count.
+        if before.is_some_and(|before| !before.covers(quota))
+            && gpus.in_use != job.record.gpus.in_use
+        {
+            self.edit_record(&job.record.id, |record| record.gpus.in_use = gpus.in_use).await?;
+            return Err(Error::ServersChanging);
         }
         Ok(gpus)
     }
 
     /// Some region may have taken a part of a change that failed. The caller has the identity's turn.
     pub(super) async fn restore_quotas(&self, job: &Job) -> Result<(), Error> {
-        let Identity { id, quotas, gpus, .. } = &job.record;
-        let mut gpus = gpus.clone();
+        let Identity { id, quotas, gpus, adopted, .. } = &job.record;
+        let mut gap = None;
         if let Some(project) = job.find(Part::Project).await? {
-            match job.tenancy.reset_quotas(&project.id, *quotas).await {
+            // An adopted project may have quotas of its own, which a reset would take.
+            let restored = match adopted {
+                false => job.tenancy.reset_quotas(&project.id, *quotas).await,
+                true if quotas.is_empty() => Ok(()),
+                true => job.tenancy.set_quotas(&project.id, *quotas).await,
+            };
+            match restored {
                 // Trying again would not help, and the drift check reports what differs.
                 Err(error) if error.is_refusal() => {
                     tracing::warn!(identity = id, %error, "quotas not restored")
@@ -169,11 +189,11 @@ impl Identities {
             }
             if let Some(quota) = &gpus.quota {
                 let limits = gpus::class_limits(&job.region, quota)?;
-                gpus.set_gap(job.tenancy.limit_gpus(&project.id, &limits).await?);
+                gap = Some(job.tenancy.limit_gpus(&project.id, &limits).await?);
             }
         }
         let confirm = |record: &mut Identity| {
-            record.gpus = gpus;
+            gap.into_iter().for_each(|gap| record.gpus.set_gap(gap));
             record.pending_quotas = false;
         };
         self.edit_record(id, confirm).await.map(drop)

@@ -122,7 +122,7 @@ pub fn definitions() -> anyhow::Result<String> {
     keep_unknown_fields(field(&mut identity, "status.record")?);
     add_rules(&mut identity, IDENTITY_RULES)?;
 
-    field(&mut organization, "")?["required"] = json!([]);
+    field(&mut organization, "")?.as_object_mut().and_then(|schema| schema.remove("required"));
     let mut claim = json!(IdentityClaim::crd());
     add_rules(&mut claim, CLAIM_RULES)?;
 

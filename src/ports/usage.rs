@@ -14,6 +14,8 @@ use crate::domain::usage::{Action, Ledger, Sighting};
 pub trait ServerRecords: Send + Sync {
     /// Each server that exists, or was deleted after `since`. It fails rather than leave one out.
     async fn list(&self, since: Timestamp) -> Result<Vec<Sighting>, CloudError>;
+    /// Whether no server is on its way to GPUs that the next list would not show.
+    async fn is_settled(&self) -> Result<bool, CloudError>;
     /// It is empty if the cloud has forgotten the server.
     async fn actions(&self, server: &Sighting) -> Result<Vec<Action>, CloudError>;
     /// The extra specs that a server has from its flavor, which may be private or gone.

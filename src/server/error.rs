@@ -140,7 +140,7 @@ impl From<identity::Error> for Error {
             Cloud(cause) if cause.is_refusal() => StatusCode::BAD_GATEWAY,
             Region(cause) => return cause.clone().into(),
             Overload(identity::Overload::Caller(..)) => StatusCode::TOO_MANY_REQUESTS,
-            Busy | Interrupted | Overload(_) | Cloud(_) | Store(_) => {
+            Busy | Interrupted | ServersChanging | Overload(_) | Cloud(_) | Store(_) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };

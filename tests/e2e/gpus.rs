@@ -8,24 +8,26 @@ use crate::support::lab::OwnLab;
 use crate::support::*;
 
 const A100: &str = "class:CUSTOM_PCI_10DE_20B5";
+const VGPU: &str = "class:VGPU";
 const USAGE: &str = "Nova GET /v2.1/os-simple-tenant-usage/_";
 
-/// Both parts share one lab, as it takes long to start.
+/// The parts share one lab, as it takes long to start.
 #[tokio::test]
 async fn gpus_are_limited_and_metered() {
     let (_own, lab) = OwnLab::start(3, &[("LAB_QUOTA", "unified")]).await;
-    let rig = async || {
+    let rig = async |descriptor: usize| {
         let args = ["--refresh-interval=1h", "--audit-interval=30d", "--usage-interval=1s"];
         let mut rig = Rig::on(Domain::on(lab).await, Proxy::before(lab, &[], None).await, &args);
         // The fixtures also have GPUs that Placement does not track.
         let compute = &mut rig.openstack()["compute"];
         (compute["gpuDescriptors"], compute["flavors"]) =
-            (json!([compute["gpuDescriptors"][0]]), json!({}));
+            (json!([compute["gpuDescriptors"][descriptor]]), json!({}));
         rig.daemon.write("config/acme.json", organization("acme", json!({"limits": {"gpus": 4}})));
         rig
     };
-    nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(rig().await).await;
-    usage_agrees_with_nova_across_a_resize_a_shelving_a_restart_and_a_deletion(rig().await).await;
+    nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(rig(4).await).await;
+    nova_limits_new_servers_with_pci_devices_but_not_a_resize(rig(0).await).await;
+    usage_agrees_with_nova_across_a_resize_a_shelving_a_restart_and_a_deletion(rig(0).await).await;
 }
 
 async fn nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(mut rig: Rig) {
@@ -43,20 +45,21 @@ async fn nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(mut 
     is_watched(set(1).await, "has no registered limit");
 
     let (nova, keystone) = (identity.session().await.nova, &rig.domain.admin.keystone);
-    let a100 = || json!({"flavorRef": "a100.x1"});
-    boot(&nova, a100()).await;
-    let second = boot(&nova, a100()).await;
+    let vgpu = || json!({"flavorRef": "vgpu.x1"});
+    boot(&nova, vgpu()).await;
+    let second = boot(&nova, vgpu()).await;
     rig.daemon
-        .says(&format!("/regions/demo{}", identity.path), "hold 2 A100, and its quota of GPUs is 1")
+        .says(
+            &format!("/regions/demo{}", identity.path),
+            "hold 2 A40-12Q, and its quota of GPUs is 1",
+        )
         .await;
     assert_eq!(rig.daemon.metric(r#"identities_over_gpu_quota{region="demo"}"#).await, Some(1.0));
     let more = json!({"organization": "acme", "quotas": {"gpus": 3}});
     rig.api().post("/identities", more).await.fails(409, "2 are in use");
     act(&nova, &second, json!({"forceDelete": null}), "").await;
 
-    let mut limit = keystone.list("/registered_limits", "registered_limits").await.remove(0);
-    let limit = json!({"service_id": limit["service_id"].take(), "region_id": limit["region_id"], "resource_name": A100, "default_limit": 8});
-    keystone.post("/registered_limits", json!({"registered_limits": [limit]})).await.ok();
+    register(keystone, VGPU).await;
     is_watched(set(2).await, "identity:create_limits");
     rig.domain.grant("limit-setter").await;
     // As a Nova would answer that has not been switched over to the limits.
@@ -66,12 +69,12 @@ async fn nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(mut 
     is_watched(set(2).await, "does not use Keystone's unified limits");
     rig.proxy.pass_all();
     assert_eq!(set(2).await["enforcement"], "cloud");
-    boot(&nova, a100()).await;
-    let refused = nova.post("/servers", json!({"server": server(a100())})).await;
+    boot(&nova, vgpu()).await;
+    let refused = nova.post("/servers", json!({"server": server(vgpu())})).await;
     assert_eq!(refused.status, 403);
-    assert_contains(&refused.text(), A100);
+    assert_contains(&refused.text(), VGPU);
 
-    let path = format!("/limits?project_id={}&resource_name={A100}", identity.project_id);
+    let path = format!("/limits?project_id={}&resource_name={VGPU}", identity.project_id);
     let id = text(&keystone.list(&path, "limits").await[0]["id"]);
     keystone.patch(&format!("/limits/{id}"), json!({"limit": {"resource_limit": 5}})).await.ok();
     rig.api().get("/drift").await.ok();
@@ -80,6 +83,29 @@ async fn nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(mut 
         "is 5 rather than 2",
     );
     rig.delete(&identity, "force=true").await.ok();
+}
+
+async fn nova_limits_new_servers_with_pci_devices_but_not_a_resize(mut rig: Rig) {
+    rig.domain.grant("capacity-reader").await;
+    rig.domain.grant("limit-setter").await;
+    register(&rig.domain.admin.keystone, A100).await;
+    rig.start().await;
+    rig.is_measured().await;
+    let identity = rig.create(json!({"organization": "acme", "quotas": {"gpus": 1}})).await;
+    assert_contains(&text(&identity.json["status"]["gpus"]["reason"]), "not for a resize");
+    let (nova, a100) = (identity.session().await.nova, || json!({"flavorRef": "a100.x1"}));
+    let id = boot(&nova, a100()).await;
+    assert_contains(&nova.post("/servers", json!({"server": server(a100())})).await.text(), A100);
+    act(&nova, &id, json!({"resize": {"flavorRef": "a100.x2"}}), "VERIFY_RESIZE").await;
+    act(&nova, &id, json!({"confirmResize": null}), "ACTIVE").await;
+    rig.daemon.says(&format!("/regions/demo{}", identity.path), r#""exceeded":true"#).await;
+    rig.delete(&identity, "force=true").await.ok();
+}
+
+async fn register(keystone: &Api, name: &str) {
+    let like = keystone.list("/registered_limits", "registered_limits").await.remove(0);
+    let limit = json!({"service_id": like["service_id"], "region_id": like["region_id"], "resource_name": name, "default_limit": 8});
+    keystone.post("/registered_limits", json!({"registered_limits": [limit]})).await.ok();
 }
 
 /// The account has no role beyond the stock ones here.
@@ -103,12 +129,12 @@ async fn usage_agrees_with_nova_across_a_resize_a_shelving_a_restart_and_a_delet
     };
 
     let id = boot(&nova, json!({"flavorRef": "a100.x1"})).await;
-    let booted = hours(&novas().await[0]["started_at"]);
     holds(&rig, json!({"A100": 1})).await;
+    let booted = hours(&novas().await[0]["started_at"]);
     act(&nova, &id, json!({"resize": {"flavorRef": "a100.x2"}}), "VERIFY_RESIZE").await;
     act(&nova, &id, json!({"confirmResize": null}), "ACTIVE").await;
-    let resized = hours(&novas().await[0]["started_at"]);
     holds(&rig, json!({"A100": 2})).await;
+    let resized = hours(&novas().await[0]["started_at"]);
     act(&nova, &id, json!({"shelve": null}), "SHELVED_OFFLOADED").await;
     holds(&rig, json!({})).await;
 

@@ -2,6 +2,7 @@
 
 use futures::future::join_all;
 
+use crate::support::furnish::Furniture;
 use crate::support::hub::{self, Hub, leading_to};
 use crate::support::site::region;
 use crate::support::*;
@@ -70,6 +71,9 @@ async fn an_organizations_provisioners_share_its_identities_within_its_limits() 
     assert_eq!(second.json["spec"]["quotas"], json!({"gpus": 0}));
     by("bob").patch(&second.path, gpus(3)).await.fails(409, "limit of 8 GPUs");
     by("bob").patch(&second.path, gpus(json!({"h100": 2}))).await.ok();
+    // Nova's usage records do not have a server that is still being built.
+    rig.furnish(&second, Furniture::Server).await;
+    by("bob").patch(&second.path, gpus(0)).await.fails(503, "servers are changing");
     by("bob").patch(&second.path, json!({"organization": null})).await.fails(403, "only an admin");
 
     let own = Identity::from(by("solo").post("/identities", json!({})).await);

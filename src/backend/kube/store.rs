@@ -231,7 +231,7 @@ impl Store for KubeStore {
             self.keys.free(&idempotency.key, &record.id).await?;
         }
         let same = Preconditions { uid: object.uid(), resource_version: None };
-        let keeps_secret = record.is_released && record.declared && object.spec.claim_ref.is_none();
+        let keeps_secret = record.released && record.declared && object.spec.claim_ref.is_none();
         let options =
             if keeps_secret { DeleteParams::orphan() } else { DeleteParams::background() };
         call(self.untyped.delete(&record.id, &options.preconditions(same)).map(gone_is_fine))

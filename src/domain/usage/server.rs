@@ -20,7 +20,7 @@ pub struct Sighting {
 }
 
 /// An entry in Nova's log of a server's actions, unless it failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
     pub name: String,
     pub started: Timestamp,
@@ -31,7 +31,8 @@ pub struct Action {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
     first_launch: Option<Timestamp>,
-    last_resize: Option<Timestamp>,
+    /// Oldest first. A resize that is reverted counts twice.
+    resizes: Vec<Action>,
     shelvings: Vec<Shelving>,
 }
 
@@ -76,10 +77,10 @@ impl History {
     pub fn of(mut actions: Vec<Action>) -> Self {
         actions.sort_by_key(|action| action.started);
         let mut history = Self::default();
-        for Action { name, started, finished } in actions {
-            match (name.as_str(), history.shelvings.last_mut()) {
+        for action @ &Action { started, finished, .. } in &actions {
+            match (action.name.as_str(), history.shelvings.last_mut()) {
                 ("create", _) => history.first_launch = Some(finished),
-                ("resize" | "revertResize", _) => history.last_resize = Some(finished),
+                ("resize" | "revertResize", _) => history.resizes.push(action.clone()),
                 ("shelveOffload", Some(open @ Shelving { end: None, .. })) => open.start = finished,
                 ("shelve", _) => history.shelvings.push(Shelving { start: finished, end: None }),
                 // A second one means that the first found no host.
@@ -123,28 +124,7 @@ impl Server {
         history: Option<History>,
         now: Timestamp,
     ) {
-        if self.needs_gpus(seen) {
-            let (first_launch, last_resize) =
-                history.as_ref().map(|it| (it.first_launch, it.last_resize)).unwrap_or_default();
-            // An action ends a moment after the launch that it causes.
-            let dated = |action: Option<Timestamp>| {
-                action.map_or(seen.launched, |it| it.min(seen.launched))
-            };
-            if self.sizes.is_empty() && last_resize.is_some() {
-                self.sizes.push(Size {
-                    since: dated(first_launch),
-                    flavor: String::new(),
-                    gpus: None,
-                });
-            }
-            let since = match self.sizes.last() {
-                None => dated(first_launch),
-                Some(last) => {
-                    Some(dated(last_resize)).filter(|since| *since > last.since).unwrap_or(now)
-                }
-            };
-            self.sizes.push(Size { since, flavor: seen.flavor.clone(), gpus });
-        }
+        self.note_sizes(seen, gpus, history.as_ref().unwrap_or(&History::default()), now);
         if let Some(history) = history {
             self.shelvings = history.shelvings;
         }
@@ -156,6 +136,38 @@ impl Server {
             (Some(_), ..) => {}
         }
         (self.launched, self.ended) = (seen.launched, seen.ended);
+    }
+
+    /// Each resize but the last led to a flavor that nobody saw.
+    fn note_sizes(
+        &mut self,
+        seen: &Sighting,
+        gpus: Option<FlavorGpus>,
+        history: &History,
+        now: Timestamp,
+    ) {
+        // An action ends a moment after the launch that it causes.
+        let dated =
+            |end: Option<Timestamp>| end.map_or(seen.launched, |end| end.min(seen.launched));
+        let is_new = |resize: &&Action| self.sizes.is_empty() || resize.started > self.launched;
+        let resizes = Vec::from_iter(history.resizes.iter().filter(is_new).map(|it| it.finished));
+        let (unseen, since) = match (self.sizes.last(), &resizes[..]) {
+            (None, []) => (None, dated(history.first_launch)),
+            (None, [.., last]) => (Some(dated(history.first_launch)), dated(Some(*last))),
+            (Some(_), [first, .., last]) => (Some(dated(Some(*first))), dated(Some(*last))),
+            (Some(_), _) if !self.needs_gpus(seen) => return,
+            (Some(last), _) => (
+                None,
+                Some(dated(resizes.first().copied())).filter(|it| *it > last.since).unwrap_or(now),
+            ),
+        };
+        let gpus = if self.needs_gpus(seen) {
+            gpus
+        } else {
+            self.sizes.last().and_then(|it| it.gpus.clone())
+        };
+        self.sizes.extend(unseen.map(|since| Size { since, flavor: String::new(), gpus: None }));
+        self.sizes.push(Size { since, flavor: seen.flavor.clone(), gpus });
     }
 
     fn is_shelved(&self) -> bool {

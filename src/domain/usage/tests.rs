@@ -81,6 +81,9 @@ fn a_flavor_that_was_never_seen_is_uncounted_rather_than_free() {
     let mut server = Server::new(&seen(2, 10));
     read(&mut server, &seen(2, 10), &[("create", 0), ("resize", 10)], true);
     assert_eq!(hours(&ledger(&server), 15), [15, 10, 10]);
+    let there_and_back = [("create", 0), ("resize", 10), ("resize", 20), ("revertResize", 25)];
+    read(&mut server, &seen(2, 25), &there_and_back, false);
+    assert_eq!(hours(&ledger(&server), 30), [30, 30, 15]);
 }
 
 #[test]

@@ -245,6 +245,10 @@ impl ServerRecords for FakeCloud {
         Ok(Vec::new())
     }
 
+    async fn is_settled(&self) -> Outcome<bool> {
+        Ok(true)
+    }
+
     async fn actions(&self, _: &Sighting) -> Outcome<Vec<Action>> {
         Ok(Vec::new())
     }

@@ -143,6 +143,25 @@ impl ServerRecords for NovaRecords {
         Ok(outcome.map_err(|error| error.advise(403, NEEDS_POLICY))?)
     }
 
+    async fn is_settled(&self) -> Result<bool, CloudError> {
+        let session = self.inside().await?;
+        let is_busy = |server: &Value| {
+            server["status"] == "BUILD"
+                || server["OS-EXT-STS:task_state"].as_str().is_some_and(|it| it != "deleting")
+        };
+        for (_, endpoint) in
+            session.token().await?.catalog.everywhere(Service::Nova, session.address())?
+        {
+            let call = Service::Nova.get(&["servers", "detail"]).at(&endpoint);
+            if session.list::<Value>(&call, "servers").await?.iter().any(is_busy) {
+                return Ok(false);
+            }
+        }
+        // The usage records leave out a server that was launched within the present second.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(true)
+    }
+
     async fn actions(&self, server: &Sighting) -> Result<Vec<Action>, CloudError> {
         #[derive(Deserialize)]
         struct Logged {

@@ -26,6 +26,8 @@ mod locks;
 mod metering;
 mod organization_gauges;
 mod organizations;
+mod provision;
+mod quotas;
 mod read;
 mod request;
 mod revoke;

@@ -54,8 +54,9 @@ pub async fn add_leeds(daemon: &Daemon) {
     let installation = json!({"id": "i", "name": "north"});
     let offer =
         json!({"installation": installation, "peer": "hub", "regions": regions, "identities": {}});
-    let flavors = [("1", "small"), ("2", "large"), ("3", "full"), ("4", "odd")].map(|(id, name)| {
-        json!({"metadata": metadata(id, name), "spec": {"cpus": 1, "memory": 1, "memoryMiB": 1024, "disk": 1}})
+    // Their CPUs put them in the order of the capacity, as they are at a real site.
+    let flavors = [(1, "small"), (2, "large"), (3, "full"), (4, "odd")].map(|(id, name)| {
+        json!({"metadata": metadata(&id.to_string(), name), "spec": {"cpus": id, "memory": 1, "memoryMiB": 1024, "disk": 1}})
     });
     let answer = async move |uri: axum::http::Uri| {
         axum::Json(match uri.path().rsplit('/').take(2).collect::<Vec<_>>()[..] {

@@ -84,7 +84,7 @@ fn from_the_future(reply: &mut Value) {
             }
             if let Some(tags) = spec.get_mut("tags") {
                 tags[0]["future"] = true.into();
-                spec["quotas"] = json!({"cores": 4, "gpus": 8});
+                spec["quotas"] = json!({"cores": 4, "fpgas": 8});
                 reply["status"]["missing"] = json!(["future"]);
                 reply["metadata"]["provisioningStatus"] = "future".into();
             }

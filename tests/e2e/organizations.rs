@@ -28,6 +28,37 @@ fn gpus(quota: impl Into<Value>) -> Value {
     json!({"quotas": {"gpus": quota.into()}})
 }
 
+/// This lab has no compute host, so Nova's usage records are given a server.
+fn run_two_gpus(proxy: &Proxy) {
+    proxy.on("Nova GET /v2.1/os-simple-tenant-usage/_", |_| {
+        let server = json!({"instance_id": "s", "flavor": "a100.x2", "state": "active", "started_at": "2026-01-01T00:00:00"});
+        Action::Answer(200, json!({"tenant_usage": {"server_usages": [server]}}))
+    });
+}
+
+#[tokio::test]
+async fn in_a_cluster_every_replica_reports_usage_until_its_time_is_up() {
+    let site = Site::install(Kube::shared(), json!({"usageInterval": "1s"})).await;
+    let (mut leader, follower) = (site.replica().await, site.replica().await);
+    run_two_gpus(&site.proxy);
+    let identity = Identity::from(region(&follower).post("/identities", json!({})).await);
+    follower.says(&format!("/regions/demo{}", identity.path), r#""inUse":{"A100":2}"#).await;
+    region(&follower).delete(&identity.path).await.ok();
+    follower.says("/usage", r#""deleted":true"#).await;
+    let usage = async || follower.api.get("/usage?from=2000-01-01").await.ok();
+    let hours = usage().await["organizations"][0].take();
+    assert_eq!(hours["gpuHours"]["A100"], 2.0 * hours["serverHours"].as_f64().unwrap());
+    assert_eq!(usage().await["organizations"][0], hours);
+
+    drop(follower);
+    leader.stop().await;
+    leader.args.retain(|arg| !arg.starts_with("--usage-retention"));
+    leader.args.push("--usage-retention=1s".to_owned());
+    site.serves(&mut leader).await;
+    eventually("it is dropped", || async { site.kubectl("get usageledgers").await.is_empty() })
+        .await;
+}
+
 #[tokio::test]
 async fn an_organizations_provisioners_share_its_identities_within_its_limits() {
     let mut rig = Rig::new(UNDISTURBED).await;
@@ -163,11 +194,7 @@ async fn a_hubs_limits_hold_at_its_sites_and_its_organizations_are_not_the_sites
     let at_site = leeds.daemon.api.with_token("root").get("/organizations/acme").await.ok();
     assert_eq!(at_site["identities"], json!([]));
 
-    // With no compute host here, Nova's reply is given a server.
-    leeds.proxy.on("Nova GET /v2.1/os-simple-tenant-usage/_", |_| {
-        let server = json!({"instance_id": "s", "flavor": "a100.x2", "state": "active", "started_at": "2026-01-01T00:00:00"});
-        Action::Answer(200, json!({"tenant_usage": {"server_usages": [server]}}))
-    });
+    run_two_gpus(&leeds.proxy);
     by("bob").delete(&first.path).await.ok();
     let usage = async |name| hub.0.api.with_token(name).get("/usage").await.ok();
     let acme = usage("vic").await["organizations"][0].take();

@@ -95,8 +95,10 @@ async fn two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_pas
     {
         seen += &hub.0.api.get(path).await.ok().to_string();
     }
-    for file in ["config", "state"].iter().flat_map(|it| hub.0.path(it).read_dir().unwrap()) {
-        seen += &String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap());
+    let folders = ["config", "state", "state/usage"].map(|it| hub.0.path(it));
+    let entries = folders.iter().flat_map(|it| it.read_dir().unwrap()).map(|it| it.unwrap().path());
+    for file in entries.filter(|it| !folders.contains(it)) {
+        seen += &String::from_utf8_lossy(&std::fs::read(file).unwrap());
     }
     assert!(!secrets.iter().any(|secret| seen.contains(secret)));
     // How every issued clouds.yaml starts, in base64.

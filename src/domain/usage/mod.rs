@@ -189,9 +189,9 @@ impl Ledger {
 
     /// Keeps the ledger small. Only a server that no reading will list again can be summed up.
     pub fn compact(&mut self, keep_since: Timestamp) {
-        self.servers.retain(|server| {
-            server.ended.is_none_or(|ended| ended >= keep_since.min(earlier(self.read, OVERLAP)))
-        });
+        let oldest =
+            if self.closed { keep_since } else { keep_since.min(earlier(self.read, OVERLAP)) };
+        self.servers.retain(|server| server.ended.is_none_or(|ended| ended >= oldest));
         self.days.retain(|day| (day.number + 1) * DAY > keep_since.as_millisecond());
 
         let settled = earlier(self.read, OVERLAP * 2);

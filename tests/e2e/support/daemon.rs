@@ -68,6 +68,8 @@ impl Daemon {
         command.args(&self.program[1..]).arg("serve").args(&self.args);
         command.env_clear().current_dir(self.home.path()).stdin(Stdio::null()).kill_on_drop(true);
         command.env("REGIOND_LISTEN", "127.0.0.1:0").env("REGIOND_ADMIN_LISTEN", "127.0.0.1:0");
+        // A reading of usage makes calls and takes a role, so only a test that asks gets any.
+        command.env("REGIOND_USAGE_INTERVAL", "30d");
         command.env("REGIOND_LOG_LEVEL", "trace").envs(self.env.clone());
         command
     }

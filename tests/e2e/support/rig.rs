@@ -10,9 +10,8 @@ use super::{
     repository, text,
 };
 
-/// Flags that keep refreshes, audits and readings of usage out of a count of calls.
-pub const UNDISTURBED: &[&str] =
-    &["--refresh-interval=1h", "--audit-interval=30d", "--usage-interval=30d"];
+/// Flags that keep refreshes and audits out of a count of calls.
+pub const UNDISTURBED: &[&str] = &["--refresh-interval=1h", "--audit-interval=30d"];
 
 pub struct Rig {
     pub daemon: Daemon,

@@ -25,6 +25,9 @@ impl Site {
         kube.namespace(&namespace).await;
         let spec = demo_region(&proxy.endpoint(Service::Keystone))["spec"].take();
         let admin = format!("system:serviceaccount:{namespace}:operator");
+        if values["usageInterval"].is_null() {
+            values["usageInterval"] = "30d".into();
+        }
         values["regions"] =
             json!([{"name": "demo", "displayName": "demo-gpu-cloud", "spec": spec}]);
         values["auth"]["bindings"] = json!([{"users": [admin], "role": "admin"}, {"users": [admin.replace(":operator", ":hub")], "peer": true}]);

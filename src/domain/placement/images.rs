@@ -18,7 +18,7 @@ pub struct Newest {
 }
 
 /// Some of the images, as one bit for each.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ImageSet(Vec<u64>);
 
 #[derive(Debug)]
@@ -27,6 +27,10 @@ pub struct Images {
     all: Vec<Newest>,
     /// For each flavor, in listing order. Flavors that the same images fit share one set.
     fitting: Vec<Arc<ImageSet>>,
+    /// Those that fit some flavor.
+    usable: ImageSet,
+    /// Those that are no pre-release.
+    released: ImageSet,
 }
 
 impl Images {
@@ -37,23 +41,26 @@ impl Images {
             distinct.insert(set.clone());
             distinct.get(&set).cloned().unwrap_or(set)
         });
-        Self { fitting: fitting.collect(), all }
+        let fitting = fitting.collect();
+        let word = |at: usize| distinct.iter().fold(0, |word, set| word | set.0[at]);
+        let usable = ImageSet((0..all.len().div_ceil(64)).map(word).collect());
+        let released =
+            ImageSet::of(&all, |it| !it.kubernetes().is_some_and(version::is_pre_release));
+        Self { all, fitting, usable, released }
     }
 
     /// With no version wanted, all but the pre-releases.
     pub(super) fn with_version(&self, wanted: Option<&str>) -> ImageSet {
-        let mut last = None;
-        ImageSet::of(&self.all, |profile| {
-            // Images of one version are neighbours.
-            let own = profile.kubernetes();
-            last.take_if(|(version, _)| *version != own);
-            let matches = || match (own, wanted) {
-                (Some(own), Some(wanted)) => version::matches(own, wanted),
-                (Some(own), None) => !version::is_pre_release(own),
-                (None, wanted) => wanted.is_none(),
+        let Some(wanted) = wanted else { return self.released.clone() };
+        // Reading an image is a cache miss, so those that fit no flavor are not read.
+        let word = |(usable, images): (&u64, &[Newest])| {
+            let has_it = |&(bit, image): &(usize, &Newest)| {
+                usable >> bit & 1 == 1
+                    && image.profile.kubernetes().is_some_and(|own| version::matches(own, wanted))
             };
-            last.get_or_insert_with(|| (own, matches())).1
-        })
+            images.iter().enumerate().filter(has_it).map(|(bit, _)| 1 << bit).sum::<u64>()
+        };
+        ImageSet(self.usable.0.iter().zip(self.all.chunks(64)).map(word).collect())
     }
 
     /// Those of `wanted` that fit the flavor at `place`, from the best to the worst.

@@ -31,6 +31,9 @@ pub fn choices<'a>(
         if best.is_some() && (sure >= wish.replicas || is_unmeasured || would_waste_gpus) {
             break;
         }
+        if is_any_met && images.fitting(place, &wanted).next().is_none() {
+            continue;
+        }
         let count = capacity.flavors.get(place).filter(|count| count.id == flavor.id);
         let free = count.map(|count| free_of(count, wish)).unwrap_or_default();
         let adds_capacity = best.is_none() || free.sure > sure || free.limit() > most;

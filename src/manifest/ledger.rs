@@ -1,7 +1,7 @@
 //! The stored form of a ledger: a `UsageLedger` resource, or a file that has the same `spec`.
 
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -27,8 +27,13 @@ pub struct UsageLedgerSpec {
     /// Says how to read the ledger.
     pub format: u32,
     /// Read it through GET /api/v1/usage.
-    #[schemars(with = "serde_json::Map<String, Value>")]
+    #[schemars(schema_with = "any_object")]
     pub ledger: Value,
+}
+
+/// Without this, the API server would empty every object inside it.
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 impl UsageLedgerSpec {

@@ -2154,9 +2154,9 @@ spec:
                 minimum: 0.0
                 type: integer
               ledger:
-                additionalProperties: true
                 description: Read it through GET /api/v1/usage.
                 type: object
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - format
             - ledger

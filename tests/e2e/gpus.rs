@@ -14,7 +14,9 @@ const USAGE: &str = "Nova GET /v2.1/os-simple-tenant-usage/_";
 /// The parts share one lab, as it takes long to start.
 #[tokio::test]
 async fn gpus_are_limited_and_metered() {
-    let (_own, lab) = OwnLab::start(3, &[("LAB_QUOTA", "unified")]).await;
+    let hosts = roomy_hosts();
+    let settings = [("LAB_QUOTA", "unified"), ("LAB_HOSTS", hosts.path().to_str().unwrap())];
+    let (_own, lab) = OwnLab::start(3, &settings).await;
     let rig = async |descriptor: usize| {
         let args = ["--refresh-interval=1h", "--audit-interval=30d", "--usage-interval=1s"];
         let mut rig = Rig::on(Domain::on(lab).await, Proxy::before(lab, &[], None).await, &args);
@@ -28,6 +30,21 @@ async fn gpus_are_limited_and_metered() {
     nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(rig(4).await).await;
     nova_limits_new_servers_with_pci_devices_but_not_a_resize(rig(0).await).await;
     usage_agrees_with_nova_across_a_resize_a_shelving_a_restart_and_a_deletion(rig(0).await).await;
+}
+
+/// On the fixtures' hosts, whether a resize fits depends on which devices the scheduler happened to pick.
+fn roomy_hosts() -> tempfile::NamedTempFile {
+    let fixture = std::fs::read_to_string(repository("fixtures/gpu-cloud/hosts.json")).unwrap();
+    let mut all: Value = fixture.parse().unwrap();
+    let hosts = all["hosts"].as_array_mut().unwrap();
+    hosts.retain(|host| host["name"] == "vgpu");
+    let cell = json!({"dedicatedCpus": 128, "memoryGiB": 2048, "pci": {"a100": 6}});
+    hosts.extend(
+        ["a", "b", "c"].map(|name| json!({"name": name, "diskGiB": 8000, "cells": [cell]})),
+    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, all.to_string()).unwrap();
+    file
 }
 
 async fn nova_refuses_the_gpu_that_is_one_too_many_wherever_regiond_says_so(mut rig: Rig) {

@@ -132,6 +132,11 @@ def as_hub(request):
     return request
 
 
+def ends_identity(case):
+    is_deletion = case.method == "DELETE" and case.path.endswith("{identity}")
+    return is_deletion or case.path.endswith("/release")
+
+
 class Guide:
     """Puts real IDs in most paths, so that requests get past 404, and counts the replies."""
 
@@ -145,8 +150,7 @@ class Guide:
             options["auth"] = as_hub
         replies = self.replies[case.operation.label]
         # Schemathesis reuses the IDs that it sees, and the other routes need this identity.
-        is_deletion = case.method == "DELETE" and case.path.endswith("{identity}")
-        if is_deletion and (case.path_parameters or {}).get("identity") == self.identity:
+        if ends_identity(case) and (case.path_parameters or {}).get("identity") == self.identity:
             case.path_parameters["identity"] = str(uuid.UUID(int=0))
         if case.method != case.operation.method.upper() or replies.total() % 5 == 4:
             return
@@ -162,7 +166,7 @@ class Guide:
 
     def real_id(self, name, case):
         match name:
-            case "identity" if case.method == "DELETE" and case.path.endswith("{identity}"):
+            case "identity" if ends_identity(case):
                 return self.spare()
             case "identity" if case.method == "PATCH" or case.path.endswith("/suspend"):
                 # A short ttl or a suspension would take the identity from the other routes.
@@ -241,7 +245,7 @@ def main(seconds=None, *options):
                 orphan = api.create_identity()
             # Spares for the routes that use an identity up, made before the limit is lowered.
             with daemon("state") as api:
-                for _ in range(changes + 1):
+                for _ in range(2 * changes + 1):
                     api.create_identity()
             with daemon("state", creations_per_minute=changes) as api:
                 check(api, Guide(api, orphan, changes), options)

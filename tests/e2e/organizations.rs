@@ -47,7 +47,9 @@ async fn in_a_cluster_every_replica_reports_usage_until_its_time_is_up() {
     follower.says("/usage", r#""deleted":true"#).await;
     let usage = async || follower.api.get("/usage?from=2000-01-01").await.ok();
     let hours = usage().await["organizations"][0].take();
-    assert_eq!(hours["gpuHours"]["A100"], 2.0 * hours["serverHours"].as_f64().unwrap());
+    let gpus = hours["gpuHours"]["A100"].as_f64().unwrap() / hours["serverHours"].as_f64().unwrap();
+    // Reading a number from JSON may change its last bit.
+    assert!((gpus - 2.0).abs() < 1e-9, "{hours}");
     assert_eq!(usage().await["organizations"][0], hours);
 
     drop(follower);

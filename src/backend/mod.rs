@@ -17,7 +17,7 @@ use crate::domain::organization::Directory;
 use crate::domain::peer::PeerDeclaration;
 use crate::identity::Identities;
 use crate::peering::Peers;
-use crate::ports::{InventoryStore, LedgerStore, Lock, PinStore, Store};
+use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Store};
 use crate::telemetry::metrics::Metrics;
 
 /// One of the two modes. The rest of the daemon does not know which it runs in.
@@ -27,6 +27,7 @@ pub trait Backend: PinStore {
     fn loads_at_once(&self) -> bool;
     fn store(&self) -> Arc<dyn Store>;
     fn ledgers(&self) -> Arc<dyn LedgerStore>;
+    fn holds(&self) -> Arc<dyn HoldStore>;
     /// Where inventories outlast a restart, if they do.
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>>;
     /// Waits until this replica serves the listings of every region that another replica serves.

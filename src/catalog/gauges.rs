@@ -1,10 +1,11 @@
 //! The catalog's state, as metrics.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use strum::IntoEnumIterator;
 
-use super::Catalog;
+use super::{Catalog, Region};
 use crate::domain::capacity::Count;
 use crate::domain::exclusion::Kind;
 use crate::domain::health::State;
@@ -16,55 +17,6 @@ impl Catalog {
     pub fn observe(&self, gauges: &mut Gauges) {
         self.observe_listings(gauges);
         self.observe_capacity(gauges);
-        self.observe_counts(
-            gauges,
-            "flavor_free",
-            "Servers that fit, or idle nodes, where that is known",
-            |count| count.free,
-        );
-        self.observe_counts(
-            gauges,
-            "flavor_free_at_most",
-            "The most that fit, where only bounds are known",
-            |count| count.at_most,
-        );
-        self.observe_counts(
-            gauges,
-            "flavor_free_at_least",
-            "The fewest that fit, where only bounds are known",
-            |count| count.at_least,
-        );
-    }
-
-    /// One series for each flavor of each region.
-    fn observe_counts(
-        &self,
-        gauges: &mut Gauges,
-        name: &str,
-        help: &str,
-        value: fn(Count) -> Option<u64>,
-    ) {
-        let regions = self.all();
-        gauges.stream(name, help, move |series| {
-            for region in &regions {
-                let (Ok(snapshot), Ok(capacity)) = (region.snapshot(), region.capacity()) else {
-                    continue;
-                };
-                for (flavor, counted) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
-                    if let Some(count) = value(counted.count).filter(|_| counted.id == flavor.id) {
-                        series(
-                            &[
-                                ("region", &region.meta.id),
-                                ("flavor", &flavor.id),
-                                ("name", &flavor.name),
-                            ],
-                            count,
-                        )?;
-                    }
-                }
-            }
-            Ok(())
-        });
     }
 
     fn observe_capacity(&self, gauges: &mut Gauges) {
@@ -144,4 +96,60 @@ impl Catalog {
             }
         }
     }
+}
+
+/// The free counts of `regions`. They come apart from the rest, so that holds can be left out first.
+pub fn observe_free(regions: &[Arc<Region>], gauges: &mut Gauges) {
+    observe_counts(
+        regions,
+        gauges,
+        "flavor_free",
+        "Servers that fit, or idle nodes, where that is known",
+        |count| count.free,
+    );
+    observe_counts(
+        regions,
+        gauges,
+        "flavor_free_at_most",
+        "The most that fit, where only bounds are known",
+        |count| count.at_most,
+    );
+    observe_counts(
+        regions,
+        gauges,
+        "flavor_free_at_least",
+        "The fewest that fit, where only bounds are known",
+        |count| count.at_least,
+    );
+}
+
+/// One series for each flavor of each region.
+fn observe_counts(
+    regions: &[Arc<Region>],
+    gauges: &mut Gauges,
+    name: &str,
+    help: &str,
+    value: fn(Count) -> Option<u64>,
+) {
+    let regions = regions.to_vec();
+    gauges.stream(name, help, move |series| {
+        for region in &regions {
+            let (Ok(snapshot), Ok(capacity)) = (region.snapshot(), region.capacity()) else {
+                continue;
+            };
+            for (flavor, counted) in snapshot.flavors.items().iter().zip(&capacity.flavors) {
+                if let Some(count) = value(counted.count).filter(|_| counted.id == flavor.id) {
+                    series(
+                        &[
+                            ("region", &region.meta.id),
+                            ("flavor", &flavor.id),
+                            ("name", &flavor.name),
+                        ],
+                        count,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    });
 }

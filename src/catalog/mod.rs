@@ -24,6 +24,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
 pub use self::driver::{Declaration, Driver, driver_of};
+pub use self::gauges::observe_free;
 pub use self::listing::{Body, Listing, gzip};
 pub use self::pacer::Pacer;
 pub use self::provider::{Build, Provider, Refresh};

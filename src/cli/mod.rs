@@ -6,6 +6,7 @@ mod check;
 mod client;
 mod deletion;
 mod files;
+mod hold;
 mod identity;
 mod image;
 mod init;
@@ -67,8 +68,11 @@ enum Command {
     Explain(catalog::Explain),
     /// Show how much capacity a region has
     Capacity(client::InRegion),
-    /// Plan which regions would take some replicas; it reserves nothing
+    /// Plan which regions would take some replicas, and perhaps hold that room
     Place(placement::Place),
+    /// List and release holds
+    #[command(subcommand)]
+    Hold(hold::Hold),
     /// Create, rotate and delete identities
     Identity(identity::Identity),
     /// List organizations, or show what one has against its limits
@@ -150,6 +154,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Explain(explain) => block_on(explain.run(output)),
         Command::Capacity(target) => block_on(placement::capacity(&target, output)),
         Command::Place(place) => block_on(place.run(output)),
+        Command::Hold(hold) => block_on(hold.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
         Command::Organizations(organizations) => block_on(organizations.run(output)),
         Command::Usage(usage) => block_on(usage.run(output)),

@@ -9,7 +9,9 @@ use super::Outcome;
 use super::client::{Connection, InRegion};
 use super::output::{Output, cell, table};
 use crate::domain::capacity::{Capacity, Count, FlavorCapacity, GradeCount, Resources};
-use crate::domain::placement::{Needs, Plan, Preference, Preferences, Request};
+use crate::domain::placement::{
+    ClaimName, IdentityName, Needs, Plan, Preference, Preferences, Request,
+};
 use crate::domain::taint::Toleration;
 use crate::domain::text::{enumerate, printable};
 use crate::domain::units::GIB;
@@ -29,7 +31,7 @@ pub async fn capacity(target: &InRegion, output: Output) -> anyhow::Result<Outco
                 true => cell(counted.zones.as_ref().map(|zones| zones.join(","))),
                 false => cell(by_zone(counted)),
             },
-            counted.message.clone().unwrap_or_default(),
+            notes(counted),
         ]
     };
     let grade = |it: &GradeCount| {
@@ -63,6 +65,11 @@ fn amount(count: Count) -> String {
         (None, None, Some(high)) => format!("at most {high}"),
         (exact, ..) => cell(exact),
     }
+}
+
+fn notes(counted: &FlavorCapacity) -> String {
+    let held = (counted.held > 0).then(|| format!("{} held", counted.held));
+    Vec::from_iter(held.into_iter().chain(counted.message.clone())).join("; ")
 }
 
 /// Only the zones that may have capacity.
@@ -128,6 +135,22 @@ pub struct Place {
     #[arg(long)]
     single_region: bool,
 
+    /// Keep the room for this long, such as 15m, if no replica is left over; at most 1h
+    #[arg(long, value_name = "DURATION")]
+    hold: Option<String>,
+
+    /// The identity that the replicas are for; its servers shrink the hold
+    #[arg(long, value_name = "REGION/ID")]
+    identity: Option<IdentityName>,
+
+    /// The same for an IdentityClaim, which need not exist yet
+    #[arg(long, value_name = "NAMESPACE/NAME", conflicts_with = "identity")]
+    claim: Option<ClaimName>,
+
+    /// Whose limit the hold counts against [default: your only one]
+    #[arg(long, value_name = "NAME", requires = "hold")]
+    organization: Option<String>,
+
     #[command(flatten, next_help_heading = "What each replica needs")]
     needs: Needs,
 
@@ -146,6 +169,10 @@ impl Place {
             current: self.current.into_iter().collect(),
             tolerations: self.tolerate,
             single_region: self.single_region,
+            hold: self.hold,
+            identity: self.identity,
+            claim: self.claim,
+            organization: self.organization,
         };
         // JSON would turn a number that is not finite into no need at all.
         let request = request.checked().map_err(anyhow::Error::msg)?;
@@ -174,11 +201,18 @@ impl Place {
             );
             let Plan { unplaced, uncertain, .. } = plan;
             let placed = request.replicas.saturating_sub(unplaced).saturating_sub(uncertain);
+            let held = match (&plan.hold, &request.hold) {
+                (Some(it), _) => {
+                    format!("Held until {} as {}.\n", it.expiry_time, printable(&it.id))
+                }
+                (None, Some(_)) => "No hold was taken.\n".to_owned(),
+                (None, None) => String::new(),
+            };
             match uncertain {
-                0 => format!("{rows}\n{placed} placed, {unplaced} left over.\n"),
+                0 => format!("{rows}\n{placed} placed, {unplaced} left over.\n{held}"),
                 _ => format!(
                     "{rows}\n{placed} placed, {uncertain} uncertain, {unplaced} left over. \
-                     The uncertain ones may not fit.\n"
+                     The uncertain ones may not fit.\n{held}"
                 ),
             }
         })?;

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use futures::future::join5;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use crate::backend::{Backend, Services};
+use crate::regions::Regions;
 use crate::server::App;
 use crate::support::background;
 
@@ -24,8 +24,11 @@ pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
         info!("leading");
         app.leading.store(true, Ordering::Relaxed);
         // A task of its own, so that no amount of work can delay the renewal of the lock.
-        let mut work =
-            AbortOnDropHandle::new(tokio::spawn(lead(backend.clone(), services.clone())));
+        let mut work = AbortOnDropHandle::new(tokio::spawn(lead(
+            backend.clone(),
+            services.clone(),
+            app.regions.clone(),
+        )));
         tokio::select! {
             biased;
             () = lock.lost() => {}
@@ -40,14 +43,15 @@ pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
     }
 }
 
-async fn lead(backend: Arc<dyn Backend>, services: Services) -> Infallible {
+async fn lead(backend: Arc<dyn Backend>, services: Services, regions: Arc<Regions>) -> Infallible {
     let Services { identities, peers, .. } = &services;
-    let work = join5(
+    let work = tokio::join!(
         identities.meter_periodically(),
         identities.clean_up_when_due(),
         identities.check_drift_periodically(),
+        regions.shrink_holds_periodically(),
         peers.keep_pinned(&*backend),
         backend.clone().reconcile(services.clone()),
     );
-    work.await.0
+    work.0
 }

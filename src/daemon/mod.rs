@@ -205,14 +205,19 @@ fn assemble(
     let metering =
         usage::Timing { interval: config.usage_interval, retention: config.usage_retention };
     let meter = Arc::new(Meter::new(backend.ledgers(), catalog.clone(), metering));
-    let accounts =
-        Accounts { organizations, sites: Some(Arc::new(PeerSites(peers.clone()))), meter };
+    let accounts = Accounts {
+        organizations,
+        sites: Some(Arc::new(PeerSites(peers.clone()))),
+        holds: Some(backend.holds()),
+        meter,
+    };
     let identities =
         Arc::new(Identities::new(store, catalog.clone(), metrics.clone(), limits, accounts));
     let regions = Regions::new(
         catalog.clone(),
         identities.clone(),
         peers.clone(),
+        backend.holds(),
         metrics.clone(),
         manifest_errors,
     );

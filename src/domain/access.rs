@@ -102,11 +102,14 @@ impl Caller {
 
     /// Whether the caller may see and change an identity. An organization's has no other owner.
     pub fn manages(&self, identity: &Identity) -> bool {
-        let is_own = match &identity.organization {
-            Some(organization) => self.provisions_for.contains(organization),
-            None => self.name == identity.owner_name(),
-        };
-        self.reaches(is_own && self.holds(Role::Provisioner), identity.peer.as_deref())
+        let (organization, hub) = (identity.organization.as_deref(), identity.peer.as_deref());
+        self.manages_for(organization, identity.owner_name(), hub)
+    }
+
+    /// The same, for anything that belongs to an organization or else to an owner.
+    pub fn manages_for(&self, organization: Option<&str>, owner: &str, hub: Option<&str>) -> bool {
+        let is_own = organization.map_or(self.name == owner, |it| self.provisions_for.contains(it));
+        self.reaches(is_own && self.holds(Role::Provisioner), hub)
     }
 
     /// Whether the caller may see the usage of an identity, from a time when it had `organization`.

@@ -1,12 +1,15 @@
 //! How much capacity a region has. What is unknown is left out, and is never 0.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::flavor::Flavor;
+use super::hold::Held;
 use super::taint::Taint;
 
 /// A region's capacity, when it was last measured.
@@ -38,6 +41,77 @@ pub struct Capacity {
     /// The resource classes that a cloud's Placement has any of.
     #[serde(skip)]
     pub tracked_classes: Option<Arc<BTreeSet<String>>>,
+    /// Set for a cloud of our own whose hosts are known.
+    #[serde(skip)]
+    pub hosts: Option<Arc<dyn Recount>>,
+}
+
+/// The measured hosts that counts were made from.
+pub trait Recount: Send + Sync {
+    /// When the measurement began. It has every server that ran by then.
+    fn began(&self) -> Timestamp;
+    /// The counts for `flavors`, with room left for `held`.
+    fn beside(&self, flavors: &[Flavor], held: &[Held]) -> Vec<FlavorCapacity>;
+}
+
+impl fmt::Debug for dyn Recount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "hosts as of {}", self.began())
+    }
+}
+
+impl PartialEq for dyn Recount {
+    fn eq(&self, other: &Self) -> bool {
+        self.began() == other.began()
+    }
+}
+
+impl Capacity {
+    /// Servers that were seen by this time are in the counts. Where nothing is counted, all are.
+    pub fn measured_from(&self) -> Timestamp {
+        self.hosts.as_ref().map_or(Timestamp::MAX, |hosts| hosts.began())
+    }
+
+    /// What is left beside `held`. `flavors` is the listing.
+    pub fn beside(&self, flavors: &[Flavor], held: &[Held]) -> Self {
+        let mut left = self.clone();
+        if let Some(hosts) = &self.hosts {
+            left.flavors = hosts.beside(flavors, held);
+        }
+        for flavor in &mut left.flavors {
+            flavor.held =
+                held.iter().filter(|it| it.flavor == flavor.id).map(|it| it.servers).sum();
+        }
+        left
+    }
+
+    /// The same as bounds, with nothing certain.
+    pub fn doubted(&self, message: String) -> Self {
+        let mut bounds = Self { message: Some(message), ..self.clone() };
+        for flavor in &mut bounds.flavors {
+            flavor.zones = None;
+            for count in flavor.by_zone.values_mut().chain([&mut flavor.count]) {
+                *count = count.at_most().map_or(*count, |most| Count::between(0, most));
+            }
+        }
+        bounds
+    }
+
+    /// Adds certain room for one flavor, where its room is counted.
+    pub fn add(&mut self, flavor: &str, zone: Option<&str>, servers: u64) {
+        let Some(flavor) = self.flavors.iter_mut().find(|it| it.id == flavor) else { return };
+        let in_zone = zone.and_then(|zone| flavor.by_zone.get_mut(zone));
+        for count in in_zone.into_iter().chain([&mut flavor.count]) {
+            if let Some(most) = count.at_most() {
+                let [low, high] = [count.at_least(), most].map(|it| it.saturating_add(servers));
+                *count = Count::between(low, high);
+            }
+        }
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The capacity for one flavor.
@@ -47,7 +121,10 @@ pub struct FlavorCapacity {
     pub id: String,
     #[serde(flatten)]
     pub count: Count,
-    /// The same for each zone of a cloud, where the zone of every host is known.
+    /// How many servers of it are held. Every flavor's count already leaves out their room.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub held: u64,
+    /// The same count for each zone of a cloud, where the zone of every host is known.
     #[serde(default, rename = "byZone", skip_serializing_if = "BTreeMap::is_empty")]
     pub by_zone: BTreeMap<String, Count>,
     /// The zones in which some are free.

@@ -21,7 +21,7 @@ pub struct Limits {
     pub gpus: Option<GpuQuota>,
 }
 
-/// What one identity takes of its organization's limits.
+/// What one identity or one hold takes of its organization's limits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Allotment {
@@ -38,6 +38,9 @@ pub struct Allotment {
     /// For a hub, a hash of the `Idempotency-Key` that made it, so that a retry is not counted twice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// A hold has the ID of its identity, if it has one, and what that will have in use.
+    #[serde(skip)]
+    pub is_hold: bool,
 }
 
 impl Allotment {
@@ -48,8 +51,25 @@ impl Allotment {
             region: record.region.clone(),
             gpus: record.gpus.quota.clone(),
             gpus_in_use: record.gpus.in_use.clone(),
-            key: None,
+            ..Self::default()
         }
+    }
+
+    /// Makes one of each identity and its hold, which counts as whichever takes more.
+    pub fn joined<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let (holds, mut joined): (Vec<_>, Vec<_>) =
+            all.into_iter().cloned().partition(|it| it.is_hold);
+        for hold in holds {
+            let Some(identity) = joined.iter_mut().find(|it| it.is(&hold)) else {
+                joined.push(hold);
+                continue;
+            };
+            for (model, held) in hold.gpus_in_use {
+                let count = identity.gpus_in_use.entry(model).or_default();
+                *count = held.max(*count);
+            }
+        }
+        joined
     }
 
     /// The GPUs that it takes of one model, or of all.
@@ -70,6 +90,10 @@ impl Allotment {
     }
 
     fn is(&self, other: &Self) -> bool {
+        // A claim may be applied for another region than its hold's.
+        if self.is_hold || other.is_hold {
+            return self.id == other.id;
+        }
         self.region == other.region
             && (self.id == other.id || self.key.is_some() && self.key == other.key)
     }
@@ -105,26 +129,31 @@ impl Limits {
         wanted: &Allotment,
     ) -> Result<(), String> {
         let (before, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.is(wanted));
-        if let Some(limit) =
-            self.identities.filter(|it| before.is_empty() && others.len() >= *it as usize)
+        let is_new = !wanted.is_hold && before.iter().all(|it| it.is_hold);
+        let identities = Vec::from_iter(others.iter().filter(|it| !it.is_hold));
+        if let Some(limit) = self.identities.filter(|it| is_new && identities.len() >= *it as usize)
         {
-            let names = enumerate(&Vec::from_iter(others.iter().map(|it| it.label())));
+            let names = enumerate(&Vec::from_iter(identities.iter().map(|it| it.label())));
             return Err(format!(
                 "the organization {organization} has a limit of {limit} identities, and has {} \
                  ({names}); delete one, or ask an operator for more",
-                others.len()
+                identities.len()
             ));
         }
         let Some(limit) = &self.gpus else { return Ok(()) };
         let models = wanted.gpus.iter().flat_map(GpuQuota::models).chain(limit.models());
+        let held = wanted.gpus_in_use.keys().filter(|_| wanted.is_hold).map(String::as_str);
         let models: BTreeSet<Option<&str>> = match limit {
             GpuQuota::Any(_) => [None].into(),
-            GpuQuota::ByModel(_) => models.map(Some).collect(),
+            GpuQuota::ByModel(_) => models.chain(held).map(Some).collect(),
         };
+        let kept = before.iter().copied().filter(|it| it.is_hold != wanted.is_hold);
+        let after = Allotment::joined(kept.chain([wanted]));
+        let (before, others) = (Allotment::joined(before), Allotment::joined(others));
         for model in models {
             let most = model.map_or(limit.total(), |model| limit.most_of(model));
-            let (asked, taken) =
-                (wanted.takes(model), others.iter().map(|it| it.takes(model)).sum::<u64>());
+            let takes = |all: &[Allotment]| all.iter().map(|it| it.takes(model)).sum::<u64>();
+            let (asked, taken) = (takes(&after), takes(&others));
             if asked + taken > most && asked > before.first().map_or(0, |it| it.takes(model)) {
                 let mut holders = Vec::from_iter(others.iter().filter(|it| it.takes(model) > 0));
                 holders.sort_by_key(|it| std::cmp::Reverse(it.takes(model)));
@@ -132,11 +161,13 @@ impl Limits {
                     holders.iter().map(|it| format!("{} by {}", it.takes(model), it.label()));
                 let holders = enumerate(&Vec::from_iter(holders));
                 let holders = if taken > 0 { format!(" ({holders})") } else { holders };
+                let is_held = others.iter().any(|it| it.is_hold && it.takes(model) > 0);
+                let release = if is_held { ", or release a hold" } else { "" };
                 let kind = model.map(|model| format!("{} ", excerpt(model))).unwrap_or_default();
                 return Err(format!(
                     "the organization {organization} has a limit of {most} {kind}GPUs, and {taken} \
                      are in use{holders}, so {asked} more do not fit; ask for fewer, or lower \
-                     another identity's quota"
+                     another identity's quota{release}"
                 ));
             }
         }
@@ -196,6 +227,32 @@ mod tests {
             check("8", &[running("{H100: 8}")], running("{A100: 8}"))
                 .contains("16 more do not fit")
         );
+    }
+
+    fn hold(id: &str, gpus: u32) -> Allotment {
+        let gpus_in_use = [("H100".into(), gpus)].into();
+        Allotment { gpus: None, gpus_in_use, is_hold: true, ..allotment(id, "0") }
+    }
+
+    #[test]
+    fn a_hold_counts_as_gpus_and_not_as_an_identity() {
+        let all = [hold("a", 4), hold("b", 2), hold("c", 2)];
+        assert_eq!(check("8", &all, allotment("d", "0")), "");
+        assert!(check("8", &all, allotment("d", "1")).contains("release a hold"));
+        assert!(check("8", &all, hold("d", 1)).contains("8 are in use"));
+        assert_eq!(check("8", &all, hold("a", 4)), "");
+        assert!(check("{A100: 8}", &[], hold("a", 1)).contains("limit of 0 H100 GPUs"));
+    }
+
+    #[test]
+    fn a_hold_and_its_identity_count_once_and_never_block_each_other() {
+        let elsewhere = Allotment { region: "other".into(), ..allotment("a", "8") };
+        assert_eq!(check("8", &[hold("a", 8)], elsewhere), "");
+        assert_eq!(check("8", &[allotment("a", "{H100: 8}")], hold("a", 8)), "");
+        assert!(check("8", &[allotment("a", "8")], hold("a", 9)).contains("9 more do not fit"));
+        let both = [hold("a", 8), allotment("a", "6")];
+        assert_eq!(check("12", &both, allotment("b", "4")), "");
+        assert!(check("12", &both, allotment("b", "5")).contains("8 by a"));
     }
 
     #[test]

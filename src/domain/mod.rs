@@ -14,6 +14,7 @@ pub mod gpu;
 pub mod gpu_limits;
 pub mod gpu_quota;
 pub mod health;
+pub mod hold;
 pub mod identity;
 pub mod image;
 pub mod limits;

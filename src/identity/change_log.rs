@@ -30,6 +30,7 @@ pub struct Change {
     pub region: String,
     pub identity: Option<String>,
     pub credential: Option<String>,
+    pub hold: Option<String>,
     /// At a hub, the Peer that it was passed to.
     pub site: Option<String>,
     /// What a deletion removed and abandoned.
@@ -51,7 +52,7 @@ impl Change {
     pub fn new(action: &'static str, region: &str, identity: Option<&str>) -> Self {
         let identity = identity.map(str::to_owned);
         let (region, report) = (region.to_owned(), Report::default());
-        Self { action, region, identity, credential: None, site: None, report }
+        Self { action, region, identity, credential: None, hold: None, site: None, report }
     }
 
     pub fn record(
@@ -79,6 +80,7 @@ impl Change {
             region = excerpt(&self.region),
             identity = self.identity.as_deref().map(excerpt),
             credential = self.credential,
+            hold = self.hold,
             removed = json(removes),
             abandoned = json(abandons),
             outcome = <&str>::from(verdict),

@@ -21,6 +21,7 @@ mod drift;
 mod error;
 mod gauges;
 mod gpus;
+mod held;
 mod job;
 mod locks;
 mod metering;
@@ -59,7 +60,7 @@ use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::domain::identity::Identity;
 use crate::domain::organization::{Directory, OrganizationError};
-use crate::ports::{LedgerStore, Sites, Store};
+use crate::ports::{HoldStore, LedgerStore, Sites, Store};
 use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
@@ -78,16 +79,17 @@ pub struct Limits {
 pub struct Accounts {
     pub organizations: watch::Receiver<Arc<Directory>>,
     pub sites: Option<Arc<dyn Sites>>,
+    pub holds: Option<Arc<dyn HoldStore>>,
     pub meter: Arc<Meter>,
 }
 
 impl Accounts {
-    /// With no organizations and no sites.
+    /// With no organizations, sites or holds.
     pub fn alone(ledgers: Arc<dyn LedgerStore>, catalog: Arc<Catalog>) -> Self {
         let timing =
             Timing { interval: Duration::from_hours(1), retention: Duration::from_hours(1) };
         let meter = Arc::new(Meter::new(ledgers, catalog, timing));
-        Self { organizations: watch::channel(Arc::default()).1, sites: None, meter }
+        Self { organizations: watch::channel(Arc::default()).1, sites: None, holds: None, meter }
     }
 }
 
@@ -99,6 +101,7 @@ pub struct Identities {
     limits: Limits,
     pub organizations: watch::Receiver<Arc<Directory>>,
     sites: Option<Arc<dyn Sites>>,
+    holds: Option<Arc<dyn HoldStore>>,
     pub meter: Arc<Meter>,
     /// By caller, and by the hub that it comes through.
     creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
@@ -117,7 +120,7 @@ impl Identities {
         catalog: Arc<Catalog>,
         metrics: Arc<Metrics>,
         limits: Limits,
-        Accounts { organizations, sites, meter }: Accounts,
+        Accounts { organizations, sites, holds, meter }: Accounts,
     ) -> Self {
         Self {
             turns: Arc::new(Turns::new(store.clone())),
@@ -127,6 +130,7 @@ impl Identities {
             limits,
             organizations,
             sites,
+            holds,
             meter,
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             forced: Locks::default(),

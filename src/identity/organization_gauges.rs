@@ -53,7 +53,10 @@ impl Identities {
         let allotted =
             gauges.family("organization_gpus_allotted", "The GPUs that count against that limit");
         let in_use = gauges.family("organization_gpus_in_use", "The GPUs that its servers hold");
+        let book = self.holds.as_ref().and_then(|holds| holds.peek().ok()).unwrap_or_default();
         for (name, members) in members {
+            let holds = book.allotments(name, Timestamp::now());
+            let counted = Allotment::joined(members.iter().chain(&holds));
             let (own, limits) = (("organization", name), directory.limits(name).ok().flatten());
             valid.add(&[own], limits.is_some().into());
             count.add(&[own], members.len() as f64);
@@ -62,7 +65,7 @@ impl Identities {
                 .into_iter()
                 .for_each(|it| most.add(&[own], it.into()));
             let gpus = limits.and_then(|it| it.gpus.as_ref());
-            let used = members.iter().flat_map(|it| it.gpus_in_use.keys().map(String::as_str));
+            let used = counted.iter().flat_map(|it| it.gpus_in_use.keys().map(String::as_str));
             let models =
                 BTreeSet::from_iter(used.chain(gpus.into_iter().flat_map(|it| it.models())));
             for model in models.into_iter().map(Some).chain([None]) {
@@ -73,7 +76,7 @@ impl Identities {
                     })
                 };
                 in_use.add(&labels, members.iter().map(held).sum::<u64>() as f64);
-                allotted.add(&labels, members.iter().map(|it| it.takes(model)).sum::<u64>() as f64);
+                allotted.add(&labels, counted.iter().map(|it| it.takes(model)).sum::<u64>() as f64);
                 if let Some(gpus) = gpus {
                     limit.add(
                         &labels,

@@ -46,7 +46,10 @@ impl Identities {
             return Ok(work.await);
         };
         let checked = async {
-            let all = self.allotments(name, None).await?;
+            let mut all = self.allotments(name, None).await?;
+            if limits.gpus.is_some() {
+                all.extend(self.held_by(name).await?);
+            }
             limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?;
             Ok(work.await)
         };
@@ -72,6 +75,12 @@ impl Identities {
             all.extend(sites.allotments(name).await.map_err(unknown)?);
         }
         Ok(all)
+    }
+
+    /// What one of our organizations holds at this moment, at our sites too.
+    pub async fn held_by(&self, name: &str) -> Result<Vec<Allotment>, Error> {
+        let Some(holds) = &self.holds else { return Ok(Vec::new()) };
+        Ok(holds.get().await?.allotments(name, Timestamp::now()))
     }
 
     /// Whether `caller` may give an identity to this organization, or take it from any.

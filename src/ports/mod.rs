@@ -5,6 +5,7 @@ mod cloud;
 #[cfg(test)]
 pub mod contract;
 mod delivery;
+mod holds;
 mod inventories;
 mod site;
 mod store;
@@ -13,6 +14,7 @@ mod usage;
 pub use auth::*;
 pub use cloud::*;
 pub use delivery::*;
+pub use holds::*;
 pub use inventories::*;
 pub use site::*;
 pub use store::*;

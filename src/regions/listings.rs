@@ -54,13 +54,14 @@ impl Regions {
         Ok(Listed { body: region.snapshot()?.networks.body(), age: region.age() })
     }
 
-    pub fn capacity(
+    pub async fn capacity(
         &self,
         caller: &Caller,
         id: &str,
         query: CapacityQuery,
     ) -> Result<Listed, Error> {
-        let region = self.get(caller, id)?;
+        let regions = self.less_holds(vec![self.get(caller, id)?]).await;
+        let region = regions.first().ok_or(Error::UnknownRegion)?;
         let mut capacity = region.capacity()?.clone();
         if !query.pools {
             capacity.pools = Arc::default();

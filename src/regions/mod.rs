@@ -4,6 +4,7 @@
 //! the caller may use the region, and whether a call is carried out here or relayed to a site.
 
 mod all_identities;
+mod holds;
 mod identity_api;
 mod listings;
 mod local;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use self::holds::Holds;
 pub use self::identity_api::IdentityApi;
 pub use self::listings::Listed;
 use self::local::Local;
@@ -29,6 +31,7 @@ use crate::domain::peer::split_hub_id;
 use crate::domain::text::is_plain_name;
 use crate::identity::{self, Actor, Identities, Lane, Ticket};
 use crate::peering::{self, Peer, Peers};
+use crate::ports::{HoldStore, StoreError};
 use crate::support::background;
 use crate::telemetry::metrics::Metrics;
 use crate::wire::catalog::{Explanation, ExplanationQuery};
@@ -39,6 +42,7 @@ pub struct Regions {
     catalog: Arc<Catalog>,
     identities: Arc<Identities>,
     peers: Arc<Peers>,
+    holds: Arc<Holds>,
     metrics: Arc<Metrics>,
     manifest_errors: watch::Receiver<Vec<String>>,
 }
@@ -50,6 +54,17 @@ pub enum Error {
     UnknownRegion,
     #[error("no such Organization; GET /api/v1/organizations lists yours")]
     UnknownOrganization,
+    #[error("no such hold; it may have expired, and GET /api/v1/holds lists yours")]
+    UnknownHold,
+    #[error(
+        "the namespace {0} belongs to no organization that you provision for; ask an operator to \
+         list it in your Organization's spec.namespaces"
+    )]
+    ForeignNamespace(String),
+    #[error("{0}")]
+    TooManyHolds(String),
+    #[error("the room or the holds kept changing meanwhile; try again")]
+    HoldsContended,
     #[error("{0}")]
     InvalidRequest(String),
     #[error(transparent)]
@@ -62,15 +77,23 @@ pub enum Error {
     Site(#[from] peering::Error),
 }
 
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Identity(error.into())
+    }
+}
+
 impl Regions {
     pub fn new(
         catalog: Arc<Catalog>,
         identities: Arc<Identities>,
         peers: Arc<Peers>,
+        holds: Arc<dyn HoldStore>,
         metrics: Arc<Metrics>,
         manifest_errors: watch::Receiver<Vec<String>>,
     ) -> Self {
-        Self { catalog, identities, peers, metrics, manifest_errors }
+        let holds = Arc::new(Holds::new(holds));
+        Self { catalog, identities, peers, holds, metrics, manifest_errors }
     }
 
     /// In order of ID.

@@ -31,6 +31,7 @@ impl Regions {
             limits: it.limits.clone().ok(),
             message: it.limits.clone().err(),
             identities: None,
+            holds: Vec::new(),
         });
         all.collect()
     }
@@ -48,7 +49,12 @@ impl Regions {
         let mut all = self.identities.allotments(name, caller.hub()).await?;
         all.iter_mut().filter(|_| caller.via.is_none()).for_each(|it| it.key = None);
         all.sort_by(|a, b| (&a.region, &a.name, &a.id).cmp(&(&b.region, &b.name, &b.id)));
-        Ok(Organization { identities: Some(all), ..organization })
+        // A hub counts its own holds.
+        let holds = match caller.hub() {
+            None => self.identities.held_by(name).await?,
+            Some(_) => Vec::new(),
+        };
+        Ok(Organization { identities: Some(all), holds, ..organization })
     }
 }
 

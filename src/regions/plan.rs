@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use super::{Error, Regions};
+use crate::catalog::Region;
 use crate::domain::access::Caller;
 use crate::domain::health::{Health, State};
 use crate::domain::placement::{self, Candidate, Plan, Request};
 use crate::support::background::Priority;
 
 impl Regions {
-    /// Plans where replicas would go, over the regions that the caller sees.
-    pub async fn plan(self: &Arc<Self>, caller: Caller, request: Request) -> Result<Plan, Error> {
+    /// A plan that is for nobody in particular, and holds nothing.
+    pub(super) async fn plan(
+        self: &Arc<Self>,
+        caller: Caller,
+        request: Request,
+    ) -> Result<Plan, Error> {
         let (this, ticket) = (self.clone(), self.admit_read(&caller, "")?);
         // On a thread of its own, so that many plans at once hold up no other request.
         Priority::Normal.compute(move || (this.plan_now(&caller, request), ticket)).await.0
@@ -18,11 +23,23 @@ impl Regions {
 
     fn plan_now(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
         let request = request.checked().map_err(Error::InvalidRequest)?;
+        Ok(self.plan_over(caller, &request, |all| self.holds.leave_out(all), |_| None))
+    }
+
+    /// Plans over the `view` of the regions that the caller sees. One with an `objection` takes no
+    /// new replicas.
+    pub(super) fn plan_over(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        view: impl FnOnce(Vec<Arc<Region>>) -> Vec<Arc<Region>>,
+        objection: impl Fn(&Region) -> Option<&'static str>,
+    ) -> Plan {
         // A site that cannot be reached has no regions here, but it may still run their replicas.
         let outage = |id| Some((id, self.outage(caller, id)?));
         // Outages are read first, so that a site that comes back meanwhile is in one list or the other.
         let mut outages: Vec<_> = request.named_regions().into_iter().filter_map(outage).collect();
-        let regions = self.all(caller);
+        let regions = view(self.all(caller));
         outages.retain(|(id, _)| regions.iter().all(|region| region.meta.id != *id));
 
         let health = Health { state: State::Unreachable, ..Health::default() };
@@ -32,9 +49,12 @@ impl Regions {
             health: &health,
             supply: Err(outage.to_string()),
         });
-        let mut candidates: Vec<_> =
-            regions.iter().map(|region| region.candidate()).chain(unreachable).collect();
+        let reachable = regions.iter().map(|region| match objection(region) {
+            Some(cause) => Candidate { supply: Err(cause.to_owned()), ..region.candidate() },
+            None => region.candidate(),
+        });
+        let mut candidates: Vec<_> = reachable.chain(unreachable).collect();
         candidates.sort_by_key(|candidate| candidate.id);
-        Ok(placement::plan(&request, &candidates))
+        placement::plan(request, &candidates)
     }
 }

@@ -67,10 +67,13 @@ impl IntoResponse for Error {
 impl From<regions::Error> for Error {
     fn from(error: regions::Error) -> Self {
         match error {
-            regions::Error::UnknownRegion | regions::Error::UnknownOrganization => {
-                Self::new(StatusCode::NOT_FOUND, error)
-            }
+            regions::Error::UnknownRegion
+            | regions::Error::UnknownOrganization
+            | regions::Error::UnknownHold => Self::new(StatusCode::NOT_FOUND, error),
             regions::Error::InvalidRequest(_) => Self::invalid(error),
+            regions::Error::ForeignNamespace(_) => Self::new(StatusCode::FORBIDDEN, error),
+            regions::Error::TooManyHolds(_) => Self::new(StatusCode::CONFLICT, error),
+            regions::Error::HoldsContended => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             regions::Error::MissingRole(cause) => cause.into(),
             regions::Error::Unusable(cause) => cause.into(),
             regions::Error::Identity(cause) => cause.into(),

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod drift;
+pub mod hold;
 pub mod identity;
 mod inbound;
 pub mod overview;

@@ -24,6 +24,9 @@ pub struct Organization {
     /// What counts against its limits. A list of organizations leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identities: Option<Vec<Allotment>>,
+    /// Its holds of GPUs. One with an identity's `id` counts only where it is more than that identity.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Allotment>,
 }
 
 /// Which usage is wanted.

@@ -41,6 +41,10 @@ rules:
   resources: [configmaps]
   resourceNames: [regiond-installation]
   verbs: [get]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [regiond-holds]
+  verbs: [get, list, watch, update]
 {{- if include "regiond.issues" . }}
 - apiGroups: [""]
   resources: [configmaps]

@@ -10,6 +10,7 @@
 mod api;
 mod authority;
 mod controllers;
+mod holds;
 mod installation;
 mod keys;
 mod lease;
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::api::client;
 pub use self::authority::Authority;
+use self::holds::KubeHolds;
 use self::lease::Leases;
 use self::ledgers::KubeLedgers;
 use self::object::Manifest;
@@ -47,7 +49,7 @@ use crate::manifest::claim::IdentityClaim;
 use crate::manifest::organization::Organization;
 use crate::manifest::peer::Peer;
 use crate::manifest::region::Region;
-use crate::ports::{InventoryStore, LedgerStore, Lock, Store};
+use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, Store};
 use crate::support::periodic::Schedule;
 use crate::telemetry::metrics::Metrics;
 
@@ -64,6 +66,7 @@ pub struct KubeBackend {
     peers: Reflector<Manifest<Peer>>,
     organizations: Reflector<Manifest<Organization>>,
     ledgers: Arc<KubeLedgers>,
+    holds: Arc<KubeHolds>,
     /// Those of the whole cluster. It stays empty unless `takes_claims`.
     claims: Reflector<Manifest<IdentityClaim>>,
     takes_claims: bool,
@@ -89,6 +92,7 @@ impl KubeBackend {
             peers: Reflector::new(&client, namespace),
             organizations: Reflector::new(&client, namespace),
             ledgers: Arc::new(KubeLedgers::new(&client, namespace)),
+            holds: Arc::new(KubeHolds::new(&client, namespace)),
             claims: Reflector::everywhere(&client),
             takes_claims,
             secrets: Reflector::new(&client, namespace),
@@ -118,6 +122,7 @@ impl KubeBackend {
             self.organizations.follow(),
             identities,
             ledgers,
+            self.holds.reflector.follow(),
             secrets,
             claims
         )
@@ -139,6 +144,10 @@ impl Backend for KubeBackend {
         self.ledgers.clone()
     }
 
+    fn holds(&self) -> Arc<dyn HoldStore> {
+        self.holds.clone()
+    }
+
     /// A pod has no disk that outlasts it. The other replicas serve while a new one catches up.
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {
         None
@@ -153,9 +162,14 @@ impl Backend for KubeBackend {
     }
 
     async fn watch(&self, listeners: Listeners) {
+        // Without the holds, no count of a region would be certain.
+        let regions = async {
+            self.holds.reflector.first_try().await;
+            self.declare_regions(listeners.regions).await;
+        };
         tokio::select! {
             never = self.follow() => match never {},
-            () = self.declare_regions(listeners.regions) => {}
+            () = regions => {}
             never = self.declare_organizations(listeners.organizations) => match never {},
             () = self.declare_peers(listeners.peers) => {}
         }

@@ -33,6 +33,7 @@ pub struct Reflector<T: Content> {
     client: Client,
     /// Empty for all of them.
     pub namespace: String,
+    selection: watcher::Config,
     pub store: Store<Object<T>>,
     writer: Mutex<Writer<Object<T>>>,
     state: watch::Sender<State>,
@@ -53,11 +54,18 @@ impl<T: Content> Reflector<T> {
         Self {
             client: client.clone(),
             namespace: namespace.to_owned(),
+            selection: watcher::Config::default(),
             store,
             writer: Mutex::new(writer),
             state: watch::Sender::default(),
             changes: Changes::default(),
         }
+    }
+
+    /// It needs no right to any other object of the kind.
+    pub fn of_one(client: &Client, namespace: &str, name: &str) -> Self {
+        let selection = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        Self { selection, ..Self::new(client, namespace) }
     }
 
     pub fn everywhere(client: &Client) -> Self {
@@ -161,7 +169,7 @@ impl<T: Content> Reflector<T> {
     /// Any failure starts a new watcher, so that a finished list is the sign of recovery.
     async fn list_and_watch(&self) -> String {
         let mut events =
-            watcher::watcher(self.api(&self.namespace), watcher::Config::default()).boxed();
+            watcher::watcher(self.api(&self.namespace), self.selection.clone()).boxed();
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => self.apply(&event),

@@ -26,11 +26,12 @@ pub use self::folder::Folder;
 use self::inventories::Inventories;
 pub use self::ledgers::LedgerFiles;
 use self::pins::Pins;
+use self::store::EmbeddedHolds;
 pub use self::store::EmbeddedStore;
 use super::{Backend, Listeners, Services, publish};
 use crate::catalog::Catalog;
 use crate::domain::peer::{PeerDeclaration, SiteIdentity};
-use crate::ports::{InventoryStore, LedgerStore, Lock, PinStore, Store, StoreError};
+use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Store, StoreError};
 use crate::support::watch_files::Contents;
 use crate::telemetry::metrics::Metrics;
 
@@ -40,6 +41,7 @@ pub struct LocalBackend {
     edits: watch::Receiver<Contents>,
     store: Arc<EmbeddedStore>,
     ledgers: Arc<LedgerFiles>,
+    holds: Arc<EmbeddedHolds>,
     inventories: Arc<Inventories>,
     pins: Mutex<Pins>,
     repinned: Notify,
@@ -53,10 +55,12 @@ impl LocalBackend {
         max_stale: Duration,
     ) -> anyhow::Result<Self> {
         let (folder, edits) = Folder::watch(config)?;
+        let store = Arc::new(EmbeddedStore::open(state, installation)?);
         Ok(Self {
             folder: Mutex::new(folder),
             edits,
-            store: Arc::new(EmbeddedStore::open(state, installation)?),
+            holds: Arc::new(EmbeddedHolds::open(store.clone())?),
+            store,
             ledgers: Arc::new(LedgerFiles::open(state)?),
             pins: Mutex::new(Pins::open(state)?),
             inventories: Arc::new(Inventories::open(state, max_stale)),
@@ -77,6 +81,10 @@ impl Backend for LocalBackend {
 
     fn ledgers(&self) -> Arc<dyn LedgerStore> {
         self.ledgers.clone()
+    }
+
+    fn holds(&self) -> Arc<dyn HoldStore> {
+        self.holds.clone()
     }
 
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {

@@ -1,5 +1,7 @@
 //! [`Store`] on an embedded database.
 
+mod holds;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
 use serde_json::json;
 
+pub use self::holds::EmbeddedHolds;
 use super::store_file::{IDENTITIES, KEYS, StoreFile, count_commit, decode};
 use crate::domain::identity::{Identity, Phase};
 use crate::ports::{Lock, Overview, Store, StoreError};

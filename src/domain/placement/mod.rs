@@ -1,4 +1,4 @@
-//! Planning where replicas go. A plan reserves nothing.
+//! Planning where replicas go. A plan by itself reserves nothing.
 
 mod free;
 mod images;
@@ -12,12 +12,13 @@ mod wish;
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::images::{Images, Newest};
 use self::offer::Offer;
-pub use self::request::{Needs, Preference, Preferences, Request};
+pub use self::request::{ClaimName, IdentityName, Needs, Preference, Preferences, Request};
 use self::share::{Claim, share};
 pub use self::supply::Supply;
 use self::wish::Wish;
@@ -45,6 +46,18 @@ pub struct Plan {
     #[serde(default)]
     pub uncertain: u32,
     pub skipped: Vec<Skipped>,
+    /// Present if a hold was asked for and no replica is left over. Otherwise nothing is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Receipt>,
+}
+
+/// The hold that keeps a plan's room.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = HoldReceipt)]
+pub struct Receipt {
+    pub id: String,
+    pub expiry_time: Timestamp,
 }
 
 /// One region's share.
@@ -103,7 +116,7 @@ pub enum Reason {
     NoPreference,
     /// It has a taint that is not tolerated, as every region does that is not ready.
     Tainted,
-    /// It has no usable listings, or it is being deleted.
+    /// It has no usable listings, it is being deleted, or it cannot take the hold or the claim.
     Unavailable,
     /// No flavor meets the needs.
     NoFlavor,

@@ -43,8 +43,12 @@ impl<'a> Offer<'a> {
         };
         let sure = choices.iter().map(|choice| choice.free.sure).max().unwrap_or(0);
         let most = choices.iter().map(|choice| choice.free.limit()).max().unwrap_or(0);
-        let full =
-            || (most == 0).then(|| (Reason::NoCapacity, "it has no room for a replica".into()));
+        let full = || {
+            let is_held = || candidate.supply.as_ref().is_ok_and(|supply| supply.has_holds());
+            let note = || if is_held() { ", beside what is held" } else { "" };
+            (most == 0)
+                .then(|| (Reason::NoCapacity, format!("it has no room for a replica{}", note())))
+        };
         let obstacle = taint.map(|taint| tainted(taint, candidate.health)).or(misfit).or_else(full);
 
         let Preference { min_replicas: min, max_replicas: max, weight } = preference;

@@ -1,14 +1,17 @@
 //! What a caller wants placed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use super::Allocation;
 use crate::domain::image::canonical_architecture;
 use crate::domain::taint::Toleration;
-use crate::domain::text::excerpt;
-use crate::domain::version;
+use crate::domain::text::{excerpt, is_plain_name};
+use crate::domain::{hold, version};
 
 const ANY_REGION: &str = "*";
 
@@ -32,6 +35,57 @@ pub struct Request {
     /// Puts all the replicas in one region, or none anywhere.
     #[serde(default)]
     pub single_region: bool,
+    /// Keeps the plan's room for this long, such as `15m`, and for at most `1h`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
+    /// The identity that the replicas are for. The room of its hold counts as free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<IdentityName>,
+    /// The same for an IdentityClaim, which need not exist yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<ClaimName>,
+    /// Whose limit a hold counts against, if it is for no identity or claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub organization: Option<String>,
+}
+
+/// Names an identity.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IdentityName {
+    pub region: String,
+    pub id: String,
+}
+
+/// Names an IdentityClaim.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ClaimName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl FromStr for IdentityName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (region, id) = text.split_once('/').ok_or("write it as REGION/ID")?;
+        Ok(Self { region: region.to_owned(), id: id.to_owned() })
+    }
+}
+
+impl FromStr for ClaimName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (namespace, name) = text.split_once('/').ok_or("write it as NAMESPACE/NAME")?;
+        Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+    }
+}
+
+impl fmt::Display for ClaimName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
 }
 
 /// The least that one replica needs: a server in a cloud, or a pod in a cluster.
@@ -124,6 +178,16 @@ impl Request {
                 return Err(format!("for {name}, minReplicas is above maxReplicas; lower it"));
             }
         }
+        self.hold.as_deref().map(hold::parse_length).transpose()?;
+        if let Some(ClaimName { namespace, name }) = &self.claim {
+            if self.identity.is_some() {
+                return Err("give either identity or claim, and not both".to_owned());
+            }
+            if !is_plain_name(namespace) || !is_plain_name(name) {
+                let rule = "up to 63 lower-case letters, digits, dashes and dots";
+                return Err(format!("a claim's namespace and name must each be {rule}"));
+            }
+        }
         let needs = &mut self.needs;
         if [needs.cpus, needs.memory, needs.gpu_memory]
             .iter()
@@ -140,6 +204,35 @@ impl Request {
             needs.gpus.get_or_insert(1);
         }
         Ok(self)
+    }
+
+    /// How many replicas a region runs now.
+    pub fn runs_in(&self, region: &str) -> u32 {
+        self.current.get(region).copied().unwrap_or(0)
+    }
+
+    /// The same request for one region alone, which is there known as `id`.
+    pub fn only_in(&self, region: &str, id: &str) -> Self {
+        let preference = self.preferences.of(region).map(|it| (id.to_owned(), it));
+        let regions = Some(preference.into_iter().collect());
+        let identity = self.identity.clone().map(|it| IdentityName { region: id.to_owned(), ..it });
+        Self {
+            preferences: Preferences { regions, ..self.preferences },
+            current: [(id.to_owned(), self.runs_in(region))].into(),
+            identity,
+            ..self.clone()
+        }
+    }
+
+    /// The request whose plan is just `allocation`, for as long as that room is there.
+    pub fn repeating(&self, allocation: &Allocation) -> Self {
+        let whole = Self {
+            replicas: allocation.replicas,
+            needs: Needs { flavor: allocation.flavor.clone(), ..self.needs.clone() },
+            preferences: Preferences::default(),
+            ..self.clone()
+        };
+        whole.only_in(&allocation.region, &allocation.region)
     }
 
     /// Those in its preferences, and those with current replicas.

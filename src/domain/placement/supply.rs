@@ -26,6 +26,10 @@ pub struct Choice<'a> {
 }
 
 impl<'a> Supply<'a> {
+    pub(super) fn has_holds(self) -> bool {
+        matches!(self, Self::Cloud { capacity, .. } if capacity.flavors.iter().any(|it| it.held > 0))
+    }
+
     /// At least one choice, from the smallest up. Each has more capacity than those before it.
     pub(super) fn choices(self, wish: &Wish) -> Result<Vec<Choice<'a>>, Obstacle> {
         let (Self::Cloud { capacity, .. } | Self::Cluster(capacity)) = self;

@@ -69,6 +69,7 @@ impl Default for RawInventory {
 
 /// What a cloud says of its capacity.
 pub struct Measured {
+    pub began: jiff::Timestamp,
     pub zones: Option<Vec<String>>,
     /// The hosts and their parts, with what is in use on each.
     pub hosts: Result<Hosts, CloudError>,
@@ -104,9 +105,9 @@ impl Reader {
     }
 
     pub async fn measure(&self) -> Measured {
-        let mut refusal = None;
+        let (began, mut refusal) = (jiff::Timestamp::now(), None);
         let (zones, hosts) = tokio::join!(self.zones(), self.hosts(&mut refusal));
-        Measured { zones, hosts, refusal }
+        Measured { began, zones, hosts, refusal }
     }
 
     pub fn new(session: Arc<Session>) -> Self {

@@ -76,7 +76,7 @@ impl Relay {
             region: self.hub_id(),
             gpus: gpus.map_err(refusal)?,
             gpus_in_use: status.gpus.map(|it| it.in_use).unwrap_or_default(),
-            key: None,
+            ..Allotment::default()
         };
         Ok(Addition { organization, limits, wanted })
     }

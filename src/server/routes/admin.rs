@@ -44,6 +44,7 @@ async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<Resp
     app.identities.observe(&mut gauges).await;
     app.peers.observe(&mut gauges);
     app.regions.observe(&mut gauges);
+    app.regions.observe_room(&mut gauges).await;
     app.hubs.observe(&mut gauges).await;
     let leading = app.leading.load(Ordering::Relaxed);
     gauges

@@ -3,6 +3,7 @@
 pub mod admin;
 mod catalog;
 mod drift;
+mod holds;
 mod identities;
 mod organizations;
 mod peering;
@@ -23,5 +24,6 @@ pub fn all() -> OpenApiRouter<Arc<App>> {
         .merge(drift::routes())
         .merge(organizations::routes())
         .merge(placement::routes())
+        .merge(holds::routes())
         .merge(peering::routes())
 }

@@ -1,4 +1,4 @@
-//! Routes for capacity and plans. None of them waits for a cloud, and none changes anything.
+//! Routes for capacity and plans. None of them waits for a cloud.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use crate::server::extract::{JsonBody, Target};
 use crate::server::listing::respond;
 use crate::server::{App, Error};
 use crate::wire::catalog::CapacityQuery;
+use crate::wire::hold::ID_HEADER;
 
 pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new().routes(routes!(get_capacity)).routes(routes!(place))
@@ -35,10 +36,11 @@ async fn get_capacity(
     Target(id, query): Target<String, CapacityQuery>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    Ok(respond(&headers, app.regions.capacity(&actor.caller, &id, query)?).await)
+    Ok(respond(&headers, app.regions.capacity(&actor.caller, &id, query).await?).await)
 }
 
-/// Plans where replicas would go, over the regions that the caller sees. It reserves nothing.
+/// Plans where replicas would go, over the regions that the caller sees. It reserves nothing,
+/// unless the request has `hold`. That needs the provisioner role, as do `identity` and `claim`.
 #[utoipa::path(post, path = "/placements", tag = "placement",
     request_body = Request,
     responses((status = 200, description = "The plan.", body = Plan)),
@@ -47,7 +49,11 @@ async fn place(
     State(app): State<Arc<App>>,
     Holding(actor): Viewer,
     _: Target<()>,
+    headers: HeaderMap,
     JsonBody(request): JsonBody<Request>,
 ) -> Result<Json<Plan>, Error> {
-    Ok(Json(app.regions.plan(actor.caller, request).await?))
+    Ok(Json(match headers.get(ID_HEADER).and_then(|id| id.to_str().ok()) {
+        None => app.regions.place(actor, request).await?,
+        Some(id) => app.regions.place_as(actor, request, Some(id.to_owned())).await?,
+    }))
 }

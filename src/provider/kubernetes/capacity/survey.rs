@@ -37,6 +37,7 @@ pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>,
         let taint = tainted.iter().filter_map(|node| node.taints.first()).min();
         let zones = distinct(nodes.iter().map(|node| &node.zone));
         FlavorCapacity {
+            held: 0,
             id: flavor.id.clone(),
             count: Count::between(nodes.len() as u64, nodes.len() as u64),
             by_zone: BTreeMap::new(),

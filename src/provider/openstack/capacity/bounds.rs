@@ -59,6 +59,8 @@ pub enum Doubt<'a> {
     Busy(&'a str),
     #[error("the count depends on which NUMA nodes of the host {} Nova picks", excerpt(.0))]
     NumaNodes(&'a str),
+    #[error("the count depends on where Nova puts the servers that are held")]
+    Held,
 }
 
 /// The fewest and the most servers that Nova could boot.

@@ -138,6 +138,11 @@ impl<'a> Demand<'a> {
         total(self.granular.iter().chain([&self.loose]), class)
     }
 
+    /// The resource classes that it takes any of. Some may come twice.
+    pub(super) fn classes(&self) -> impl Iterator<Item = &String> {
+        self.granular.iter().chain([&self.loose]).flat_map(|group| group.resources.keys())
+    }
+
     pub(super) fn requires(&self, name: &str) -> bool {
         self.granular.iter().chain([&self.loose]).any(|group| group.required.contains(name))
     }

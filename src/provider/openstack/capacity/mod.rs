@@ -8,13 +8,14 @@
 //!
 //! No API shows all that these depend on. So each test gives [`Bounds`]: the fewest and the most
 //! servers that Nova could boot there, whatever the unseen facts are and whichever choices it makes.
-//! A count is exact where the two meet.
+//! A count is exact where the two meet. [`held`] then takes away the room of servers that are held.
 
 mod allocation;
 mod bounds;
 mod demand;
 pub mod describe;
 mod filters;
+mod held;
 mod host;
 pub mod hypervisors;
 pub mod measurement;
@@ -31,10 +32,12 @@ use serde::Deserialize;
 use self::bounds::{Bounds, Doubt};
 pub use self::demand::{Demand, Unusable};
 use self::filters::Filters;
+use self::held::Holds;
 use self::host::Host;
 pub use self::rules::{CapacityRules, Cell, HostShape, PciAlias};
 use crate::domain::capacity::{Count, FlavorCapacity};
 use crate::domain::flavor::{Flavor, RawFlavor};
+use crate::domain::hold::Held;
 
 /// Marks a provider whose resources serve other hosts, such as shared storage.
 pub const SHARING_TRAIT: &str = "MISC_SHARES_VIA_AGGREGATE";
@@ -102,6 +105,7 @@ impl Hosts {
         raw: &[RawFlavor],
         zones: Option<&[String]>,
         rules: &CapacityRules,
+        held: &[Held],
     ) -> Vec<FlavorCapacity> {
         let hosts = Host::all(self, zones, &rules.hosts);
         let counter = Counter {
@@ -113,9 +117,11 @@ impl Hosts {
             hosts,
         };
         let raw: BTreeMap<&str, &RawFlavor> = raw.iter().map(|it| (it.id.as_str(), it)).collect();
+        let holds = (!held.is_empty()).then(|| Holds::new(&counter, &raw, held));
+        let count = |raw: &&RawFlavor| counter.capacity_for(raw, holds.as_ref());
         let capacity = |flavor: &Flavor| FlavorCapacity {
             id: flavor.id.clone(),
-            ..raw.get(flavor.id.as_str()).map(|raw| counter.capacity_for(raw)).unwrap_or_default()
+            ..raw.get(flavor.id.as_str()).map(count).unwrap_or_default()
         };
         advertised.iter().map(capacity).collect()
     }
@@ -151,6 +157,7 @@ struct Counter<'a> {
 }
 
 /// The free capacity on one host.
+#[derive(Clone, Copy)]
 struct HostCapacity<'a> {
     zone: Option<&'a str>,
     servers: Bounds<'a>,
@@ -159,9 +166,12 @@ struct HostCapacity<'a> {
 }
 
 impl Counter<'_> {
-    fn capacity_for(&self, flavor: &RawFlavor) -> FlavorCapacity {
-        let demand = Demand::of(flavor, self.aliases, |class| self.tracked.contains(class));
-        let demand = match demand {
+    fn demand_of<'d>(&'d self, flavor: &'d RawFlavor) -> Result<Demand<'d>, Unusable> {
+        Demand::of(flavor, self.aliases, |class| self.tracked.contains(class))
+    }
+
+    fn capacity_for(&self, flavor: &RawFlavor, holds: Option<&Holds>) -> FlavorCapacity {
+        let demand = match self.demand_of(flavor) {
             Ok(demand) => demand,
             Err(cause) => {
                 let free = matches!(cause, Unusable::Refused(_)).then_some(0);
@@ -175,20 +185,27 @@ impl Counter<'_> {
         };
         let capacities: Vec<HostCapacity> =
             self.hosts.iter().map(|host| self.capacity_on(host, flavor, &demand)).collect();
-        let whole = total(capacities.iter());
-        let in_zone = |zone: &&str| {
-            let here = capacities.iter().filter(|capacity| capacity.zone == Some(zone));
-            (zone.to_string(), total(here).into())
+        let count = |zone: Option<&str>| {
+            let all = capacities.iter().copied().enumerate();
+            let here = all.filter(|(_, capacity)| zone.is_none() || capacity.zone == zone);
+            match holds {
+                Some(holds) => holds.leave((flavor, &demand), &self.hosts, here),
+                None => total(here.map(|(_, capacity)| capacity)),
+            }
         };
+        let whole = count(None);
+        // Holds that name no zone may each fit elsewhere, though not all of them together.
+        let most = Bounds::exactly(whole.high());
+        let in_zone = |zone: &&str| (zone.to_string(), count(Some(zone)).min(most).into());
         let by_zone: BTreeMap<String, Count> = self.zones.iter().flatten().map(in_zone).collect();
         let with_capacity = by_zone.iter().filter(|(_, count)| count.at_least() > 0);
         FlavorCapacity {
-            id: String::new(),
             count: whole.into(),
             zones: Some(Vec::from_iter(with_capacity.map(|it| it.0.clone())))
                 .filter(|it| !it.is_empty()),
             message: whole.doubt().map(|doubt| doubt.to_string()),
             by_zone,
+            ..FlavorCapacity::default()
         }
     }
 
@@ -214,7 +231,7 @@ impl Counter<'_> {
 }
 
 /// The hosts that depend on one sharing provider have no more capacity together than it has.
-fn total<'a>(capacities: impl Iterator<Item = &'a HostCapacity<'a>>) -> Bounds<'a> {
+fn total<'a>(capacities: impl Iterator<Item = HostCapacity<'a>>) -> Bounds<'a> {
     let mut groups: BTreeMap<Option<(&str, u64)>, Bounds> = BTreeMap::new();
     for capacity in capacities {
         let sum = groups.entry(capacity.shared).or_default();

@@ -76,7 +76,7 @@ impl Cloud {
             }]),
         };
         let FlavorCapacity { count, message, .. } =
-            hosts.count(&[Flavor::default()], &[raw], None, &self.rules).remove(0);
+            hosts.count(&[Flavor::default()], &[raw], None, &self.rules, &[]).remove(0);
         match (count.free, count.at_most, message) {
             (Some(free), _, None) => free.to_string(),
             (Some(free), _, Some(why)) => format!("{free}: {why}"),

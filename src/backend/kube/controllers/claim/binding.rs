@@ -9,14 +9,15 @@ use serde_json::json;
 use crate::backend::kube::object::{Manifest, Object};
 use crate::backend::kube::objects;
 use crate::domain::access::Audience;
+use crate::domain::identity::{CLAIM_PREFIX, claim_id};
 use crate::domain::region::{Feature, Meta};
-use crate::domain::text::{excerpt, fingerprint, is_plain_name};
+use crate::domain::text::{excerpt, is_plain_name};
 use crate::manifest::claim::{IdentityClaim, IdentityClaimSpec, ReclaimPolicy};
 use crate::manifest::identity::{ClaimRef, Identity, IdentitySpec};
 use crate::manifest::{NAME_LABEL, parse};
 use crate::wire::identity::describe;
 
-pub const PREFIX: &str = "claim-";
+pub const PREFIX: &str = CLAIM_PREFIX;
 pub const NO_ORGANIZATION: &str = "NoOrganization";
 
 pub type Claim = Object<Manifest<IdentityClaim>>;
@@ -59,7 +60,7 @@ pub fn identity_name(claim: &Claim) -> String {
 }
 
 pub fn name_for(namespace: &str, name: &str) -> String {
-    format!("{PREFIX}{}", fingerprint([namespace, name]))
+    claim_id(namespace, name)
 }
 
 /// Whether an organization may have new identities in a region.

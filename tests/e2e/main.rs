@@ -25,6 +25,7 @@ mod faults;
 mod gitops;
 mod gpus;
 mod health;
+mod holds;
 mod identities;
 mod kubernetes;
 mod leaks;

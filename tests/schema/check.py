@@ -72,19 +72,24 @@ class Api:
     def __init__(self, address):
         self.origin = f"http://{address}"
 
-    def send(self, method, path):
-        url = f"{self.origin}/api/v1/regions/{REGION}{path}"
+    def send(self, method, path, under=f"/regions/{REGION}", body=None):
+        url = f"{self.origin}/api/v1{under}{path}"
         headers = {"Authorization": f"Bearer {KEEPER}"}
-        return requests.request(method, url, headers=headers, timeout=120)
+        return requests.request(method, url, headers=headers, json=body, timeout=120)
 
-    def call(self, method, path):
-        reply = self.send(method, path)
+    def call(self, method, path, **options):
+        reply = self.send(method, path, **options)
         if not reply.ok:
             raise RuntimeError(f"{method} {path}: {reply.status_code} {reply.text}")
         return reply.json()
 
     def create_identity(self):
         return self.call("POST", "/identities")["metadata"]["id"]
+
+    def take_hold(self, identity):
+        """Each replaces the last, so they never reach the limit."""
+        body = {"replicas": 1, "hold": "1h", "identity": {"region": REGION, "id": identity}}
+        return self.call("POST", "/placements", under="", body=body)["hold"]["id"]
 
 
 @contextmanager
@@ -180,6 +185,8 @@ class Guide:
                 return self.api.call("GET", path)[0]["id"]
             case "orphan":
                 return self.orphan
+            case "hold":
+                return self.api.take_hold(self.identity)
 
     def spare(self):
         ids = [it["metadata"]["id"] for it in self.api.call("GET", "/identities")]

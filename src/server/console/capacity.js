@@ -105,6 +105,7 @@ function flavorsView(rooms, title) {
   const most = largest(rooms.map((it) => it.free ?? it.atMost));
   const free = (it) => [
     it.free != null ? counted(it.free, most) : it.atMost != null ? bounded(it, most) : badge("Unknown"),
+    it.held > 0 && detail(`${number(it.held)} held`),
     it.message && detail(capital(it.message)),
   ];
   const zonesOf = ({ zones, byZone }) => byZone

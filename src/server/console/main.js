@@ -3,6 +3,7 @@
 import { ApiError, get, token } from "./api.js";
 import { el, fill, plain } from "./dom.js";
 import { advanceTimes } from "./format.js";
+import { showHolds } from "./holds.js";
 import { showAllIdentities } from "./identities.js";
 import { showPlan } from "./plan.js";
 import { showRegion } from "./region.js";
@@ -19,7 +20,7 @@ const [main, skip, refresh, signOut] = ["main", "skip", "refresh", "sign-out"].m
 
 const focusContent = () => (main.querySelector("[data-start]") ?? main).focus({ preventScroll: true });
 
-const PAGES = { regions: showRegions, plan: showPlan, identities: showAllIdentities, usage: showUsage };
+const PAGES = { regions: showRegions, plan: showPlan, holds: showHolds, identities: showAllIdentities, usage: showUsage };
 
 let visit;
 

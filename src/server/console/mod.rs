@@ -26,6 +26,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("format.js", SCRIPT, include_str!("format.js")),
     ("health.js", SCRIPT, include_str!("health.js")),
     ("hidden.js", SCRIPT, include_str!("hidden.js")),
+    ("holds.js", SCRIPT, include_str!("holds.js")),
     ("identities.js", SCRIPT, include_str!("identities.js")),
     ("images.js", SCRIPT, include_str!("images.js")),
     ("kinds.js", SCRIPT, include_str!("kinds.js")),

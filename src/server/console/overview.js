@@ -5,7 +5,13 @@ import { holds } from "./kinds.js";
 import { address } from "./route.js";
 import { note } from "./widgets.js";
 
-const PAGES = [["regions", "Regions"], ["plan", "Plan"], ["identities", "Identities", "provisioner"], ["usage", "Usage"]];
+const PAGES = [
+  ["regions", "Regions"],
+  ["plan", "Plan"],
+  ["holds", "Holds", "provisioner"],
+  ["identities", "Identities", "provisioner"],
+  ["usage", "Usage"],
+];
 
 /** The page's heading, and a tab for each such page that the caller may open. */
 export function top(route, caller) {

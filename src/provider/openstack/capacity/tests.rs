@@ -37,6 +37,8 @@ struct Cloud {
     providers: Vec<ResourceProvider>,
     metadata: BTreeMap<String, String>,
     rules: CapacityRules,
+    /// Each is of the flavor `small`, or of `rival`, which is twice as large and has the same specs.
+    held: Vec<Held>,
 }
 
 impl Cloud {
@@ -49,10 +51,16 @@ impl Cloud {
         self
     }
 
+    fn holding(mut self, flavor: &str, servers: u64) -> Self {
+        self.held.push(Held { flavor: flavor.into(), zone: None, servers });
+        self
+    }
+
     /// The capacity for a flavor of 2 CPUs, 1 GiB, and disks of 10 GB, 5 GB and 1 MiB: such as `3`, or
     /// `1..4: why`.
     fn capacity(&self, specs: &[(&str, &str)]) -> String {
         let raw = RawFlavor {
+            id: "small".into(),
             name: "small".into(),
             cpus: 2,
             memory_mib: 1024,
@@ -75,8 +83,11 @@ impl Cloud {
                 metadata: self.metadata.clone(),
             }]),
         };
+        let rival =
+            RawFlavor { id: "rival".into(), cpus: 4, memory_mib: 2048, disk_gb: 26, ..raw.clone() };
+        let listed = Flavor { id: raw.id.clone(), ..Flavor::default() };
         let FlavorCapacity { count, message, .. } =
-            hosts.count(&[Flavor::default()], &[raw], None, &self.rules, &[]).remove(0);
+            hosts.count(&[listed], &[raw, rival], None, &self.rules, &self.held).remove(0);
         match (count.free, count.at_most, message) {
             (Some(free), _, None) => free.to_string(),
             (Some(free), _, Some(why)) => format!("{free}: {why}"),
@@ -135,7 +146,36 @@ fn hosts_that_share_a_provider_have_no_more_capacity_than_it() {
     storage.traits.insert(SHARING_TRAIT.into());
     storage.serves = ["a".into(), "b".into()].into();
     let [a, b] = ["a", "b"].map(|id| provider(id, id, &[("VCPU", 10), ("MEMORY_MB", 1 << 20)]));
-    assert_eq!(Cloud::of([storage, a, b]).capacity(&[]), "7");
+    let cloud = Cloud::of([storage, a, b]);
+    assert_eq!(cloud.capacity(&[]), "7");
+    let cloud = cloud.holding("small", 1);
+    assert_eq!(cloud.capacity(&[]), "6");
+    // Four fit, since the rival takes the disk of two.
+    assert_free(cloud.holding("rival", 1).capacity(&[]), "2..6", "servers that are held");
+}
+
+#[test]
+fn held_servers_take_their_room_from_every_flavor_that_shares_their_hosts() {
+    let shared = || Cloud::of([host("VCPU")]);
+    assert_eq!(shared().holding("small", 7).holding("rival", 10).capacity(&[]), "273");
+    assert_eq!(shared().holding("rival", 999).capacity(&[]), "0");
+    assert_eq!(shared().holding("deleted", 10).capacity(&[]), "300");
+    // A host with no PCPU pins servers to its shared CPUs.
+    assert_free(shared().holding("rival", 10).capacity(&[PINNED]), "0..280", "compute.hosts");
+    let pinned = || Cloud::of([host("PCPU")]).with_cells(&[pinned_cell(300), pinned_cell(300)]);
+    assert_eq!(pinned().holding("small", 10).capacity(&[PINNED]), "290");
+    assert_free(
+        pinned().holding("rival", 10).capacity(&[PINNED]),
+        "0..280",
+        "servers that are held",
+    );
+}
+
+#[test]
+fn held_servers_take_the_devices_that_only_a_description_shows() {
+    let cell = Cell { shared_cpus: 600, devices: [("a100".into(), 2)].into(), ..Cell::default() };
+    let cloud = Cloud::of([host("VCPU")]).with_cells(&[cell]).holding("rival", 2);
+    assert_eq!(cloud.capacity(&[("pci_passthrough:alias", "a100:1")]), "0");
 }
 
 #[test]

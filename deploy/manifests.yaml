@@ -958,6 +958,29 @@ spec:
                 - name
                 - namespace
                 type: object
+              clusterResourceSet:
+                description: >-
+                  Also writes a Secret from which a ClusterResourceSet gives a cluster the
+                  credential.
+                nullable: true
+                properties:
+                  kubectlImage:
+                    description: >-
+                      The image of that Job, which needs kubectl on its path. Defaults to Kubernetes'
+                      own.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      The Secret to create beside the other one. It holds the cluster's kube-system/cloud-config,
+                      and a Job that restarts the pods which read that.
+                    maxLength: 63
+                    type: string
+                required:
+                - secretName
+                type: object
               credentialGeneration:
                 description: Each new value revokes every credential at once. The Secret then gets a new one.
                 format: int64
@@ -1128,6 +1151,8 @@ spec:
             x-kubernetes-validations:
             - message: rotation needs a secretName
               rule: "!has(self.rotation) || has(self.secretName)"
+            - message: clusterResourceSet needs a secretName
+              rule: "!has(self.clusterResourceSet) || has(self.secretName)"
             - message: with no secretName, change the organization through the API
               rule: "!has(self.organization) || has(self.secretName)"
             - message: a claim's identity stays a claim's
@@ -1944,6 +1969,29 @@ spec:
           spec:
             description: What a team asks for.
             properties:
+              clusterResourceSet:
+                description: >-
+                  Also writes a Secret from which a ClusterResourceSet gives a cluster the
+                  credential.
+                nullable: true
+                properties:
+                  kubectlImage:
+                    description: >-
+                      The image of that Job, which needs kubectl on its path. Defaults to Kubernetes'
+                      own.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      The Secret to create beside the other one. It holds the cluster's kube-system/cloud-config,
+                      and a Job that restarts the pods which read that.
+                    maxLength: 63
+                    type: string
+                required:
+                - secretName
+                type: object
               quotas:
                 description: >-
                   Within the region's ceiling and the organization's limits. One that is removed
@@ -2212,7 +2260,7 @@ metadata:
 rules:
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identityclaims]
-  verbs: [list, watch, patch]
+  verbs: [get, list, watch, patch]
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identityclaims/status]
   verbs: [patch]
@@ -2234,6 +2282,11 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create, update]
+# For a finalizer, so that the rights above outlast a Secret in a namespace that is being deleted.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  resourceNames: [regiond-regiond-delivery]
+  verbs: [get, update]
 ---
 # Source: regiond/templates/claims.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2265,6 +2318,28 @@ rules:
   resources: [identityclaims]
   verbs: [get, list, watch]
 ---
+# Source: regiond/templates/cluster-api.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: regiond-regiond-cluster-api
+  labels:
+    app.kubernetes.io/name: regiond
+    app.kubernetes.io/instance: "regiond"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources:
+  - openstackclusteridentities
+  - openstackclusters
+  - openstackfloatingippools
+  - openstackmachines
+  - openstackservers
+  verbs: [list]
+- apiGroups: [addons.cluster.x-k8s.io]
+  resources: [clusterresourcesetbindings]
+  verbs: [list]
+---
 # Source: regiond/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2289,6 +2364,19 @@ metadata:
     app.kubernetes.io/instance: "regiond"
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: regiond-regiond-claims}
+subjects:
+- {kind: ServiceAccount, name: regiond, namespace: "regiond"}
+---
+# Source: regiond/templates/cluster-api.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: regiond-regiond-cluster-api
+  labels:
+    app.kubernetes.io/name: regiond
+    app.kubernetes.io/instance: "regiond"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: regiond-regiond-cluster-api}
 subjects:
 - {kind: ServiceAccount, name: regiond, namespace: "regiond"}
 ---

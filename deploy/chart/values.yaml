@@ -45,6 +45,10 @@ claims:
   # Whoever has the built-in role edit or admin in a namespace may write claims there, and view may read them.
   aggregateRoles: true
 
+clusterAPI:
+  # List Cluster API's objects in the whole cluster, so that a credential lasts as long as they need it.
+  enabled: true
+
 # Other namespaces in which Regions may name Secrets. They must exist. The daemon can read every
 # Secret in them, and whoever can write a Region can have one sent to a server of their choice.
 secretNamespaces: []

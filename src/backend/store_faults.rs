@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::domain::deletion::Item;
 use crate::domain::identity::Identity;
 use crate::ports::{Lock, Overview, Store, StoreError};
 
@@ -66,6 +67,10 @@ impl Store for Intercepted {
 
     async fn overview(&self) -> Result<Overview, StoreError> {
         self.store.overview().await
+    }
+
+    async fn dependents(&self, identity: &Identity) -> Result<Vec<Item>, StoreError> {
+        self.store.dependents(identity).await
     }
 
     async fn lock(&self, id: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {

@@ -14,7 +14,7 @@ use crate::ports::InventoryStore;
 use crate::support::background::{self, Priority};
 
 /// Raised whenever an inventory of the earlier format would be misread. That one is then ignored.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Kept<Saved> {

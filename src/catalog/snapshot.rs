@@ -5,12 +5,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Listing;
+use crate::domain::cluster::Services;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::gpu_limits::GpuFlavor;
 use crate::domain::image::{Image, Profile};
 use crate::domain::network::Network;
 use crate::domain::placement::{Images, Newest};
+use crate::domain::quota::NovaQuotas;
 use crate::domain::version;
 use crate::wire::catalog as wire;
 
@@ -27,6 +29,9 @@ pub struct Snapshot {
     pub newest_images: Images,
     /// Those of a cloud of our own, whether they are advertised or not.
     pub gpu_flavors: Vec<GpuFlavor>,
+    /// These two are also known only of a cloud of our own.
+    pub services: Services,
+    pub default_quotas: Option<NovaQuotas>,
     pub warnings: Vec<String>,
     /// What is advertised, and a new identity cannot boot.
     pub unbootable: Option<String>,
@@ -71,6 +76,8 @@ impl Snapshot {
             networks: Listing::new(networks, |network| wire::ExternalNetwork::from(network)),
             exclusions: Listing::new(exclusions, Exclusion::clone),
             gpu_flavors: Vec::new(),
+            services: Services::default(),
+            default_quotas: None,
             warnings: Vec::new(),
             unbootable: None,
             lost_signatures: Vec::new(),

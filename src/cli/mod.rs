@@ -4,6 +4,7 @@ mod audit;
 mod catalog;
 mod check;
 mod client;
+mod cluster;
 mod deletion;
 mod files;
 mod identity;
@@ -69,6 +70,9 @@ enum Command {
     Capacity(client::InRegion),
     /// Plan which regions would take some replicas; it reserves nothing
     Place(placement::Place),
+    /// Write the manifests of a Cluster API cluster
+    #[command(subcommand)]
+    Cluster(Box<cluster::Cluster>),
     /// Create, rotate and delete identities
     Identity(identity::Identity),
     /// List organizations, or show what one has against its limits
@@ -151,6 +155,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Capacity(target) => block_on(placement::capacity(&target, output)),
         Command::Place(place) => block_on(place.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
+        Command::Cluster(cluster) => block_on(cluster.run(output)),
         Command::Organizations(organizations) => block_on(organizations.run(output)),
         Command::Usage(usage) => block_on(usage.run(output)),
         Command::Audit(audit) => block_on(audit.run(output)),

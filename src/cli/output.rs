@@ -10,7 +10,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::Outcome;
-use crate::domain::text::{is_unprintable, printable};
+use crate::domain::text::printable;
+use crate::support::yaml;
 
 /// How results are printed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -35,27 +36,12 @@ impl Output {
         value: &impl Serialize,
         for_people: impl FnOnce() -> String,
     ) -> anyhow::Result<String> {
-        // JSON allows the upper control characters as they are, and some terminals act on them.
-        let json = || anyhow::Ok(escape_unprintable(&serde_json::to_string_pretty(value)?) + "\n");
-        Ok(match self {
-            Self::Table => for_people(),
-            Self::Json => json()?,
-            Self::Yaml => match serde_saphyr::to_string(value)? {
-                yaml if escape_unprintable(&yaml) == yaml => yaml,
-                // The YAML writer lets some through too, and JSON is also YAML.
-                _ => json()?,
-            },
-        })
+        match self {
+            Self::Table => Ok(for_people()),
+            Self::Json => yaml::write_json(value),
+            Self::Yaml => yaml::write(value),
+        }
     }
-}
-
-/// Rewrites JSON so that it means the same, and holds nothing that a terminal would act on.
-pub fn escape_unprintable(json: &str) -> String {
-    let escape = |c: char| match c != '\n' && is_unprintable(c) {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
-    };
-    json.chars().map(escape).collect()
 }
 
 /// A reader that stops early, such as `head`, is no failure.

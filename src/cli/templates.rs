@@ -207,5 +207,5 @@ fn quoted(text: &str) -> String {
     if !text.contains(is_unprintable) {
         return format!("'{}'", text.replace('\'', "''"));
     }
-    super::output::escape_unprintable(&serde_json::Value::from(text).to_string())
+    crate::support::yaml::escape_unprintable(&serde_json::Value::from(text).to_string())
 }

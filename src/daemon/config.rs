@@ -46,6 +46,10 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_NO_CLAIMS", conflicts_with = "config")]
     pub no_claims: bool,
 
+    /// Do not look for Cluster API's objects, and so never wait for them
+    #[arg(long, env = "REGIOND_NO_CLUSTER_API", conflicts_with = "config")]
+    pub no_cluster_api: bool,
+
     /// Gives a new store the ID of a lost one, so that the drift check reports what that one left
     #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
     pub installation_id: Option<uuid::Uuid>,

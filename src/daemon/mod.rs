@@ -20,7 +20,7 @@ use tracing::info;
 use self::certificate::Renewer;
 use self::config::Serve;
 use self::process::{Signals, Tasks};
-use crate::backend::kube::{Authority, KubeBackend};
+use crate::backend::kube::{Authority, KubeBackend, Reach};
 use crate::backend::local::LocalBackend;
 use crate::backend::{self, Backend, Listeners};
 use crate::catalog::{Catalog, Timing};
@@ -132,7 +132,10 @@ async fn open_backend(
                 &namespace,
                 &config.secret_namespaces,
                 installation,
-                !config.no_claims,
+                Reach {
+                    takes_claims: !config.no_claims,
+                    reads_cluster_api: !config.no_cluster_api,
+                },
             )
             .await?,
         ),
@@ -194,6 +197,7 @@ fn assemble(
         abandon_after: config.abandon_after,
         drift_check_interval: config.audit_interval,
         creations_per_minute: config.creations_per_minute,
+        takes_claims: config.config.is_none() && !config.no_claims,
     };
     let catalog = Arc::new(Catalog::new(metrics.clone(), timing, backend.inventories()));
     let id = store.installation().to_owned();

@@ -117,6 +117,11 @@ impl Caller {
         )
     }
 
+    /// Whether the caller may know of an organization: one of `hub`'s, or else one of ours.
+    pub fn is_member_of(&self, organization: &str, hub: Option<&str>) -> bool {
+        self.reaches(self.organizations.contains(organization), hub)
+    }
+
     /// Names from different hubs are unrelated.
     fn reaches(&self, is_own: bool, hub: Option<&str>) -> bool {
         self.holds(Role::Admin) || (is_own || self.may_assign()) && self.hub() == hub
@@ -157,4 +162,12 @@ pub enum Audience {
 impl Audience {
     /// The audience of a region whose own rule cannot be read.
     pub const ADMINS: Self = Self::Organizations(BTreeSet::new());
+
+    /// Whether an organization may have new identities in such a region.
+    pub fn includes(&self, organization: &str) -> bool {
+        match self {
+            Self::Everyone => true,
+            Self::Organizations(allowed) => allowed.contains(organization),
+        }
+    }
 }

@@ -175,6 +175,13 @@ impl Class {
     }
 }
 
+/// What blocks a deletion because it logs in with the identity's credential.
+pub fn dependent(item: Item) -> Blocker {
+    let reason = "Cluster API needs the identity's credential to remove these, so delete their \
+        Cluster first, or pass ?force=true";
+    Blocker { item, reason: reason.to_owned() }
+}
+
 /// The IDs of `roots`, and of all that has to stay with them.
 fn with_dependencies<'a>(
     survey: &'a [Resource],

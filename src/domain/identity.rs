@@ -24,6 +24,13 @@ pub const MAX_CREDENTIALS: usize = 20;
 const EXPIRY_NOTICES: [Duration; 2] = [Duration::from_hours(24), Duration::from_hours(1)];
 /// The cloud's name within every issued clouds.yaml.
 pub const CLOUD_NAME: &str = "cloud";
+/// Starts the ID of every claim's identity.
+pub const CLAIM_PREFIX: &str = "claim-";
+
+/// The ID of the identity that an IdentityClaim is bound to, or will be.
+pub fn claim_id(namespace: &str, name: &str) -> String {
+    format!("{CLAIM_PREFIX}{}", fingerprint([namespace, name]))
+}
 
 /// An identity: what was asked for, and how far the work has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -105,6 +105,12 @@ impl Directory {
         }
     }
 
+    /// The same as [`Directory::owner_of`], for a caller.
+    pub fn organization_of(&self, namespace: &str) -> Result<Option<&str>, OrganizationError> {
+        let name = format!("of the namespace {namespace}");
+        self.owner_of(namespace).map_err(|cause| OrganizationError::Unreadable { name, cause })
+    }
+
     /// The one organization that lists a namespace. An error says why that cannot be told.
     pub fn owner_of(&self, namespace: &str) -> Result<Option<&str>, String> {
         let lists_it = |it: &&Organization| it.namespaces.iter().any(|listed| listed == namespace);

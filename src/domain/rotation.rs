@@ -7,6 +7,9 @@ use jiff::Timestamp;
 use super::identity::{Credential, Identity, Phase};
 use super::units::later;
 
+/// Each rotation ends the cluster's tokens.
+pub const SHORTEST_INTERVAL: Duration = Duration::from_hours(1);
+
 /// How often a credential is replaced, and for how long one that was replaced still works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rotation {
@@ -52,6 +55,24 @@ pub fn next(
         return Some(Step::Revoke(spent));
     }
     rotate.filter(|_| rotation.interval.is_some_and(|it| later(current.created, it) <= now))
+}
+
+/// Takes the place of [`Step::Retire`] while a cluster lacks `current`. Only the grace periods that
+/// began earlier end, and no more credentials are issued on schedule.
+pub fn while_undelivered(
+    record: &Identity,
+    current: &str,
+    rotation: Rotation,
+    now: Timestamp,
+) -> Option<Step> {
+    let mut spent = spent(record, rotation, now);
+    spent.retain(|id| id != current);
+    (!spent.is_empty()).then_some(Step::Revoke(spent))
+}
+
+/// Whether `current` is older than a grace period, so that its forerunner should be gone by now.
+pub fn is_overdue(record: &Identity, current: &str, rotation: Rotation, now: Timestamp) -> bool {
+    record.credentials.iter().any(|it| it.id == current && later(it.created, rotation.grace) <= now)
 }
 
 /// The next time after `now` at which the passing of time alone may make a step due.
@@ -112,6 +133,16 @@ mod tests {
         assert_eq!(step(&record, Some("c"), 102), Some(Step::Revoke(vec!["a".into()])));
         assert_eq!(step(&record, Some("a"), 102), Some(Step::Retire("a".into())));
         assert_eq!(step(&record, None, 999), Some(Step::Rotate));
+    }
+
+    #[test]
+    fn while_a_cluster_lacks_the_new_credential_only_earlier_grace_periods_end() {
+        let mut record = with(&["a", "b"]);
+        retire(&mut record, "b", at(0));
+        record.credentials.extend(with(&["c"]).credentials);
+        let step = |current, hour| while_undelivered(&record, current, ON_DEMAND, at(hour));
+        assert_eq!([step("c", 1), step("a", 999)], [None, None]);
+        assert_eq!(step("c", 999), Some(Step::Revoke(vec!["a".into()])));
     }
 
     #[test]

@@ -115,6 +115,7 @@ impl Plan {
     pub async fn carry_out(
         &self,
         tenant: &dyn Tenant,
+        record: &Identity,
         ttl: Option<Duration>,
     ) -> Result<Minted, Error> {
         if !self.doomed.ids.is_empty() {
@@ -123,7 +124,8 @@ impl Plan {
         let created = Timestamp::now();
         let whole_seconds = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
         let expires = ttl.map(|ttl| later(created, ttl).round(whole_seconds).unwrap_or(created));
-        let outcome = tenant.issue_credential(&self.name, expires).await;
+        let network = record.external_network_id.as_deref();
+        let outcome = tenant.issue_credential(&self.name, expires, network).await;
         if outcome.as_ref().is_err_and(|error| !error.is_refusal()) {
             self.take_back(tenant).await;
         }
@@ -146,7 +148,8 @@ impl Job {
         let plan = self.plan_credential(at_cap);
         self.save().await?;
         let plan = plan?;
-        self.record_issue(&plan, plan.carry_out(&*tenant, ttl).await?).await
+        let minted = plan.carry_out(&*tenant, &self.record, ttl).await?;
+        self.record_issue(&plan, minted).await
     }
 
     /// Makes the record list the credentials that the cloud has, without storing it.

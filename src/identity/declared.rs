@@ -11,7 +11,8 @@ use crate::domain::deletion::Report;
 use crate::domain::identity::Identity;
 use crate::domain::rotation::{self, Rotation, Step};
 use crate::domain::suspension::Selection;
-use crate::ports::{Delivery, Issued};
+use crate::domain::text::enumerate;
+use crate::ports::{Delivery, DeliveryError, Issued};
 
 /// What a manifest asks for.
 pub struct Declared {
@@ -25,15 +26,24 @@ pub struct Declared {
     pub delivery: Box<dyn Delivery>,
 }
 
+/// What came of a step.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Or none was needed.
+    Made,
+    /// A cluster has yet to get the new credential.
+    Waiting,
+}
+
 impl Identities {
     /// Takes the next step that a declared identity needs, if any.
-    pub async fn reconcile(self: &Arc<Self>, declared: Declared) -> Result<(), Error> {
+    pub async fn reconcile(self: &Arc<Self>, declared: Declared) -> Result<Progress, Error> {
         let this = self.clone();
         self.detach(async move { this.turns.change(&declared.id, this.take_step(&declared)).await })
             .await
     }
 
-    async fn take_step(&self, declared: &Declared) -> Result<(), Error> {
+    async fn take_step(&self, declared: &Declared) -> Result<Progress, Error> {
         let id = &declared.id;
         // First, so that nothing is made for a Secret that we may not write.
         let delivered = declared.delivery.current().await;
@@ -54,34 +64,44 @@ impl Identities {
                 "this identity was made through the API, and has no Secret; remove spec.secretName";
             return Err(Error::InvalidRequest(fix.to_owned()));
         }
-        let (change, outcome) =
-            match rotation::next(record.as_ref(), delivered.as_deref(), declared.rotation, now) {
-                Some(Step::Create) => {
-                    let mut change = change("create");
-                    let issued =
-                        Box::pin(self.create_declared(declared, record, &mut change.report)).await;
-                    self.deliver(declared, change, issued).await
+        let mut step =
+            rotation::next(record.as_ref(), delivered.as_deref(), declared.rotation, now);
+        let mut idle = Ok(Progress::Made);
+        // A grace period starts only once no cluster depends on the credential alone.
+        if let (Some(Step::Retire(current)), Some(record)) = (&step, &record) {
+            let behind = declared.delivery.clusters_behind().await;
+            if !behind.as_ref().is_ok_and(Vec::is_empty) {
+                let is_overdue = rotation::is_overdue(record, current, declared.rotation, now);
+                idle = waiting_for(behind, is_overdue);
+                step = rotation::while_undelivered(record, current, declared.rotation, now);
+            }
+        }
+        let (change, outcome) = match step {
+            Some(Step::Create) => {
+                let mut change = change("create");
+                let issued =
+                    Box::pin(self.create_declared(declared, record, &mut change.report)).await;
+                self.deliver(declared, change, issued).await
+            }
+            Some(Step::Rotate) => {
+                let at_cap = AtCap::RevokeOldest { except: delivered.as_deref() };
+                let issued = self.reissue(id, None, at_cap).await.map(|(_, issued)| issued);
+                self.deliver(declared, change("rotate"), issued).await
+            }
+            Some(Step::Retire(current)) => {
+                let retire = |record: &mut _| rotation::retire(record, &current, now);
+                return self.edit_record(id, retire).await.map(|_| Progress::Made);
+            }
+            Some(Step::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
+            None => match record.and_then(|record| declared.wanted.amendment(&record)) {
+                Some(amendment) => {
+                    let amend = Box::pin(self.amend(&Actor::daemon().caller, id, &amendment)).await;
+                    (change("update"), amend.map(drop))
                 }
-                Some(Step::Rotate) => {
-                    let at_cap = AtCap::RevokeOldest { except: delivered.as_deref() };
-                    let issued = self.reissue(id, None, at_cap).await.map(|(_, issued)| issued);
-                    self.deliver(declared, change("rotate"), issued).await
-                }
-                Some(Step::Retire(current)) => {
-                    let retire = |record: &mut _| rotation::retire(record, &current, now);
-                    return self.edit_record(id, retire).await.map(drop);
-                }
-                Some(Step::Revoke(spent)) => (change("revoke"), self.revoke(id, spent).await),
-                None => match record.and_then(|record| declared.wanted.amendment(&record)) {
-                    Some(amendment) => {
-                        let amend =
-                            Box::pin(self.amend(&Actor::daemon().caller, id, &amendment)).await;
-                        (change("update"), amend.map(drop))
-                    }
-                    None => return Ok(()),
-                },
-            };
-        self.audit(&Actor::daemon(), change, outcome)
+                None => return idle,
+            },
+        };
+        self.audit(&Actor::daemon(), change, outcome).map(|()| Progress::Made)
     }
 
     async fn create_declared(
@@ -142,4 +162,17 @@ impl Identities {
     async fn revoke(&self, id: &str, credentials: Vec<String>) -> Result<(), Error> {
         self.apply_to_access(id, &AccessChange::Revoke(Selection::of(credentials))).await.map(drop)
     }
+}
+
+/// A short wait is part of every rotation, so only a long one is a problem.
+fn waiting_for(
+    behind: Result<Vec<String>, DeliveryError>,
+    is_overdue: bool,
+) -> Result<Progress, Error> {
+    let clusters = enumerate(&behind?);
+    let problem = format!(
+        "the new credential has not reached {clusters}, so the one before it is kept; check that \
+         the cluster answers, and that its ClusterResourceSet has the strategy Reconcile"
+    );
+    if is_overdue { Err(DeliveryError(problem).into()) } else { Ok(Progress::Waiting) }
 }

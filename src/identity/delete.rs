@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::Error;
 use super::job::Job;
-use crate::domain::deletion::{Consent, Item, Report, Resource, decide};
+use crate::domain::deletion::{Blocker, Consent, Item, Report, Resource, decide, dependent};
 use crate::domain::identity::{Part, Phase};
 use crate::domain::region::WantedRole;
 use crate::domain::roles::is_forbidden;
@@ -33,6 +33,9 @@ impl Job {
             Some(project) => self.decide(&self.survey(project).await?, self.consent(asked)),
             None => Report::default(),
         };
+        if objects.project.is_some() {
+            report.blockers.extend(self.dependents(self.consent(asked)).await?);
+        }
         for (part, found) in [(Part::Project, objects.project), (Part::User, objects.user)] {
             report.removes.extend(found.map(|found| self.item(part, &found)));
         }
@@ -89,6 +92,14 @@ impl Job {
 
     fn decide(&self, survey: &[Resource], consent: Consent) -> Report {
         decide(survey, consent, &self.record.abandoned)
+    }
+
+    /// An empty project does not mean that Cluster API has finished with it.
+    async fn dependents(&self, consent: Consent) -> Result<Vec<Blocker>, Error> {
+        if consent.force || consent.abandon {
+            return Ok(Vec::new());
+        }
+        Ok(self.store.dependents(&self.record).await?.into_iter().map(dependent).collect())
     }
 
     fn consent(&self, asked: Consent) -> Consent {
@@ -193,6 +204,10 @@ impl Job {
         consent: Consent,
         report: &mut Report,
     ) -> Result<(), Error> {
+        let dependents = self.dependents(consent).await?;
+        if !dependents.is_empty() {
+            return Err(Error::Blocked(dependents));
+        }
         let access = self.enter(project).await?;
         let emptied = async {
             self.empty(&*access, user, consent, report).await?;

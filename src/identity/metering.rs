@@ -66,12 +66,7 @@ impl Identities {
         let error = match self.read_servers(record).await {
             Ok(()) => return true,
             // A change has read them meanwhile.
-            Err(
-                Error::Store(StoreError::Conflict)
-                | Error::UnknownIdentity
-                | Error::BeingDeleted
-                | Error::Expired,
-            ) => return true,
+            Err(Error::Store(StoreError::Conflict) | Error::UnknownIdentity) => return true,
             Err(error) => error,
         };
         // A deletion takes the project away first, and has then made the last reading itself.
@@ -101,8 +96,10 @@ impl Identities {
             if latest.gpus.quota == record.gpus.quota {
                 latest.gpus.in_use = in_use;
             }
+            Ok(())
         };
-        self.edit_record(&record.id, note).await.map(drop)
+        // A deletion can be blocked for long, and its servers count until they are gone.
+        self.edit_any_record(&record.id, note).await.map(drop)
     }
 }
 

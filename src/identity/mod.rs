@@ -49,7 +49,7 @@ use tokio_util::task::TaskTracker;
 pub use self::access::AccessChange;
 pub use self::admission::{Admission, Lane, Overload, Ticket};
 pub use self::change_log::{Actor, Change, Verdict};
-pub use self::declared::Declared;
+pub use self::declared::{Declared, Progress};
 pub use self::error::Error;
 pub use self::gpus::stated as stated_gpus;
 use self::locks::Locks;
@@ -72,6 +72,8 @@ pub struct Limits {
     pub abandon_after: Duration,
     pub drift_check_interval: Duration,
     pub creations_per_minute: NonZeroU32,
+    /// Whether IdentityClaims are bound here.
+    pub takes_claims: bool,
 }
 
 /// What identities are counted by.
@@ -134,6 +136,10 @@ impl Identities {
             admission: Admission::default(),
             drift_reports: Mutex::default(),
         }
+    }
+
+    pub fn takes_claims(&self) -> bool {
+        self.limits.takes_claims
     }
 
     /// Waits for the changes under way, those whose caller has gone included.

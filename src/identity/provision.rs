@@ -66,7 +66,8 @@ impl Job {
 
         self.equip(&*tenant).await?;
         // Last, because an identity that has a credential can no longer be rolled back.
-        self.record_issue(&plan, plan.carry_out(&*tenant, credential_ttl).await?).await
+        let minted = plan.carry_out(&*tenant, &self.record, credential_ttl).await?;
+        self.record_issue(&plan, minted).await
     }
 
     async fn check_implied_roles(&self, tenant: &dyn Tenant) -> Result<(), CloudError> {

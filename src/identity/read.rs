@@ -25,6 +25,10 @@ pub struct Page<T> {
 }
 
 impl Identities {
+    pub async fn find(&self, id: &str) -> Result<Option<Identity>, Error> {
+        Ok(self.store.get(id).await?)
+    }
+
     /// Another caller's identity is reported as unknown.
     pub async fn get(&self, caller: &Caller, region: &str, id: &str) -> Result<Identity, Error> {
         let record = self.store.get(id).await?;

@@ -49,6 +49,7 @@ impl Rig {
             abandon_after: hour,
             drift_check_interval: hour,
             creations_per_minute: NonZeroU32::MAX,
+            takes_claims: false,
         };
         let store = Arc::new(EmbeddedStore::open(state.path(), None).unwrap());
         let ledgers = Arc::new(LedgerFiles::open(state.path()).unwrap());

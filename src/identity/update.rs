@@ -119,11 +119,19 @@ impl Identities {
         id: &str,
         edit: impl FnOnce(&mut Identity),
     ) -> Result<Identity, Error> {
+        self.edit_any_record(id, |record| check_in_use(record).map(|()| edit(record))).await
+    }
+
+    /// The same, whatever has become of the identity.
+    pub(super) async fn edit_any_record(
+        &self,
+        id: &str,
+        edit: impl FnOnce(&mut Identity) -> Result<(), Error>,
+    ) -> Result<Identity, Error> {
         let work = async {
             let before = self.store.get(id).await?.ok_or(Error::UnknownIdentity)?;
-            check_in_use(&before)?;
             let mut record = before.clone();
-            edit(&mut record);
+            edit(&mut record)?;
             if record != before {
                 self.store.update(&mut record).await?;
             }

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::identity::RotationSpec;
+use super::identity::{ResourceSetSpec, RotationSpec};
 use crate::domain::identity::Tag;
 use crate::domain::quota::IdentityQuotas;
 
@@ -40,6 +40,9 @@ pub struct IdentityClaimSpec {
     /// When the Secret's credential is replaced, and how long the one before then works.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<RotationSpec>,
+    /// Also writes a Secret from which a ClusterResourceSet gives a cluster the credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_resource_set: Option<ResourceSetSpec>,
     /// What becomes of the project when the claim is deleted. Defaults to Delete.
     #[serde(default)]
     pub reclaim_policy: ReclaimPolicy,

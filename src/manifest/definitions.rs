@@ -52,6 +52,11 @@ const IDENTITY_RULES: &[Rule] = &[
     ("spec", "!has(self.rotation) || has(self.secretName)", "rotation needs a secretName"),
     (
         "spec",
+        "!has(self.clusterResourceSet) || has(self.secretName)",
+        "clusterResourceSet needs a secretName",
+    ),
+    (
+        "spec",
         "!has(self.organization) || has(self.secretName)",
         "with no secretName, change the organization through the API",
     ),

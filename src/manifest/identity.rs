@@ -53,6 +53,9 @@ pub struct IdentitySpec {
     /// When the Secret's credential is replaced, and how long the one before then works.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<RotationSpec>,
+    /// Also writes a Secret from which a ClusterResourceSet gives a cluster the credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_resource_set: Option<ResourceSetSpec>,
     /// Labels of your own, which are copied to the project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<Tag>>,
@@ -106,6 +109,20 @@ pub struct RotationSpec {
     /// interval, or without one to 24h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<String>,
+}
+
+/// A Secret for one of Cluster API's ClusterResourceSets.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceSetSpec {
+    /// The Secret to create beside the other one. It holds the cluster's kube-system/cloud-config,
+    /// and a Job that restarts the pods which read that.
+    #[schemars(length(max = 63))]
+    pub secret_name: String,
+    /// The image of that Job, which needs kubectl on its path. Defaults to Kubernetes' own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub kubectl_image: Option<String>,
 }
 
 /// An identity's parts in OpenStack.

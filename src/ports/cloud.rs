@@ -212,6 +212,7 @@ pub trait Tenant: Send + Sync {
         &self,
         name: &str,
         expires: Option<Timestamp>,
+        external_network_id: Option<&str>,
     ) -> Result<Issued, CloudError>;
     /// The credentials that the cloud has. It keeps no creation time, so each is given `created`.
     async fn credentials(&self, created: Timestamp) -> Result<Vec<Credential>, CloudError>;

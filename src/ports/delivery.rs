@@ -9,6 +9,8 @@ use super::Issued;
 pub trait Delivery: Send + Sync {
     /// The ID of the credential that it holds. An error if the place is not ours to write.
     async fn current(&self) -> Result<Option<String>, DeliveryError>;
+    /// The clusters that it passes its credential on to, and that still have an earlier one.
+    async fn clusters_behind(&self) -> Result<Vec<String>, DeliveryError>;
     async fn deliver(&self, issued: &Issued) -> Result<(), DeliveryError>;
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::domain::deletion::Item;
 use crate::domain::identity::Identity;
 
 /// Every record, in [`Identity::order`].
@@ -85,6 +86,8 @@ pub trait Store: Send + Sync {
     async fn insert(&self, identity: Identity) -> Result<Identity, StoreError>;
     /// Replaces a record that nobody has written since it was read, and updates its version.
     async fn update(&self, identity: &mut Identity) -> Result<(), StoreError>;
+    /// The objects beside the store that could never be deleted without the identity's credential.
+    async fn dependents(&self, identity: &Identity) -> Result<Vec<Item>, StoreError>;
     /// Removes a record and frees its key.
     async fn remove(&self, identity: &Identity) -> Result<(), StoreError>;
 

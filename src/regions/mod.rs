@@ -4,6 +4,7 @@
 //! the caller may use the region, and whether a call is carried out here or relayed to a site.
 
 mod all_identities;
+mod cluster;
 mod identity_api;
 mod listings;
 mod local;
@@ -52,6 +53,8 @@ pub enum Error {
     UnknownOrganization,
     #[error("{0}")]
     InvalidRequest(String),
+    #[error("{0}")]
+    NoCluster(String),
     #[error(transparent)]
     MissingRole(#[from] MissingRole),
     #[error(transparent)]

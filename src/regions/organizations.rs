@@ -21,10 +21,8 @@ impl Regions {
     /// Those with a resource, as far as the caller belongs to them. A hub belongs to none.
     pub fn organizations(&self, caller: &Caller) -> Vec<Organization> {
         let directory = self.identities.directory();
-        let visible = directory
-            .organizations
-            .values()
-            .filter(|it| caller.sees_usage(Some(&it.name), "", None));
+        let visible =
+            directory.organizations.values().filter(|it| caller.is_member_of(&it.name, None));
         let all = visible.map(|it| Organization {
             name: it.name.clone(),
             namespaces: it.namespaces.clone(),
@@ -41,7 +39,7 @@ impl Regions {
         let organization = match caller.hub() {
             None => self.organizations(caller).into_iter().find(|it| it.name == name),
             hub => caller
-                .sees_usage(Some(name), "", hub)
+                .is_member_of(name, hub)
                 .then(|| Organization { name: name.to_owned(), ..Organization::default() }),
         };
         let organization = organization.ok_or(Error::UnknownOrganization)?;

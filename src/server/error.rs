@@ -71,6 +71,7 @@ impl From<regions::Error> for Error {
                 Self::new(StatusCode::NOT_FOUND, error)
             }
             regions::Error::InvalidRequest(_) => Self::invalid(error),
+            regions::Error::NoCluster(_) => Self::new(StatusCode::CONFLICT, error),
             regions::Error::MissingRole(cause) => cause.into(),
             regions::Error::Unusable(cause) => cause.into(),
             regions::Error::Identity(cause) => cause.into(),

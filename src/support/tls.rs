@@ -111,6 +111,19 @@ pub fn bundle(text: &str) -> Result<String, &'static str> {
     has_some.then(|| text.to_owned()).ok_or("it holds no certificate; give a PEM file")
 }
 
+/// The roots that this machine trusts, as PEM.
+pub fn system_roots() -> Result<String, String> {
+    let found = rustls_native_certs::load_native_certs();
+    if let (true, Some(error)) = (found.certs.is_empty(), found.errors.first()) {
+        return Err(error.to_string());
+    }
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    let encode = |der: &CertificateDer| {
+        pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), config)
+    };
+    Ok(found.certs.iter().map(encode).collect())
+}
+
 pub fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect()
 }

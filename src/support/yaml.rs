@@ -1,8 +1,9 @@
-//! Reading YAML that may hold a password. No error quotes the text.
+//! Reading and writing YAML. It may hold a password, so no error quotes the text.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::domain::text::{decode_text, excerpt};
+use crate::domain::text::{decode_text, excerpt, is_unprintable};
 
 /// Every document of a YAML or JSON file. An error starts with its line, where there is one.
 pub fn documents<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<T>, String> {
@@ -38,4 +39,31 @@ fn describe(error: serde_saphyr::Error) -> String {
         Some(place) => format!("line {}, column {}: {cause}", place.line(), place.column()),
         None => cause,
     }
+}
+
+/// YAML that holds nothing which a terminal would act on.
+pub fn write(value: &impl Serialize) -> anyhow::Result<String> {
+    match serde_saphyr::to_string(value)? {
+        yaml if escape_unprintable(&yaml) == yaml => Ok(yaml),
+        // The YAML writer lets some through, and JSON is also YAML.
+        _ => write_json(value),
+    }
+}
+
+pub fn write_documents(values: &[impl Serialize]) -> anyhow::Result<String> {
+    Ok(values.iter().map(write).collect::<anyhow::Result<Vec<_>>>()?.join("---\n"))
+}
+
+/// JSON allows the upper control characters as they are, and some terminals act on them.
+pub fn write_json(value: &impl Serialize) -> anyhow::Result<String> {
+    Ok(escape_unprintable(&serde_json::to_string_pretty(value)?) + "\n")
+}
+
+/// Rewrites JSON so that it means the same, and holds nothing that a terminal would act on.
+pub fn escape_unprintable(json: &str) -> String {
+    let escape = |c: char| match c != '\n' && is_unprintable(c) {
+        true => format!("\\u{:04x}", u32::from(c)),
+        false => c.to_string(),
+    };
+    json.chars().map(escape).collect()
 }

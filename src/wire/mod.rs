@@ -1,6 +1,7 @@
 //! The JSON of the HTTP API. Released names and shapes never change; they only grow.
 
 pub mod catalog;
+pub mod cluster;
 pub mod drift;
 pub mod identity;
 mod inbound;

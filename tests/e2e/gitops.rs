@@ -37,7 +37,8 @@ async fn an_applied_identity_gets_a_secret_of_its_own_and_goes_with_kubectl_dele
     let auth = &cloud_of(&clouds_yaml)["auth"];
     let cloud_conf = format!(
         "[Global]\nauth-url={}\napplication-credential-id={}\napplication-credential-secret={}\n\
-         region=\"RegionOne\"\nos-endpoint-type=\"public\"\nca-file=\"/etc/config/cacert\"\n",
+         region=\"RegionOne\"\nos-endpoint-type=\"public\"\nca-file=\"/etc/config/cacert\"\n\n\
+         [LoadBalancer]\nenabled=false\n",
         auth["auth_url"], auth["application_credential_id"], auth["application_credential_secret"]
     );
     assert_eq!(decode(&secret["data"]["cloud.conf"]), cloud_conf);

@@ -955,6 +955,29 @@ spec:
                 - name
                 - namespace
                 type: object
+              clusterResourceSet:
+                description: >-
+                  Also writes a Secret from which a ClusterResourceSet gives a cluster the
+                  credential.
+                nullable: true
+                properties:
+                  kubectlImage:
+                    description: >-
+                      The image of that Job, which needs kubectl on its path. Defaults to Kubernetes'
+                      own.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      The Secret to create beside the other one. It holds the cluster's kube-system/cloud-config,
+                      and a Job that restarts the pods which read that.
+                    maxLength: 63
+                    type: string
+                required:
+                - secretName
+                type: object
               credentialGeneration:
                 description: Each new value revokes every credential at once. The Secret then gets a new one.
                 format: int64
@@ -1125,6 +1148,8 @@ spec:
             x-kubernetes-validations:
             - message: rotation needs a secretName
               rule: "!has(self.rotation) || has(self.secretName)"
+            - message: clusterResourceSet needs a secretName
+              rule: "!has(self.clusterResourceSet) || has(self.secretName)"
             - message: with no secretName, change the organization through the API
               rule: "!has(self.organization) || has(self.secretName)"
             - message: a claim's identity stays a claim's
@@ -1941,6 +1966,29 @@ spec:
           spec:
             description: What a team asks for.
             properties:
+              clusterResourceSet:
+                description: >-
+                  Also writes a Secret from which a ClusterResourceSet gives a cluster the
+                  credential.
+                nullable: true
+                properties:
+                  kubectlImage:
+                    description: >-
+                      The image of that Job, which needs kubectl on its path. Defaults to Kubernetes'
+                      own.
+                    maxLength: 512
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: |-
+                      The Secret to create beside the other one. It holds the cluster's kube-system/cloud-config,
+                      and a Job that restarts the pods which read that.
+                    maxLength: 63
+                    type: string
+                required:
+                - secretName
+                type: object
               quotas:
                 description: >-
                   Within the region's ceiling and the organization's limits. One that is removed

@@ -7,7 +7,7 @@ metadata:
 rules:
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identityclaims]
-  verbs: [list, watch, patch]
+  verbs: [get, list, watch, patch]
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identityclaims/status]
   verbs: [patch]
@@ -34,6 +34,11 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create, update]
+# For a finalizer, so that the rights above outlast a Secret in a namespace that is being deleted.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings]
+  resourceNames: [regiond-{{ .Release.Namespace }}-delivery]
+  verbs: [get, update]
 {{- range $role, $verbs := dict "edit" "get, list, watch, create, update, patch, delete, deletecollection" "view" "get, list, watch" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,6 +9,7 @@
 
 mod api;
 mod authority;
+mod cluster_api;
 mod controllers;
 mod installation;
 mod keys;
@@ -17,6 +18,7 @@ mod ledgers;
 mod object;
 mod objects;
 mod pins;
+mod protection;
 mod reflector;
 mod replicas;
 mod secret;
@@ -35,6 +37,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::api::client;
 pub use self::authority::Authority;
+use self::cluster_api::ClusterApi;
 use self::lease::Leases;
 use self::ledgers::KubeLedgers;
 use self::object::Manifest;
@@ -53,6 +56,13 @@ use crate::telemetry::metrics::Metrics;
 
 const LEADER_LEASE: &str = "regiond-leader";
 const LEASE_COLLECTION: Schedule = Schedule::every(Duration::from_hours(1), "lease_collection");
+
+/// What regiond may look at in the whole cluster.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    pub takes_claims: bool,
+    pub reads_cluster_api: bool,
+}
 
 /// One namespace of a cluster.
 pub struct KubeBackend {
@@ -79,10 +89,12 @@ impl KubeBackend {
         namespace: &str,
         secret_namespaces: &[String],
         installation: Option<&str>,
-        takes_claims: bool,
+        Reach { takes_claims, reads_cluster_api }: Reach,
     ) -> anyhow::Result<Self> {
         let installation = installation::claim(&client, namespace, installation).await?;
         let leases = Leases::new(&client, namespace);
+        let cluster_api = ClusterApi(reads_cluster_api.then(|| client.clone()));
+        let store = KubeStore::new(&client, namespace, installation, leases.clone(), cluster_api);
         let others = secret_namespaces.iter().filter(|other| *other != namespace);
         Ok(Self {
             regions: Reflector::new(&client, namespace),
@@ -95,7 +107,7 @@ impl KubeBackend {
             other_secrets: others
                 .map(|other| (other.clone(), Reflector::new(&client, other)))
                 .collect(),
-            store: Arc::new(KubeStore::new(&client, namespace, installation, leases.clone())),
+            store: Arc::new(store),
             leases,
             namespace: namespace.to_owned(),
             client,

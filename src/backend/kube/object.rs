@@ -11,7 +11,7 @@ use std::sync::Arc;
 use k8s_openapi::NamespaceResourceScope;
 use kube::Resource;
 use kube::api::ObjectMeta;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, FinalizerExt};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
@@ -33,6 +33,15 @@ impl<Kind: Resource<DynamicType = ()> + 'static> Content for Manifest<Kind> {
 
     fn read(json: Value) -> Self {
         Self { json, kind: PhantomData }
+    }
+}
+
+/// Adds or removes a finalizer, and returns whether that changed anything.
+pub fn set_finalizer(object: &mut impl Resource, finalizer: &str, is_wanted: bool) -> bool {
+    match is_wanted {
+        // Kubernetes refuses a new finalizer on an object that is being deleted.
+        true => object.meta().deletion_timestamp.is_none() && object.add_finalizer(finalizer),
+        false => object.remove_finalizer(finalizer),
     }
 }
 

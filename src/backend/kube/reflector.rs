@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
@@ -90,6 +90,15 @@ impl<T: Content> Reflector<T> {
 
     pub fn get(&self, name: &str) -> Option<Arc<Object<T>>> {
         self.store.get(&reference(&self.namespace, name))
+    }
+
+    /// An object's metadata as the API server has it now.
+    pub async fn fetch(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<ObjectMeta>, StoreError> {
+        Ok(call(self.api(namespace).get_opt(name)).await?.map(|object| object.metadata))
     }
 
     pub fn names(&self) -> Vec<String> {

@@ -1,23 +1,24 @@
 //! Secrets: the little that is kept of each, and writing a declared identity's own.
 
-use async_trait::async_trait;
 use futures::FutureExt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::api::PostParams;
+use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 use secrecy::ExposeSecret;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::call;
 use super::object::Content;
+use super::protection::{self, Life};
 use crate::catalog::Region;
 use crate::manifest::SecretData;
-use crate::ports::{Delivery, DeliveryError, Issued, StoreError};
+use crate::ports::{DeliveryError, Issued, StoreError};
 
 /// Names the credential in a Secret, so that nothing has to read the credential itself.
-const CREDENTIAL_ANNOTATION: &str = "region.unikorn-cloud.org/credential-id";
+pub const CREDENTIAL_ANNOTATION: &str = "region.unikorn-cloud.org/credential-id";
 
 /// Tells when a Region's edit has made a Secret out of date.
 const ADDRESS_ANNOTATION: &str = "region.unikorn-cloud.org/site";
@@ -27,6 +28,7 @@ pub struct SecretView {
     pub data: SecretData,
     /// The UID of the object that controls it.
     pub controller: Option<String>,
+    pub life: Life,
     credential: Option<String>,
     address: Option<String>,
 }
@@ -35,24 +37,39 @@ impl Content for SecretView {
     type Kind = Secret;
 
     fn read(secret: Value) -> Self {
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let mut owners = secret["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let metadata = ObjectMeta::deserialize(&secret["metadata"]).unwrap_or_default();
+        let annotation = |key| metadata.annotations.as_ref()?.get(key).cloned();
         let is_whole =
             ["clouds.yaml", "cloud.conf"].iter().all(|key| secret["data"][key].is_string());
         Self {
             data: SecretData::from_manifest(&secret),
-            controller: owners.find(|it| it["controller"] == true).and_then(|it| text(&it["uid"])),
-            credential: text(&secret["metadata"]["annotations"][CREDENTIAL_ANNOTATION])
-                .filter(|_| is_whole),
-            address: text(&secret["metadata"]["annotations"][ADDRESS_ANNOTATION]),
+            controller: controller(&metadata).cloned(),
+            life: Life::of(&metadata),
+            credential: annotation(CREDENTIAL_ANNOTATION).filter(|_| is_whole),
+            address: annotation(ADDRESS_ANNOTATION),
         }
     }
 }
 
+fn controller(metadata: &ObjectMeta) -> Option<&String> {
+    let mut owners = metadata.owner_references.iter().flatten();
+    owners.find(|owner| owner.controller == Some(true)).map(|owner| &owner.uid)
+}
+
 impl SecretView {
+    pub fn of(secret: &Secret) -> Self {
+        Self::read(json!(secret))
+    }
+
+    /// Whether it was deleted, and only its [`protection`] keeps it.
+    pub fn is_only_kept(&self) -> bool {
+        self.life.is_deleted && self.life.finalizers.iter().all(|it| protection::is_ours(it))
+    }
+
     /// The ID of the credential that it holds, if its files still lead to `address`.
     pub fn credential(&self, address: &Option<String>) -> Option<&str> {
-        self.credential.as_deref().filter(|_| address.is_none() || *address == self.address)
+        let is_current = address.is_none() || *address == self.address;
+        self.credential.as_deref().filter(|_| is_current && !self.is_only_kept())
     }
 }
 
@@ -61,26 +78,28 @@ pub fn address_version(region: Option<&Region>) -> Option<String> {
     Some(region?.cloud().ok()?.settings.address_version.clone())
 }
 
-/// The Secret that an Identity names. It is owned by that, or by its claim.
+/// A Secret that an Identity names. It is owned by that, or by its claim.
+#[derive(Clone)]
 pub struct OwnedSecret {
     pub api: Api<Secret>,
     pub name: String,
+    /// Where the name is written.
+    pub field: &'static str,
     pub owner: OwnerReference,
     /// The IDs of the credentials in the Identity's record.
     pub recorded: Vec<String>,
-    /// See [`address_version`].
-    pub address: Option<String>,
     /// Ends the message when regiond lacks the right to it.
     pub if_denied: String,
 }
 
 impl OwnedSecret {
-    /// `None` also if it cannot be read, which the next step then reports.
-    pub async fn view(&self) -> Option<SecretView> {
-        Some(SecretView::read(json!(call(self.api.get_opt(&self.name)).await.ok()??)))
+    /// Whoever owns it. `None` also if it cannot be read.
+    pub async fn peek(&self) -> Option<Secret> {
+        call(self.api.get_opt(&self.name)).await.ok()?
     }
 
-    async fn read(&self) -> Result<Option<(Secret, SecretView)>, DeliveryError> {
+    /// An error if it is not ours.
+    pub async fn read(&self) -> Result<Option<Secret>, DeliveryError> {
         let get = self.api.get_opt(&self.name).map(|reply| match reply {
             Err(kube::Error::Api(status)) if status.code == 403 => Ok(None),
             reply => reply.map(Some),
@@ -93,12 +112,12 @@ impl OwnedSecret {
         };
         let found = call(get).await.map_err(|it| self.failure(it))?.ok_or_else(denied)?;
         let Some(mut secret) = found else { return Ok(None) };
-        let view = SecretView::read(json!(secret));
-        if view.controller.as_ref() == Some(&self.owner.uid) {
-            return Ok(Some((secret, view)));
+        if controller(&secret.metadata) == Some(&self.owner.uid) {
+            return Ok(Some(secret));
         }
         // A restore gives the Identity a new UID. Its name and its own credential still prove it.
-        let holds_ours = view.credential.as_ref().is_some_and(|id| self.recorded.contains(id));
+        let credential = secret.annotations().get(CREDENTIAL_ANNOTATION);
+        let holds_ours = credential.is_some_and(|id| self.recorded.contains(id));
         let names_us =
             |it: &&mut OwnerReference| it.kind == self.owner.kind && it.name == self.owner.name;
         let Some(earlier) =
@@ -106,46 +125,52 @@ impl OwnedSecret {
         else {
             return Err(DeliveryError(format!(
                 "the Secret {} exists and is not owned by this {}, so it is left alone; \
-                 delete it, or name another in spec.secretName",
-                self.name, self.owner.kind
+                 delete it, or name another in {}",
+                self.name, self.owner.kind, self.field
             )));
         };
         *earlier = self.owner.clone();
-        let adopted = call(self.api.replace(&self.name, &PostParams::default(), &secret)).await;
-        Ok(Some((adopted.map_err(|error| self.failure(error))?, view)))
+        self.write(secret).await.map(Some)
     }
 
-    fn failure(&self, error: StoreError) -> DeliveryError {
-        DeliveryError(match error {
-            StoreError::Conflict => {
-                format!("the Secret {} changed while it was written", self.name)
-            }
-            StoreError::Unavailable(cause) => {
-                format!("the Secret {} is out of reach: {cause}", self.name)
-            }
-        })
-    }
-}
-
-#[async_trait]
-impl Delivery for OwnedSecret {
-    async fn current(&self) -> Result<Option<String>, DeliveryError> {
-        Ok(self
-            .read()
-            .await?
-            .and_then(|(_, view)| view.credential(&self.address).map(str::to_owned)))
-    }
-
-    /// A create, or a replace of the version that was checked, so no race overwrites another's.
-    async fn deliver(&self, issued: &Issued) -> Result<(), DeliveryError> {
-        let existing = self.read().await?.map(|(secret, _)| secret);
-        let mut secret = existing.clone().unwrap_or_default();
+    /// A create, or a replace of the version that was read, so no race overwrites another's.
+    pub async fn write(&self, mut secret: Secret) -> Result<Secret, DeliveryError> {
         secret.metadata.name = Some(self.name.clone());
         secret.metadata.owner_references.get_or_insert_with(|| vec![self.owner.clone()]);
-        secret.annotations_mut().insert(CREDENTIAL_ANNOTATION.to_owned(), issued.id.clone());
-        secret
-            .annotations_mut()
-            .extend(self.address.clone().map(|it| (ADDRESS_ANNOTATION.to_owned(), it)));
+        let options = PostParams::default();
+        let written = match secret.metadata.resource_version {
+            Some(_) => call(self.api.replace(&self.name, &options, &secret)).await,
+            None => call(self.api.create(&options, &secret)).await,
+        };
+        written.map_err(|error| self.failure(error))
+    }
+
+    /// It could not in a namespace that is being deleted.
+    pub async fn check_can_be_made_again(&self) -> Result<(), DeliveryError> {
+        let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+        let secret = Secret { metadata, ..Secret::default() };
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        match call(self.api.create(&dry_run, &secret)).await {
+            Ok(_) | Err(StoreError::Conflict) => Ok(()),
+            Err(StoreError::Unavailable(cause)) => Err(DeliveryError(format!(
+                "the Secret {} was deleted, and is kept because no new one can be made: {cause}",
+                self.name
+            ))),
+        }
+    }
+
+    pub async fn deliver(
+        &self,
+        issued: &Issued,
+        address: Option<&String>,
+    ) -> Result<Secret, DeliveryError> {
+        let mut secret = match self.read().await? {
+            Some(kept) if SecretView::of(&kept).is_only_kept() => self.make_way(kept).await?,
+            existing => existing.unwrap_or_default(),
+        };
+        let annotations = secret.annotations_mut();
+        annotations.insert(CREDENTIAL_ANNOTATION.to_owned(), issued.id.clone());
+        annotations.extend(address.map(|it| (ADDRESS_ANNOTATION.to_owned(), it.clone())));
 
         let data = secret.data.get_or_insert_default();
         for (key, text) in [
@@ -158,11 +183,28 @@ impl Delivery for OwnedSecret {
                 None => data.remove(key),
             };
         }
-        let options = PostParams::default();
-        let written = match existing {
-            Some(_) => call(self.api.replace(&self.name, &options, &secret)).await,
-            None => call(self.api.create(&options, &secret)).await,
-        };
-        written.map(drop).map_err(|error| self.failure(error))
+        self.write(secret).await
+    }
+
+    /// Lets a deleted Secret go at the last moment, and returns an empty one with its finalizers.
+    async fn make_way(&self, mut kept: Secret) -> Result<Secret, DeliveryError> {
+        self.check_can_be_made_again().await?;
+        let finalizers = kept.metadata.finalizers.take();
+        self.write(kept).await?;
+        Ok(Secret {
+            metadata: ObjectMeta { finalizers, ..ObjectMeta::default() },
+            ..Secret::default()
+        })
+    }
+
+    fn failure(&self, error: StoreError) -> DeliveryError {
+        DeliveryError(match error {
+            StoreError::Conflict => {
+                format!("the Secret {} changed while it was written", self.name)
+            }
+            StoreError::Unavailable(cause) => {
+                format!("the Secret {} is out of reach: {cause}", self.name)
+            }
+        })
     }
 }

@@ -11,10 +11,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::api::{call, dynamic, gone_is_fine};
+use super::cluster_api::ClusterApi;
 use super::keys::Keys;
 use super::lease::Leases;
 use super::objects::{self, IdentityView, Malformed};
+use super::protection::{Protection, protected};
 use super::reflector::Reflector;
+use crate::domain::deletion::Item;
 use crate::domain::identity::Identity as Record;
 use crate::domain::text::{fingerprint, is_plain_name};
 use crate::manifest::identity::Identity;
@@ -28,6 +31,8 @@ const PAGE_SIZE: u32 = 500;
 
 pub struct KubeStore {
     installation: String,
+    client: Client,
+    pub cluster_api: ClusterApi,
     api: Api<Identity>,
     untyped: Api<DynamicObject>,
     leases: Leases,
@@ -40,9 +45,17 @@ pub struct KubeStore {
 }
 
 impl KubeStore {
-    pub fn new(client: &Client, namespace: &str, installation: String, leases: Leases) -> Self {
+    pub fn new(
+        client: &Client,
+        namespace: &str,
+        installation: String,
+        leases: Leases,
+        cluster_api: ClusterApi,
+    ) -> Self {
         Self {
             installation,
+            client: client.clone(),
+            cluster_api,
             api: Api::namespaced(client.clone(), namespace),
             keys: Keys(leases.clone()),
             leases,
@@ -223,6 +236,18 @@ impl Store for KubeStore {
         Ok(())
     }
 
+    async fn dependents(&self, record: &Record) -> Result<Vec<Item>, StoreError> {
+        if !record.declared {
+            return Ok(Vec::new());
+        }
+        let Some(object) = self.object(&record.id).await? else { return Ok(Vec::new()) };
+        let namespace = Protection::of(&self.client, &object).namespace;
+        match protected(&object).or(object.spec.secret_name.as_ref()) {
+            Some(secret) => self.cluster_api.users_of(&namespace, secret).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// The finalizer goes last, so that a crash in between leaves a deletion for the next turn.
     async fn remove(&self, record: &Record) -> Result<(), StoreError> {
         let object = self.object(&record.id).await?.ok_or(StoreError::Conflict)?;
@@ -237,6 +262,11 @@ impl Store for KubeStore {
         call(self.untyped.delete(&record.id, &options.preconditions(same)).map(gone_is_fine))
             .await?;
         if !object.finalizers().is_empty() {
+            // Read again: once it is being deleted, no Secret is newly protected.
+            let latest = self.object(&record.id).await?.ok_or(StoreError::Conflict)?;
+            if let Some(secret) = protected(&latest) {
+                Protection::of(&self.client, &latest).release(secret).await?;
+            }
             let release = |object: &mut _| {
                 check_unchanged(object, record).map(|()| objects::set_record(object, None))
             };
@@ -255,7 +285,7 @@ impl Store for KubeStore {
 mod tests {
     use std::process::Command;
 
-    use super::super::{KubeBackend, client};
+    use super::super::{KubeBackend, Reach, client};
 
     #[tokio::test]
     #[ignore = "needs the Kubernetes lab; `make test` runs it"]
@@ -273,7 +303,9 @@ mod tests {
         );
 
         let backend =
-            KubeBackend::open(client().await.unwrap(), &namespace, &[], None, false).await.unwrap();
+            KubeBackend::open(client().await.unwrap(), &namespace, &[], None, Reach::default())
+                .await
+                .unwrap();
         tokio::select! {
             () = crate::ports::contract::check(&*backend.store) => {}
             never = backend.follow() => match never {},

@@ -11,6 +11,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
 use serde_json::json;
 
 use super::store_file::{IDENTITIES, KEYS, StoreFile, count_commit, decode};
+use crate::domain::deletion::Item;
 use crate::domain::identity::{Identity, Phase};
 use crate::ports::{Lock, Overview, Store, StoreError};
 use crate::support::newer::keep_unknown_fields;
@@ -187,6 +188,11 @@ impl Store for EmbeddedStore {
     async fn remove(&self, identity: &Identity) -> Result<(), StoreError> {
         let record = identity.clone();
         self.run(move |open| open.write(&record.id, |it| remove(it, &record))).await
+    }
+
+    /// Credentials go only to callers here, and what those do with them is not known.
+    async fn dependents(&self, _: &Identity) -> Result<Vec<Item>, StoreError> {
+        Ok(Vec::new())
     }
 
     async fn lock(&self, _: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {

@@ -31,6 +31,7 @@ pub async fn run(declaration: &Declaration, config: &Path) -> anyhow::Result<()>
         abandon_after: NEVER,
         drift_check_interval: NEVER,
         creations_per_minute: NonZeroU32::MIN,
+        takes_claims: false,
     };
     let accounts = Accounts::alone(Arc::new(LedgerFiles::open(state.path())?), catalog.clone());
     let identities =

@@ -49,6 +49,10 @@ impl Images {
         Self { all, fitting, usable, released }
     }
 
+    pub fn get(&self, id: &str) -> Option<&Newest> {
+        self.all.iter().find(|image| image.id == id)
+    }
+
     /// With no version wanted, all but the pre-releases.
     pub(super) fn with_version(&self, wanted: Option<&str>) -> ImageSet {
         let Some(wanted) = wanted else { return self.released.clone() };

@@ -21,6 +21,7 @@ pub use self::request::{Needs, Preference, Preferences, Request};
 use self::share::{Claim, share};
 pub use self::supply::Supply;
 use self::wish::Wish;
+use super::flavor::Flavor;
 use super::health::Health;
 use super::taint::Taint;
 use super::text::excerpt;
@@ -156,6 +157,11 @@ pub fn plan(request: &Request, candidates: &[Candidate]) -> Plan {
         }
     }
     plan
+}
+
+/// Whether a server of this flavor would do.
+pub fn meets(flavor: &Flavor, needs: &Needs) -> bool {
+    servers::meets(flavor, &Wish::new(&Request { needs: needs.clone(), ..Request::default() }))
 }
 
 impl Plan {

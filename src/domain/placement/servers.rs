@@ -57,7 +57,7 @@ pub fn choices<'a>(
     }
 }
 
-fn meets(flavor: &Flavor, wish: &Wish) -> bool {
+pub fn meets(flavor: &Flavor, wish: &Wish) -> bool {
     u64::from(flavor.cpus) * 1000 >= wish.milli_cpus
         && flavor.memory_mib >= wish.memory.div_ceil(MIB)
         && wish.needs.flavor.as_ref().is_none_or(|it| *it == flavor.id || *it == flavor.name)

@@ -218,7 +218,12 @@ impl Tenant for FakeCloud {
         self.write("server group", |_| "group".to_owned())
     }
 
-    async fn issue_credential(&self, name: &str, _: Option<Timestamp>) -> Outcome<Issued> {
+    async fn issue_credential(
+        &self,
+        name: &str,
+        _: Option<Timestamp>,
+        _: Option<&str>,
+    ) -> Outcome<Issued> {
         self.write("credential", |state| state.credentials.push(name.to_owned()))?;
         Ok(Issued {
             id: name.to_owned(),

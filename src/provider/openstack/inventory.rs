@@ -18,6 +18,7 @@ use super::client::session::{Scope, Session};
 use super::client::trust;
 use super::policy::NEEDS_CAPACITY_ROLE;
 use super::tenancy::quotas;
+use crate::domain::cluster::Services;
 use crate::domain::exclusion::{Exclusion, Kind, Reason};
 use crate::domain::flavor::RawFlavor;
 use crate::domain::image::RawImage;
@@ -53,6 +54,7 @@ pub struct RawInventory {
     pub flavors: Vec<RawFlavor>,
     pub images: Vec<RawImage>,
     pub networks: Vec<Network>,
+    pub services: Services,
     /// Records that could not be decoded.
     pub unreadable: Vec<Exclusion>,
     /// Or why they are not known, which stops no listing.
@@ -62,8 +64,9 @@ pub struct RawInventory {
 #[cfg(test)]
 impl Default for RawInventory {
     fn default() -> Self {
-        let (flavors, images, networks, unreadable) = Default::default();
-        Self { flavors, images, networks, unreadable, default_quotas: Err("not read".to_owned()) }
+        let (flavors, images, networks, services, unreadable) = Default::default();
+        let default_quotas = Err("not read".to_owned());
+        Self { flavors, images, networks, services, unreadable, default_quotas }
     }
 }
 
@@ -90,7 +93,12 @@ impl Reader {
     /// Returns whole lists or nothing.
     pub async fn fetch(&self) -> Result<RawInventory, CloudError> {
         // A login that was cancelled would be repeated, and could count against the account.
-        self.session.token().await?;
+        let token = self.session.token().await?;
+        let has = |service| token.catalog.workload_url(service, self.session.address());
+        let services = Services {
+            load_balancers: has(Service::Octavia)?.is_some(),
+            volumes: has(Service::Cinder)?.is_some(),
+        };
         let (flavors, images, networks, default_quotas) =
             tokio::join!(self.flavors(), self.images(), self.networks(), self.default_quotas());
         let mut unreadable = Vec::new();
@@ -98,6 +106,7 @@ impl Reader {
             flavors: sift(flavors?, &mut unreadable),
             images: sift(images?, &mut unreadable),
             networks: networks?,
+            services,
             unreadable,
             default_quotas,
         })

@@ -50,6 +50,8 @@ pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &Verdicts)
         warnings,
         unbootable,
         gpu_flavors,
+        services: inventory.services,
+        default_quotas: inventory.default_quotas.as_ref().ok().map(|defaults| defaults.quotas),
         ..Snapshot::of(flavors, images, networks, exclusions)
     }
 }

@@ -31,6 +31,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("kinds.js", SCRIPT, include_str!("kinds.js")),
     ("listing.js", SCRIPT, include_str!("listing.js")),
     ("main.js", SCRIPT, include_str!("main.js")),
+    ("manifests.js", SCRIPT, include_str!("manifests.js")),
     ("overview.js", SCRIPT, include_str!("overview.js")),
     ("plan.js", SCRIPT, include_str!("plan.js")),
     ("plot.js", SCRIPT, include_str!("plot.js")),

@@ -4,6 +4,7 @@ import { ApiError, post } from "./api.js";
 import { el, fill } from "./dom.js";
 import { controlsFor } from "./filters.js";
 import { amount, number, sentence, words } from "./format.js";
+import { manifestsFor } from "./manifests.js";
 import { top } from "./overview.js";
 import { address, link } from "./route.js";
 import { badge, detail, failure, loading, named, note, state, table } from "./widgets.js";
@@ -23,6 +24,9 @@ const FIELDS = [
   { name: "flavor", label: "Flavor" },
   { name: "zone", label: "Zone" },
   { name: "singleRegion", label: "All in one region", options: YES, hint: "No" },
+  { name: "cluster", label: "Cluster name", hint: "No manifests" },
+  { name: "namespace", label: "Namespace", hint: "None" },
+  { name: "minNodes", label: "Autoscale down to", type: "number", hint: "Fixed size", isWhole: true },
 ];
 
 function valueOf({ label, type, isWhole, options }, text) {
@@ -32,10 +36,14 @@ function valueOf({ label, type, isWhole, options }, text) {
   throw new ApiError(400, `${label} must be ${isWhole ? "a whole number, such as 4" : "a number, such as 4 or 0.5"}`);
 }
 
-function request(query) {
+function requests(query) {
   const given = FIELDS.filter(({ name }) => query[name]).map((field) => [field.name, valueOf(field, query[field.name])]);
-  const { replicas = 1, singleRegion = false, ...needs } = Object.fromEntries(given);
-  return { replicas, singleRegion, needs };
+  const { replicas = 1, singleRegion = false, cluster = "", namespace = "", minNodes, ...needs } = Object.fromEntries(given);
+  const isCluster = Boolean(cluster || namespace);
+  return {
+    placement: { replicas, singleRegion: singleRegion || isCluster, needs },
+    cluster: isCluster && { name: cluster, namespace, nodes: replicas, minNodes, needs },
+  };
 }
 
 const region = (it) => el("a", { href: link(it.region, "capacity") }, it.region);
@@ -77,8 +85,10 @@ export async function showPlan(route, page) {
     latest = query;
     fill(results, loading());
     try {
-      const plan = await post(["placements"], page.signal, request(query));
-      if (query === latest) fill(results, result(plan));
+      const { placement, cluster } = requests(query);
+      const plan = await post(["placements"], page.signal, placement);
+      const manifests = cluster && (await manifestsFor(cluster, page.signal));
+      if (query === latest) fill(results, result(plan), manifests);
     } catch (error) {
       if (error.status === 401) page.fail(error);
       else if (query === latest) fill(results, failure(error));

@@ -31,15 +31,21 @@ export const detail = (...content) => content.some(isPresent) && el("small", {},
 
 /** An ID that one key or click copies. `what` completes the label "Copy the ID of". */
 export function copyable(id, what) {
-  const [code, outcome] = [el("code", {}, id), el("span", { role: "status" })];
-  const button = el("button", { type: "button", class: "copy", title: "Copy", "aria-label": `Copy the ID of ${what}` }, code);
+  const code = el("code", {}, id);
+  return copyButton(id, code, { class: "copy", title: "Copy", "aria-label": `Copy the ID of ${what}` }, code);
+}
+
+/** A button that copies `text`, which the element `shown` shows. */
+export function copyButton(text, shown, attributes, label) {
+  const outcome = el("span", { role: "status" });
+  const button = el("button", { type: "button", ...attributes }, label);
   button.addEventListener("click", async () => {
     try {
-      await navigator.clipboard.writeText(id);
+      await navigator.clipboard.writeText(text);
       fill(outcome, " Copied");
     } catch {
       // Browsers give the clipboard only to pages on HTTPS or loopback.
-      getSelection().selectAllChildren(code);
+      getSelection().selectAllChildren(shown);
       fill(outcome, " Selected; now copy it");
     }
   });

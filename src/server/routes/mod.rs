@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod catalog;
+mod clusters;
 mod drift;
 mod identities;
 mod organizations;
@@ -24,4 +25,5 @@ pub fn all() -> OpenApiRouter<Arc<App>> {
         .merge(organizations::routes())
         .merge(placement::routes())
         .merge(peering::routes())
+        .merge(clusters::routes())
 }

@@ -5,6 +5,8 @@
 
 mod destination;
 mod need;
+mod protect;
+mod resource_set;
 mod spec;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,10 +29,11 @@ use crate::backend::Services;
 use crate::backend::kube::KubeBackend;
 use crate::backend::kube::object::Object;
 use crate::backend::kube::objects::{self, IdentityView};
+use crate::backend::kube::protection::protected;
 use crate::backend::kube::reflector::Reflector;
 use crate::domain::limits::Limits;
 use crate::domain::units::later;
-use crate::identity::{Declared, Error};
+use crate::identity::{Declared, Error, Progress};
 use crate::manifest::identity::{HAND_SET, Identity, IdentitySpec};
 use crate::ports::{Delivery, StoreError};
 use crate::support::backoff::Backoff;
@@ -114,18 +117,30 @@ impl Reconciler for Identities {
         if is_a_claims && self.backend.takes_claims && self.backend.claims.version().is_err() {
             return Ok(Action::requeue(RECHECK));
         }
-        let (secret, obstacle) = match is_a_claims.then(|| self.destination(object)) {
-            Some(Ok(destination)) => (destination.view().await.map(Arc::new), None),
-            Some(Err(obstacle)) => (None, Some(obstacle)),
-            None => {
-                let secret = object
-                    .spec
-                    .secret_name
-                    .as_ref()
-                    .and_then(|name| self.backend.secrets.get(name));
-                (secret.map(|secret| secret.content.clone()), None)
+        let destination = self.destination(object);
+        let is_polled = is_a_claims || object.spec.cluster_resource_set.is_some();
+        let (secret, is_in_step) = match &destination {
+            Ok(destination) if is_polled => {
+                let (secret, is_in_step) = destination.view().await;
+                (secret.map(Arc::new), is_in_step)
+            }
+            Ok(destination) => {
+                let secret = self.backend.secrets.get(&destination.secret.name);
+                (secret.map(|secret| secret.content.clone()), true)
+            }
+            Err(_) => (None, true),
+        };
+        let seen = destination.as_ref().ok().map(|it| (&it.secret, secret.as_deref()));
+        let is_protection_settled = match self.protect(object, seen).await {
+            // What is known of the Identity or its Secret is now out of date.
+            Ok(true) | Err(StoreError::Conflict) => return Ok(Action::requeue(PAUSE)),
+            Ok(false) => true,
+            Err(error) => {
+                tracing::warn!(identity = name, %error, "Secret's finalizer not updated");
+                false
             }
         };
+        let (secret, obstacle) = (secret.filter(|_| is_in_step), destination.err());
         let region =
             self.services.catalog.get(&object.spec.region).map(|region| RegionState::of(&region));
         let circumstances = match need::of(object, secret.as_deref(), region, Timestamp::now()) {
@@ -136,7 +151,8 @@ impl Reconciler for Identities {
             }
             Need::Wait(until) => {
                 self.forget(&name);
-                let recheck = is_a_claims.then(|| later(Timestamp::now(), RECHECK));
+                let recheck =
+                    (is_polled || !is_protection_settled).then(|| later(Timestamp::now(), RECHECK));
                 return Ok(wait_until(until.into_iter().chain(recheck).min()));
             }
         };
@@ -151,13 +167,13 @@ impl Reconciler for Identities {
         if step.next_at <= Instant::now() {
             let pause = match self.try_turn(&object.spec.region) {
                 Some(_turn) => {
-                    let succeeded = unasked::scope(self.take_step(kept, object)).await;
+                    let has_advanced = unasked::scope(self.take_step(kept, object)).await;
                     // Nothing tells of a right that was granted, or of room under a limit.
-                    let is_watched = !is_a_claims || step.circumstances.1.is_some();
+                    let is_watched = !is_polled || step.circumstances.1.is_some();
                     let retry = step
                         .backoff
-                        .next(succeeded, if is_watched { LONGEST_RETRY } else { RECHECK });
-                    if succeeded { PAUSE } else { retry }
+                        .next(has_advanced, if is_watched { LONGEST_RETRY } else { RECHECK });
+                    if has_advanced { PAUSE } else { retry }
                 }
                 None => Duration::from_millis(fastrand::u64(500..4000)),
             };
@@ -209,13 +225,11 @@ impl Identities {
         turn.clone().try_acquire_owned().ok()
     }
 
-    /// Takes one step, says in the resource how it went, and returns whether it succeeded.
+    /// Takes one step, says in the resource how it went, and returns whether it got anywhere.
     async fn take_step(&self, kept: &Object<IdentityView>, object: &Identity) -> bool {
         let outcome = match need::is_from_the_api(object) {
-            true => Ok(()),
-            false => {
-                async { self.services.identities.reconcile(self.declared(object)?).await }.await
-            }
+            true => Ok(Progress::Made),
+            false => self.advance(object).await,
         };
         let problem = outcome.as_ref().err().map(Error::to_string);
         let has_changed = |object: &Identity| {
@@ -239,14 +253,31 @@ impl Identities {
                 (Err(error), _) => tracing::warn!(identity = name, %error, "Identity not updated"),
             }
         }
-        outcome.is_ok()
+        matches!(outcome, Ok(Progress::Made))
+    }
+
+    /// A first Secret is protected before anyone is told that it is there.
+    async fn advance(&self, object: &Identity) -> Result<Progress, Error> {
+        let progress = self.services.identities.reconcile(self.declared(object)?).await?;
+        if protected(object).is_none()
+            && let Some(latest) = self.backend.store.object(&object.name_any()).await?
+            && let Ok(destination) = self.destination(&latest)
+        {
+            let (seen, _) = destination.view().await;
+            // The next look at the Identity tries again, and reports a failure.
+            let _first_try =
+                self.protect(&latest, Some((&destination.secret, seen.as_ref()))).await;
+        }
+        Ok(progress)
     }
 
     fn declared(&self, object: &Identity) -> Result<Declared, Error> {
         let spec = object.spec.clone();
         let delivery: Box<dyn Delivery> = match self.destination(object) {
-            Ok(secret) => Box::new(secret),
-            Err(obstacle) if spec.claim_ref.is_some() => Box::new(Withheld(obstacle)),
+            Ok(destination) => Box::new(destination),
+            Err(obstacle) if spec.claim_ref.is_some() || protected(object).is_some() => {
+                Box::new(Withheld(obstacle))
+            }
             Err(fix) => return Err(Error::InvalidRequest(fix)),
         };
         if spec.openstack.is_some() && objects::record(object).is_none() {

@@ -19,7 +19,6 @@ use futures::StreamExt;
 use futures::future::ready;
 use futures::stream::{self, BoxStream};
 use jiff::Timestamp;
-use kube::core::FinalizerExt;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::runtime::reflector::ObjectRef;
@@ -27,7 +26,7 @@ use kube::{Resource, ResourceExt};
 
 use super::KubeBackend;
 use super::api::call;
-use super::object::{Content, Object};
+use super::object::{Content, Object, set_finalizer};
 use super::reflector::{Reflector, reference};
 use crate::backend::Services;
 use crate::domain::text::excerpt;
@@ -146,12 +145,7 @@ pub fn finalizers<T: Content>(
     wanted: bool,
 ) -> Option<Vec<String>> {
     let mut object = object.clone();
-    let has_changed = match wanted {
-        // Kubernetes refuses a new finalizer on an object that is being deleted.
-        true => object.metadata.deletion_timestamp.is_none() && object.add_finalizer(finalizer),
-        false => object.remove_finalizer(finalizer),
-    };
-    has_changed.then(|| object.finalizers().to_vec())
+    set_finalizer(&mut object, finalizer, wanted).then(|| object.finalizers().to_vec())
 }
 
 impl KubeBackend {

@@ -188,6 +188,25 @@ impl Catalog {
         Ok(own.unwrap_or_else(|| Service::Keystone.api_root(&address.endpoint)))
     }
 
+    /// Where workloads reach a service other than Keystone, if they can.
+    pub fn workload_url(
+        &self,
+        service: Service,
+        address: &CloudAddress,
+    ) -> Result<Option<Url>, CloudError> {
+        Ok(self.url(service, self.region(address)?, &address.workload_interface))
+    }
+
+    /// All that Cluster API, the cloud controller and the volume driver may call.
+    pub fn workload_urls(&self, address: &CloudAddress) -> Result<Vec<Url>, CloudError> {
+        use Service::*;
+        let mut urls = vec![self.workload_auth_url(address)?];
+        for service in [Nova, Glance, Neutron, Cinder, Octavia, Barbican] {
+            urls.extend(self.workload_url(service, address)?);
+        }
+        Ok(urls)
+    }
+
     fn url(&self, service: Service, region: Option<&str>, interface: &str) -> Option<Url> {
         let urls = self.in_region(service, region).into_iter();
         urls.filter(|endpoint| endpoint.interface.as_deref() == Some(interface))

@@ -9,3 +9,4 @@ pub mod session;
 mod throttle;
 pub mod transport;
 pub mod trust;
+mod workload_ca;

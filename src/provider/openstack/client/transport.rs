@@ -19,6 +19,7 @@ use url::Url;
 use super::address::{CloudAddress, Source};
 use super::call::{Call, Error, Reply, Service};
 use super::throttle::Throttle;
+use super::workload_ca::WorkloadCa;
 use crate::domain::text::root_cause;
 use crate::ports::CloudError;
 use crate::support::bounded::{self, ReadError};
@@ -45,6 +46,7 @@ const PLACEMENT_VERSION: &str = "1.14";
 
 pub struct Transport {
     pub address: CloudAddress,
+    pub workload_ca: WorkloadCa,
     client: Arc<Client>,
     permits: [Semaphore; Service::COUNT],
     unasked_permits: [Semaphore; Service::COUNT],
@@ -106,6 +108,7 @@ impl Transport {
         let unasked_permits = std::array::from_fn(|_| Semaphore::new(UNASKED_CALLS));
         Ok(Self {
             address,
+            workload_ca: WorkloadCa::default(),
             client,
             permits,
             unasked_permits,

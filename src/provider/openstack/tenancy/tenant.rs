@@ -47,6 +47,7 @@ impl Tenant for OwnUser {
         &self,
         name: &str,
         expires: Option<Timestamp>,
+        external_network_id: Option<&str>,
     ) -> Result<Issued, CloudError> {
         #[derive(Deserialize)]
         struct Created {
@@ -57,6 +58,12 @@ impl Tenant for OwnUser {
         let (token, address) = (self.0.token().await?, self.0.address());
         let (auth_url, region) =
             (token.catalog.workload_auth_url(address)?, token.catalog.region(address)?);
+        let has_load_balancers = token.catalog.workload_url(Service::Octavia, address)?.is_some();
+        let urls = token.catalog.workload_urls(address)?;
+        let ca_bundle = match &address.ca_bundle {
+            Some(own) => Some(self.0.transport.workload_ca.for_urls(own, &urls).await?),
+            None => None,
+        };
         // Older Keystones leave implied roles out unless they are named.
         let roles: Vec<Value> = token.roles.iter().map(|role| json!({"id": role.id})).collect();
         let body = json!({"application_credential": {
@@ -67,13 +74,20 @@ impl Tenant for OwnUser {
         let call = Service::Keystone.post(&self.credentials_path(), body);
         let Created { id, secret } = self.0.fetch(&call, "application_credential").await?;
 
-        let interface = &address.workload_interface;
-        let config =
-            ClientConfig { auth_url: &auth_url, region, interface, id: &id, secret: &secret };
+        let config = ClientConfig {
+            auth_url: &auth_url,
+            region,
+            interface: &address.workload_interface,
+            id: &id,
+            secret: &secret,
+            has_ca: ca_bundle.is_some(),
+            has_load_balancers,
+            external_network_id,
+        };
         Ok(Issued {
             clouds_yaml: config.clouds_yaml(),
-            cloud_conf: config.cloud_conf(address.ca_bundle.is_some()),
-            ca_bundle: address.ca_bundle.clone(),
+            cloud_conf: config.cloud_conf(),
+            ca_bundle,
             id,
         })
     }

@@ -8,7 +8,6 @@ use serde_json::json;
 
 use crate::backend::kube::object::{Manifest, Object};
 use crate::backend::kube::objects;
-use crate::domain::access::Audience;
 use crate::domain::region::{Feature, Meta};
 use crate::domain::text::{excerpt, fingerprint, is_plain_name};
 use crate::manifest::claim::{IdentityClaim, IdentityClaimSpec, ReclaimPolicy};
@@ -60,14 +59,6 @@ pub fn identity_name(claim: &Claim) -> String {
 
 pub fn name_for(namespace: &str, name: &str) -> String {
     format!("{PREFIX}{}", fingerprint([namespace, name]))
-}
-
-/// Whether an organization may have new identities in a region.
-pub fn may_use(organization: &str, region: &Meta) -> bool {
-    match &region.audience {
-        Audience::Everyone => true,
-        Audience::Organizations(allowed) => allowed.contains(organization),
-    }
 }
 
 pub fn next<'a>(claim: &Claim, facts: &Facts<'a>) -> Step<'a> {
@@ -123,6 +114,7 @@ fn bind<'a>(
         tags: asked.tags,
         quotas: asked.quotas,
         rotation: asked.rotation,
+        cluster_resource_set: asked.cluster_resource_set,
         claim_ref: Some(own),
         ..before.clone()
     };
@@ -167,7 +159,7 @@ fn check_is_ours(
 
 /// A region that is hidden from the organization is answered exactly like one that does not exist.
 fn check_region(id: &str, organization: &str, region: Option<(&Meta, bool)>) -> Result<(), String> {
-    match region.filter(|(meta, _)| may_use(organization, meta)) {
+    match region.filter(|(meta, _)| meta.audience.includes(organization)) {
         None => Err(format!(
             "the organization {organization} has no region {:?}; correct spec.region",
             excerpt(id)

@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use crate::domain::rotation::Rotation;
+use crate::domain::rotation::{Rotation, SHORTEST_INTERVAL};
 use crate::identity::{CreateRequest, Error, parse_ttl};
 use crate::manifest::NAME_LABEL;
 use crate::manifest::identity::{Identity, RotationSpec};
 use crate::wire::identity::IdentityRequest;
 
-/// Each rotation ends the cluster's tokens.
-const SHORTEST_INTERVAL: Duration = Duration::from_hours(1);
 /// Time for a person to copy a new `cloud.conf` into its cluster.
 const USUAL_GRACE: Duration = Duration::from_hours(24);
 

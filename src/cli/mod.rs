@@ -4,6 +4,7 @@ mod audit;
 mod catalog;
 mod check;
 mod client;
+mod cluster;
 mod deletion;
 mod files;
 mod hold;
@@ -73,6 +74,9 @@ enum Command {
     /// List and release holds
     #[command(subcommand)]
     Hold(hold::Hold),
+    /// Write the manifests of a Cluster API cluster
+    #[command(subcommand)]
+    Cluster(Box<cluster::Cluster>),
     /// Create, rotate and delete identities
     Identity(identity::Identity),
     /// List organizations, or show what one has against its limits
@@ -156,6 +160,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Place(place) => block_on(place.run(output)),
         Command::Hold(hold) => block_on(hold.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
+        Command::Cluster(cluster) => block_on(cluster.run(output)),
         Command::Organizations(organizations) => block_on(organizations.run(output)),
         Command::Usage(usage) => block_on(usage.run(output)),
         Command::Audit(audit) => block_on(audit.run(output)),

@@ -8,12 +8,7 @@ use crate::domain::units::earlier;
 use crate::domain::usage::{OVERLAP, Sighting};
 
 impl Identities {
-    /// Whoever it belongs to.
-    pub async fn find(&self, id: &str) -> Result<Option<Identity>, Error> {
-        Ok(self.store.get(id).await?)
-    }
-
-    /// Its servers, with those that were deleted since about `since`.
+    /// An identity's servers, with those that were deleted since about `since`.
     pub async fn servers(
         &self,
         record: Identity,

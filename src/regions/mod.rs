@@ -4,6 +4,7 @@
 //! the caller may use the region, and whether a call is carried out here or relayed to a site.
 
 mod all_identities;
+mod cluster;
 mod holds;
 mod identity_api;
 mod listings;
@@ -67,6 +68,8 @@ pub enum Error {
     HoldsContended,
     #[error("{0}")]
     InvalidRequest(String),
+    #[error("{0}")]
+    NoCluster(String),
     #[error(transparent)]
     MissingRole(#[from] MissingRole),
     #[error(transparent)]

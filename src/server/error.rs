@@ -74,6 +74,7 @@ impl From<regions::Error> for Error {
             regions::Error::ForeignNamespace(_) => Self::new(StatusCode::FORBIDDEN, error),
             regions::Error::TooManyHolds(_) => Self::new(StatusCode::CONFLICT, error),
             regions::Error::HoldsContended => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            regions::Error::NoCluster(_) => Self::new(StatusCode::CONFLICT, error),
             regions::Error::MissingRole(cause) => cause.into(),
             regions::Error::Unusable(cause) => cause.into(),
             regions::Error::Identity(cause) => cause.into(),

@@ -19,6 +19,7 @@ type Servers = Arc<Mutex<Vec<&'static str>>>;
 fn one_host(proxy: &Proxy) -> Servers {
     let servers = Servers::default();
     let running = servers.clone();
+    proxy.include_placement();
     proxy.rule(move |call| {
         let running = running.lock().unwrap();
         let gpus = running.iter().filter(|flavor| **flavor == "vgpu.x1").count();

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use crate::catalog::Region;
-use crate::domain::access::{Audience, Caller, Role};
+use crate::domain::access::{Caller, Role};
 use crate::domain::gpu_quota::GpuCounts;
 use crate::domain::identity::claim_id;
-use crate::domain::organization::OrganizationError;
 use crate::domain::placement::{ClaimName, IdentityName, Request};
 use crate::domain::text::excerpt;
 use crate::identity::{self, Actor};
@@ -29,10 +28,7 @@ pub struct Subject {
 impl Subject {
     /// Why a claim could not be bound in a region.
     pub fn objection(&self, region: &Region) -> Option<&'static str> {
-        let is_open = match (&region.meta.audience, &self.organization) {
-            (Audience::Organizations(allowed), Some(name)) => allowed.contains(name),
-            _ => true,
-        };
+        let is_open = self.organization.as_ref().is_none_or(|it| region.meta.audience.includes(it));
         match self.claim {
             Some(_) if region.peer().is_some() => Some("a site's region takes no claims"),
             Some(_) if !is_open => Some("the namespace's organization may not use it"),
@@ -92,10 +88,8 @@ impl Regions {
     /// Another organization's namespace is answered exactly like one that belongs to none.
     async fn subject_of_claim(&self, caller: &Caller, claim: &ClaimName) -> Result<Subject, Error> {
         let directory = self.identities.directory();
-        let organization = directory.owner_of(&claim.namespace).map_err(|cause| {
-            let name = format!("of the namespace {}", claim.namespace);
-            identity::Error::from(OrganizationError::Unreadable { name, cause })
-        })?;
+        let organization = directory.organization_of(&claim.namespace);
+        let organization = organization.map_err(identity::Error::from)?;
         let is_member = organization.is_some_and(|name| caller.provisions_for.contains(name));
         if caller.via.is_some() || !(is_member || caller.holds(Role::Admin)) {
             return Err(Error::ForeignNamespace(excerpt(&claim.namespace)));

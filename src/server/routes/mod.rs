@@ -2,6 +2,7 @@
 
 pub mod admin;
 mod catalog;
+mod clusters;
 mod drift;
 mod holds;
 mod identities;
@@ -26,4 +27,5 @@ pub fn all() -> OpenApiRouter<Arc<App>> {
         .merge(placement::routes())
         .merge(holds::routes())
         .merge(peering::routes())
+        .merge(clusters::routes())
 }

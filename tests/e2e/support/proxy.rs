@@ -113,6 +113,7 @@ struct State {
     /// What to do once a store write that was let through has happened.
     after_write: Option<Action>,
     in_flight: usize,
+    has_placement: bool,
 }
 
 #[derive(Clone)]
@@ -176,6 +177,11 @@ impl Proxy {
         mut rule: impl FnMut(&mut Call) -> Action + Send + 'static,
     ) {
         self.rule(move |call| if call.is(label) { rule(call) } else { Action::Pass });
+    }
+
+    /// Calls to Placement go straight to the lab, unless this comes before the daemon's login.
+    pub fn include_placement(&self) {
+        self.state.lock().unwrap().has_placement = true;
     }
 
     pub fn pass_all(&self) {
@@ -327,7 +333,10 @@ impl Proxy {
         }
         let mut text = catalog.to_string();
         use Service::*;
-        for service in [Keystone, Nova, Glance, Neutron, Cinder, Octavia, NovaTwo] {
+        let placement = self.state.lock().unwrap().has_placement.then_some(Placement);
+        for service in
+            [Keystone, Nova, Glance, Neutron, Cinder, Octavia, NovaTwo].into_iter().chain(placement)
+        {
             text = text.replace(&self.lab.origin(service), &self.endpoint(service));
         }
         *catalog = serde_json::from_str(&text).unwrap();

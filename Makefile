@@ -8,7 +8,7 @@ LINTERS := $(CACHE)/regiond/ruff-$(RUFF)-shellcheck-$(SHELLCHECK)-mypy-$(MYPY)
 scripts = $(shell find .ci benches deploy tests -type f -perm -u+x -exec awk 'FNR == 1 && /^..\/.*$(1)/ { print FILENAME }' {} +)
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test labs labs-down faults schedulers bench soak lint generate check-install
+.PHONY: help demo test labs labs-down faults schedulers bench soak lint generate check-install check-interop
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,7 +42,7 @@ lint: $(LINTERS)/installed ## Check the format and style of the Rust, Python and
 	cargo clippy --locked --all-targets -- -D warnings
 	"$(LINTERS)/bin/ruff" check --no-cache . $(call scripts,python)
 	"$(LINTERS)/bin/ruff" format --no-cache --check . $(call scripts,python)
-	"$(LINTERS)/bin/mypy" --strict --python-version 3.11 --cache-dir /dev/null benches
+	"$(LINTERS)/bin/mypy" --strict --python-version 3.11 --cache-dir /dev/null benches tests/interop
 	"$(LINTERS)/bin/shellcheck" --external-sources $(call scripts,sh$$) $(shell find .ci benches deploy tests -name '*.sh')
 
 generate: ## Write the CRDs and the plain manifests again, after a change to the types or the chart
@@ -53,6 +53,9 @@ generate: ## Write the CRDs and the plain manifests again, after a change to the
 
 check-install: ## Install release builds from the packaged crate and from git, and test each
 	@exec tests/check-install
+
+check-interop: ## Build Cluster API and CAPO with Go, and have them make and delete two clusters
+	@exec python3 -m tests.interop
 
 $(LINTERS)/installed:
 	python3 -m venv --clear "$(LINTERS)"

@@ -7,7 +7,7 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 33] = [
+const ROUTES: [(&str, &str, &str, u16); 34] = [
     ("GET", "/installation", "viewer", 200),
     ("GET", "/caller", "viewer", 200),
     ("GET", "/problems", "viewer", 200),
@@ -27,6 +27,8 @@ const ROUTES: [(&str, &str, &str, u16); 33] = [
     ("GET", "/regions/{region}/externalnetworks", "viewer", 200),
     ("GET", "/regions/{region}/capacity", "viewer", 200),
     ("POST", "/placements", "viewer", 200),
+    // No flavor has so many GPUs.
+    ("POST", "/clusters/manifests", "viewer", 409),
     ("GET", "/regions/{region}/exclusions", "admin", 200),
     ("GET", "/regions/{region}/explanations", "admin", 200),
     ("GET", "/regions/{region}/drift", "admin", 200),
@@ -88,10 +90,11 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
                 .replace("{region}", "demo")
                 .replace("explanations", "explanations?kind=image&name=x");
             let request = api.with_key("").request(method.parse::<Method>().unwrap(), &path);
-            Reply::to(if path == "/placements" {
-                request.json(&json!({"replicas": 1}))
-            } else {
-                request
+            let cluster = json!({"name": "a", "namespace": "a", "nodes": 1, "needs": {"gpus": 99}});
+            Reply::to(match path.as_str() {
+                "/placements" => request.json(&json!({"replicas": 1})),
+                "/clusters/manifests" => request.json(&cluster),
+                _ => request,
             })
             .await
         };
@@ -107,7 +110,8 @@ async fn every_route_admits_exactly_the_roles_and_organizations_that_it_should()
                 reply.fails(403, &format!("needs the {least} role"));
             } else if path == "/regions" {
                 assert_eq!(reply.json.as_array().unwrap().is_empty(), is_hidden, "{at}");
-            } else if path == "/placements" {
+            } else if matches!(path, "/placements" | "/clusters/manifests") {
+                assert_eq!(reply.status, answer, "{at}");
                 assert_eq!(reply.text().contains("demo"), !is_hidden, "{at}");
             } else if is_hidden && path.contains("{region}") {
                 reply.fails(404, "no such region");

@@ -1,75 +1,15 @@
 //! Teams' claims, on a real API server with its controller manager, and with only the chart's rights.
 
-use std::process::Stdio;
-
 use crate::support::furnish::server;
 use crate::support::kube::OwnLab;
-use crate::support::rig::{cloud_of, decode, log_in_with};
+use crate::support::rig::{cloud_of, log_in_with};
 use crate::support::site::{merge, reaches, region};
+use crate::support::team::{GROUP, Team};
 use crate::support::*;
-
-const GROUP: &str = "/apis/region.unikorn-cloud.org/v1alpha1";
-
-/// Someone who has the built-in role `edit` in one namespace.
-struct Team {
-    root: Api,
-    claims: Api,
-    secrets: Api,
-}
-
-impl Team {
-    async fn new(kube: &Kube, namespace: &str) -> Self {
-        kube.namespace(namespace).await;
-        let token = kube.token(namespace, "member", &[]).await;
-        let bind = format!(
-            "-n {namespace} create rolebinding member --clusterrole edit --serviceaccount {namespace}:member"
-        );
-        output(kube.tool("kubectl").args(bind.split(' '))).await;
-        let root = Api::new(&kube.api.base)
-            .trusting(&kube.ca)
-            .with_token(&token)
-            .with("accept", "application/json");
-        let claims = root.under(&format!("{GROUP}/namespaces/{namespace}/identityclaims"));
-        Self {
-            secrets: root.under(&format!("/api/v1/namespaces/{namespace}/secrets")),
-            claims,
-            root,
-        }
-    }
-
-    async fn claim(&self, name: &str, more: Value) {
-        let mut spec = json!({"region": "demo", "secretName": name});
-        spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        let claim = json!({"apiVersion": &GROUP[6..], "kind": "IdentityClaim", "metadata": {"name": name}, "spec": spec});
-        eventually("the team may write claims", || async { self.claims.get("").await.is_ok() })
-            .await;
-        self.claims.post("", claim).await.ok();
-    }
-
-    async fn clouds_yaml(&self, name: &str) -> String {
-        reaches(&self.claims, name, "Provisioned", "").await;
-        let read = async || self.secrets.get(&format!("/{name}")).await;
-        eventually("the Secret is there", || async { read().await.is_ok() }).await;
-        decode(&read().await.ok()["data"]["clouds.yaml"])
-    }
-
-    /// The project that the claim's Secret logs in to.
-    async fn project(&self, name: &str) -> String {
-        text(&log_in_with(&self.clouds_yaml(name).await).await.ok()["token"]["project"]["id"])
-    }
-}
 
 #[tokio::test]
 async fn three_teams_get_their_own_projects_and_none_can_reach_anothers() {
     let (_lab, kube) = OwnLab::start(5).await;
-    let mut manager = kube.tool("kube-controller-manager");
-    manager.args([
-        "--secure-port=0",
-        "--leader-elect=false",
-        "--kubeconfig",
-        kube.setting("KUBECONFIG"),
-    ]);
-    manager.arg("--controllers=namespace,garbagecollector,clusterrole-aggregation");
     let team = |name| Team::new(&kube, name);
     let (red, green, blue, stray) =
         tokio::join!(team("red"), team("green"), team("blue"), team("stray"));
@@ -80,7 +20,7 @@ async fn three_teams_get_their_own_projects_and_none_can_reach_anothers() {
         json!({"organizations": [listed("red"), listed("green"), listed("blue")]}),
     )
     .await;
-    let _manager = manager.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    let _manager = kube.controller_manager();
     let daemon = site.replica().await;
 
     for team in [&red, &green, &blue, &stray] {
@@ -105,7 +45,7 @@ async fn three_teams_get_their_own_projects_and_none_can_reach_anothers() {
     nothing_that_a_team_writes_leads_elsewhere(&site, &red, &green, &projects).await;
     a_retained_identity_waits_for_its_own_organization(&site, &green, &stray, &projects[1]).await;
 
-    // A server holds the deletion up, after the Secret and regiond's rights have gone with the namespace.
+    // A server holds the deletion up, and the Secret that can delete it stays meanwhile.
     let login = log_in_with(&blue.clouds_yaml("train").await).await;
     let nova = Lab::plain().session(login.header("x-subject-token")).nova;
     let id = nova.create("/servers", "server", server(json!({}))).await;
@@ -113,7 +53,7 @@ async fn three_teams_get_their_own_projects_and_none_can_reach_anothers() {
     let claims = kube.api.under(&format!("{GROUP}/namespaces/blue/identityclaims"));
     reaches(&claims, "train", "Deprovisioning", &id).await;
     let is_gone = async |path: &str| kube.api.get(path).await.status == 404;
-    eventually("the Secret is gone", || is_gone("/api/v1/namespaces/blue/secrets/train")).await;
+    assert!(!is_gone("/api/v1/namespaces/blue/secrets/train").await);
     assert!(nova.delete(&format!("/servers/{id}")).await.is_ok());
     eventually("the namespace is gone", || is_gone("/api/v1/namespaces/blue")).await;
     assert!(!site.domain.made("projects").await.contains(&projects[2]));

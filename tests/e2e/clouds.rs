@@ -36,15 +36,19 @@ async fn a_private_ca_is_trusted_once_given_and_goes_out_beside_the_credential()
 }
 
 #[tokio::test]
-async fn a_private_ca_does_not_replace_the_systems_roots() {
+async fn a_private_ca_replaces_the_systems_roots_neither_for_us_nor_for_a_workload() {
     let (system_ca, certificate, key) = certificate();
     let proxy = Proxy::start(Some(acceptor(&certificate, &key))).await;
     let mut rig = Rig::on(Domain::new().await, proxy, &[]);
-    rig.daemon.write("system.pem", system_ca);
+    rig.daemon.write("system.pem", &system_ca);
     rig.daemon.env.push(("SSL_CERT_FILE".into(), "system.pem".into()));
-    rig.openstack()["caBundle"] = tls::certificate().0.into();
+    let private_ca = tls::certificate().0;
+    rig.openstack()["caBundle"] = private_ca.clone().into();
     rig.start().await;
-    assert_eq!(rig.api().get("/flavors").await.status, 200);
+
+    // A workload trusts its bundle and nothing else.
+    let bundle = decode(&rig.create(json!({})).await.json["spec"]["openstack"]["caBundle"]);
+    assert!(bundle.starts_with(&private_ca) && bundle.contains(&system_ca), "{bundle}");
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ mod chart;
 mod claims;
 mod clouds;
 mod cluster;
+mod cluster_api;
 mod commands;
 mod console;
 mod credentials;

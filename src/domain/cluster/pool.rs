@@ -137,7 +137,8 @@ impl Order {
         let known = flavors.iter().find(|it| it.id == *flavor).filter(|_| !is_elsewhere)?;
         let needs =
             Needs { flavor: Some(flavor.clone()), zone: zone.clone(), ..self.needs.clone() };
-        placement::meets(known, &self.needs).then(|| self.plan(cloud, needs, *nodes))
+        let hint = |cause| format!("{cause}, with the flavor and the zone that it already has");
+        placement::meets(known, &self.needs).then(|| self.plan(cloud, needs, *nodes).map_err(hint))
     }
 
     /// It pins a zone only where that costs no certainty, and is no guess.
@@ -170,7 +171,7 @@ impl Order {
             placement::plan(&request, std::slice::from_ref(&cloud.candidate));
         allocations.pop().ok_or_else(|| {
             let causes = skipped.into_iter().map(|it| match it.reason {
-                Reason::NoCapacity => format!("{} of them do not fit: {}", self.nodes, it.message),
+                Reason::NoCapacity => format!("{} do not fit, as {}", self.nodes, it.message),
                 _ => it.message,
             });
             causes.collect()

@@ -94,6 +94,7 @@ async fn ids_can_be_copied_and_times_filters_and_long_text_do_not_mislead() {
 async fn a_form_makes_a_plan_that_its_address_repeats() {
     let mut rig = Rig::new(&[]).await;
     add_leeds(&rig.daemon).await;
+    rig.openstack()["identity"]["quotas"] = json!({"ceiling": rig::roomy_quotas()["defaults"]});
     rig.start().await;
     rig.daemon.says("/regions/leeds.pods", "provisioned").await;
     let browser = Browser::start().await;
@@ -119,7 +120,38 @@ async fn a_form_makes_a_plan_that_its_address_repeats() {
         browser.shows("[aria-label='Skipped regions']", "leeds.vms").await;
         browser.reload().await;
     }
+    the_console_the_api_and_the_command_give_the_same_manifests(&rig, &browser, needs).await;
     browser.open(&format!("{}/console/#/plan?gpus=1.5", rig.daemon.root.base)).await;
     browser.shows("[role=alert]", "GPUs each must be a whole number").await;
     assert_eq!(browser.take_complaints().await, [] as [Value; 0]);
+}
+
+async fn the_console_the_api_and_the_command_give_the_same_manifests(
+    rig: &Rig,
+    browser: &Browser,
+    needs: Value,
+) {
+    // YAML would read both names as something other than text.
+    let request =
+        json!({"name": "1e3", "namespace": "no", "nodes": 4, "minNodes": 0, "needs": needs});
+    let reply = rig.daemon.api.post("/clusters/manifests", request).await.ok();
+    let manifests = text(&reply["manifests"]);
+    assert_contains(&manifests, "  name: \"1e3\"\n  namespace: \"no\"\n");
+    assert_contains(&reply["notes"].to_string(), "this regiond takes no claims");
+
+    let command = "cluster manifests 1e3 --nodes 4 --min-nodes 0 --gpus 8 --gpu-model H100 \
+        --kubernetes 1.32 --namespace no";
+    let run = rig.shell().regiond(command).await;
+    assert_contains(&run.err, "Workers: 4 of h100.x8 with ubuntu-24.04-k8s-1.32-nvidia, in demo");
+    assert_eq!(run.ok(), manifests);
+    let elsewhere = rig.shell().regiond(&format!("{command} --region leeds.vms")).await;
+    elsewhere.exits(1, "ask the site's own regiond");
+
+    let form =
+        "replicas=4&gpus=8&gpuModel=H100&kubernetes=1.32&cluster=1e3&namespace=no&minNodes=0";
+    browser.open(&format!("{}/console/#/plan?{form}", rig.daemon.root.base)).await;
+    browser.shows(".manifests pre", "kind: MachineDeployment").await;
+    activate(browser, "Copy").await;
+    browser.shows(".manifests [role=status]", "Copied").await;
+    assert_eq!(browser.clipboard().await, manifests);
 }

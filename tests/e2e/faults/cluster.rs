@@ -49,7 +49,8 @@ async fn every_fault_in_the_kubernetes_store_or_a_delivery_is_recovered_from() {
 fn label(call: &proxy::Call) -> String {
     let is_key = format!("{}{}", call.path, call.body).contains("regiond-key-");
     let is_ours = is_key || call.path.contains("/identities") || call.path.contains("/secrets");
-    match call.service == Service::Kube && call.method != "GET" && is_ours {
+    let is_write = call.method != "GET" && !call.path.contains("dryRun");
+    match call.service == Service::Kube && is_write && is_ours {
         true => call.label(),
         false => String::new(),
     }
@@ -169,10 +170,20 @@ impl Worker {
         }
     }
 
-    /// The Secret's clouds.yaml, once the Identity says that all is well.
+    /// The Secret's clouds.yaml, once regiond has nothing left to write.
     async fn delivered(&self, name: &str) -> String {
         let secret = async || self.site.secrets.get(&format!("/{name}")).await;
-        eventually("it is delivered", || async { secret().await.is_ok() }).await;
+        eventually("it is delivered and protected", || async {
+            let metadata = secret().await.json["metadata"].take();
+            metadata["finalizers"].is_array() && metadata["deletionTimestamp"].is_null()
+        })
+        .await;
+        eventually("earlier credentials are retired", || async {
+            let object = self.site.identities.get(&format!("/{name}")).await.ok();
+            let all = object["status"]["record"]["credentials"].as_array().unwrap().iter();
+            all.filter(|credential| credential["replaced"].is_null()).count() == 1
+        })
+        .await;
         reaches(&self.site.identities, name, "Provisioned", "").await;
         decode(&secret().await.ok()["data"]["clouds.yaml"])
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::process::Stdio;
 
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use super::{Api, Value, exported, json, output, repository, text};
 
@@ -47,6 +48,15 @@ impl Kube {
         let mut command = Command::new(name);
         command.env("KUBECONFIG", self.setting("KUBECONFIG"));
         command
+    }
+
+    /// Deletes namespaces and dependents until it is dropped. Only for an [`OwnLab`].
+    pub fn controller_manager(&self) -> Child {
+        let mut manager = self.tool("kube-controller-manager");
+        manager.args(["--secure-port=0", "--leader-elect=false"]);
+        manager.args(["--kubeconfig", self.setting("KUBECONFIG")]);
+        manager.arg("--controllers=namespace,garbagecollector,clusterrole-aggregation");
+        manager.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap()
     }
 
     pub async fn namespace(&self, name: &str) {

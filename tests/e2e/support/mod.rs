@@ -13,6 +13,7 @@ pub mod proxy;
 pub mod rig;
 pub mod shell;
 pub mod site;
+pub mod team;
 pub mod tls;
 pub mod tunnel;
 

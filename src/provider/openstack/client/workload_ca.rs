@@ -4,7 +4,7 @@
 //! controller trust the file that they are given and nothing else. So the bundle goes to them alone
 //! only where it is seen to be enough, and otherwise with the system's roots, which are large.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -46,12 +46,13 @@ impl WorkloadCa {
 /// Any answer will do, so no token is sent. An endpoint that is out of our reach proves nothing.
 async fn is_enough(bundle: &str, urls: &[Url]) -> bool {
     let secure = urls.iter().filter(|url| url.scheme() == "https");
-    let origins = BTreeSet::from_iter(secure.map(|url| url.origin().ascii_serialization()));
+    let by_origin =
+        BTreeMap::from_iter(secure.map(|url| (url.origin().ascii_serialization(), url)));
     let client = tls::client_config(Roots::Only(bundle), None).ok().and_then(|config| {
         let client = Client::builder().tls_backend_preconfigured(config);
         client.redirect(redirect::Policy::none()).timeout(PROBE_TIMEOUT).build().ok()
     });
     let Some(client) = client else { return false };
-    let replies = join_all(origins.iter().map(|origin| client.head(origin).send())).await;
+    let replies = join_all(by_origin.values().map(|url| client.head(url.as_str()).send())).await;
     replies.iter().all(Result::is_ok)
 }

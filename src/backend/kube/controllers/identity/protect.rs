@@ -30,17 +30,19 @@ impl Identities {
         };
         match protection.state_of(&seen.life).max(protection.state_of_binding().await?) {
             State::Kept => Ok(false),
+            State::Open if self.is_leaving(object).await? => Ok(false),
             State::Open => {
-                self.note(object, Some(&secret.name)).await?;
+                if protected(object).is_none() {
+                    self.note(object, Some(&secret.name)).await?;
+                }
                 protection.keep(&secret.name).await.map(|()| true)
             }
             // Either may be deleted by itself: to ask for a new credential, or to end our right.
             State::Deleted if protected(object).is_some() => {
-                let is_namespace_there = secret.check_can_be_made_again().await.is_ok();
-                match is_namespace_there && !self.is_leaving(object).await? {
-                    true => self.release(object, &protection).await,
-                    false => Ok(false),
-                }
+                let goes_with_more = secret.check_can_be_made_again().await.is_err()
+                    || self.is_leaving(object).await?
+                    || self.is_claim_leaving(object).await?;
+                if goes_with_more { Ok(false) } else { self.release(object, &protection).await }
             }
             State::Deleted => Ok(false),
         }
@@ -60,7 +62,6 @@ impl Identities {
         self.note(object, None).await.map(|()| true)
     }
 
-    /// It fails once the Identity is being deleted, so a Secret that was let go stays so.
     async fn note(&self, object: &Identity, secret: Option<&String>) -> Result<(), StoreError> {
         let edit = |latest: &mut Identity| {
             let is_as_seen = latest.uid() == object.uid() && protected(latest) == protected(object);
@@ -78,10 +79,13 @@ impl Identities {
 
     /// Read afresh, since the news of a Secret's deletion can come before that of its owner's.
     async fn is_leaving(&self, object: &Identity) -> Result<bool, StoreError> {
-        let owner = match &object.spec.claim_ref {
-            Some(claim) => self.backend.claims.fetch(&claim.namespace, &claim.name).await?,
-            None => self.backend.store.object(&object.name_any()).await?.map(|it| it.metadata),
-        };
-        Ok(owner.is_none_or(|it| it.deletion_timestamp.is_some()))
+        let latest = self.backend.store.object(&object.name_any()).await?;
+        Ok(latest.is_none_or(|it| it.metadata.deletion_timestamp.is_some()))
+    }
+
+    async fn is_claim_leaving(&self, object: &Identity) -> Result<bool, StoreError> {
+        let Some(claim) = &object.spec.claim_ref else { return Ok(false) };
+        let latest = self.backend.claims.fetch(&claim.namespace, &claim.name).await?;
+        Ok(latest.is_none_or(|it| it.deletion_timestamp.is_some()))
     }
 }

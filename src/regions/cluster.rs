@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Error, Regions};
 use crate::catalog::Region;
-use crate::domain::access::Caller;
+use crate::domain::access::{Caller, Role};
 use crate::domain::cluster::{Cloud, Design, Request, Team};
 use crate::domain::identity::{Identity, claim_id};
 use crate::domain::limits::Limits;
@@ -36,8 +36,13 @@ impl Regions {
         let owner = Arc::new(self.owner(&actor.caller, &request).await?);
         let regions = self.candidates(&actor.caller, &request, &owner)?;
         let design = {
-            let (request, owner) = (request.clone(), owner.clone());
-            Priority::Normal.compute(move || best_design(&request, &regions, &owner)).await?
+            let (request, owner, holds) = (request.clone(), owner.clone(), self.holds.clone());
+            // The room of the claim's own hold is free for it, but a stranger must not learn of that.
+            let is_own = owner.organization.is_some() || actor.caller.holds(Role::Admin);
+            let own = is_own.then(|| claim_id(&request.namespace, &request.name));
+            let design =
+                move || best_design(&request, &holds.leave_out(regions, own.as_deref()), &owner);
+            Priority::Normal.compute(design).await?
         };
 
         let manifests = yaml::write_documents(&design.objects(&request));

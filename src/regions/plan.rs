@@ -23,7 +23,7 @@ impl Regions {
 
     fn plan_now(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
         let request = request.checked().map_err(Error::InvalidRequest)?;
-        Ok(self.plan_over(caller, &request, |all| self.holds.leave_out(all), |_| None))
+        Ok(self.plan_over(caller, &request, |all| self.holds.leave_out(all, None), |_| None))
     }
 
     /// Plans over the `view` of the regions that the caller sees. One with an `objection` takes no

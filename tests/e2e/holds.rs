@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
 
+use crate::console::add_leeds;
 use crate::support::browser::Browser;
 use crate::support::hub::{self, Hub, leading_to};
 use crate::support::*;
@@ -96,6 +97,8 @@ async fn a_hold_is_within_the_limit_shrinks_outlasts_a_restart_and_expires() {
     hold(&vic, 1, json!({})).await.fails(403, "provisioner role");
     hold(&ann, 1, json!({"hold": "2h"})).await.fails(400, "from 1s to 1h");
     hold(&ann, 4, json!({})).await.fails(409, "limit of 3 GPUs");
+    let unseen = path_of(&hold(&zoe, 1, json!({"needs": {"flavor": "rtx4090.x1"}})).await.ok());
+    assert_eq!(zoe.delete(&unseen).await.ok()["allocations"][0]["uncertain"], 1);
     let claim = json!({"claim": {"namespace": "team", "name": "train"}});
     hold(&zoe, 1, claim.clone()).await.fails(403, "no organization that you provision for");
     let first = hold(&ann, 3, claim.clone()).await.ok();
@@ -143,6 +146,11 @@ async fn a_hold_is_within_the_limit_shrinks_outlasts_a_restart_and_expires() {
     let brief = path_of(&hold(&zoe, 1, brief).await.ok());
     eventually("it expires", || async { zoe.get(&brief).await.status == 404 }).await;
     assert_eq!(free(&zoe, "demo").await, json!([0, 1]));
+
+    add_leeds(&rig.daemon).await;
+    eventually("it has a cluster", || async { zoe.get("/regions/leeds.pods").await.is_ok() }).await;
+    let pods = json!({"needs": {}, "preferences": {"regions": {"leeds.pods": {}}}});
+    assert_contains(&hold(&zoe, 1, pods).await.text(), "a Kubernetes cluster has no holds");
 }
 
 #[tokio::test]
@@ -168,6 +176,11 @@ async fn of_callers_on_two_replicas_one_gets_the_last_host_and_a_hold_lets_its_c
     claims.post("", claim).await.ok();
     let bound = site::reaches(&claims, "train", "Provisioned", "").await;
     assert_eq!(two.api.get(&path_of(&plan)).await.ok()["identity"], bound["status"]["identity"]);
+
+    site.kubectl(r#"patch configmap regiond-holds -p {"data":{"holds.json":"?"}}"#).await;
+    one.says("/regions/demo/capacity", "the holds are not known").await;
+    assert_eq!(free(&one.api, "demo").await, json!([null, null]));
+    hold(&one.api, 1, json!({})).await.fails(503, "regiond-holds cannot be read");
 }
 
 #[tokio::test]

@@ -105,6 +105,11 @@ impl Book {
         self.live(now).find(|hold| hold.identity.as_deref() == Some(identity))
     }
 
+    /// All but the one for `identity`.
+    pub fn others(&self, identity: Option<&str>, now: Timestamp) -> impl Iterator<Item = &Hold> {
+        self.live(now).filter(move |it| identity.is_none() || it.identity.as_deref() != identity)
+    }
+
     /// What one of our organizations holds against its limit.
     pub fn allotments(&self, organization: &str, now: Timestamp) -> Vec<Allotment> {
         let is_own =

@@ -51,11 +51,12 @@ impl Recounts {
 }
 
 impl Holds {
-    /// The regions as everyone sees them. This may take long, unless [`Holds::are_none`].
-    pub fn leave_out(&self, regions: Vec<Arc<Region>>) -> Vec<Arc<Region>> {
+    /// The regions less all holds, but for any of the identity `except`. This may take long,
+    /// unless [`Holds::are_none`].
+    pub fn leave_out(&self, regions: Vec<Arc<Region>>, except: Option<&str>) -> Vec<Arc<Region>> {
         let (book, now) = (self.store.peek(), Timestamp::now());
         let recount = |region: Arc<Region>| match &book {
-            Ok(book) => self.recount(region, book.live(now)),
+            Ok(book) => self.recount(region, book.others(except, now)),
             Err(cause) => match own_counts(&region) {
                 Some(Listings { capacity, .. }) => {
                     let message = format!("the holds are not known: {cause}");
@@ -80,8 +81,7 @@ impl Holds {
     ) -> Arc<Region> {
         let now = Timestamp::now();
         let own = identity.and_then(|identity| book.of_identity(identity, now));
-        let others = book.live(now).filter(|hold| own.is_none_or(|own| own.id != hold.id));
-        let region = self.recount(region, others);
+        let region = self.recount(region, book.others(identity, now));
         let repeated = own.and_then(|own| own.repeated_by(request, &region.meta.id));
         let Some((part, Listings { capacity, .. })) = repeated.zip(own_counts(&region)) else {
             return region;
@@ -127,7 +127,7 @@ impl Regions {
         let holds = self.holds.clone();
         match holds.are_none() {
             true => regions,
-            false => Priority::Normal.compute(move || holds.leave_out(regions)).await,
+            false => Priority::Normal.compute(move || holds.leave_out(regions, None)).await,
         }
     }
 

@@ -70,7 +70,7 @@ async fn comes_to(api: &Api, region: &str, counts: [u64; 2]) {
 }
 
 /// Has each of `apis` ask for `replicas` at once. Returns the one that got them, and its plan.
-async fn race<'a>(apis: &'a [Api], replicas: u32) -> (&'a Api, Value) {
+async fn race(apis: &[Api], replicas: u32) -> (&Api, Value) {
     let plans = join_all(apis.iter().map(|api| hold(api, replicas, json!({})))).await;
     let plans = apis.iter().zip(plans.into_iter().map(Reply::ok));
     let (mut won, lost): (Vec<_>, Vec<_>) = plans.partition(|(_, plan)| plan["hold"].is_object());
@@ -149,7 +149,7 @@ async fn a_hold_is_within_the_limit_shrinks_outlasts_a_restart_and_expires() {
 
     add_leeds(&rig.daemon).await;
     eventually("it has a cluster", || async { zoe.get("/regions/leeds.pods").await.is_ok() }).await;
-    let pods = json!({"needs": {}, "preferences": {"regions": {"leeds.pods": {}}}});
+    let pods = json!({"needs": {}, "tolerations": [{"operator": "Exists"}], "preferences": {"regions": {"leeds.pods": {}}}});
     assert_contains(&hold(&zoe, 1, pods).await.text(), "a Kubernetes cluster has no holds");
 }
 

@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod deletion;
 mod files;
+mod hold;
 mod identity;
 mod image;
 mod init;
@@ -68,8 +69,11 @@ enum Command {
     Explain(catalog::Explain),
     /// Show how much capacity a region has
     Capacity(client::InRegion),
-    /// Plan which regions would take some replicas; it reserves nothing
+    /// Plan which regions would take some replicas, and perhaps hold that room
     Place(placement::Place),
+    /// List and release holds
+    #[command(subcommand)]
+    Hold(hold::Hold),
     /// Write the manifests of a Cluster API cluster
     #[command(subcommand)]
     Cluster(Box<cluster::Cluster>),
@@ -154,6 +158,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Explain(explain) => block_on(explain.run(output)),
         Command::Capacity(target) => block_on(placement::capacity(&target, output)),
         Command::Place(place) => block_on(place.run(output)),
+        Command::Hold(hold) => block_on(hold.run(output)),
         Command::Identity(identity) => block_on(identity.run(output)),
         Command::Cluster(cluster) => block_on(cluster.run(output)),
         Command::Organizations(organizations) => block_on(organizations.run(output)),

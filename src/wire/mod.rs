@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod cluster;
 pub mod drift;
+pub mod hold;
 pub mod identity;
 mod inbound;
 pub mod overview;

@@ -26,6 +26,7 @@ mod faults;
 mod gitops;
 mod gpus;
 mod health;
+mod holds;
 mod identities;
 mod kubernetes;
 mod leaks;

@@ -37,6 +37,9 @@ impl Cluster {
         say(summary("Workers", &reply.workers));
         say(summary("Control plane", &reply.control_plane));
         reply.notes.iter().for_each(|note| say(format!("Note: {note}.")));
+        if let Some(hold) = &reply.hold {
+            say(format!("Held until {} as {}.", hold.expiry_time, hold.id));
+        }
         print(&escape_unprintable(&reply.manifests))
     }
 }

@@ -46,14 +46,27 @@ impl Identities {
             return Ok(work.await);
         };
         let checked = async {
-            let mut all = self.allotments(name, None).await?;
-            if limits.gpus.is_some() {
-                all.extend(self.held_by(name).await?);
-            }
-            limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?;
+            self.check_limits(name, limits, wanted).await?;
             Ok(work.await)
         };
         self.turns.change(&format!("organization {name}"), checked).await
+    }
+
+    /// Whether an organization has room for `wanted` at this moment.
+    pub async fn check_limits(
+        &self,
+        name: &str,
+        limits: &Limits,
+        wanted: &Allotment,
+    ) -> Result<(), Error> {
+        if *limits == Limits::default() {
+            return Ok(());
+        }
+        let mut all = self.allotments(name, None).await?;
+        if limits.gpus.is_some() {
+            all.extend(self.held_by(name).await?);
+        }
+        Ok(limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?)
     }
 
     /// What an organization has at this moment: the one of `hub`, or else ours, at our sites too.

@@ -42,13 +42,8 @@ impl Regions {
         }
 
         let (first_peer, after) = at_peer.unwrap_or_default();
-        let mut peers = self.peers.all();
-        peers.retain(|peer| {
-            let may_have_some = peer.to_pin().is_some() || peer.outage().is_some();
-            may_have_some
-                && *peer.declaration.name >= *first_peer
-                && actor.caller.belongs_to(&peer.audience())
-        });
+        let mut peers = self.peers_with_identities(&actor.caller);
+        peers.retain(|peer| *peer.declaration.name >= *first_peer);
         let start_of = |name: &str| if name == first_peer { after } else { "" };
         let ask = |peer: Arc<Peer>| async move {
             let name = peer.declaration.name.clone();

@@ -160,6 +160,16 @@ impl Regions {
         Some((peer, at_site))
     }
 
+    /// Those of the caller's Peers through which identities may have been made.
+    fn peers_with_identities(&self, caller: &Caller) -> Vec<Arc<Peer>> {
+        let mut peers = self.peers.all();
+        peers.retain(|peer| {
+            (peer.to_pin().is_some() || peer.outage().is_some())
+                && caller.belongs_to(&peer.audience())
+        });
+        peers
+    }
+
     /// Why a region is missing, if that is because its site cannot be reached.
     fn outage(&self, caller: &Caller, id: &str) -> Option<peering::Error> {
         self.peer_of(caller, id)?.0.outage()

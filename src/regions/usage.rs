@@ -36,11 +36,7 @@ impl Regions {
             .compute(move || meter.report(&caller, window, only.as_deref(), &directory));
         let mut usage = own.await.map_err(identity::Error::from)?;
 
-        let mut peers = self.peers.all();
-        peers.retain(|peer| {
-            (peer.to_pin().is_some() || peer.outage().is_some())
-                && actor.caller.belongs_to(&peer.audience())
-        });
+        let peers = self.peers_with_identities(&actor.caller);
         let only = query.organization.as_deref();
         let ask = |peer: Arc<Peer>| async move {
             (peer.declaration.name.clone(), ask(&peer, actor, window, only).await)

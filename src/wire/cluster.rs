@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::placement::Allocation;
+use crate::domain::placement::{Allocation, Receipt};
 use crate::domain::quota::IdentityQuotas;
 
 /// All that `kubectl apply` needs for a cluster, with the choices that were made for it.
@@ -18,4 +18,7 @@ pub struct ClusterManifests {
     pub quotas: IdentityQuotas,
     /// What to know before applying them.
     pub notes: Vec<String>,
+    /// Present if one was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Receipt>,
 }

@@ -134,7 +134,8 @@ async fn a_manifest_is_warned_by_an_event_and_gets_no_new_credential_once_it_has
     site.secrets.delete("/out").await.ok();
     reaches(&site.identities, "a", "Deprovisioning", "or set spec.purge").await;
     assert!(!log_in_with(&clouds_yaml).await.is_ok());
-    eventually("the Secret is gone", || async { site.secrets.get("/out").await.status == 404 }).await;
+    eventually("the Secret is gone", || async { site.secrets.get("/out").await.status == 404 })
+        .await;
     site::merge(&site.identities, "/a", json!({"spec": {"purge": true}})).await.ok();
     eventually("it is gone", || async { site.identities.get("/a").await.status == 404 }).await;
     assert_eq!(site.domain.census().await, (0, 0));

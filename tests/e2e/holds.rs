@@ -151,6 +151,10 @@ async fn of_callers_on_two_replicas_one_gets_the_last_host_and_a_hold_lets_its_c
     kube.namespace(&team).await;
     let acme = json!({"name": "acme", "spec": {"namespaces": [team], "limits": {"gpus": 4}}});
     let site = Site::install(kube, json!({"organizations": [acme]})).await;
+    let identity = json!({"quotas": {"ceiling": rig::roomy_quotas()["defaults"]}});
+    site::merge(&site.regions, "/demo", json!({"spec": {"openstack": {"identity": identity}}}))
+        .await
+        .ok();
     one_host(&site.proxy);
     let (one, two) = tokio::join!(site.replica(), site.replica());
     let apis = [&one, &two, &one, &two].map(|daemon| daemon.api.clone());
@@ -159,6 +163,7 @@ async fn of_callers_on_two_replicas_one_gets_the_last_host_and_a_hold_lets_its_c
     let (_, plan) = race(&apis, 4).await;
     join_all(apis.iter().map(|api| comes_to(api, "demo", [0, 0]))).await;
     two.api.delete(&path_of(&plan)).await.ok();
+    a_clusters_manifests_hold_its_workers(&one.api, &team).await;
 
     let plan = hold(&one.api, 4, json!({"claim": {"namespace": team, "name": "train"}})).await.ok();
     let group = "region.unikorn-cloud.org/v1alpha1";
@@ -168,6 +173,23 @@ async fn of_callers_on_two_replicas_one_gets_the_last_host_and_a_hold_lets_its_c
     claims.post("", claim).await.ok();
     let bound = site::reaches(&claims, "train", "Provisioned", "").await;
     assert_eq!(two.api.get(&path_of(&plan)).await.ok()["identity"], bound["status"]["identity"]);
+}
+
+async fn a_clusters_manifests_hold_its_workers(api: &Api, team: &str) {
+    let ask = async |name: &str, nodes: u32| {
+        let needs = json!({"flavor": "vgpu.x1", "kubernetes": "1.30"});
+        let request =
+            json!({"name": name, "namespace": team, "nodes": nodes, "needs": needs, "hold": "15m"});
+        api.post("/clusters/manifests", request).await
+    };
+    // Four workers would fit, and leave no CPU for the control plane.
+    ask("train", 4).await.fails(409, "for the control plane");
+    let (first, again) = (ask("train", 3).await.ok(), ask("train", 3).await.ok());
+    assert_eq!(first["manifests"], again["manifests"]);
+    let held = api.get("/holds").await.ok();
+    assert_eq!((held.as_array().unwrap().len(), &held[0]["id"]), (1, &again["hold"]["id"]));
+    assert_eq!(held[0]["allocations"][0]["remaining"], 3);
+    ask("other", 2).await.fails(409, "for the workers");
 }
 
 #[tokio::test]

@@ -26,16 +26,20 @@ pub struct Pool {
     pub flavor: Flavor,
     /// Of Kubernetes, in its image.
     pub version: String,
+    /// How many of its nodes need room.
+    pub(super) new_nodes: u32,
 }
 
 /// A pool, as it was when the cluster's claim was last applied.
+#[derive(Clone)]
 pub struct Earlier {
     flavor: String,
     zone: Option<String>,
-    nodes: u32,
+    pub nodes: u32,
 }
 
 /// What a pool must be.
+#[derive(Clone)]
 pub struct Order {
     pub nodes: u32,
     pub needs: Needs,
@@ -99,10 +103,11 @@ impl Order {
         let Ok(Supply::Cloud { flavors, images, capacity }) = cloud.candidate.supply else {
             return Err(cloud.candidate.supply.clone().err().unwrap_or_default());
         };
-        let mut allocation = match self.as_before(cloud, flavors) {
-            Some(kept) => kept?,
-            None => self.afresh(cloud, capacity.zones.as_deref().unwrap_or_default())?,
-        };
+        let (mut allocation, placed) =
+            match self.as_before(cloud, flavors).zip(self.earlier.as_ref()) {
+                Some((kept, earlier)) => (kept?, earlier.nodes),
+                None => (self.afresh(cloud, capacity.zones.as_deref().unwrap_or_default())?, 0),
+            };
         let flavor = flavors.iter().find(|it| Some(&it.id) == allocation.flavor.as_ref());
         let image = allocation.image.as_deref().and_then(|id| images.get(id));
         let Some((flavor, image)) = flavor.zip(image) else {
@@ -127,7 +132,8 @@ impl Order {
                 cause.unwrap_or("the room is not known")
             )
         });
-        Ok(Pool { allocation, flavor: flavor.clone(), version: version.to_owned() })
+        let new_nodes = self.nodes.saturating_sub(placed);
+        Ok(Pool { allocation, flavor: flavor.clone(), version: version.to_owned(), new_nodes })
     }
 
     /// `None` if there is no earlier pool, or it is not what is needed now.

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::domain::identity::claim_id;
 use crate::domain::placement::{self, Needs};
 use crate::domain::rotation::SHORTEST_INTERVAL;
 use crate::domain::text::{is_plain_name, is_unprintable};
@@ -39,10 +40,13 @@ pub struct Request {
     /// Lets the cluster autoscaler go down to this many workers, which can be 0.
     #[arg(long, value_name = "N")]
     pub min_nodes: Option<u32>,
+    /// Keeps the room for the workers for this long, such as 15m, and for at most 1h.
+    #[arg(long, value_name = "DURATION")]
+    pub hold: Option<String>,
     /// The region to use. The default is the first that has room for certain.
     #[arg(short, long, env = "REGIOND_REGION", value_name = "ID")]
     pub region: Option<String>,
-    /// An odd number. The default is 3, or 1 in a cloud with no load balancers.
+    /// An odd number. The default is 3, or 1 if the cloud has no load balancers or no room for 3.
     #[arg(long, value_name = "N")]
     pub control_plane_nodes: Option<u32>,
     /// The control plane's flavor. The default is the smallest with 2 CPUs and 4 GiB.
@@ -69,6 +73,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// That of the cluster's claim, whether it exists or not.
+    pub fn identity_id(&self) -> String {
+        claim_id(&self.namespace, &self.name)
+    }
+
     /// Refuses what Kubernetes or Cluster API would, and puts the needs in the form that listings use.
     pub fn checked(mut self) -> Result<Self, String> {
         let is_label = |name: &str| is_plain_name(name) && !name.contains('.');
@@ -123,8 +132,8 @@ impl Request {
         if let Some((_, fault)) = rules.into_iter().find(|(holds, _)| !holds) {
             return Err(fault);
         }
-        self.needs =
-            placement::Request { needs: self.needs, ..Default::default() }.checked()?.needs;
+        let (needs, hold) = (self.needs, self.hold.clone());
+        self.needs = placement::Request { needs, hold, ..Default::default() }.checked()?.needs;
         Ok(self)
     }
 }

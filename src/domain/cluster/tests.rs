@@ -78,6 +78,7 @@ impl World {
         let health = Health { state: State::Ready, ..Health::default() };
         let cloud = Cloud {
             candidate: Candidate { id: "r", taints: &[], health: &health, supply: Ok(supply) },
+            held: &[],
             external_network: Some(&Network { id: "net".into(), ..Network::default() }),
             services: self.services,
             policy: &IdentityPolicy {
@@ -229,6 +230,9 @@ fn what_cluster_api_could_not_build_is_refused() {
     ] {
         assert!(world.refusal(changes.clone()).contains(cause), "{changes}");
     }
+    world.free[0] = [exactly(0), exactly(2)];
+    assert!(world.usual().1[0].ends_with("single node, because the cloud had no room for three"));
+    assert!(world.refusal(json!({"controlPlaneNodes": 3})).contains("for the control plane"));
     world.services.load_balancers = false;
     assert_eq!(world.usual().of("KubeadmControlPlane")["spec"]["replicas"], 1);
     assert!(world.refusal(json!({"controlPlaneNodes": 3})).contains("Octavia"));

@@ -210,12 +210,8 @@ impl Part {
     /// How many of its identity's servers are ones that it waits for.
     pub fn count_among(&self, servers: &[Sighting]) -> u32 {
         let is_awaited = |server: &&Sighting| {
-            server.flavor == self.flavor_name
-                && server.elsewhere.is_none()
-                && server.ended.is_none()
-                && !server.is_offloaded
-                // Nova's database may keep only whole seconds.
-                && server.launched >= whole_seconds(self.since)
+            // Nova's database may keep only whole seconds.
+            server.takes_room_as(&self.flavor_name) && server.launched >= whole_seconds(self.since)
         };
         servers.iter().filter(is_awaited).count().try_into().unwrap_or(u32::MAX)
     }

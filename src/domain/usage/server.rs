@@ -19,6 +19,16 @@ pub struct Sighting {
     pub is_offloaded: bool,
 }
 
+impl Sighting {
+    /// Whether it is on a host of the Region's own, with the flavor of this name.
+    pub fn takes_room_as(&self, flavor: &str) -> bool {
+        self.flavor == flavor
+            && self.elsewhere.is_none()
+            && self.ended.is_none()
+            && !self.is_offloaded
+    }
+}
+
 /// An entry in Nova's log of a server's actions, unless it failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {

@@ -12,6 +12,7 @@ use crate::domain::capacity::Capacity;
 use crate::domain::hold::{self, Book, Held, Hold};
 use crate::domain::placement::Request;
 use crate::domain::region::Replicas;
+use crate::ports::StoreError;
 use crate::regions::Regions;
 use crate::support::background::Priority;
 use crate::telemetry::metrics::Gauges;
@@ -55,7 +56,7 @@ impl Holds {
     pub fn leave_out(&self, regions: Vec<Arc<Region>>) -> Vec<Arc<Region>> {
         let (book, now) = (self.store.peek(), Timestamp::now());
         let recount = |region: Arc<Region>| match &book {
-            Ok(book) => self.recount(region, book.live(now)),
+            Ok(book) => self.recount(region, book.live(now)).0,
             Err(cause) => match own_counts(&region) {
                 Some(Listings { capacity, .. }) => {
                     let message = format!("the holds are not known: {cause}");
@@ -81,7 +82,7 @@ impl Holds {
         let now = Timestamp::now();
         let own = identity.and_then(|identity| book.of_identity(identity, now));
         let others = book.live(now).filter(|hold| own.is_none_or(|own| own.id != hold.id));
-        let region = self.recount(region, others);
+        let (region, _) = self.recount(region, others);
         let repeated = own.and_then(|own| own.repeated_by(request, &region.meta.id));
         let Some((part, Listings { capacity, .. })) = repeated.zip(own_counts(&region)) else {
             return region;
@@ -97,12 +98,12 @@ impl Holds {
         &self,
         region: Arc<Region>,
         holds: impl Iterator<Item = &'a Hold>,
-    ) -> Arc<Region> {
-        let Some(listings) = own_counts(&region) else { return region };
+    ) -> (Arc<Region>, Vec<Held>) {
+        let Some(listings) = own_counts(&region) else { return (region, Vec::new()) };
         let held = hold::held_in(holds, &region.meta.id, listings.capacity.measured_from());
         match held.is_empty() {
-            true => region,
-            false => with_capacity(&region, self.recounts.get(listings, held)),
+            true => (region, held),
+            false => (with_capacity(&region, self.recounts.get(listings, held.clone())), held),
         }
     }
 }
@@ -129,6 +130,20 @@ impl Regions {
             true => regions,
             false => Priority::Normal.compute(move || holds.leave_out(regions)).await,
         }
+    }
+
+    /// The same, but for the hold of `identity`. Each region comes with what was left out.
+    pub(in crate::regions) async fn less_other_holds(
+        &self,
+        regions: Vec<Arc<Region>>,
+        identity: Option<String>,
+    ) -> Result<Vec<(Arc<Region>, Vec<Held>)>, StoreError> {
+        let (holds, book) = (self.holds.clone(), self.holds.store.get().await?);
+        let recount = move |region| {
+            let live = book.live(Timestamp::now());
+            holds.recount(region, live.filter(|it| identity.is_none() || it.identity != identity))
+        };
+        Ok(Priority::Normal.compute(move || regions.into_iter().map(recount).collect()).await)
     }
 
     /// The free counts, and what is held. What is held at a site is in the site's own metrics.

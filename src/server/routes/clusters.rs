@@ -17,7 +17,8 @@ pub fn routes() -> OpenApiRouter<Arc<App>> {
     OpenApiRouter::new().routes(routes!(cluster_manifests))
 }
 
-/// Plans a Cluster API cluster in one region, and gives its manifests. It creates nothing.
+/// Plans a Cluster API cluster in one region, and gives its manifests. It reserves nothing,
+/// unless the request has `hold`. That needs the provisioner role.
 #[utoipa::path(post, path = "/clusters/manifests", tag = "placement",
     request_body = Request,
     responses((status = 200, description = "The manifests.", body = ClusterManifests)),

@@ -24,7 +24,9 @@ impl Identities {
         }
         let protection = Protection::of(&self.backend.client, object);
         // Its claim is gone, its namespace has changed hands, or it names another Secret now.
-        let Some((secret, seen)) = secret else { return self.release(object, &protection).await };
+        let Some((secret, seen)) = secret else {
+            return self.forget_secret(object, &protection).await;
+        };
         let Some(seen) = seen.filter(|it| it.controller.as_ref() == Some(&secret.owner.uid)) else {
             return Ok(false);
         };
@@ -42,24 +44,38 @@ impl Identities {
                 let goes_with_more = secret.check_can_be_made_again().await.is_err()
                     || self.is_leaving(object).await?
                     || self.is_claim_leaving(object).await?;
-                if goes_with_more { Ok(false) } else { self.release(object, &protection).await }
+                if !goes_with_more {
+                    self.release_if_unused(&protection, &secret.name).await?;
+                }
+                Ok(false)
             }
             State::Deleted => Ok(false),
         }
     }
 
-    /// Lets the Secret go, unless Cluster API needs it.
-    async fn release(
+    async fn forget_secret(
         &self,
         object: &Identity,
         protection: &Protection,
     ) -> Result<bool, StoreError> {
-        let Some(name) = protected(object) else { return Ok(false) };
+        match protected(object) {
+            Some(name) if self.release_if_unused(protection, name).await? => {
+                self.note(object, None).await.map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Lets a Secret go unless Cluster API needs it, and returns whether it did.
+    async fn release_if_unused(
+        &self,
+        protection: &Protection,
+        name: &str,
+    ) -> Result<bool, StoreError> {
         if !self.backend.store.cluster_api.users_of(&protection.namespace, name).await?.is_empty() {
             return Ok(false);
         }
-        protection.release(name).await?;
-        self.note(object, None).await.map(|()| true)
+        protection.release(name).await.map(|()| true)
     }
 
     async fn note(&self, object: &Identity, secret: Option<&String>) -> Result<(), StoreError> {

@@ -87,8 +87,8 @@ class Api:
         return self.call("POST", "/identities")["metadata"]["id"]
 
     def take_hold(self, identity):
-        """Each replaces the last, so they never reach the limit."""
-        body = {"replicas": 1, "hold": "1h", "identity": {"region": REGION, "id": identity}}
+        """This lab has no hosts, so it keeps nothing. Each replaces the last."""
+        body = {"replicas": 0, "hold": "1h", "identity": {"region": REGION, "id": identity}}
         return self.call("POST", "/placements", under="", body=body)["hold"]["id"]
 
 

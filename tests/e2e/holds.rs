@@ -214,11 +214,17 @@ async fn a_site_decides_among_its_callers_and_its_hubs_and_a_plan_holds_all_or_n
     leeds.daemon.write("config/other.json", other);
     leeds.start().await;
     let hub = Hub::start().await;
+    hub.0.write("config/acme.json", organization("acme", json!({"limits": {"gpus": 4}})));
     hub.apply("leeds", "hub-token", leading_to(&leeds.daemon));
     let (root, at_site) = (&hub.0.api, leeds.daemon.api.with_token("ann"));
     let both_come_to = async |counts| {
         join_all(["leeds.demo", "leeds.other"].map(|id| comes_to(root, id, counts))).await;
     };
+    both_come_to([4, 8]).await;
+
+    let of_acme = path_of(&hold(root, 4, json!({"organization": "acme"})).await.ok());
+    hold(root, 1, json!({"organization": "acme"})).await.fails(409, "limit of 4 GPUs");
+    root.delete(&of_acme).await.ok();
     both_come_to([4, 8]).await;
 
     let callers = ["ann", "bob"].map(|name| root.with_token(name));

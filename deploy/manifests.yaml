@@ -2336,6 +2336,10 @@ rules:
   - openstackmachines
   - openstackservers
   verbs: [list]
+# For the labels that an OpenStackClusterIdentity selects by.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
 - apiGroups: [addons.cluster.x-k8s.io]
   resources: [clusterresourcesetbindings]
   verbs: [list]

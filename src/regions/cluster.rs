@@ -193,6 +193,11 @@ fn design_in(
         policy: &cloud.settings.identities,
         default_quotas: snapshot.default_quotas,
     };
-    let tags = owner.identity.as_ref().map_or(&[][..], |it| &it.tags);
-    Design::new(request, &cloud, Team { limits: &owner.limits, tags })
+    let identity = owner.identity.as_ref();
+    let team = Team {
+        limits: &owner.limits,
+        tags: identity.map_or(&[], |it| &it.tags),
+        external_network_id: identity.and_then(|it| it.external_network_id.as_deref()),
+    };
+    Design::new(request, &cloud, team)
 }

@@ -191,4 +191,10 @@ async fn a_retained_identity_waits_for_its_own_organization(
     assert_eq!(green.project("train").await, project);
     // The chart has given regiond no right in this namespace.
     reaches(&stray.claims, "train", "Errored", "kubectl -n stray create rolebinding").await;
+    let own = &site.namespace;
+    let bind = format!(
+        "-n stray create rolebinding other --clusterrole regiond-{own}-delivery --serviceaccount {own}:regiond"
+    );
+    output(site.kube.tool("kubectl").args(bind.split(' '))).await;
+    reaches(&stray.claims, "train", "Errored", "has another name").await;
 }

@@ -190,8 +190,15 @@ async fn a_deleted_namespace_waits_for_the_provider(world: &World) {
 }
 
 async fn a_retained_or_renamed_secret_waits_for_the_provider(world: &World, green: &Team) {
-    green.claim("kept", json!({"reclaimPolicy": "Retain"})).await;
+    // A ClusterResourceSet has kept this Secret of an earlier claim.
+    let metadata =
+        json!({"name": "set", "annotations": {"region.unikorn-cloud.org/credential-id": "old"}});
+    let left_over = json!({"metadata": metadata, "type": "addons.cluster.x-k8s.io/resource-set"});
+    world.site.kube.api.post("/api/v1/namespaces/green/secrets", left_over).await.ok();
+    let spec = json!({"reclaimPolicy": "Retain", "clusterResourceSet": {"secretName": "set"}});
+    green.claim("kept", spec).await;
     green.clouds_yaml("kept").await;
+    assert!(green.secrets.get("/set").await.ok()["data"]["cloud-config.json"].is_string());
     world.servers.create("green", "node", json!({"identityRef": {"name": "kept"}})).await;
     merge(&green.claims, "/kept", json!({"spec": {"secretName": "other"}})).await.ok();
     reaches(&green.claims, "kept", "Errored", "may still need the Secret kept").await;
@@ -214,10 +221,12 @@ async fn a_foreground_deletion_waits_unless_it_is_forced(world: &World) {
     let site = &world.site;
     site.declare("own", json!({"region": "demo", "secretName": "own"})).await;
     reaches(&site.identities, "own", "Provisioned", "").await;
-    let secret = json!({"secretRef": {"namespace": site.namespace, "name": "own"}});
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": "default"}});
+    let secret = json!({"secretRef": {"namespace": site.namespace, "name": "own"}, "namespaceSelector": selector});
     world.shared_identities.create("", "shared", secret).await;
     let through_it = json!({"identityRef": {"type": "ClusterIdentity", "name": "shared"}});
-    world.clusters.create("default", "far", through_it).await;
+    world.clusters.create("default", "far", through_it.clone()).await;
+    world.clusters.create("kube-public", "unrelated", through_it).await;
     world.clusters.create("default", "unrelated", json!({"identityRef": {"name": "own"}})).await;
 
     let refusal = region(&world.daemon).delete("/identities/own").await;

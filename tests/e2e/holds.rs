@@ -136,8 +136,18 @@ async fn a_hold_is_within_the_limit_shrinks_outlasts_a_restart_and_expires() {
     rig.start().await;
     let [ann, zoe] = ["ann", "zoe"].map(|name| rig.daemon.api.with_token(name));
     comes_to(&zoe, "demo", [0, 1]).await;
-    let again = hold(&ann, 3, for_it).await.ok();
+    let again = hold(&ann, 3, for_it.clone()).await.ok();
     assert_eq!(again["allocations"], first["allocations"]);
+    assert_eq!(remaining(&ann).await, 2);
+    // A server that the caller counts as current stays in the hold, and is not waited for again.
+    let beside = json!({"identity": for_it["identity"], "current": {"demo": 1}});
+    let held =
+        ann.get(&path_of(&hold(&ann, 3, beside).await.ok())).await.ok()["allocations"][0].take();
+    assert_eq!((&held["servers"], &held["remaining"]), (&json!(3), &json!(2)));
+    // One that is gone is waited for again, and lends no room.
+    servers.lock().unwrap().pop();
+    assert_eq!(hold(&ann, 3, for_it.clone()).await.ok().get("hold"), None);
+    hold(&ann, 2, for_it).await.ok();
     assert_eq!(remaining(&ann).await, 2);
     let refused = hold(&zoe, 1, json!({})).await.ok();
     assert_contains(&text(&refused["skipped"][0]["message"]), "beside what is held");

@@ -4,11 +4,14 @@
 //! that is not installed has no objects, and any other failure is an error.
 
 use futures::FutureExt;
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::ListParams;
-use kube::core::{ApiResource, DynamicObject};
+use kube::core::{ApiResource, DynamicObject, Selector, SelectorExt};
 use kube::discovery::{self, ApiGroup};
 use kube::error::DiscoveryError;
 use kube::{Api, Client, ResourceExt};
+use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -37,24 +40,25 @@ impl ClusterApi {
             let named = &identity.data["spec"]["secretRef"];
             named["namespace"] == namespace && named["name"] == secret
         });
-        let uses_it = |object: &DynamicObject| {
-            let named = &object.data["spec"]["identityRef"];
-            match named["type"] == "ClusterIdentity" {
-                true => shared.iter().any(|identity| named["name"] == identity.name_any()),
-                false => {
-                    object.namespace().as_deref() == Some(namespace) && named["name"] == secret
-                }
-            }
-        };
         let mut users = Vec::new();
         for kind in LOGS_IN {
-            let all = group.list(kind, shared.is_empty().then_some(namespace)).await?;
-            users.extend(all.iter().filter(|object| uses_it(object)).map(|object| Item {
-                kind: kind.to_owned(),
-                id: object.uid().unwrap_or_default(),
-                name: format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any()),
-                region: String::new(),
-            }));
+            for object in group.list(kind, shared.is_empty().then_some(namespace)).await? {
+                let (named, own) =
+                    (&object.data["spec"]["identityRef"], object.namespace().unwrap_or_default());
+                let uses_it = match named["type"] == "ClusterIdentity" {
+                    false => own == namespace && named["name"] == secret,
+                    true => match shared.iter().find(|it| named["name"] == it.name_any()) {
+                        Some(identity) => is_open_to(group.client, identity, &own).await?,
+                        None => false,
+                    },
+                };
+                users.extend(uses_it.then(|| Item {
+                    kind: kind.to_owned(),
+                    id: object.uid().unwrap_or_default(),
+                    name: format!("{own}/{}", object.name_any()),
+                    region: String::new(),
+                }));
+            }
         }
         Ok(users)
     }
@@ -89,6 +93,21 @@ impl ClusterApi {
         });
         Ok(call(discover).await?.map(|served| Group { client, served }))
     }
+}
+
+/// The provider refuses other namespaces, so naming the identity there must not hold up its owner.
+async fn is_open_to(
+    client: &Client,
+    identity: &DynamicObject,
+    namespace: &str,
+) -> Result<bool, StoreError> {
+    let selector = LabelSelector::deserialize(&identity.data["spec"]["namespaceSelector"]).ok();
+    let Some(selector) = selector.and_then(|it| Selector::try_from(it).ok()) else {
+        return Ok(true);
+    };
+    let namespaces =
+        Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<Namespace>(&()));
+    Ok(selector.matches(call(namespaces.get(namespace)).await?.labels()))
 }
 
 struct Group<'a> {

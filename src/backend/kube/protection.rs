@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::api::{call, dynamic};
 use super::object::set_finalizer;
+use super::objects;
 use crate::manifest::identity::Identity;
 use crate::ports::StoreError;
 
@@ -91,7 +92,28 @@ impl Protection {
         }
     }
 
-    /// Where there is no such RoleBinding, our right comes from elsewhere and nothing needs keeping.
+    /// The name of the Identity's Secret. One that it has let go may be another's by now.
+    pub async fn own_secret<'a>(
+        &self,
+        object: &'a Identity,
+    ) -> Result<Option<&'a String>, StoreError> {
+        let (None, Some(name)) = (protected(object), &object.spec.secret_name) else {
+            return Ok(protected(object));
+        };
+        let (secret, owner) = (get(&self.secrets, name).await?, objects::secret_owner(object));
+        let is_own = |it: &DynamicObject| {
+            it.owner_references().iter().any(|it| Some(&it.uid) == owner.as_ref())
+        };
+        Ok(secret.filter(is_own).map(|_| name))
+    }
+
+    /// Whether our right comes from a RoleBinding of another name, which could not be kept.
+    pub async fn lacks_binding(&self) -> Result<bool, StoreError> {
+        let Some((api, name)) = &self.bindings else { return Ok(false) };
+        Ok(get(api, name).await?.is_none())
+    }
+
+    /// One that is missing has nothing to keep, and the Identity's next step reports it.
     pub async fn state_of_binding(&self) -> Result<State, StoreError> {
         let Some((api, name)) = &self.bindings else { return Ok(State::Kept) };
         Ok(get(api, name).await?.map_or(State::Kept, |it| self.state_of(&Life::of(&it.metadata))))

@@ -85,6 +85,8 @@ pub struct OwnedSecret {
     pub name: String,
     /// Where the name is written.
     pub field: &'static str,
+    /// Its type, if others add themselves as owners. It can then outlast the owner that made it.
+    pub shared_type: Option<&'static str>,
     pub owner: OwnerReference,
     /// The IDs of the credentials in the Identity's record.
     pub recorded: Vec<String>,
@@ -115,8 +117,13 @@ impl OwnedSecret {
         if controller(&secret.metadata) == Some(&self.owner.uid) {
             return Ok(Some(secret));
         }
-        // A restore gives the Identity a new UID. Its name and its own credential still prove it.
         let credential = secret.annotations().get(CREDENTIAL_ANNOTATION);
+        let is_shared = self.shared_type.is_some() && self.shared_type == secret.type_.as_deref();
+        if is_shared && credential.is_some() && controller(&secret.metadata).is_none() {
+            secret.owner_references_mut().push(self.owner.clone());
+            return self.write(secret).await.map(Some);
+        }
+        // A restore gives the Identity a new UID. Its name and its own credential still prove it.
         let holds_ours = credential.is_some_and(|id| self.recorded.contains(id));
         let names_us =
             |it: &&mut OwnerReference| it.kind == self.owner.kind && it.name == self.owner.name;

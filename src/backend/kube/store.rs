@@ -241,9 +241,9 @@ impl Store for KubeStore {
             return Ok(Vec::new());
         }
         let Some(object) = self.object(&record.id).await? else { return Ok(Vec::new()) };
-        let namespace = Protection::of(&self.client, &object).namespace;
-        match protected(&object).or(object.spec.secret_name.as_ref()) {
-            Some(secret) => self.cluster_api.users_of(&namespace, secret).await,
+        let protection = Protection::of(&self.client, &object);
+        match protection.own_secret(&object).await? {
+            Some(secret) => self.cluster_api.users_of(&protection.namespace, secret).await,
             None => Ok(Vec::new()),
         }
     }

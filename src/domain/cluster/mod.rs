@@ -63,6 +63,8 @@ pub struct Team<'a> {
     pub limits: &'a Limits,
     /// Those of the cluster's identity, if its claim was applied before.
     pub tags: &'a [Tag],
+    /// That identity's. The provider lets no cluster change it.
+    pub external_network_id: Option<&'a str>,
 }
 
 /// All that was decided about a cluster.
@@ -123,10 +125,11 @@ impl Design {
                 excerpt(&workers.flavor.name)
             ));
         }
-        let network = cloud.external_network.ok_or("it has no external network")?;
+        let network = team.external_network_id.or(cloud.external_network.map(|it| it.id.as_str()));
+        let network = network.ok_or("it has no external network")?;
 
         let mut notes = Vec::new();
-        let quotas = quotas::fitting(cloud, team.limits, &workers, &control_plane, &mut notes)?;
+        let quotas = quotas::fitting(cloud, team.limits, [&workers, &control_plane], &mut notes)?;
         notes.extend(workers.notes(Role::Workers));
         notes.extend(control_plane.notes(Role::ControlPlane));
         if control_plane.allocation.replicas == 1 && request.control_plane_nodes.is_none() {
@@ -139,7 +142,7 @@ impl Design {
         }
         Ok(Self {
             region: cloud.candidate.id.to_owned(),
-            external_network_id: network.id.clone(),
+            external_network_id: network.to_owned(),
             has_load_balancer: cloud.services.load_balancers,
             workers,
             control_plane,

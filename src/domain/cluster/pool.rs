@@ -26,6 +26,8 @@ pub struct Pool {
     pub flavor: Flavor,
     /// Of Kubernetes, in its image.
     pub version: String,
+    /// The flavor that it is moving from, whose nodes go only one by one.
+    pub(super) former: Option<Flavor>,
     /// How many of its nodes need room.
     pub(super) new_nodes: u32,
 }
@@ -75,6 +77,11 @@ impl Pool {
         fields.into_iter().filter_map(tag)
     }
 
+    /// Those that any of its nodes may have.
+    pub(super) fn flavors(&self) -> impl Iterator<Item = &Flavor> {
+        self.former.iter().chain([&self.flavor])
+    }
+
     /// What pods ask for its GPUs by.
     pub(super) fn gpu_resource(&self) -> Option<&'static str> {
         match self.flavor.gpus.as_ref()?.hardware.maker()? {
@@ -94,7 +101,10 @@ impl Pool {
         let unpinned = self.allocation.zone.is_none().then(|| {
             format!("{role}: no one zone is known to hold them all, so Nova chooses the zones")
         });
-        doubt.into_iter().chain(unpinned)
+        let moving = self.former.as_ref().map(|_| {
+            format!("{role}: the quotas also hold the old flavor; run this again once its nodes are gone")
+        });
+        doubt.into_iter().chain(unpinned).chain(moving)
     }
 }
 
@@ -133,7 +143,10 @@ impl Order {
             )
         });
         let new_nodes = self.nodes.saturating_sub(placed);
-        Ok(Pool { allocation, flavor: flavor.clone(), version: version.to_owned(), new_nodes })
+        let former = self.earlier.filter(|earlier| earlier.flavor != flavor.id);
+        let former = former.and_then(|earlier| flavors.iter().find(|it| it.id == earlier.flavor));
+        let (flavor, former, version) = (flavor.clone(), former.cloned(), version.to_owned());
+        Ok(Pool { allocation, flavor, version, former, new_nodes })
     }
 
     /// `None` if there is no earlier pool, or it is not what is needed now.

@@ -20,6 +20,7 @@ struct World {
     default_quotas: Option<NovaQuotas>,
     limits: Limits,
     tags: Vec<Tag>,
+    network: Option<&'static str>,
 }
 
 fn exactly(count: u64) -> Count {
@@ -48,6 +49,7 @@ impl World {
             default_quotas: None,
             limits: Limits { identities: None, gpus: Some(quota("64")) },
             tags: Vec::new(),
+            network: None,
         }
     }
 
@@ -89,8 +91,11 @@ impl World {
             },
             default_quotas: self.default_quotas,
         };
-        let design =
-            Design::new(&request, &cloud, Team { limits: &self.limits, tags: &self.tags })?;
+        let design = Design::new(
+            &request,
+            &cloud,
+            Team { limits: &self.limits, tags: &self.tags, external_network_id: self.network },
+        )?;
         Ok(Objects(design.objects(&request), design.notes))
     }
 
@@ -174,6 +179,18 @@ fn a_cluster_that_has_filled_its_room_gets_the_same_objects_again() {
     assert!(world.refusal(json!({"nodes": 5})).contains("5 do not fit"));
     let moved = world.objects(json!({"needs": {"gpus": 8, "zone": "a"}})).unwrap();
     assert_eq!(moved.zones(), ["a", "b"]);
+    world.network = Some("its own");
+    assert_eq!(world.usual().of("OpenStackCluster")["spec"]["externalNetwork"]["id"], "its own");
+}
+
+#[test]
+fn a_pool_that_moves_to_a_smaller_flavor_keeps_the_quotas_of_its_old_nodes() {
+    let mut world = World::new();
+    let before = world.usual().of("IdentityClaim")["spec"].clone();
+    world.tags = serde_json::from_value(before["tags"].clone()).unwrap();
+    let moved = world.objects(json!({"needs": {"flavor": "small"}})).unwrap();
+    assert_eq!(moved.of("IdentityClaim")["spec"]["quotas"], before["quotas"]);
+    assert!(moved.1[0].contains("run this again"));
 }
 
 #[test]
@@ -183,12 +200,13 @@ fn quotas_are_only_those_that_the_claim_will_be_granted() {
     world.limits = Limits::default();
     let all = world.usual();
     assert_eq!(all.of("IdentityClaim")["spec"]["quotas"], json!({"cores": 406}));
-    assert!(all.1[0].contains("instances quota of 7, and the cloud's is not known"));
+    assert!(all.1[0].contains("7 for instances, and the cloud's is not known"));
+    assert!(all.1[1].starts_with("an upgrade will need a quota of 408 for cores"));
 
     world.default_quotas =
         Some(NovaQuotas { instances: 6, cores: 1, ram: -1, server_group_members: 1 });
     assert!(world.refusal(json!({})).contains("raise identity.quotas.ceiling.instances"));
-    assert_eq!(world.objects(json!({"nodes": 3})).unwrap().1, [""; 0]);
+    assert_eq!(world.objects(json!({"nodes": 2})).unwrap().1, [""; 0]);
     world.limits.gpus = Some(quota("{H100: 16}"));
     assert!(world.refusal(json!({"nodes": 3})).contains("24 H100 GPUs"));
 }

@@ -186,6 +186,12 @@ impl Hold {
         }
     }
 
+    /// Without what it still waits for. A count may not have the other servers yet.
+    pub fn only_appeared(mut self) -> Self {
+        self.parts.iter_mut().for_each(|part| part.servers = part.appeared());
+        self
+    }
+
     /// The part whose servers are among the replicas of `request`, because it asks for them again.
     pub fn repeated_by(&self, request: &Request, region: &str) -> Option<&Part> {
         let is_repeated = |part: &&Part| {
@@ -198,7 +204,7 @@ impl Hold {
 impl Part {
     /// How many of its servers have yet to be seen.
     pub fn remaining(&self) -> u32 {
-        self.servers - self.arrived_by(Timestamp::MAX)
+        self.servers - self.appeared()
     }
 
     /// A server that was seen later may be missing from a measurement that began at `time`.
@@ -218,15 +224,26 @@ impl Part {
 
     /// It never grows again, since the room of a deleted server may have been promised since.
     pub fn note_arrivals(&mut self, count: u32, now: Timestamp) {
-        if count.min(self.servers) > self.arrived_by(Timestamp::MAX) {
+        if count.min(self.servers) > self.appeared() {
             self.arrivals.push((now, count));
             self.arrivals.drain(..self.arrivals.len().saturating_sub(ARRIVALS_KEPT));
         }
     }
 
-    /// Goes on from a part that is asked for again, so that its servers are not waited for twice.
+    /// For a hold that is about to be replaced: only those of `servers` count as having appeared.
+    pub fn recount(&mut self, servers: &[Sighting], now: Timestamp) {
+        let there = self.count_among(servers);
+        self.arrivals.iter_mut().for_each(|(_, count)| *count = there.min(*count));
+        self.note_arrivals(there, now);
+    }
+
+    pub fn appeared(&self) -> u32 {
+        self.arrived_by(Timestamp::MAX)
+    }
+
+    /// Goes on from the part that it replaces, so that its servers are not waited for twice.
     pub fn continuing(self, earlier: Option<&Self>) -> Self {
-        match earlier.filter(|earlier| earlier.flavor == self.flavor).cloned() {
+        match earlier.cloned() {
             Some(Self { since, gpus_before, arrivals, .. }) => {
                 Self { since, gpus_before, arrivals, ..self }
             }

@@ -72,6 +72,15 @@ fn a_repeated_hold_replaces_the_first_and_keeps_its_arrivals() {
 }
 
 #[test]
+fn servers_that_are_gone_no_longer_count_when_a_hold_is_replaced() {
+    let mut part = hold("a").parts.remove(0);
+    part.note_arrivals(3, at(110));
+    assert_eq!(Hold { parts: vec![part.clone()], ..hold("a") }.only_appeared().parts[0].servers, 3);
+    part.recount(&[], at(120));
+    assert_eq!((part.remaining(), part.arrived_by(at(115))), (part.servers, 0));
+}
+
+#[test]
 fn each_bound_refuses_only_what_it_covers_and_expired_holds_do_not_count() {
     let mut book = Book::default();
     let mut fill = |peer: Option<&str>, owner: &dyn Fn(usize) -> String| {

@@ -72,18 +72,18 @@ impl Holds {
         self.store.peek().is_ok_and(|book| book.holds.is_empty())
     }
 
-    /// A region as a request sees it, to which the room of the hold for `identity` belongs.
+    /// A region as a request sees it, to which the room of its `own` earlier hold belongs.
     pub(super) fn leave_out_others(
         &self,
         region: Arc<Region>,
         book: &Book,
-        (request, identity): (&Request, Option<&str>),
+        (request, own): (&Request, Option<&Hold>),
     ) -> Arc<Region> {
-        let now = Timestamp::now();
-        let own = identity.and_then(|identity| book.of_identity(identity, now));
-        let others = book.live(now).filter(|hold| own.is_none_or(|own| own.id != hold.id));
-        let (region, _) = self.recount(region, others);
+        let is_others = |hold: &&Hold| own.is_none_or(|own| own.identity != hold.identity);
         let repeated = own.and_then(|own| own.repeated_by(request, &region.meta.id));
+        let appeared = own.filter(|_| repeated.is_none()).cloned().map(Hold::only_appeared);
+        let others = book.live(Timestamp::now()).filter(is_others);
+        let (region, _) = self.recount(region, others.chain(&appeared));
         let Some((part, Listings { capacity, .. })) = repeated.zip(own_counts(&region)) else {
             return region;
         };

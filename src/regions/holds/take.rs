@@ -35,6 +35,8 @@ struct Planner {
     actor: Actor,
     subject: Subject,
     request: Request,
+    /// The subject's present hold, with just those servers that are there now.
+    earlier: Option<Hold>,
     /// Counts that sites have given since the last pull, by region.
     newer: BTreeMap<String, Arc<Capacity>>,
 }
@@ -77,6 +79,26 @@ impl Regions {
     }
 }
 
+impl Regions {
+    /// A site looks at the servers of its own part.
+    async fn present_hold(&self, subject: &Subject) -> Result<Option<Hold>, Error> {
+        let Some(id) = &subject.identity else { return Ok(None) };
+        let book = self.holds.store.get().await?;
+        let Some(mut hold) = book.of_identity(id, Timestamp::now()).cloned() else {
+            return Ok(None);
+        };
+        let record = self.identities.find(id).await?;
+        for part in &mut hold.parts {
+            let servers = match record.clone().filter(|it| it.region == part.region) {
+                Some(record) => self.identities.servers(record, part.since).await?,
+                None => Vec::new(),
+            };
+            part.recount(&servers, Timestamp::now());
+        }
+        Ok(Some(hold))
+    }
+}
+
 impl Planner {
     async fn new(regions: Arc<Regions>, actor: Actor, request: Request) -> Result<Self, Error> {
         let mut request = request.checked().map_err(Error::InvalidRequest)?;
@@ -87,7 +109,8 @@ impl Planner {
             request = request.only_in(region, region);
         }
         request.organization.clone_from(&subject.organization);
-        Ok(Self { regions, actor, subject, request, newer: BTreeMap::new() })
+        let earlier = regions.present_hold(&subject).await?;
+        Ok(Self { regions, actor, subject, request, earlier, newer: BTreeMap::new() })
     }
 
     async fn plan(&self, book: Arc<Book>) -> Result<Plan, Error> {
@@ -102,12 +125,10 @@ impl Planner {
 
     /// Over one region, or over all that the caller sees.
     fn plan_here(&self, request: &Request, book: &Book, only: Option<&str>) -> Plan {
-        let Self { regions, actor, subject, newer, .. } = self;
+        let Self { regions, actor, subject, earlier, newer, .. } = self;
         let view = |region: Arc<Region>| match newer.get(&region.meta.id) {
             Some(capacity) => with_capacity(&region, capacity.clone()),
-            None => {
-                regions.holds.leave_out_others(region, book, (request, subject.identity.as_deref()))
-            }
+            None => regions.holds.leave_out_others(region, book, (request, earlier.as_ref())),
         };
         let view = |all: Vec<Arc<Region>>| {
             all.into_iter().filter(|it| only.is_none_or(|id| it.meta.id == id)).map(view).collect()
@@ -160,10 +181,18 @@ impl Planner {
     fn draft(&self, id: &str, length: Duration, plan: &Plan, book: &Book) -> Result<Hold, Error> {
         let Subject { organization, peer, identity, claim, gpus_in_use, .. } = self.subject.clone();
         let now = Timestamp::now();
-        let earlier = identity.as_ref().and_then(|identity| book.of_identity(identity, now));
         let (mut parts, mut total) = (Vec::new(), 0u32);
         for Allocation { region, replicas, uncertain, flavor, zone, .. } in &plan.allocations {
-            let servers = replicas.saturating_sub(self.request.runs_in(region));
+            let is_alike = |it: &&Part| {
+                (&it.region, Some(&it.flavor), &it.zone) == (region, flavor.as_ref(), zone)
+            };
+            let earlier = self.earlier.iter().flat_map(|hold| &hold.parts).find(is_alike);
+            // Its servers that have appeared stay in the hold, as the counts may not have them yet.
+            let servers = match self.request.runs_in(region) {
+                0 => *replicas,
+                current => (replicas.saturating_sub(current))
+                    .saturating_add(earlier.map_or(0, Part::appeared)),
+            };
             if servers == 0 {
                 continue;
             }
@@ -189,9 +218,7 @@ impl Planner {
                 gpus_before: gpus_in_use.clone(),
                 arrivals: Vec::new(),
             };
-            parts.push(
-                part.continuing(earlier.and_then(|it| it.repeated_by(&self.request, region))),
-            );
+            parts.push(part.continuing(earlier));
         }
         if total > MAX_SERVERS {
             let fix = format!("a hold keeps up to {MAX_SERVERS} servers; ask for fewer replicas");

@@ -7,9 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, Resource, ResourceExt};
 
 use super::Identities;
-use super::resource_set::ResourceSet;
+use super::resource_set::{self, ResourceSet};
 use crate::backend::kube::objects;
-use crate::backend::kube::protection::{delivery_role, protected};
+use crate::backend::kube::protection::{Protection, delivery_role, protected};
 use crate::backend::kube::secret::{OwnedSecret, SecretView, address_version};
 use crate::domain::text::is_plain_name;
 use crate::manifest::identity::{ClaimRef, Identity, ResourceSetSpec};
@@ -23,6 +23,7 @@ pub struct Destination {
     pub secret: OwnedSecret,
     /// Or what is wrong with how it is asked for.
     resource_set: Result<Option<ResourceSet>, DeliveryError>,
+    protection: Protection,
     /// See [`address_version`].
     address: Option<String>,
 }
@@ -54,6 +55,7 @@ impl Identities {
             api: Api::namespaced(self.backend.client.clone(), namespace),
             name,
             field: "spec.secretName",
+            shared_type: None,
             owner,
             recorded: credentials.map(|credential| credential.id).collect(),
             if_denied,
@@ -62,6 +64,7 @@ impl Identities {
         Ok(Destination {
             resource_set: asked.map(|asked| self.resource_set(asked, &secret)).transpose(),
             secret,
+            protection: Protection::of(&self.backend.client, object),
             address: address_version(self.services.catalog.get(&object.spec.region).as_deref()),
         })
     }
@@ -79,7 +82,12 @@ impl Identities {
             )));
         }
         Ok(ResourceSet {
-            secret: OwnedSecret { name, field, ..source.clone() },
+            secret: OwnedSecret {
+                name,
+                field,
+                shared_type: Some(resource_set::TYPE),
+                ..source.clone()
+            },
             kubectl_image,
             cluster_api: self.backend.store.cluster_api.clone(),
         })
@@ -138,6 +146,10 @@ impl Delivery for Destination {
     /// This also brings the other Secret up to date.
     async fn current(&self) -> Result<Option<String>, DeliveryError> {
         let (secret, set) = (self.secret.read().await?, self.resource_set()?);
+        if self.protection.lacks_binding().await.map_err(|it| DeliveryError(it.to_string()))? {
+            let cause = "regiond's RoleBinding here has another name, so it cannot keep the Secret";
+            return Err(DeliveryError(format!("{cause}{}", self.secret.if_denied)));
+        }
         let view = secret.as_ref().map(SecretView::of);
         if view.as_ref().is_some_and(SecretView::is_only_kept) {
             self.secret.check_can_be_made_again().await?;

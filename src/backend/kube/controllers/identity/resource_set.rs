@@ -11,7 +11,7 @@ use crate::backend::kube::secret::{CREDENTIAL_ANNOTATION, OwnedSecret};
 use crate::domain::workload::{self, Files};
 use crate::ports::DeliveryError;
 
-const TYPE: &str = "addons.cluster.x-k8s.io/resource-set";
+pub const TYPE: &str = "addons.cluster.x-k8s.io/resource-set";
 const KEY: &str = "cloud-config.json";
 
 pub struct ResourceSet {
@@ -37,7 +37,8 @@ impl ResourceSet {
     }
 
     pub async fn is_in_step_with(&self, source: &Secret) -> bool {
-        self.secret.peek().await.is_some_and(|now| self.updated(now.clone(), source) == now)
+        let own = self.secret.read().await.ok().flatten();
+        own.is_some_and(|now| self.updated(now.clone(), source) == now)
     }
 
     /// Makes it hold what `source` does.

@@ -5,8 +5,10 @@ use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use url::Url;
 
 use crate::domain::text::excerpt;
@@ -171,11 +173,23 @@ impl Call {
     }
 
     pub fn json(&self, reply: &Reply) -> Result<Value, Error> {
+        self.outline(reply)
+    }
+
+    /// A reply as a type that may leave its parts as text, for [`Call::part`].
+    pub fn outline<'a, T: Deserialize<'a>>(&self, reply: &'a Reply) -> Result<T, Error> {
         if json_weight(&reply.body) > HEAVIEST_REPLY {
             return Err(self.unavailable("gave a reply with too many parts; check the endpoint"));
         }
-        serde_json::from_slice(&reply.body)
-            .map_err(|_| self.unavailable("gave a reply that is not JSON; check the endpoint"))
+        serde_json::from_slice(&reply.body).map_err(|_| self.not_json())
+    }
+
+    pub fn part(&self, text: &RawValue) -> Result<Value, Error> {
+        serde_json::from_str(text.get()).map_err(|_| self.not_json())
+    }
+
+    fn not_json(&self) -> Error {
+        self.unavailable("gave a reply that is not JSON; check the endpoint")
     }
 }
 
@@ -251,7 +265,7 @@ pub fn parse_time(text: &str) -> Option<Timestamp> {
 }
 
 /// The two fields that most resources share.
-#[derive(Debug, serde::Deserialize)]
+#[derive(Debug, Deserialize)]
 pub struct Named {
     pub id: String,
     pub name: Option<String>,

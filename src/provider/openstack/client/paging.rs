@@ -3,10 +3,11 @@
 //! Only the marker, or the offset, is taken from a `next` link. The link's scheme, host and path are often wrong
 //! behind a proxy, and following it could send the token elsewhere.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::call::{Call, Error, Reply};
 use super::session::Session;
@@ -101,15 +102,20 @@ impl Session {
 }
 
 impl<T> Page<T> {
+    /// Takes one record at a time, since a whole page takes eight times its length once parsed.
     fn parse(call: &Call, reply: &Reply, key: &str, decode: Decoder<T>) -> Result<Self, Error> {
-        let mut page = call.json(reply)?;
-        let next = next_marker(&page, key).map_err(|fault| call.unavailable(fault))?;
-        let Some(Value::Array(records)) = page.get_mut(key).map(Value::take) else {
-            return Err(
-                call.unavailable(&format!("gave a reply with no usable {key}; check the endpoint"))
-            );
+        let unusable =
+            || call.unavailable(&format!("gave a reply with no usable {key}; check the endpoint"));
+        let Ok(mut fields) = call.outline::<BTreeMap<String, &RawValue>>(reply) else {
+            return Err(call.json(reply).err().unwrap_or_else(unusable));
         };
-        let item = |record: Value| {
+        let records = fields.remove(key).and_then(|list| serde_json::from_str(list.get()).ok());
+        let rest = fields.into_iter().map(|(name, text)| Ok((name, call.part(text)?)));
+        let rest = rest.collect::<Result<Value, Error>>()?;
+        let next = next_marker(&rest, key).map_err(|fault| call.unavailable(fault))?;
+        let records: Vec<&RawValue> = records.ok_or_else(unusable)?;
+        let item = |text: &RawValue| {
+            let record = call.part(text)?;
             Ok((record["id"].as_str().map(str::to_owned), decode(call, record, key)?))
         };
         let items = records.into_iter().map(item).collect::<Result<_, Error>>()?;
@@ -140,6 +146,29 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::provider::openstack::client::call::Service;
+
+    #[test]
+    fn a_page_gives_its_items_and_its_marker_or_says_what_is_wrong() {
+        let parse = |body: &'static str| {
+            let (status, headers) = Default::default();
+            let reply = Reply { status, headers, body: body.into() };
+            Page::parse(&Service::Nova.get(&["xs"]), &reply, "xs", |_, record, _| Ok(record))
+        };
+        let page = parse(r#"{"xs": [{"id": "a"}, 7], "next": "/xs?marker=a"}"#).unwrap();
+        assert_eq!(page.items, [(Some("a".to_owned()), json!({"id": "a"})), (None, json!(7))]);
+        assert_eq!(page.next, Some(("marker", "a".to_owned())));
+        for (body, fault) in [
+            ("[]", "no usable xs"),
+            ("{}", "no usable xs"),
+            (r#"{"xs": {}}"#, "no usable xs"),
+            (r#"{"xs": [1"#, "not JSON"),
+            (r#"{"xs": [1e999]}"#, "not JSON"),
+        ] {
+            let error = crate::ports::CloudError::from(parse(body).err().unwrap()).to_string();
+            assert!(error.contains(fault), "{body}: {error}");
+        }
+    }
 
     #[test]
     fn each_services_link_gives_its_marker() {

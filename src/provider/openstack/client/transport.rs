@@ -37,6 +37,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CONCURRENT_CALLS: usize = 8;
 /// How many of those may be work that no caller waits for. The rest are always free for requests.
 const UNASKED_CALLS: usize = 4;
+/// To one host. Each keeps the buffer of its largest reply, which is up to 800 kB.
+const IDLE_CONNECTIONS: usize = 2 * CONCURRENT_CALLS;
 const LARGEST_REPLY: usize = 32 << 20;
 /// The first version that lists extra specs with flavors; Nova has had it since Rocky.
 const NOVA_VERSION: &str = "2.61";
@@ -77,6 +79,7 @@ impl Clients {
             .user_agent(concat!("regiond/", env!("CARGO_PKG_VERSION")))
             .tls_backend_preconfigured(tls::client_config(Roots::SystemAnd(bundle), own)?)
             .redirect(same_origin)
+            .pool_max_idle_per_host(IDLE_CONNECTIONS)
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(CALL_TIMEOUT);
         let client = Arc::new(client.build()?);

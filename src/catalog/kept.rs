@@ -3,6 +3,7 @@
 //! What is kept has had no rule applied. The next process applies the Region as it is then, so a key
 //! that was withdrawn meanwhile stays withdrawn.
 
+use std::io::BufWriter;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,9 +35,12 @@ pub fn save<P: Provider>(
 ) {
     let kept = Kept { format: FORMAT, place, observed: observed.time, saved };
     tokio::spawn(background::compute(move || {
-        if let Ok(json) = serde_json::to_vec(&kept) {
-            store.save(&region, &json);
-        }
+        store.save(&region, &|file| {
+            let mut file = BufWriter::new(file);
+            serde_json::to_writer(&mut file, &kept)?;
+            file.into_inner()?;
+            Ok(())
+        });
     }));
 }
 

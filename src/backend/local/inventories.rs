@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
-use crate::ports::InventoryStore;
+use crate::ports::{InventoryStore, WriteJson};
 
 /// The records matter more, so this much of the disk is always left to them.
 const RESERVE: u64 = 16 << 20;
@@ -34,16 +34,18 @@ impl Inventories {
     }
 
     /// It is not synced. A file that a crash has damaged fails gzip's checksum.
-    fn write(&self, region: &str, json: &[u8]) -> io::Result<()> {
+    fn write(&self, region: &str, json: WriteJson) -> io::Result<()> {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        json(&mut gzip)?;
+        let gzip = gzip.finish()?;
         fs::create_dir_all(&self.0)?;
         let disk = rustix::fs::statvfs(&self.0)?;
-        if disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE + json.len() as u64 {
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE + gzip.len() as u64 {
             return Err(ErrorKind::StorageFull.into());
         }
-        let mut gzip =
-            GzEncoder::new(tempfile::NamedTempFile::new_in(&self.0)?, Compression::fast());
-        gzip.write_all(json)?;
-        gzip.finish()?.persist(self.path(region))?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+        file.write_all(&gzip)?;
+        file.persist(self.path(region))?;
         Ok(())
     }
 }
@@ -61,7 +63,7 @@ impl InventoryStore for Inventories {
         None
     }
 
-    fn save(&self, region: &str, json: &[u8]) {
+    fn save(&self, region: &str, json: WriteJson) {
         if let Err(error) = self.write(region, json) {
             tracing::warn!(region, %error, "the inventory was not kept, so a restart will wait for the cloud");
         }

@@ -35,7 +35,9 @@ pub fn of(flavors: &[RawFlavor], settings: &Settings) -> Vec<GpuFlavor> {
             is_by_alias: !items.is_empty(),
         })
     };
-    flavors.iter().filter_map(describe).collect()
+    let mut with_gpus = Vec::from_iter(flavors.iter().filter_map(describe));
+    with_gpus.shrink_to_fit();
+    with_gpus
 }
 
 /// The one class in `taken`, if its amounts add up to `count`.

@@ -16,14 +16,14 @@ pub fn build(inventory: &RawInventory, settings: &Settings, verdicts: &Verdicts)
     let mut exclusions = inventory.unreadable.clone();
     let mut warnings = Vec::new();
 
-    let mut flavors = Vec::new();
+    let mut flavors = Vec::with_capacity(inventory.flavors.len());
     for raw in &inventory.flavors {
         match settings.flavors.judge(raw, &mut warnings) {
             Ok(flavor) => flavors.push(flavor),
             Err(rejection) => exclusions.push(rejection.of(Kind::Flavor, &raw.id, &raw.name)),
         }
     }
-    let mut images = Vec::new();
+    let mut images = Vec::with_capacity(inventory.images.len());
     let judged = background::map(&inventory.images, |raw| settings.images.judge(raw, verdicts));
     for (raw, judged) in inventory.images.iter().zip(judged) {
         match judged {

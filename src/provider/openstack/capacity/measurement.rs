@@ -5,14 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::Hosts;
 use crate::catalog::Snapshot;
 use crate::domain::capacity::{Capacity, FlavorCapacity};
+use crate::domain::flavor::RawFlavor;
 use crate::domain::units::{later, whole_seconds};
 use crate::provider::openstack::inventory::{Measured, RawInventory};
 use crate::provider::openstack::settings::Settings;
 use crate::support::packed::Packed;
+
+/// All that counting needs of a [`RawInventory`].
+#[derive(Deserialize)]
+struct Flavors {
+    flavors: Vec<RawFlavor>,
+}
 
 /// What the cloud last said.
 #[derive(Clone)]
@@ -50,7 +58,7 @@ impl Measurement {
         let advertised = snapshot.flavors.items();
         let flavors = match &self.hosts {
             Some(hosts) => {
-                let raw = inventory.unpack().flavors;
+                let Flavors { flavors: raw } = inventory.unpack_part();
                 hosts.count(advertised, &raw, self.zones.as_deref(), &settings.capacity)
             }
             None => advertised

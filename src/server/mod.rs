@@ -15,13 +15,14 @@ mod openapi;
 mod routes;
 pub mod tls;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware;
 use axum::routing::get;
+use axum::{Router, middleware};
+use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
@@ -57,11 +58,13 @@ pub struct App {
 
 /// The API. The routes and their description come from the same declarations.
 pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Routes {
-    let (routes, paths) = OpenApiRouter::new().nest("/api/v1", routes::all()).split_for_parts();
-    let document = ([(CONTENT_TYPE, "application/json")], openapi::document(paths));
-    let router = routes
+    // Few daemons are ever asked for it, and making it takes a megabyte.
+    static DOCUMENT: LazyLock<Bytes> =
+        LazyLock::new(|| openapi::document(declared().into_openapi()));
+    let document = async || ([(CONTENT_TYPE, "application/json")], DOCUMENT.clone());
+    let router = Router::from(declared())
         .route_layer(middleware::from_fn_with_state(app.clone(), access::authenticate))
-        .route("/openapi.json", get(|| async { document }))
+        .route("/openapi.json", get(document))
         .merge(console::routes())
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "no such route; see /openapi.json"))
         .method_not_allowed_fallback(async || {
@@ -72,4 +75,8 @@ pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Routes {
     let router =
         if cors_origins.is_empty() { router } else { router.layer(cors::layer(cors_origins)) };
     Routes { shortcuts: Some(app), ..router.into() }
+}
+
+fn declared() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new().nest("/api/v1", routes::all())
 }

@@ -12,13 +12,15 @@ use crate::wire::drift::{Damaged, Unchecked};
 const CONCURRENT_INSPECTIONS: usize = 4;
 
 impl Identities {
-    /// Takes each record with what a survey saw of it, and brings its status up to date.
+    /// Brings each record's status up to date. `seen` is what a survey saw of each, in the same order.
     pub(super) async fn find_damage(
         &self,
-        seen: Vec<(Identity, KeystoneObjects)>,
+        records: Vec<Identity>,
+        seen: Vec<KeystoneObjects>,
     ) -> (Vec<Damaged>, Vec<Unchecked>) {
         let outage = &Mutex::new(None);
-        let in_use = seen.into_iter().filter(|(record, _)| record.phase == Phase::Provisioned);
+        let in_use =
+            records.into_iter().zip(seen).filter(|(record, _)| record.phase == Phase::Provisioned);
         let inspections = in_use.map(|(mut record, objects)| async move {
             let outcome = self.inspect(&mut record, &objects, outage).await;
             (record, outcome)

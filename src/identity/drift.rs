@@ -25,10 +25,23 @@ const CONCURRENT_CHECKS: usize = 8;
 /// What a domain holds.
 #[derive(Default)]
 struct Survey {
-    /// Our identities, each as the record that it would have if it were an orphan.
-    ours: BTreeMap<String, (Identity, KeystoneObjects)>,
+    /// Our identities, by ID.
+    ours: BTreeMap<String, KeystoneObjects>,
+    /// What the records of its orphans would have in common.
+    template: Identity,
     other_installations: BTreeSet<String>,
     removed_regions: BTreeSet<String>,
+}
+
+/// The record that an identity would have if it were an orphan.
+fn as_orphan(template: &Identity, id: String, objects: KeystoneObjects) -> Identity {
+    Identity {
+        name: id.clone(),
+        id,
+        project_id: objects.project.map(|it| it.id),
+        user_id: objects.user.map(|it| it.id),
+        ..template.clone()
+    }
 }
 
 impl Identities {
@@ -51,16 +64,14 @@ impl Identities {
     /// Checks one region for drift now, and updates the status of its identities.
     pub async fn drift(&self, region: &Region) -> Result<Drift, Error> {
         let records = self.store.list(&region.meta.id).await?;
-        let Survey { mut ours, other_installations, removed_regions } = self.survey(region).await?;
+        let Survey { mut ours, template, other_installations, removed_regions } =
+            self.survey(region).await?;
 
-        let with_objects = |record: Identity| {
-            let objects = ours.remove(&record.id).map(|(_, objects)| objects);
-            (record, objects.unwrap_or_default())
-        };
-        let (damaged, unchecked) =
-            self.find_damage(records.into_iter().map(with_objects).collect()).await;
+        let seen = records.iter().map(|it| ours.remove(&it.id).unwrap_or_default()).collect();
+        let (damaged, unchecked) = self.find_damage(records, seen).await;
         let mut orphans = Vec::new();
-        for (suspect, _) in ours.into_values() {
+        for (id, objects) in ours {
+            let suspect = as_orphan(&template, id, objects);
             orphans.extend(self.confirm_orphan(suspect).await?.map(|(_, orphan)| orphan));
         }
         if let Some(Unchecked { id, message }) = unchecked.first() {
@@ -141,14 +152,24 @@ impl Identities {
 
     /// What may be an orphan. Looking for it takes no lock.
     async fn suspect(&self, region: &Region, id: &str) -> Result<Identity, Error> {
-        let found = self.survey(region).await?.ours.remove(id);
-        found.map(|(suspect, _)| suspect).ok_or(Error::UnknownOrphan)
+        let Survey { mut ours, template, .. } = self.survey(region).await?;
+        let objects = ours.remove(id).ok_or(Error::UnknownOrphan)?;
+        Ok(as_orphan(&template, id.to_owned(), objects))
     }
 
     async fn survey(&self, region: &Region) -> Result<Survey, Error> {
         let Cloud { tenancy, settings } = region.cloud()?;
-        let (mut survey, realm) = (Survey::default(), tenancy.realm().await?);
-        for TaggedResource { mark, part, found } in tenancy.survey().await? {
+        let (realm, resources) = (tenancy.realm().await?, tenancy.survey().await?);
+        let template = Identity {
+            region: region.meta.id.clone(),
+            created: Timestamp::now(),
+            quotas: settings.identities.quotas.defaults,
+            realm,
+            roles: settings.identities.roles.iter().map(|role| role.name.clone()).collect(),
+            ..Identity::default()
+        };
+        let mut survey = Survey { template, ..Survey::default() };
+        for TaggedResource { mark, part, found } in resources {
             if mark.installation != self.store.installation() {
                 survey.other_installations.insert(mark.installation);
                 continue;
@@ -159,24 +180,11 @@ impl Identities {
                 survey.removed_regions.extend(is_removed.then_some(mark.region));
                 continue;
             }
-            let entry = survey.ours.entry(mark.identity.clone());
-            let suspect = Identity {
-                name: mark.identity.clone(),
-                id: mark.identity,
-                region: region.meta.id.clone(),
-                created: Timestamp::now(),
-                quotas: settings.identities.quotas.defaults,
-                realm: realm.clone(),
-                roles: settings.identities.roles.iter().map(|role| role.name.clone()).collect(),
-                ..Identity::default()
-            };
-            let (record, objects) = entry.or_insert((suspect, KeystoneObjects::default()));
-            let (id, seen) = match part {
-                Part::Project => (&mut record.project_id, &mut objects.project),
-                Part::User => (&mut record.user_id, &mut objects.user),
-            };
-            *id = Some(found.id.clone());
-            *seen = Some(found);
+            let objects = survey.ours.entry(mark.identity).or_default();
+            match part {
+                Part::Project => objects.project = Some(found),
+                Part::User => objects.user = Some(found),
+            }
         }
         Ok(survey)
     }

@@ -6,6 +6,7 @@ pub mod backoff;
 pub mod bounded;
 pub mod changes;
 pub mod coalesce;
+pub mod interner;
 pub mod newer;
 pub mod packed;
 pub mod periodic;

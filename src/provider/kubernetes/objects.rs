@@ -1,7 +1,7 @@
 //! Objects as they arrive. Fields that are not named here are skipped, not parsed.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -16,6 +16,9 @@ use super::capacity::{
 use super::watch::Reduce;
 use crate::domain::taint::Taint;
 use crate::domain::text::digest;
+use crate::support::interner::Interner;
+
+static LOADS: LazyLock<Interner<Load>> = LazyLock::new(Interner::default);
 
 /// Stands for an object's namespace and name, in less room.
 pub type Key = [u8; 16];
@@ -100,7 +103,8 @@ impl Reduce for NodeObject {
 #[derive(PartialEq)]
 pub struct Pod {
     pub node: Option<Key>,
-    pub load: Load,
+    /// Replicas ask for the same, so a cluster has few different ones.
+    pub load: Arc<Load>,
 }
 
 impl Reduce for PodObject {
@@ -114,10 +118,8 @@ impl Reduce for PodObject {
         let mut owners = self.metadata.owner_references.iter().flatten();
         let is_fixture = owners.any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"));
         let node = Some(&self.spec.node_name).filter(|name| !name.is_empty());
-        Some(Pod {
-            node: node.map(|name| key("", name)),
-            load: self.spec.load(&self.status, is_fixture)?,
-        })
+        let load = self.spec.load(&self.status, is_fixture)?;
+        Some(Pod { node: node.map(|name| key("", name)), load: LOADS.share(load) })
     }
 }
 

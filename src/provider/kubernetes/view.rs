@@ -75,9 +75,9 @@ impl View {
             let (mut allocated, mut waiting) = (Load::default(), Load::default());
             let mut loads: HashMap<Key, Load> = HashMap::new();
             for pod in pods.borrow().objects.values() {
-                *(if pod.node.is_some() { &mut allocated } else { &mut waiting }) += &pod.load;
+                *(if pod.node.is_some() { &mut allocated } else { &mut waiting }) += &*pod.load;
                 if let Some(node) = pod.node {
-                    *loads.entry(node).or_default() += &pod.load;
+                    *loads.entry(node).or_default() += &*pod.load;
                 }
             }
             let with_load = |(key, node): (&Key, &Arc<Node>)| {

@@ -14,7 +14,7 @@ const ORDINARY: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];
 const MAX_GPU_RESOURCES: usize = 32;
 
 /// Sums and differences saturate, as the numbers come from outside.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
 pub struct Amounts {
     pub milli_cpus: u64,

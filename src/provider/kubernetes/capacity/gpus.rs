@@ -99,6 +99,8 @@ impl Labels<'_> {
         let mut sets: Vec<GpuSet> = sets.collect();
         // An integrated GPU must not hide the cards beside it.
         sets.sort_by_key(|set| (set.gpus.hardware.is_share, set.resource.contains("intel")));
+        // Every node keeps its own.
+        sets.shrink_to_fit();
         sets
     }
 

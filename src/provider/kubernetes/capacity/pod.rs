@@ -60,7 +60,7 @@ struct Condition {
 }
 
 /// What one pod, or all the pods on a node, take.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Load {
     #[serde(with = "SavedAmounts")]
     pub requests: Amounts,

@@ -6,6 +6,7 @@ mod inventories;
 mod ledgers;
 mod lines;
 mod manifest;
+mod overlay;
 mod pins;
 mod store;
 mod store_file;

@@ -1,19 +1,19 @@
 //! The embedded store's file: its layout, and opening it without harming it.
 //!
 //! Opening a database for writing changes it, and after a crash so does the repair that any
-//! reading needs. So a file is first checked whole on a copy in memory, and one that this release
-//! cannot use is never written to.
+//! reading needs. So a file is first checked whole with those changes kept in memory, and one that
+//! this release cannot use is never written to.
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use redb::backends::InMemoryBackend;
 use redb::{
     Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, WriteTransaction,
 };
 
+use super::overlay::Overlay;
 use super::witness::Witness;
 use crate::domain::identity::Identity;
 
@@ -135,9 +135,10 @@ fn commits(meta: &impl ReadableTable<&'static str, &'static str>) -> anyhow::Res
 
 /// Returns the installation's ID and the count of commits, if every page and record can be read.
 fn check(path: &Path) -> anyhow::Result<(String, u64)> {
-    let bytes = std::fs::read(path)?;
+    let file = File::open(path)?;
+    ensure!(file.metadata()?.is_file(), "it is not a file");
     let corrupt = |cause| anyhow!("it is corrupt ({cause:#}); restore it from a backup");
-    let read = std::panic::catch_unwind(|| read_copy(&bytes));
+    let read = std::panic::catch_unwind(|| read_whole(file));
     match read.unwrap_or_else(|_| Err(anyhow!("its pages cannot be read"))).map_err(corrupt)? {
         Checked::Usable { installation, commits } => Ok((installation, commits)),
         Checked::OtherFormat(format) => bail!(
@@ -152,11 +153,9 @@ enum Checked {
     OtherFormat(String),
 }
 
-fn read_copy(bytes: &[u8]) -> anyhow::Result<Checked> {
-    ensure!(!bytes.is_empty(), "the file is empty");
-    let copy = InMemoryBackend::new();
-    copy.set_len(bytes.len() as u64)?;
-    copy.write(0, bytes)?;
+fn read_whole(file: File) -> anyhow::Result<Checked> {
+    let copy = Overlay::new(file)?;
+    ensure!(copy.len()? > 0, "the file is empty");
     let mut builder = Database::builder();
     builder.set_cache_size(CACHE_SIZE).set_check_integrity_on_open(true);
     let database = builder.create_with_backend(copy)?;

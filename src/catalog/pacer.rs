@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use crate::support::background;
 
@@ -27,11 +27,17 @@ impl Pacer {
         let turn = self.0.acquire().await;
         background::compute(|| ()).await;
         let mut fetch = pin!(fetch);
-        let in_time = timeout(LONGEST_TURN, &mut fetch).await;
-        drop(turn);
-        match in_time {
-            Ok(fetched) => fetched,
-            Err(_) => fetch.await,
+        let end_of_turn = async {
+            sleep(LONGEST_TURN).await;
+            // Its pages may only be waiting to be parsed, and more would pile up behind them.
+            background::compute(|| ()).await;
+        };
+        tokio::select! {
+            biased;
+            fetched = &mut fetch => return fetched,
+            () = end_of_turn => {}
         }
+        drop(turn);
+        fetch.await
     }
 }

@@ -38,7 +38,7 @@ const CONCURRENT_CALLS: usize = 8;
 /// How many of those may be work that no caller waits for. The rest are always free for requests.
 const UNASKED_CALLS: usize = 4;
 /// To one host. Each keeps the buffer of its largest reply, which is up to 800 kB.
-const IDLE_CONNECTIONS: usize = 2 * CONCURRENT_CALLS;
+const IDLE_CONNECTIONS: usize = CONCURRENT_CALLS;
 const LARGEST_REPLY: usize = 32 << 20;
 /// The first version that lists extra specs with flavors; Nova has had it since Rocky.
 const NOVA_VERSION: &str = "2.61";

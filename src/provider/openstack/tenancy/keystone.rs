@@ -16,6 +16,7 @@ use crate::domain::roles::is_forbidden;
 use crate::domain::text::{excerpt, nearest};
 use crate::ports::{CloudError, CloudRole, Found};
 use crate::provider::openstack::client::call::{Call, Error, Named, Service, Tolerate};
+use crate::provider::openstack::client::paging::Decoder;
 use crate::provider::openstack::client::session::Session;
 
 /// Keystone cuts a plain list off in silence at about a thousand, and pages only when asked to.
@@ -111,10 +112,17 @@ impl Keystone {
         }
     }
 
-    /// Every project or user in the domain. Keystone's tag filters drop matches when they page.
-    pub async fn all(&self, part: Part) -> Result<Vec<Resource>, Error> {
+    /// Every marked project or user in the domain. Keystone's tag filters drop matches when they page.
+    pub async fn marked(&self, part: Part) -> Result<Vec<(Mark, Found)>, Error> {
         let call = Service::Keystone.get(&[collection(part)]).query("domain_id", &self.domain_id);
-        self.session.list(&call.query("limit", PAGE_SIZE), collection(part)).await
+        let call = call.query("limit", PAGE_SIZE);
+        let decode: Decoder<_> = |call, record, key| {
+            let resource: Resource = call.decode_value(record, key)?;
+            let mark = resource.mark();
+            Ok(mark.map(|mark| (mark, Found { id: resource.id, enabled: resource.enabled })))
+        };
+        let all = self.session.list_with(&call, collection(part), decode).await?;
+        Ok(all.into_iter().flatten().collect())
     }
 
     pub async fn update(

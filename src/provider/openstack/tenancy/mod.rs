@@ -255,11 +255,8 @@ impl Tenancy for Domain {
     async fn survey(&self) -> Result<Vec<TaggedResource>, CloudError> {
         let mut sightings = Vec::new();
         for part in [Part::Project, Part::User] {
-            let all = self.keystone.all(part).await?.into_iter();
-            sightings.extend(all.filter_map(|it| {
-                let mark = it.mark()?;
-                Some(TaggedResource { mark, part, found: Found { id: it.id, enabled: it.enabled } })
-            }));
+            let marked = self.keystone.marked(part).await?.into_iter();
+            sightings.extend(marked.map(|(mark, found)| TaggedResource { mark, part, found }));
         }
         Ok(sightings)
     }

@@ -123,20 +123,23 @@ pub(super) fn pem_bodies(pem: &str) -> impl Iterator<Item = Option<Vec<u8>>> {
 /// Each is for one key, message and signature. So the verdicts of a key that is withdrawn are never asked for.
 #[derive(Debug, Default)]
 pub struct Verdicts {
-    earlier: Arc<HashMap<[u8; 16], bool>>,
+    /// In order, which takes half the memory of a table.
+    earlier: Arc<[([u8; 16], bool)]>,
     current: Mutex<HashMap<[u8; 16], bool>>,
 }
 
 impl FromIterator<([u8; 16], bool)> for Verdicts {
     fn from_iter<I: IntoIterator<Item = ([u8; 16], bool)>>(verdicts: I) -> Self {
-        Self { earlier: Arc::new(verdicts.into_iter().collect()), current: Mutex::default() }
+        let mut earlier = Vec::from_iter(verdicts);
+        earlier.sort_unstable();
+        Self { earlier: earlier.into(), current: Mutex::default() }
     }
 }
 
 impl Verdicts {
     /// Those of the last whole pass.
     pub fn to_vec(&self) -> Vec<([u8; 16], bool)> {
-        self.earlier.iter().map(|(question, verdict)| (*question, *verdict)).collect()
+        self.earlier.to_vec()
     }
 
     /// A copy for the next pass, so that another can run beside it.
@@ -153,7 +156,7 @@ impl Verdicts {
     ) -> Option<&'a PublicKey> {
         keys.iter().find(|key| {
             let question = digest([key.id.as_bytes(), message, signature.as_bytes()]);
-            let earlier = self.earlier.get(&question).copied();
+            let earlier = self.recall(&question);
             let verdict = earlier.unwrap_or_else(|| key.verifies(message, signature));
             self.current.lock().insert(question, verdict);
             verdict
@@ -163,9 +166,14 @@ impl Verdicts {
     /// Forgets what this pass did not ask about, and returns how many checks it had to make.
     pub fn end_pass(&mut self) -> u64 {
         let current = std::mem::take(&mut self.current).into_inner();
-        let checks = current.keys().filter(|it| !self.earlier.contains_key(*it)).count();
-        self.earlier = Arc::new(current);
+        let checks = current.keys().filter(|it| self.recall(it).is_none()).count();
+        *self = Self::from_iter(current);
         checks as u64
+    }
+
+    fn recall(&self, question: &[u8; 16]) -> Option<bool> {
+        let index = self.earlier.binary_search_by_key(question, |(asked, _)| *asked).ok()?;
+        Some(self.earlier[index].1)
     }
 }
 

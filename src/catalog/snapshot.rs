@@ -51,6 +51,13 @@ impl Snapshot {
         flavors.sort_by(|a, b| a.order().cmp(&b.order()));
         images.sort_by(|a, b| a.order().cmp(&b.order()));
         exclusions.sort();
+        let mut kinds = HashSet::new();
+        for gpus in flavors.iter_mut().filter_map(|flavor| flavor.gpus.as_mut()) {
+            kinds.insert(gpus.clone());
+            if let Some(first) = kinds.get(&*gpus) {
+                *gpus = Arc::clone(first);
+            }
+        }
         let (mut profiles, mut newest_images) = (HashSet::new(), Vec::new());
         let images = Listing::new(images, |image| wire::Image::from(image)).map(|image| {
             let profile = Arc::new(image.profile());

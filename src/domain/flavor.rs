@@ -1,6 +1,7 @@
 //! Which flavors are fit to use, and what they offer.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +55,8 @@ pub struct Flavor {
     pub memory_mib: u64,
     /// Zero for a flavor whose disk takes the size of the image or volume.
     pub disk_gb: u64,
-    pub gpus: Option<Gpus>,
+    /// Shared in a snapshot, whose flavors have few kinds between them.
+    pub gpus: Option<Arc<Gpus>>,
     pub baremetal: bool,
     pub cpu_family: Option<String>,
     pub architecture: Option<String>,
@@ -175,7 +177,7 @@ impl FlavorPolicy {
             cpus: self.cpus(raw),
             memory_mib: self.memory_mib(raw),
             disk_gb: raw.disk_gb,
-            gpus,
+            gpus: gpus.map(Arc::new),
             baremetal: overrides.baremetal,
             cpu_family: overrides.cpu_family,
             architecture: architecture.or_else(|| self.default_architecture.clone()),

@@ -9,7 +9,7 @@ use super::expression::Expression;
 pub const PCI_ALIAS: &str = "pci_passthrough:alias";
 
 /// What is known of a GPU. Nothing here is guessed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(from = "StatedHardware")]
 pub struct Hardware {
     /// In lower case.
@@ -41,7 +41,7 @@ impl From<StatedHardware> for Hardware {
 }
 
 /// A flavor's GPUs.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Gpus {
     /// How many a scheduler sees.
     pub count: u32,

@@ -133,7 +133,7 @@ impl From<&flavor::Flavor> for Flavor {
             memory: flavor.memory_gib(),
             memory_mib: flavor.memory_mib,
             disk: flavor.disk_gb,
-            gpu: flavor.gpus.clone().map(|gpus| Gpu {
+            gpu: flavor.gpus.as_deref().cloned().map(|gpus| Gpu {
                 count: gpus.count,
                 share: gpus.hardware.is_share,
                 vendor: gpus.hardware.vendor,

@@ -1,5 +1,7 @@
 //! From a site's listings back to the types that they were written from.
 
+use std::sync::Arc;
+
 use super::catalog::{ExternalNetwork, Flavor, Image};
 use crate::domain::gpu::{Gpus, Hardware};
 use crate::domain::units::GIB;
@@ -13,15 +15,17 @@ impl From<Flavor> for flavor::Flavor {
             cpus: spec.cpus,
             memory_mib: spec.memory_mib,
             disk_gb: spec.disk,
-            gpus: spec.gpu.map(|gpu| Gpus {
-                count: gpu.count,
-                physical_count: gpu.physical_count,
-                hardware: Hardware::new(
-                    gpu.vendor,
-                    gpu.model,
-                    gpu.memory.map(|gib| gib.saturating_mul(GIB)),
-                )
-                .sharing(gpu.share),
+            gpus: spec.gpu.map(|gpu| {
+                Arc::new(Gpus {
+                    count: gpu.count,
+                    physical_count: gpu.physical_count,
+                    hardware: Hardware::new(
+                        gpu.vendor,
+                        gpu.model,
+                        gpu.memory.map(|gib| gib.saturating_mul(GIB)),
+                    )
+                    .sharing(gpu.share),
+                })
             }),
             baremetal: spec.baremetal,
             cpu_family: spec.cpu_family,

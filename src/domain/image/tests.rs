@@ -185,7 +185,7 @@ fn an_image_fits_the_gpus_that_its_driver_is_meant_for() {
         let profile = Profile { gpu_vendor: Some(vendor.into()), gpu_models, ..Profile::default() };
         let hardware = Hardware::new(Some("nvidia".into()), Some("A100-80GB".into()), None);
         let flavor = Flavor {
-            gpus: Some(Gpus { count: 1, physical_count: None, hardware }),
+            gpus: Some(Gpus { count: 1, physical_count: None, hardware }.into()),
             ..Flavor::default()
         };
         assert_eq!(profile.fits(&flavor), expected, "{vendor} {models}");

@@ -62,7 +62,7 @@ fn meets(flavor: &Flavor, wish: &Wish) -> bool {
         && flavor.memory_mib >= wish.memory.div_ceil(MIB)
         && wish.needs.flavor.as_ref().is_none_or(|it| *it == flavor.id || *it == flavor.name)
         && is_wanted(&wish.needs.architecture, Some(flavor.architecture()))
-        && wish.is_met_by(flavor.gpus.as_ref())
+        && wish.is_met_by(flavor.gpus.as_deref())
 }
 
 fn free_of(count: &FlavorCapacity, wish: &Wish) -> Free {

@@ -137,7 +137,7 @@ fn allocated(
     let flavor = |&(name, count, ..): &(&str, u32, u64, u64)| {
         let hardware = Hardware::new(None, Some(name.into()), None);
         let gpus = (count > 0).then_some(Gpus { count, physical_count: None, hardware });
-        Flavor { id: name.into(), gpus, ..Flavor::default() }
+        Flavor { id: name.into(), gpus: gpus.map(Into::into), ..Flavor::default() }
     };
     let counted = |&(name, _, low, high): &(&str, u32, u64, u64)| FlavorCapacity {
         id: name.into(),

@@ -45,7 +45,13 @@ fn flavor(class: &NodeClass) -> Result<Flavor, String> {
         cpus: cpu.count.ok_or("cpu needs a whole number as its count")?,
         memory_mib: memory("memory", Some(&class.memory))?.unwrap_or(0) / MIB,
         disk_gb: memory("disk", class.disk.as_ref())?.unwrap_or(0) / 1_000_000_000,
-        gpus: class.gpu.as_ref().map(gpus).transpose()?.filter(|gpus| gpus.count > 0),
+        gpus: class
+            .gpu
+            .as_ref()
+            .map(gpus)
+            .transpose()?
+            .filter(|gpus| gpus.count > 0)
+            .map(Into::into),
         baremetal: false,
         cpu_family: cpu.family,
         architecture: cpu.architecture.as_deref().map(canonical_architecture),

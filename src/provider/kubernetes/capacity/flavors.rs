@@ -1,6 +1,7 @@
 //! A cluster's flavors, which are the shapes of its nodes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Node;
 use super::gpus::GpuSet;
@@ -27,7 +28,7 @@ impl NodeFlavors {
             if flavor.name != shape.name {
                 flavor.name = shape.id;
             }
-            if let Some((ours, theirs)) = flavor.gpus.as_mut().zip(shape.gpus) {
+            if let Some((ours, theirs)) = flavor.gpus.as_mut().map(Arc::make_mut).zip(shape.gpus) {
                 ours.hardware = ours.hardware.clone().common_with(&theirs.hardware);
             }
         }
@@ -49,7 +50,7 @@ fn shape(node: &Node) -> Flavor {
         cpus: (node.capacity.milli_cpus / 1000).try_into().unwrap_or(u32::MAX),
         memory_mib: node.capacity.memory / MIB,
         disk_gb: node.capacity.storage / 1_000_000_000,
-        gpus: node.gpus.first().map(|set| set.gpus.clone()),
+        gpus: node.gpus.first().map(|set| Arc::new(set.gpus.clone())),
         architecture: node.architecture.clone(),
         ..Flavor::default()
     }

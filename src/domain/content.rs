@@ -87,7 +87,7 @@ mod tests {
             hash: Some(("sha512".into(), "ab".into())),
             disk_format: "raw".into(),
             min_disk_gib: 20,
-            properties: properties.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+            properties: properties.iter().copied().collect(),
             ..RawImage::default()
         }
     }

@@ -2,15 +2,16 @@
 
 mod history;
 mod policy;
+mod properties;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::history::SignatureHistory;
 pub use self::policy::{Coverage, ImagePolicy, Verified};
+pub use self::properties::Properties;
 use super::card::Name;
 use super::flavor::{Flavor, USUAL_ARCHITECTURE, is_wanted};
 use super::gpu::Hardware;
@@ -43,7 +44,7 @@ pub struct RawImage {
     pub virtual_size: Option<u64>,
     pub min_disk_gib: u64,
     pub min_memory_mib: u64,
-    pub properties: BTreeMap<String, String>,
+    pub properties: Properties,
 }
 
 /// An image as it is advertised.
@@ -102,7 +103,7 @@ impl RawImage {
 
     fn first_property(&self, names: &[impl AsRef<str>]) -> Option<&str> {
         let values = names.iter().filter_map(|name| self.properties.get(name.as_ref()));
-        values.map(|value| value.trim()).find(|value| !value.is_empty())
+        values.map(str::trim).find(|value| !value.is_empty())
     }
 
     fn gpu_driver(&self) -> Option<GpuDriver> {

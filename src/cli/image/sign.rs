@@ -61,7 +61,7 @@ impl Sign {
         let edits = self.edits(&key, &mut image)?;
         with_progress("Signing", operator.edit_properties(&image.id, &edits)).await?;
         for (name, _) in edits.iter().filter(|(_, value)| value.is_none()) {
-            let old = image.properties.get(name).map_or("", String::as_str);
+            let old = image.properties.get(name).unwrap_or_default();
             say(format!("Removed the weaker signature of its ID: {name}={old}"));
             say(
                 "Its owner could put that back. Only requiredSignature: content, or a new key, stops that.",
@@ -88,14 +88,17 @@ impl Sign {
             // With one left in place, removing the content signature would pass an edit.
             None => {
                 let public = PublicKey::parse(&key.public_pem()?)?;
-                let signs_id = |(name, value): &(&String, &String)| match DIGEST_PROPERTIES
-                    .contains(&name.as_str())
+                let signs_id = |(name, value): &(&str, &str)| match DIGEST_PROPERTIES.contains(name)
                 {
                     true => is_signature(value),
                     false => public.verifies(image.id.as_bytes(), value),
                 };
                 edits.extend(
-                    image.properties.iter().filter(signs_id).map(|(name, _)| (name.clone(), None)),
+                    image
+                        .properties
+                        .iter()
+                        .filter(signs_id)
+                        .map(|(name, _)| (name.to_owned(), None)),
                 );
             }
         }
@@ -117,13 +120,13 @@ impl Sign {
         if self.cover.is_empty() {
             return None;
         }
-        for absent in self.cover.iter().filter(|name| !image.properties.contains_key(*name)) {
+        for absent in self.cover.iter().filter(|name| !image.properties.contains_key(name)) {
             say(format!("The image has no property {absent}; what is signed is that it has none."));
         }
         let earlier = image.properties.get(EXTRA_PROPERTY).into_iter().flat_map(|it| it.split(','));
         let all: BTreeSet<&str> = earlier.chain(self.cover.iter().map(String::as_str)).collect();
         let list = Vec::from_iter(all).join(",");
-        image.properties.insert(EXTRA_PROPERTY.to_owned(), list.clone());
+        image.properties.insert(EXTRA_PROPERTY, &list);
         Some((EXTRA_PROPERTY.to_owned(), Some(list)))
     }
 }
@@ -171,14 +174,14 @@ fn hash_file(path: &Path, algorithm: &'static digest::Algorithm) -> anyhow::Resu
 /// The signer is vouching for these, so they are shown.
 fn show_signed(image: &RawImage, output: Output) -> anyhow::Result<Outcome> {
     let fields = [
-        ("id", Some(&image.id)),
-        ("name", Some(&image.name)),
-        ("owner", image.owner.as_ref()),
-        ("os_hash_value", image.hash.as_ref().map(|(_, hash)| hash)),
+        ("id", Some(image.id.as_str())),
+        ("name", Some(image.name.as_str())),
+        ("owner", image.owner.as_deref()),
+        ("os_hash_value", image.hash.as_ref().map(|(_, hash)| hash.as_str())),
     ];
     let properties = content::covered(image).into_iter().map(|it| (it, image.properties.get(it)));
     let facts = fields.into_iter().chain(properties);
-    let facts: Vec<_> = facts.filter_map(|(name, value)| Some((name, value?.as_str()))).collect();
+    let facts: Vec<_> = facts.filter_map(|(name, value)| Some((name, value?))).collect();
     let value: serde_json::Value = facts.iter().copied().collect();
     let rows = facts.iter().map(|&(name, value)| [name, value].map(str::to_owned));
     output.show(&value, || table(["SIGNED", "VALUE"], rows))

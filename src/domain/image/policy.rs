@@ -220,7 +220,7 @@ impl ImagePolicy {
         self.required_properties
             .iter()
             .map(String::as_str)
-            .find(|key| !raw.properties.contains_key(*key))
+            .find(|key| !raw.properties.contains_key(key))
     }
 }
 

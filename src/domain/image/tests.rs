@@ -13,7 +13,7 @@ fn image(properties: &[(&str, &str)]) -> RawImage {
     RawImage {
         status: "active".into(),
         visibility: "public".into(),
-        properties: properties.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+        properties: properties.iter().copied().collect(),
         ..RawImage::default()
     }
 }
@@ -121,10 +121,10 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
     let lenient = ImagePolicy { keys, ..policy() };
     let strict = ImagePolicy { required_coverage: Coverage::Content, ..lenient.clone() };
     let mut raw = RawImage { hash: Some(("sha512".into(), "ab".into())), ..image(&[]) };
-    raw.properties.insert("digest".into(), key.sign(raw.id.as_bytes()).unwrap());
+    raw.properties.insert("digest", &key.sign(raw.id.as_bytes()).unwrap());
     assert_eq!(judge(&strict, &raw), Err(Reason::Unsigned));
     let signature = key.sign(content::message(&raw).unwrap().as_bytes()).unwrap();
-    raw.properties.insert(content::SIGNATURE_PROPERTY.into(), signature);
+    raw.properties.insert(content::SIGNATURE_PROPERTY, &signature);
     let covers = |policy, raw: &RawImage| judge(policy, raw).map(|it| it.signature.unwrap().covers);
     assert_eq!(covers(&lenient, &raw), Ok(Coverage::Content));
 
@@ -139,7 +139,7 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
             assert!(!is_seen || content::covered(&after).contains(name), "{name} is not covered");
         }
         let mut edited = raw.clone();
-        edited.properties.insert(name.into(), "1.2".into());
+        edited.properties.insert(name, "1.2");
         breaks += usize::from(covers(&strict, &edited).is_err());
         assert_eq!(covers(&lenient, &edited), covers(&strict, &edited));
     }
@@ -150,12 +150,7 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
         RawImage { hash: None, ..raw.clone() },
         RawImage { disk_format: "qcow2".into(), ..raw.clone() },
         RawImage {
-            properties: raw
-                .properties
-                .clone()
-                .into_iter()
-                .chain([("kernel_id".into(), "k".into())])
-                .collect(),
+            properties: raw.properties.iter().chain([("kernel_id", "k")]).collect(),
             ..raw.clone()
         },
         RawImage { name: "other".into(), ..raw.clone() },
@@ -167,7 +162,7 @@ fn a_content_signature_breaks_on_any_edit_that_callers_could_see() {
     assert_eq!(covers(&custom, &raw), Err(Reason::InvalidSignature));
     let custom = ImagePolicy { required_coverage: Coverage::Id, ..custom.clone() };
     assert_eq!(covers(&custom, &raw), Ok(Coverage::Id));
-    raw.properties.insert(content::SIGNATURE_PROPERTY.into(), String::new());
+    raw.properties.insert(content::SIGNATURE_PROPERTY, "");
     assert_eq!(covers(&lenient, &raw), Err(Reason::InvalidSignature));
 }
 

@@ -90,9 +90,11 @@ impl Builder {
         let (verdicts, history) = (self.verdicts.fork(), self.history.clone());
         let pass = priority.compute(move || {
             let inventory = packed.unpack();
-            let mut snapshot = snapshot::build(&inventory, &settings, &verdicts);
-            let history =
-                history.after(&settings.images, &inventory.images, snapshot.exclusions.items());
+            let draft = snapshot::Draft::new(&inventory, &settings, &verdicts);
+            let history = history.after(&settings.images, &inventory.images, &draft.exclusions);
+            // The listings can then use its memory.
+            drop(inventory);
+            let mut snapshot = draft.finish();
             snapshot.lost_signatures.clone_from(&history.lost);
             snapshot.explainer = Some(explain::explainer(packed, settings));
             ((Arc::new(snapshot), Arc::new(history)), verdicts)
@@ -137,7 +139,7 @@ mod tests {
             id,
             status: "active".into(),
             visibility: "public".into(),
-            properties: [("digest".to_owned(), signature)].into(),
+            properties: [("digest", signature.as_str())].into_iter().collect(),
             ..RawImage::default()
         };
         let [old, new] = [vec![], vec![image]]

@@ -2,7 +2,7 @@
 //!
 //! Records are read one by one and only for the fields used, so one odd record hides only itself.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -239,9 +239,9 @@ fn flavor(record: &Value) -> Decoded<RawFlavor> {
 
 pub fn image(record: &Value) -> Decoded<RawImage> {
     let fields = record.as_object().into_iter().flatten();
-    let properties: BTreeMap<_, _> = fields
+    let properties = fields
         .filter(|(key, _)| !IMAGE_FIELDS.contains(&key.as_str()))
-        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+        .filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
         .collect();
     Ok(RawImage {
         id: text(record, "id")?,
@@ -314,8 +314,8 @@ mod tests {
         });
         let read = image(&record).unwrap();
         assert_eq!((&read.name[..], read.size, read.hidden), ("", None, false));
-        assert_eq!(read.properties["properties"], "{'a': 1}");
-        assert_eq!(read.properties["k8s"], "1.31.2");
+        assert_eq!(read.properties.get("properties"), Some("{'a': 1}"));
+        assert_eq!(read.properties.get("k8s"), Some("1.31.2"));
     }
 
     #[test]

@@ -4,6 +4,8 @@
 //! some of it does not compile there and some silently means something else. Those parts are
 //! rewritten before compiling, so that a migrated Region counts the same GPUs.
 
+use std::sync::Arc;
+
 use regex::{Regex, RegexBuilder};
 
 const LONGEST: usize = 1024;
@@ -13,7 +15,7 @@ const MOST_FOLDED_CLASSES: usize = 20;
 
 /// A regular expression with exactly one capture group.
 #[derive(Clone, Debug)]
-pub struct Expression(Regex);
+pub struct Expression(Arc<Regex>);
 
 /// Why an expression is refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,7 +62,7 @@ impl Expression {
                 Error::Syntax(cause.trim_start_matches("error: ").to_owned())
             })?;
         match regex.captures_len() - 1 {
-            1 => Ok(Self(regex)),
+            1 => Ok(Self(Arc::new(regex))),
             groups => Err(Error::Groups(groups)),
         }
     }

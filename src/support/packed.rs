@@ -1,6 +1,6 @@
 //! A value that must be kept but is seldom read, in a tenth of the memory.
 
-use std::io::{BufWriter, Read};
+use std::io::{BufReader, BufWriter, Read};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -34,12 +34,13 @@ impl<T: Serialize + DeserializeOwned> Packed<T> {
     }
 
     pub fn unpack(&self) -> T {
-        self.unpack_part()
+        serde_json::from_str(&self.json()).expect("`new` wrote it from the same type")
     }
 
     /// `Part` has some of the fields of `T`. The others take no memory.
     pub fn unpack_part<Part: DeserializeOwned>(&self) -> Part {
-        serde_json::from_str(&self.json()).expect("`new` wrote these fields")
+        let json = BufReader::new(DeflateDecoder::new(&*self.bytes));
+        serde_json::from_reader(json).expect("`new` wrote these fields")
     }
 
     fn json(&self) -> String {

@@ -41,7 +41,7 @@ impl World {
         let hardware = Hardware::new(None, Some("H100".into()), None);
         let gpus = Gpus { count: 8, physical_count: None, hardware };
         Self {
-            flavors: vec![flavor("small", 2, None), flavor("h100", 100, Some(gpus))],
+            flavors: vec![flavor("small", 2, None), flavor("h100", 100, Some(gpus.into()))],
             free: vec![[exactly(9), exactly(9)], [exactly(2), exactly(4)]],
             version: "v1.32.2",
             services: Services { load_balancers: true, volumes: true },
@@ -264,7 +264,8 @@ fn what_cluster_api_could_not_build_is_refused() {
 fn a_models_name_cannot_add_a_label_or_a_template() {
     let mut world = World::new();
     let model = "x,admin=true {{ v1 }}".to_owned();
-    world.flavors[1].gpus.as_mut().unwrap().hardware = Hardware::new(None, Some(model), None);
+    let hardware = Hardware::new(None, Some(model), None);
+    world.flavors[1].gpus = Some(Gpus { count: 8, physical_count: None, hardware }.into());
     let bootstrap = world.usual().of("KubeadmConfigTemplate").to_string();
     assert!(bootstrap.contains("\"cluster-api/accelerator=x-admin-true----v1\""), "{bootstrap}");
     assert!(world.refusal(json!({"minNodes": 0})).contains("set vendor"));

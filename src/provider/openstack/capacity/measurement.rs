@@ -5,16 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::Hosts;
 use crate::catalog::Snapshot;
 use crate::domain::capacity::{Capacity, FlavorCapacity, Recount};
-use crate::domain::flavor::Flavor;
+use crate::domain::flavor::{Flavor, RawFlavor};
 use crate::domain::hold::Held;
 use crate::domain::units::{later, whole_seconds};
 use crate::provider::openstack::inventory::{Measured, RawInventory};
 use crate::provider::openstack::settings::Settings;
 use crate::support::packed::Packed;
+
+/// All that counting needs of a [`RawInventory`].
+#[derive(Deserialize)]
+struct Flavors {
+    flavors: Vec<RawFlavor>,
+}
 
 /// What the cloud last said.
 #[derive(Clone)]
@@ -100,7 +107,7 @@ impl Recount for Counted {
     }
 
     fn beside(&self, flavors: &[Flavor], held: &[Held]) -> Vec<FlavorCapacity> {
-        let raw = self.inventory.unpack().flavors;
+        let Flavors { flavors: raw } = self.inventory.unpack_part();
         self.hosts.count(flavors, &raw, self.zones.as_deref(), &self.settings.capacity, held)
     }
 }

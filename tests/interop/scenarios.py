@@ -29,6 +29,8 @@ def with_octavia(world: World) -> None:
         require(cluster.manifests == cluster.plan(), "a second run printed other manifests")
         steps.webhooks_refuse_faults(cluster)
         cluster.apply(cluster.plan("--min-nodes", "0"), "--dry-run=server")
+        # It outlasts every wait, so only the servers can use it up.
+        require(cluster.manifests == cluster.plan("--hold", "1h"), "a hold changed the manifests")
         cluster.apply(cluster.manifests)
 
         progress("the cloud controller starts, with load balancers")
@@ -40,11 +42,13 @@ def with_octavia(world: World) -> None:
         steps.control_plane_boots(cluster, project, balanced=True)
 
         progress("CAPO boots the workers, and cloud.conf reaches the workload cluster")
+        require_equal("workers held", steps.held(world, "h100.x8"), H100_HOSTS)
         workload.finish_kubeadm_init(api)
         first = cluster.wait_for_servers(H100_HOSTS)
         for server in first:
             steps.require_planned(cluster, server, project, "h100.x8")
         workload.wait_for_cloud_conf(cluster, api, cluster.cloud_conf())
+        world.wait("the workers to use up the hold", lambda: not steps.held(world, "h100.x8"), 90)
 
         progress("with every H100 in use, the command prints the same, and that applies again")
         require(cluster.manifests == cluster.plan(), "the manifests have changed")

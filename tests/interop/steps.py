@@ -41,6 +41,12 @@ def webhooks_refuse_faults(cluster: Cluster) -> None:
         require(refusal in said, f"no webhook refused a {kind} with {fault}: {said}")
 
 
+def held(world: World, flavor: str) -> int:
+    holds = json.loads(world.regiond.run("hold", "list", "-o", "json"))
+    parts = [part for hold in holds for part in hold["allocations"]]
+    return sum(it["remaining"] for it in parts if it["flavor"] == flavor)
+
+
 def log_in(cluster: Cluster) -> tuple[Reading, str]:
     """Returns what the cloud controller reads in the claim's Secret, and the project."""
     cluster.world.wait("the claim's Secret", cluster.cloud_conf)

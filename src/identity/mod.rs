@@ -21,6 +21,7 @@ mod drift;
 mod error;
 mod gauges;
 mod gpus;
+mod held;
 mod job;
 mod locks;
 mod metering;
@@ -49,7 +50,7 @@ use tokio_util::task::TaskTracker;
 pub use self::access::AccessChange;
 pub use self::admission::{Admission, Lane, Overload, Ticket};
 pub use self::change_log::{Actor, Change, Verdict};
-pub use self::declared::Declared;
+pub use self::declared::{Declared, Progress};
 pub use self::error::Error;
 pub use self::gpus::stated as stated_gpus;
 use self::locks::Locks;
@@ -59,7 +60,7 @@ use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::domain::identity::Identity;
 use crate::domain::organization::{Directory, OrganizationError};
-use crate::ports::{LedgerStore, Sites, Store};
+use crate::ports::{HoldStore, LedgerStore, Sites, Store};
 use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
@@ -72,22 +73,25 @@ pub struct Limits {
     pub abandon_after: Duration,
     pub drift_check_interval: Duration,
     pub creations_per_minute: NonZeroU32,
+    /// Whether IdentityClaims are bound here.
+    pub takes_claims: bool,
 }
 
 /// What identities are counted by.
 pub struct Accounts {
     pub organizations: watch::Receiver<Arc<Directory>>,
     pub sites: Option<Arc<dyn Sites>>,
+    pub holds: Option<Arc<dyn HoldStore>>,
     pub meter: Arc<Meter>,
 }
 
 impl Accounts {
-    /// With no organizations and no sites.
+    /// With no organizations, sites or holds.
     pub fn alone(ledgers: Arc<dyn LedgerStore>, catalog: Arc<Catalog>) -> Self {
         let timing =
             Timing { interval: Duration::from_hours(1), retention: Duration::from_hours(1) };
         let meter = Arc::new(Meter::new(ledgers, catalog, timing));
-        Self { organizations: watch::channel(Arc::default()).1, sites: None, meter }
+        Self { organizations: watch::channel(Arc::default()).1, sites: None, holds: None, meter }
     }
 }
 
@@ -99,6 +103,7 @@ pub struct Identities {
     limits: Limits,
     pub organizations: watch::Receiver<Arc<Directory>>,
     sites: Option<Arc<dyn Sites>>,
+    holds: Option<Arc<dyn HoldStore>>,
     pub meter: Arc<Meter>,
     /// By caller, and by the hub that it comes through.
     creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
@@ -117,7 +122,7 @@ impl Identities {
         catalog: Arc<Catalog>,
         metrics: Arc<Metrics>,
         limits: Limits,
-        Accounts { organizations, sites, meter }: Accounts,
+        Accounts { organizations, sites, holds, meter }: Accounts,
     ) -> Self {
         Self {
             turns: Arc::new(Turns::new(store.clone())),
@@ -127,6 +132,7 @@ impl Identities {
             limits,
             organizations,
             sites,
+            holds,
             meter,
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             forced: Locks::default(),
@@ -134,6 +140,10 @@ impl Identities {
             admission: Admission::default(),
             drift_reports: Mutex::default(),
         }
+    }
+
+    pub fn takes_claims(&self) -> bool {
+        self.limits.takes_claims
     }
 
     /// Waits for the changes under way, those whose caller has gone included.

@@ -46,11 +46,27 @@ impl Identities {
             return Ok(work.await);
         };
         let checked = async {
-            let all = self.allotments(name, None).await?;
-            limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?;
+            self.check_limits(name, limits, wanted).await?;
             Ok(work.await)
         };
         self.turns.change(&format!("organization {name}"), checked).await
+    }
+
+    /// Whether an organization has room for `wanted` at this moment.
+    pub async fn check_limits(
+        &self,
+        name: &str,
+        limits: &Limits,
+        wanted: &Allotment,
+    ) -> Result<(), Error> {
+        if *limits == Limits::default() {
+            return Ok(());
+        }
+        let mut all = self.allotments(name, None).await?;
+        if limits.gpus.is_some() {
+            all.extend(self.held_by(name).await?);
+        }
+        Ok(limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?)
     }
 
     /// What an organization has at this moment: the one of `hub`, or else ours, at our sites too.
@@ -72,6 +88,12 @@ impl Identities {
             all.extend(sites.allotments(name).await.map_err(unknown)?);
         }
         Ok(all)
+    }
+
+    /// What one of our organizations holds at this moment, at our sites too.
+    pub async fn held_by(&self, name: &str) -> Result<Vec<Allotment>, Error> {
+        let Some(holds) = &self.holds else { return Ok(Vec::new()) };
+        Ok(holds.get().await?.allotments(name, Timestamp::now()))
     }
 
     /// Whether `caller` may give an identity to this organization, or take it from any.

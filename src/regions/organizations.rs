@@ -21,16 +21,15 @@ impl Regions {
     /// Those with a resource, as far as the caller belongs to them. A hub belongs to none.
     pub fn organizations(&self, caller: &Caller) -> Vec<Organization> {
         let directory = self.identities.directory();
-        let visible = directory
-            .organizations
-            .values()
-            .filter(|it| caller.sees_usage(Some(&it.name), "", None));
+        let visible =
+            directory.organizations.values().filter(|it| caller.is_member_of(&it.name, None));
         let all = visible.map(|it| Organization {
             name: it.name.clone(),
             namespaces: it.namespaces.clone(),
             limits: it.limits.clone().ok(),
             message: it.limits.clone().err(),
             identities: None,
+            holds: Vec::new(),
         });
         all.collect()
     }
@@ -41,14 +40,19 @@ impl Regions {
         let organization = match caller.hub() {
             None => self.organizations(caller).into_iter().find(|it| it.name == name),
             hub => caller
-                .sees_usage(Some(name), "", hub)
+                .is_member_of(name, hub)
                 .then(|| Organization { name: name.to_owned(), ..Organization::default() }),
         };
         let organization = organization.ok_or(Error::UnknownOrganization)?;
         let mut all = self.identities.allotments(name, caller.hub()).await?;
         all.iter_mut().filter(|_| caller.via.is_none()).for_each(|it| it.key = None);
         all.sort_by(|a, b| (&a.region, &a.name, &a.id).cmp(&(&b.region, &b.name, &b.id)));
-        Ok(Organization { identities: Some(all), ..organization })
+        // A hub counts its own holds.
+        let holds = match caller.hub() {
+            None => self.identities.held_by(name).await?,
+            Some(_) => Vec::new(),
+        };
+        Ok(Organization { identities: Some(all), holds, ..organization })
     }
 }
 

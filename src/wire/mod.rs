@@ -1,7 +1,9 @@
 //! The JSON of the HTTP API. Released names and shapes never change; they only grow.
 
 pub mod catalog;
+pub mod cluster;
 pub mod drift;
+pub mod hold;
 pub mod identity;
 mod inbound;
 pub mod overview;

@@ -9,7 +9,9 @@
 
 mod api;
 mod authority;
+mod cluster_api;
 mod controllers;
+mod holds;
 mod installation;
 mod keys;
 mod lease;
@@ -17,6 +19,7 @@ mod ledgers;
 mod object;
 mod objects;
 mod pins;
+mod protection;
 mod reflector;
 mod replicas;
 mod secret;
@@ -35,6 +38,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::api::client;
 pub use self::authority::Authority;
+use self::cluster_api::ClusterApi;
+use self::holds::KubeHolds;
 use self::lease::Leases;
 use self::ledgers::KubeLedgers;
 use self::object::Manifest;
@@ -47,12 +52,19 @@ use crate::manifest::claim::IdentityClaim;
 use crate::manifest::organization::Organization;
 use crate::manifest::peer::Peer;
 use crate::manifest::region::Region;
-use crate::ports::{InventoryStore, LedgerStore, Lock, Store};
+use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, Store};
 use crate::support::periodic::Schedule;
 use crate::telemetry::metrics::Metrics;
 
 const LEADER_LEASE: &str = "regiond-leader";
 const LEASE_COLLECTION: Schedule = Schedule::every(Duration::from_hours(1), "lease_collection");
+
+/// What regiond may look at in the whole cluster.
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    pub takes_claims: bool,
+    pub reads_cluster_api: bool,
+}
 
 /// One namespace of a cluster.
 pub struct KubeBackend {
@@ -64,6 +76,7 @@ pub struct KubeBackend {
     peers: Reflector<Manifest<Peer>>,
     organizations: Reflector<Manifest<Organization>>,
     ledgers: Arc<KubeLedgers>,
+    holds: Arc<KubeHolds>,
     /// Those of the whole cluster. It stays empty unless `takes_claims`.
     claims: Reflector<Manifest<IdentityClaim>>,
     takes_claims: bool,
@@ -79,23 +92,26 @@ impl KubeBackend {
         namespace: &str,
         secret_namespaces: &[String],
         installation: Option<&str>,
-        takes_claims: bool,
+        Reach { takes_claims, reads_cluster_api }: Reach,
     ) -> anyhow::Result<Self> {
         let installation = installation::claim(&client, namespace, installation).await?;
         let leases = Leases::new(&client, namespace);
+        let cluster_api = ClusterApi(reads_cluster_api.then(|| client.clone()));
+        let store = KubeStore::new(&client, namespace, installation, leases.clone(), cluster_api);
         let others = secret_namespaces.iter().filter(|other| *other != namespace);
         Ok(Self {
             regions: Reflector::new(&client, namespace),
             peers: Reflector::new(&client, namespace),
             organizations: Reflector::new(&client, namespace),
             ledgers: Arc::new(KubeLedgers::new(&client, namespace)),
+            holds: Arc::new(KubeHolds::new(&client, namespace)),
             claims: Reflector::everywhere(&client),
             takes_claims,
             secrets: Reflector::new(&client, namespace),
             other_secrets: others
                 .map(|other| (other.clone(), Reflector::new(&client, other)))
                 .collect(),
-            store: Arc::new(KubeStore::new(&client, namespace, installation, leases.clone())),
+            store: Arc::new(store),
             leases,
             namespace: namespace.to_owned(),
             client,
@@ -118,6 +134,7 @@ impl KubeBackend {
             self.organizations.follow(),
             identities,
             ledgers,
+            self.holds.reflector.follow(),
             secrets,
             claims
         )
@@ -139,6 +156,10 @@ impl Backend for KubeBackend {
         self.ledgers.clone()
     }
 
+    fn holds(&self) -> Arc<dyn HoldStore> {
+        self.holds.clone()
+    }
+
     /// A pod has no disk that outlasts it. The other replicas serve while a new one catches up.
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {
         None
@@ -153,9 +174,14 @@ impl Backend for KubeBackend {
     }
 
     async fn watch(&self, listeners: Listeners) {
+        // Without the holds, no count of a region would be certain.
+        let regions = async {
+            self.holds.reflector.first_try().await;
+            self.declare_regions(listeners.regions).await;
+        };
         tokio::select! {
             never = self.follow() => match never {},
-            () = self.declare_regions(listeners.regions) => {}
+            () = regions => {}
             never = self.declare_organizations(listeners.organizations) => match never {},
             () = self.declare_peers(listeners.peers) => {}
         }

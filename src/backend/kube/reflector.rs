@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
@@ -33,6 +33,7 @@ pub struct Reflector<T: Content> {
     client: Client,
     /// Empty for all of them.
     pub namespace: String,
+    selection: watcher::Config,
     pub store: Store<Object<T>>,
     writer: Mutex<Writer<Object<T>>>,
     state: watch::Sender<State>,
@@ -53,11 +54,18 @@ impl<T: Content> Reflector<T> {
         Self {
             client: client.clone(),
             namespace: namespace.to_owned(),
+            selection: watcher::Config::default(),
             store,
             writer: Mutex::new(writer),
             state: watch::Sender::default(),
             changes: Changes::default(),
         }
+    }
+
+    /// It needs no right to any other object of the kind.
+    pub fn of_one(client: &Client, namespace: &str, name: &str) -> Self {
+        let selection = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        Self { selection, ..Self::new(client, namespace) }
     }
 
     pub fn everywhere(client: &Client) -> Self {
@@ -90,6 +98,15 @@ impl<T: Content> Reflector<T> {
 
     pub fn get(&self, name: &str) -> Option<Arc<Object<T>>> {
         self.store.get(&reference(&self.namespace, name))
+    }
+
+    /// An object's metadata as the API server has it now.
+    pub async fn fetch(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<ObjectMeta>, StoreError> {
+        Ok(call(self.api(namespace).get_opt(name)).await?.map(|object| object.metadata))
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -161,7 +178,7 @@ impl<T: Content> Reflector<T> {
     /// Any failure starts a new watcher, so that a finished list is the sign of recovery.
     async fn list_and_watch(&self) -> String {
         let mut events =
-            watcher::watcher(self.api(&self.namespace), watcher::Config::default()).boxed();
+            watcher::watcher(self.api(&self.namespace), self.selection.clone()).boxed();
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => self.apply(&event),

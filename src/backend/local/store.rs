@@ -1,5 +1,7 @@
 //! [`Store`] on an embedded database.
 
+mod holds;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +12,9 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use redb::{Database, ReadableDatabase, ReadableTable, WriteTransaction};
 use serde_json::json;
 
+pub use self::holds::EmbeddedHolds;
 use super::store_file::{IDENTITIES, KEYS, StoreFile, count_commit, decode};
+use crate::domain::deletion::Item;
 use crate::domain::identity::{Identity, Phase};
 use crate::ports::{Lock, Overview, Store, StoreError};
 use crate::support::newer::keep_unknown_fields;
@@ -187,6 +191,11 @@ impl Store for EmbeddedStore {
     async fn remove(&self, identity: &Identity) -> Result<(), StoreError> {
         let record = identity.clone();
         self.run(move |open| open.write(&record.id, |it| remove(it, &record))).await
+    }
+
+    /// Credentials go only to callers here, and what those do with them is not known.
+    async fn dependents(&self, _: &Identity) -> Result<Vec<Item>, StoreError> {
+        Ok(Vec::new())
     }
 
     async fn lock(&self, _: &str) -> Result<Option<Box<dyn Lock>>, StoreError> {

@@ -4,11 +4,13 @@ use super::inventory::RawInventory;
 use super::settings::Settings;
 use super::{bootable, gpu_flavors, review};
 use crate::catalog::Snapshot;
+use crate::domain::cluster::Services;
 use crate::domain::exclusion::{Exclusion, Kind};
 use crate::domain::flavor::Flavor;
 use crate::domain::gpu_limits::GpuFlavor;
 use crate::domain::image::Image;
 use crate::domain::network::Network;
+use crate::domain::quota::NovaQuotas;
 use crate::domain::signature::Verdicts;
 use crate::support::background;
 
@@ -22,6 +24,8 @@ pub struct Draft {
     networks: Vec<Network>,
     pub exclusions: Vec<Exclusion>,
     gpu_flavors: Vec<GpuFlavor>,
+    services: Services,
+    default_quotas: Option<NovaQuotas>,
     warnings: Vec<String>,
     unbootable: Option<String>,
 }
@@ -66,17 +70,28 @@ impl Draft {
         let networks = settings.networks.select(&inventory.networks);
         let unbootable = bootable::summary(&bootable::unbootable(inventory, settings, &exclusions));
         let gpu_flavors = gpu_flavors::of(&inventory.flavors, settings);
-        Self { flavors, images, networks, exclusions, gpu_flavors, warnings, unbootable }
+        let default_quotas = inventory.default_quotas.as_ref().ok().map(|defaults| defaults.quotas);
+        Self {
+            flavors,
+            images,
+            networks,
+            exclusions,
+            gpu_flavors,
+            services: inventory.services,
+            default_quotas,
+            warnings,
+            unbootable,
+        }
     }
 
     pub fn finish(self) -> Snapshot {
-        let Self { flavors, images, networks, exclusions, gpu_flavors, warnings, unbootable } =
-            self;
         Snapshot {
-            warnings,
-            unbootable,
-            gpu_flavors,
-            ..Snapshot::of(flavors, images, networks, exclusions)
+            warnings: self.warnings,
+            unbootable: self.unbootable,
+            gpu_flavors: self.gpu_flavors,
+            services: self.services,
+            default_quotas: self.default_quotas,
+            ..Snapshot::of(self.flavors, self.images, self.networks, self.exclusions)
         }
     }
 }

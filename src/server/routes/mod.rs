@@ -2,7 +2,9 @@
 
 pub mod admin;
 mod catalog;
+mod clusters;
 mod drift;
+mod holds;
 mod identities;
 mod organizations;
 mod peering;
@@ -23,5 +25,7 @@ pub fn all() -> OpenApiRouter<Arc<App>> {
         .merge(drift::routes())
         .merge(organizations::routes())
         .merge(placement::routes())
+        .merge(holds::routes())
         .merge(peering::routes())
+        .merge(clusters::routes())
 }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 34] = [
+const ROUTES: [(&str, &str, &str, u16); 37] = [
     ("GET", "/installation", "viewer", 200),
     ("GET", "/caller", "viewer", 200),
     ("GET", "/problems", "viewer", 200),
@@ -27,6 +27,9 @@ const ROUTES: [(&str, &str, &str, u16); 34] = [
     ("GET", "/regions/{region}/externalnetworks", "viewer", 200),
     ("GET", "/regions/{region}/capacity", "viewer", 200),
     ("POST", "/placements", "viewer", 200),
+    ("GET", "/holds", "provisioner", 200),
+    ("GET", "/holds/{hold}", "provisioner", 404),
+    ("DELETE", "/holds/{hold}", "provisioner", 404),
     // No flavor has so many GPUs.
     ("POST", "/clusters/manifests", "viewer", 409),
     ("GET", "/regions/{region}/exclusions", "admin", 200),

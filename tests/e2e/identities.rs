@@ -80,7 +80,7 @@ async fn the_cloud_gets_what_the_region_and_the_request_say() {
     assert!(cloud["auth"]["application_credential_secret"].take().is_string());
     let expected = json!({
         "auth_type": "v3applicationcredential", "region_name": "RegionOne",
-        "interface": "public", "identity_api_version": "3",
+        "interface": "public", "endpoint_type": "public", "identity_api_version": "3",
         "auth": {
             "auth_url": format!("{}/v3", rig.proxy.endpoint(Service::Keystone)),
             "application_credential_id": identity.credential_id, "application_credential_secret": null,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use kube::core::{ApiResource, DynamicObject};
+use kube::core::{ApiResource, DynamicObject, Status};
 use kube::{Api, Client, Resource};
 
 use crate::domain::text::{excerpt, root_cause};
@@ -45,6 +45,12 @@ pub fn gone_is_fine<T>(outcome: kube::Result<T>) -> kube::Result<()> {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         other => other.map(drop),
     }
+}
+
+/// Such a namespace refuses every new object.
+pub fn is_namespace_leaving(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
 }
 
 pub fn describe(error: &kube::Error) -> String {

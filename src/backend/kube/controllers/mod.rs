@@ -15,9 +15,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::ready;
 use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::events::{Event, EventType, Recorder};
@@ -25,7 +25,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Resource, ResourceExt};
 
 use super::KubeBackend;
-use super::api::call;
+use super::api::{call, is_namespace_leaving};
 use super::object::{Content, Object, set_finalizer};
 use super::reflector::{Reflector, reference};
 use crate::backend::Services;
@@ -167,7 +167,11 @@ impl KubeBackend {
         // A recorder that is kept would fold Events with different notes into one.
         let recorder = Recorder::new(self.client.clone(), "regiond".into());
         let about = about.object_ref(&());
-        if let Err(error) = call(recorder.publish(&event, &about)).await {
+        let publish = recorder.publish(&event, &about).map(|outcome| match outcome {
+            Err(kube::Error::Api(status)) if is_namespace_leaving(&status) => Ok(()),
+            outcome => outcome,
+        });
+        if let Err(error) = call(publish).await {
             tracing::warn!(kind = about.kind, name = about.name, %error, "Event not published");
         }
     }

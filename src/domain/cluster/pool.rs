@@ -6,7 +6,7 @@
 use super::Cloud;
 use crate::domain::flavor::Flavor;
 use crate::domain::identity::Tag;
-use crate::domain::placement::{self, Allocation, Needs, Plan, Reason, Supply};
+use crate::domain::placement::{self, Allocation, Needs, Plan, Supply};
 use crate::domain::text::excerpt;
 
 /// An image's own size leaves no room for containers.
@@ -188,13 +188,7 @@ impl Order {
         };
         let Plan { mut allocations, skipped, .. } =
             placement::plan(&request, std::slice::from_ref(&cloud.candidate));
-        allocations.pop().ok_or_else(|| {
-            let causes = skipped.into_iter().map(|it| match it.reason {
-                Reason::NoCapacity => format!("{} do not fit, as {}", self.nodes, it.message),
-                _ => it.message,
-            });
-            causes.collect()
-        })
+        allocations.pop().ok_or_else(|| skipped.into_iter().map(|it| it.message).collect())
     }
 
     fn root_volume(&self, cloud: &Cloud, flavor: &Flavor, least: u64) -> Result<u64, String> {

@@ -176,7 +176,7 @@ fn a_cluster_that_has_filled_its_room_gets_the_same_objects_again() {
     world.tags = serde_json::from_value(first.of("IdentityClaim")["spec"]["tags"].clone()).unwrap();
     world.free = vec![[exactly(9), exactly(0)], [exactly(9), exactly(0)]];
     assert_eq!(world.usual(), first);
-    assert!(world.refusal(json!({"nodes": 5})).contains("5 do not fit"));
+    assert!(world.refusal(json!({"nodes": 5})).contains("that it already has"));
     let moved = world.objects(json!({"needs": {"gpus": 8, "zone": "a"}})).unwrap();
     assert_eq!(moved.zones(), ["a", "b"]);
     world.network = Some("its own");

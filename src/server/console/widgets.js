@@ -15,6 +15,7 @@ const FAILURES = {
   400: "These values cannot be used",
   403: "You do not have access",
   404: "Not found",
+  409: "Not possible at present",
   503: "Not available right now",
 };
 

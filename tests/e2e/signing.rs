@@ -127,7 +127,10 @@ async fn an_edited_stripped_or_recreated_image_is_hidden_and_every_tool_agrees()
         .await;
         let (code, cause) = (i32::from(verdict.is_err()), verdict.err().unwrap_or_default());
         shell.regiond(&verify).await.exits(code, cause);
-        rig.shell().regiond(&format!("explain image {id} -r demo")).await.exits(code, cause);
+        // An image that was deleted for a moment is just as unlisted as one that is hidden.
+        let explain = async || rig.shell().regiond(&format!("explain image {id} -r demo")).await;
+        eventually("the daemon agrees", || async { explain().await.out.contains(cause) }).await;
+        explain().await.exits(code, cause);
         let counted = if verdict.is_ok() { "verifies 1 of" } else { "verifies no image" };
         rig.shell().regiond("check").await.exits(1, counted);
     };

@@ -121,13 +121,21 @@ impl Browser {
 
     /// What a screen reader calls the focused element.
     pub async fn focused(&self) -> String {
-        let element = self.session.get("/element/active").await.ok()["value"].take();
-        let id = text(element.as_object().unwrap().values().next().unwrap());
-        text(&self.session.get(&format!("/element/{id}/computedlabel")).await.ok()["value"])
+        loop {
+            let element = self.session.get("/element/active").await.ok()["value"].take();
+            let id = text(element.as_object().unwrap().values().next().unwrap());
+            let label = self.session.get(&format!("/element/{id}/computedlabel")).await;
+            // The page may have replaced it between the two calls.
+            if label.json["value"]["error"] != "stale element reference" {
+                return text(&label.ok()["value"]);
+            }
+        }
     }
 
     /// Presses Tab until the focus is on the element called `name`.
     pub async fn tab_to(&self, name: &str) {
+        // A page takes the focus when it is drawn.
+        eventually("the page is drawn", || async { self.texts("[aria-busy]").await.is_empty() }).await;
         let mut passed = Vec::new();
         while passed.len() < 60 {
             self.press(TAB).await;

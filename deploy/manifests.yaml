@@ -60,6 +60,9 @@ spec:
                       own.
                     nullable: true
                     type: string
+                  exportServices:
+                    description: "Lists the LoadBalancer Services that have the label region.unikorn-cloud.org/export: \"true\"."
+                    type: boolean
                   grades:
                     description: Where each resource grade from 1 up starts. By default, as in Karmada.
                     items:
@@ -78,6 +81,23 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     nullable: true
                     type: array
+                  impersonatorSecret:
+                    description: >-
+                      The Secret whose key token may impersonate callers. It turns the cluster proxy
+                      on.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                      namespace:
+                        description: The Secret's namespace. In a cluster it defaults to the Region's own.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   kubeConfigSecret:
                     description: The Secret that holds kubeconfig; or token and caBundle, for apiEndpoint.
                     properties:
@@ -176,10 +196,42 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
+                  proxyHeaderSecret:
+                    description: "The Secret whose key headers has lines like \"Name: value\", which are sent to an HTTP proxy."
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        type: string
+                      namespace:
+                        description: The Secret's namespace. In a cluster it defaults to the Region's own.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   proxyURL:
                     description: An http, https or socks5 proxy. It replaces a kubeconfig's own.
                     nullable: true
                     type: string
+                  serverAddressByClientCIDRs:
+                    description: The API server's address for each network of clients. The longest match wins.
+                    items:
+                      description: Where the clients of one network find the API server.
+                      properties:
+                        clientCIDR:
+                          description: The network, such as 10.0.0.0/8 or 2001:db8::/32.
+                          type: string
+                        serverAddress:
+                          description: A URL, or a host with or without a port.
+                          type: string
+                      required:
+                      - clientCIDR
+                      - serverAddress
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
                 required:
                 - kubeConfigSecret
                 type: object
@@ -729,10 +781,13 @@ spec:
                     nullable: true
                     type: integer
                   peers:
-                    description: The user names of the hubs' tokens.
+                    description: The user names of the hubs' tokens, or the names of their Hub resources.
                     items:
                       type: string
                     type: array
+                  proxy:
+                    description: Lets their callers use the cluster proxy, each as the user peer:HUB:NAME.
+                    type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               taints:
@@ -1655,7 +1710,8 @@ spec:
                 nullable: true
                 type: boolean
               endpoint:
-                description: The site's URL. Plain HTTP is only for loopback.
+                description: The site's URL, unless syncMode is Pull. Plain HTTP is only for loopback.
+                nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: write a URL like https://regiond.example, with no user or query
@@ -1688,8 +1744,16 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              syncMode:
+                description: Push, the default, dials the site. With Pull, the site dials this installation.
+                enum:
+                - Push
+                - Pull
+                - null
+                nullable: true
+                type: string
               tokenSecret:
-                description: The Secret whose key token the site accepts.
+                description: The Secret whose key token the site accepts, or with Pull presents.
                 properties:
                   name:
                     description: The Secret's name.
@@ -1710,10 +1774,12 @@ spec:
                 - message: write a duration like 90s, 12h or 30d
                   rule: self.matches('^([0-9]+(ms|s|m|h|d|w))+$')
             required:
-            - endpoint
             - tokenSecret
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: "give either endpoint, or syncMode: Pull"
+              rule: has(self.endpoint) != (has(self.syncMode) && self.syncMode == 'Pull')
           status:
             description: How a peering stands.
             nullable: true
@@ -1802,6 +1868,146 @@ spec:
         - message: the name must have at most 63 characters
           rule: self.metadata.name.size() <= 63
         - message: a Peer's name can have no dot
+          rule: "!self.metadata.name.contains('.')"
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hubs.region.unikorn-cloud.org
+spec:
+  group: region.unikorn-cloud.org
+  names:
+    categories:
+    - unikorn
+    kind: Hub
+    plural: hubs
+    singular: hub
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.endpoint
+      name: endpoint
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Connected")].reason
+      name: connection
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Another regiond, which this one dials. It gets the Regions that list its name
+          in sharing.peers.
+        properties:
+          spec:
+            description: A hub that this site dials.
+            properties:
+              caBundle:
+                description: "Certificates to trust in place of the system's: PEM, or base64 of PEM."
+                nullable: true
+                type: string
+              endpoint:
+                description: The hub's URL. Plain HTTP is only for loopback.
+                type: string
+                x-kubernetes-validations:
+                - message: write a URL like https://regiond.example, with no user or query
+                  rule: self.matches('^https?://[^@?#]+$')
+              proxyURL:
+                description: An http, https or socks5 proxy.
+                nullable: true
+                type: string
+              tokenSecret:
+                description: The Secret whose key token is that of the hub's Peer for this site.
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                  namespace:
+                    description: The Secret's namespace. In a cluster it defaults to the Region's own.
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - endpoint
+            - tokenSecret
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: How the leader's connections to the hub stand.
+            nullable: true
+            properties:
+              conditions:
+                description: Connected, with the reason Pending, Established, Denied or Error.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Hub
+        type: object
+        x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-validations:
+        - message: the name must have at most 63 characters
+          rule: self.metadata.name.size() <= 63
+        - message: a Hub's name can have no dot
           rule: "!self.metadata.name.contains('.')"
     served: true
     storage: true
@@ -2412,10 +2618,10 @@ rules:
   resources: [regions, peers]
   verbs: [get, list, watch, patch]
 - apiGroups: [region.unikorn-cloud.org]
-  resources: [organizations]
+  resources: [hubs, organizations]
   verbs: [list, watch]
 - apiGroups: [region.unikorn-cloud.org]
-  resources: [regions/status, peers/status, organizations/status]
+  resources: [regions/status, peers/status, hubs/status, organizations/status]
   verbs: [patch]
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identities, usageledgers]

@@ -1,4 +1,4 @@
-"""Regions, Peers and their Secrets."""
+"""Regions, Peers, Hubs and their Secrets."""
 
 from .client import Json
 from .labs import OpenStack
@@ -38,6 +38,16 @@ def cluster_region(endpoint: str) -> list[Json]:
 def peer(name: str, endpoint: str, token: str) -> list[Json]:
     spec = {"endpoint": endpoint, "tokenSecret": {"name": name}}
     return [resource("Peer", name, spec), secret_of(name, {"token": token})]
+
+
+def pulled_peer(name: str, token: str) -> list[Json]:
+    spec = {"syncMode": "Pull", "tokenSecret": {"name": name}}
+    return [resource("Peer", name, spec), secret_of(name, {"token": token})]
+
+
+def hub(name: str, endpoint: str, token: str) -> list[Json]:
+    spec = {"endpoint": endpoint, "tokenSecret": {"name": name}}
+    return [resource("Hub", name, spec), secret_of(name, {"token": token})]
 
 
 def secret(lab: OpenStack, password: str | None = None) -> Json:

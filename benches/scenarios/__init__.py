@@ -7,6 +7,7 @@ from ..harness.report import Row
 from . import (
     capacity,
     cluster,
+    cluster_proxy,
     command,
     creation,
     first_refresh,
@@ -17,6 +18,7 @@ from . import (
     large_fleet,
     latency,
     listing,
+    many_sites,
     mass_expiry,
     memory,
     peering,
@@ -46,4 +48,6 @@ SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "large-fleet": large_fleet.run,
     "cluster": cluster.run,
     "peering": peering.run,
+    "many-sites": many_sites.run,
+    "cluster-proxy": cluster_proxy.run,
 }

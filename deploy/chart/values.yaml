@@ -85,6 +85,7 @@ auth:
   #  role: provisioner                             # viewer, provisioner or admin
   #  organizations: [acme]
   #  organizationsClaim: orgs
+  #  proxyRegions: [edge]                          # whose cluster proxy they may use, or "*"
   #- users: [system:serviceaccount:regiond:hub]
   #  peer: true                                    # a hub, which has no role
 
@@ -103,6 +104,18 @@ tls:
 cors:
   # Origins whose pages may call the API, such as https://console.example
   origins: []
+
+# The networks of proxies, such as the Ingress controller's, whose X-Forwarded-For is believed.
+trustedProxies: []
+
+# Names for the Services that clusters export; see docs/services.md.
+dns:
+  # With a domain, regiond serves a zone file, and writes DNSEndpoints if external-dns's CRD is there.
+  domain: ""
+  # A label before "svc" in each name, as Kubernetes Federation had.
+  federation: ""
+  # The servers that the zone file names.
+  nameservers: []
 
 tracing:
   # The URL of an OTLP collector.

@@ -1,4 +1,4 @@
-# Apply this to a cluster that is to be a region. It is all that regiond needs there.
+# Apply this to a cluster that is to be a region. It lets regiond read the capacity.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -27,7 +27,11 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [resourceslices, resourceclaims]
   verbs: [list, watch]
-# Its UID is the cluster's ID.
+# The cluster's ID is in one of these, or else it is the UID of kube-system.
+- apiGroups: [about.k8s.io]
+  resources: [clusterproperties]
+  resourceNames: [cluster.clusterset.k8s.io, id.k8s.io]
+  verbs: [get]
 - apiGroups: [""]
   resources: [namespaces]
   resourceNames: [kube-system]

@@ -5,6 +5,7 @@ pub mod local;
 #[cfg(feature = "store-faults")]
 pub mod store_faults;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -14,10 +15,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Catalog, Declaration};
 use crate::domain::organization::Directory;
-use crate::domain::peer::PeerDeclaration;
+use crate::domain::peer::{HubDeclaration, PeerDeclaration};
 use crate::identity::Identities;
-use crate::peering::Peers;
+use crate::peering::{Hubs, Peers};
 use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Store};
+use crate::regions::Regions;
 use crate::telemetry::metrics::Metrics;
 
 /// One of the two modes. The rest of the daemon does not know which it runs in.
@@ -30,11 +32,20 @@ pub trait Backend: PinStore {
     fn holds(&self) -> Arc<dyn HoldStore>;
     /// Where inventories outlast a restart, if they do.
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>>;
-    /// Waits until this replica serves the listings of every region that another replica serves.
-    async fn catch_up(&self, catalog: &Catalog);
+    /// The ID of this replica.
+    fn replica(&self) -> &str;
+    /// The IDs of those that are alive, if that can be told.
+    async fn replicas(&self) -> Option<BTreeSet<String>>;
+    /// Waits until this replica serves the listings of every region that another replica serves,
+    /// but for those that are excused.
+    async fn catch_up(
+        &self,
+        catalog: &Catalog,
+        is_excused: &(dyn for<'a> Fn(&'a str) -> bool + Sync),
+    );
     /// Tells the other replicas which regions this one serves, until `stop`.
     async fn advertise(&self, catalog: &Catalog, metrics: &Metrics, stop: &CancellationToken);
-    /// Sends all the Regions, Peers and Organizations, now and after each change. Every replica runs this.
+    /// Sends all the Regions, Peers, Hubs and Organizations, now and after each change. Every replica runs this.
     async fn watch(&self, listeners: Listeners);
     /// Waits until this replica is the one that does the background work.
     async fn become_leader(&self) -> Box<dyn Lock>;
@@ -46,6 +57,7 @@ pub trait Backend: PinStore {
 pub struct Listeners {
     pub regions: mpsc::Sender<Vec<Declaration>>,
     pub peers: mpsc::Sender<Vec<PeerDeclaration>>,
+    pub hubs: mpsc::Sender<Vec<HubDeclaration>>,
     pub organizations: watch::Sender<Arc<Directory>>,
     /// What is wrong with manifests that cannot even be told to be a Region or a Peer.
     pub errors: watch::Sender<Vec<String>>,
@@ -57,6 +69,8 @@ pub struct Services {
     pub catalog: Arc<Catalog>,
     pub identities: Arc<Identities>,
     pub peers: Arc<Peers>,
+    pub hubs: Arc<Hubs>,
+    pub regions: Arc<Regions>,
     pub metrics: Arc<Metrics>,
 }
 

@@ -11,8 +11,8 @@ use super::Provider;
 use super::refresher::{Refresher, Task};
 use crate::domain::finding::{Finding, Severity};
 use crate::domain::region::{Capabilities, Meta};
-use crate::manifest::SecretData;
 use crate::manifest::region::RegionSpec;
+use crate::manifest::{OtherSecrets, SecretData};
 use crate::support::supervisor::Declared;
 
 /// A provider's settings or credentials, or what is wrong with them.
@@ -30,8 +30,8 @@ pub struct Declaration {
     pub generation: Option<i64>,
     /// The parts of the manifest that say which cloud, images and callers are trusted.
     pub trust: Vec<Value>,
-    /// The spec and the Secret that the settings and the credentials were read from.
-    pub source: (Value, Option<SecretData>),
+    /// The spec and the Secrets that the settings and the credentials were read from.
+    pub source: (Value, Option<SecretData>, OtherSecrets),
 }
 
 impl Declaration {
@@ -72,11 +72,13 @@ impl Declared for Declaration {
 pub trait Driver: Send + Sync {
     fn capabilities(&self) -> Capabilities;
     fn secret_field(&self) -> &'static str;
+    fn other_secret_fields(&self) -> &'static [&'static str];
     fn trust_fields(&self) -> &'static [&'static str];
     fn settings(&self, spec: &RegionSpec, warnings: &mut Vec<String>) -> Checked;
     fn credentials(
         &self,
         secret: &SecretData,
+        others: &OtherSecrets,
         section: &Value,
         warnings: &mut Vec<String>,
     ) -> Checked;
@@ -100,6 +102,10 @@ impl<P: Provider> Driver for PhantomData<fn() -> P> {
         P::SECRET_FIELD
     }
 
+    fn other_secret_fields(&self) -> &'static [&'static str] {
+        P::OTHER_SECRET_FIELDS
+    }
+
     fn trust_fields(&self) -> &'static [&'static str] {
         P::TRUST_FIELDS
     }
@@ -111,10 +117,11 @@ impl<P: Provider> Driver for PhantomData<fn() -> P> {
     fn credentials(
         &self,
         secret: &SecretData,
+        others: &OtherSecrets,
         section: &Value,
         warnings: &mut Vec<String>,
     ) -> Checked {
-        Ok(Arc::new(P::credentials(secret, section, warnings)?))
+        Ok(Arc::new(P::credentials(secret, others, section, warnings)?))
     }
 
     async fn check(&self, declaration: &Declaration, offline: bool) -> Vec<Finding> {

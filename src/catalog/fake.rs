@@ -18,8 +18,8 @@ use crate::domain::finding::Finding;
 use crate::domain::network::Network;
 use crate::domain::peer::Sharing;
 use crate::domain::region::{Capabilities, Feature, Meta, ProviderKind, Replicas};
-use crate::manifest::SecretData;
 use crate::manifest::region::RegionSpec;
+use crate::manifest::{OtherSecrets, SecretData};
 use crate::ports::{Cloud, CloudError};
 use crate::telemetry::metrics::Metrics;
 
@@ -67,7 +67,7 @@ pub fn declaration(settings: Settings, remote: &Remote) -> Declaration {
     Declaration {
         meta,
         driver: driver_of::<Fake>(),
-        source: ([settings.network, settings.place].into(), None),
+        source: ([settings.network, settings.place].into(), None, OtherSecrets::new()),
         settings: Ok(Arc::new(settings)),
         credentials: Ok(Arc::new(remote.clone())),
         warnings: Vec::new(),
@@ -130,6 +130,7 @@ impl Provider for Fake {
         replicas: Replicas::Servers,
     };
     const SECRET_FIELD: &str = "secret";
+    const OTHER_SECRET_FIELDS: &[&str] = &[];
     const TRUST_FIELDS: &[&str] = &[];
 
     fn settings(_: &RegionSpec, _: &mut Vec<String>) -> Result<Settings, String> {
@@ -140,8 +141,17 @@ impl Provider for Fake {
         None
     }
 
-    fn credentials(_: &SecretData, _: &Value, _: &mut Vec<String>) -> Result<Remote, String> {
+    fn credentials(
+        _: &SecretData,
+        _: &OtherSecrets,
+        _: &Value,
+        _: &mut Vec<String>,
+    ) -> Result<Remote, String> {
         Ok(Remote::default())
+    }
+
+    fn api_server(_: &Settings, _: Option<&Remote>) -> super::ApiServer {
+        super::ApiServer::default()
     }
 
     async fn check(_: &Settings, _: Option<&Remote>) -> Vec<Finding> {

@@ -3,6 +3,7 @@
 //! Requests never wait for a cloud. One task per region fetches the inventory and publishes an
 //! immutable [`Region`], which requests read without a lock. Regions fail and recover on their own.
 
+mod api_server;
 mod driver;
 #[cfg(test)]
 pub mod fake;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use tokio::sync::mpsc;
 
+pub use self::api_server::ApiServer;
 pub use self::driver::{Declaration, Driver, driver_of};
 pub use self::gauges::observe_free;
 pub use self::listing::{Body, Listing, gzip};

@@ -12,12 +12,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Pacer, Snapshot};
+use super::{ApiServer, Pacer, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::finding::Finding;
 use crate::domain::region::Capabilities;
-use crate::manifest::SecretData;
 use crate::manifest::region::RegionSpec;
+use crate::manifest::{OtherSecrets, SecretData};
 use crate::ports::{Cloud, CloudError};
 use crate::support::background::Priority;
 use crate::telemetry::metrics::Metrics;
@@ -42,6 +42,8 @@ pub trait Provider: Send + 'static {
     const CAPABILITIES: Capabilities;
     /// The field of the provider's section that names its Secret.
     const SECRET_FIELD: &str;
+    /// The fields of that section that may name further Secrets.
+    const OTHER_SECRET_FIELDS: &[&str];
     /// The fields of that section that say what is trusted. An invalid edit that changes one of
     /// them stops the region, and any other invalid edit leaves the last valid settings in force.
     const TRUST_FIELDS: &[&str];
@@ -53,6 +55,7 @@ pub trait Provider: Send + 'static {
     /// Reads the Secret. An error completes a sentence that starts with the Secret's name.
     fn credentials(
         secret: &SecretData,
+        others: &OtherSecrets,
         section: &Value,
         warnings: &mut Vec<String>,
     ) -> Result<Self::Credentials, String>;
@@ -78,6 +81,8 @@ pub trait Provider: Send + 'static {
     ) -> bool;
     /// Where identities are made, if the provider has them.
     fn cloud(connection: &Self::Connection, settings: &Self::Settings) -> Option<Cloud>;
+    /// What callers may have of its Kubernetes API, if it has one.
+    fn api_server(settings: &Self::Settings, credentials: Option<&Self::Credentials>) -> ApiServer;
 
     /// Waits for `delay`, or for less if the region says that it has changed.
     async fn wait(connection: &Self::Connection, delay: Duration);

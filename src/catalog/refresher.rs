@@ -17,8 +17,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{
-    Build, Declaration, Listings, Observed, Origin, Provider, Refresh, Region, Shared, Snapshot,
-    kept, log_changes,
+    ApiServer, Build, Declaration, Listings, Observed, Origin, Provider, Refresh, Region, Shared,
+    Snapshot, kept, log_changes,
 };
 use crate::domain::health::Monitor;
 use crate::ports::CloudError;
@@ -160,6 +160,7 @@ impl<P: Provider> Refresher<P> {
                 self.region.meta = meta;
                 self.settings = None;
                 self.connection = None;
+                self.region.api_server = ApiServer::default();
                 Some(error)
             }
         };
@@ -178,6 +179,7 @@ impl<P: Provider> Refresher<P> {
         settings: &P::Settings,
         credentials: Result<Arc<P::Credentials>, String>,
     ) -> Result<(), String> {
+        self.region.api_server = P::api_server(settings, credentials.as_deref().ok());
         let place = P::place(settings, credentials.as_deref().ok());
         if place.is_some() && place != self.place.name {
             self.place = Place::new(place, &self.shared);

@@ -1,17 +1,19 @@
 //! One region, as its task last published it.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Explainer, Listing, Snapshot};
+use super::{ApiServer, Explainer, Listing, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::exclusion::Exclusion;
-use crate::domain::health::Health;
+use crate::domain::health::{Health, State};
 use crate::domain::placement::{Candidate, Supply};
 use crate::domain::region::{Feature, Meta, Replicas};
+use crate::domain::service::Exporter;
 use crate::domain::units::whole_seconds;
 use crate::ports::Cloud;
 use crate::wire::catalog::RegionStatus;
@@ -23,6 +25,7 @@ pub struct Region {
     pub meta: Meta,
     pub origin: Origin,
     pub health: Health,
+    pub api_server: ApiServer,
     /// `None` until the region has been read, and while it has no settings.
     pub listings: Option<Listings>,
     pub problems: Problems,
@@ -124,6 +127,7 @@ impl Region {
             meta,
             origin: Origin::Local { generation: None, cloud: None },
             health: Health::default(),
+            api_server: ApiServer::default(),
             listings: None,
             problems: Problems::default(),
         }
@@ -134,12 +138,14 @@ impl Region {
         meta: Meta,
         origin: wire::peer::Origin,
         status: RegionStatus,
+        api_server: ApiServer,
         listings: Option<Listings>,
     ) -> Self {
         Self {
             meta,
             origin: Origin::Peer(origin),
             health: status.health,
+            api_server,
             listings,
             problems: Problems {
                 declaration: None,
@@ -235,6 +241,21 @@ impl Region {
         Candidate { id: &self.meta.id, taints: &self.meta.taints, health: &self.health, supply }
     }
 
+    /// The Services that it last exported, however long ago.
+    pub fn exporter(&self) -> Option<Exporter> {
+        let exports = self.last_snapshot()?.exports.clone()?;
+        let is_up =
+            self.health.state == State::Ready && self.fresh().is_ok() && exports.problem.is_none();
+        Some(Exporter { region: self.meta.id.clone(), is_up, exports })
+    }
+
+    /// The region, as the API shows it to a client at that address.
+    pub fn shown_to(&self, client: Option<IpAddr>) -> wire::catalog::Region {
+        let mut shown = wire::catalog::Region::from(self);
+        shown.spec.api_endpoint = self.api_server.addresses.for_client(client).map(str::to_owned);
+        shown
+    }
+
     /// The time since the inventory was read.
     pub fn age(&self) -> Option<Duration> {
         self.listings.as_ref().map(|listings| listings.observed.instant.elapsed())
@@ -286,6 +307,7 @@ impl From<&Region> for wire::catalog::Region {
             },
             spec: wire::catalog::RegionSpec {
                 r#type: region.meta.provider,
+                api_endpoint: None,
                 origin: region.peer().cloned(),
             },
             status: RegionStatus {

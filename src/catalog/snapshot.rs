@@ -13,6 +13,7 @@ use crate::domain::image::{Image, Profile};
 use crate::domain::network::Network;
 use crate::domain::placement::{Images, Newest};
 use crate::domain::quota::NovaQuotas;
+use crate::domain::service::Exports;
 use crate::domain::version;
 use crate::wire::catalog as wire;
 
@@ -32,6 +33,8 @@ pub struct Snapshot {
     /// These two are also known only of a cloud of our own.
     pub services: Services,
     pub default_quotas: Option<NovaQuotas>,
+    /// Those of a cluster that exports Services, once they have been read.
+    pub exports: Option<Arc<Exports>>,
     pub warnings: Vec<String>,
     /// What is advertised, and a new identity cannot boot.
     pub unbootable: Option<String>,
@@ -85,6 +88,7 @@ impl Snapshot {
             gpu_flavors: Vec::new(),
             services: Services::default(),
             default_quotas: None,
+            exports: None,
             warnings: Vec::new(),
             unbootable: None,
             lost_signatures: Vec::new(),

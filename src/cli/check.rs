@@ -5,6 +5,7 @@ mod trial;
 use std::path::PathBuf;
 
 use futures::future::join_all;
+use secrecy::SecretString;
 use serde::Serialize;
 
 use super::Outcome;
@@ -12,7 +13,7 @@ use super::output::{Output, table, with_progress};
 use crate::backend::local::Folder;
 use crate::catalog::Declaration;
 use crate::domain::finding::{Finding, Severity};
-use crate::domain::peer::{PeerDeclaration, hub_id};
+use crate::domain::peer::hub_id;
 use crate::domain::region::Feature;
 
 #[derive(Debug, clap::Args)]
@@ -63,9 +64,14 @@ impl Check {
 
         let about_peers = peers.iter().map(|peer| Row {
             region: hub_id(&peer.name, "*"),
-            finding: check_peer(peer, needs_secret),
+            finding: check_peering("Peer", &peer.settings, &peer.token, needs_secret),
         });
-        let rows: Vec<Row> = about_files.chain(about_regions).chain(about_peers).collect();
+        let about_hubs = folder.hub_declarations().into_iter().map(|hub| Row {
+            finding: check_peering("Hub", &hub.route, &hub.token, needs_secret),
+            region: hub.name,
+        });
+        let rows: Vec<Row> =
+            about_files.chain(about_regions).chain(about_peers).chain(about_hubs).collect();
         let open = rows.iter().filter(|row| row.finding.severity > Severity::Ok).count();
         output.show(&rows, || {
             let cells = |Row { region, finding }: &Row| {
@@ -111,11 +117,16 @@ impl Check {
     }
 }
 
-/// The site is not contacted: `regiond peer list` says how that goes.
-fn check_peer(peer: &PeerDeclaration, needs_secret: bool) -> Finding {
-    match (&peer.settings, &peer.token) {
-        (Err(error), _) => Severity::Error.of("Peer", error),
+/// The other end is not contacted: `regiond peer list` says how that goes.
+fn check_peering<T>(
+    kind: &'static str,
+    settings: &Result<T, String>,
+    token: &Result<SecretString, String>,
+    needs_secret: bool,
+) -> Finding {
+    match (settings, token) {
+        (Err(error), _) => Severity::Error.of(kind, error),
         (_, Err(error)) if needs_secret => Severity::Error.of("Secret", error),
-        _ => Severity::Ok.of("Peer", "is valid"),
+        _ => Severity::Ok.of(kind, "is valid"),
     }
 }

@@ -34,7 +34,7 @@ pub struct Connection {
 
     /// A file that holds the token, in place of REGIOND_TOKEN
     #[arg(long, global = true, env = "REGIOND_BEARER_FILE", value_name = "FILE")]
-    bearer_file: Option<PathBuf>,
+    pub bearer_file: Option<PathBuf>,
 
     /// PEM certificates to trust for the daemon, beside the system's
     #[arg(long, global = true, env = "REGIOND_CA_FILE", value_name = "FILE")]
@@ -74,20 +74,27 @@ pub fn as_flags(message: &str) -> String {
 }
 
 impl Connection {
-    pub fn client(&self) -> anyhow::Result<Client> {
+    pub fn token(&self) -> anyhow::Result<Option<String>> {
         let token = match &self.bearer_file {
             Some(path) => Some(files::read(path, |text| Ok::<_, String>(text.to_owned()))?),
             None => std::env::var("REGIOND_TOKEN").ok().filter(|token| !token.is_empty()),
         };
+        Ok(token.map(|token| token.trim().to_owned()))
+    }
+
+    pub fn ca_bundle(&self) -> anyhow::Result<Option<String>> {
+        self.ca_file.as_ref().map(|path| files::read(path, tls::bundle)).transpose()
+    }
+
+    pub fn client(&self) -> anyhow::Result<Client> {
         let mut headers = HeaderMap::new();
-        if let Some(token) = token {
-            let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+        if let Some(token) = self.token()? {
+            let value = HeaderValue::try_from(format!("Bearer {token}"));
             let mut value = value.ok().context("the token must be one line of ASCII")?;
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
         }
-        let bundle =
-            self.ca_file.as_ref().map(|path| files::read(path, tls::bundle)).transpose()?;
+        let bundle = self.ca_bundle()?;
         let http = reqwest::Client::builder()
             .default_headers(headers)
             .redirect(reqwest::redirect::Policy::none());
@@ -106,26 +113,37 @@ impl Connection {
 }
 
 impl InRegion {
+    /// It asks the daemon only if no region was given.
+    pub async fn id(&self) -> anyhow::Result<String> {
+        match &self.region {
+            Some(id) => Ok(id.clone()),
+            None => self.choose(&self.connection.client()?.get::<Vec<_>>(&["regions"], &()).await?),
+        }
+    }
+
+    fn choose(&self, regions: &[Region]) -> anyhow::Result<String> {
+        let ids: Vec<&String> = regions.iter().map(|region| &region.metadata.id).collect();
+        match (&self.region, ids.as_slice()) {
+            (Some(id), _) | (None, &[id]) => Ok(id.clone()),
+            (None, []) => bail!(
+                "the daemon has no region that you can see; `regiond regions` says if something is wrong"
+            ),
+            (None, _) => bail!("give --region, one of: {}", enumerate(&ids)),
+        }
+    }
+
     /// The API of the region, once it has listings or its first refresh has failed.
     pub async fn client(&self) -> anyhow::Result<Client> {
         let (all, started) = (self.connection.client()?.under(&["regions"]), Instant::now());
         loop {
             let regions: Vec<Region> = all.get(&[], &()).await?;
-            let ids: Vec<&str> = regions.iter().map(|region| region.metadata.id.as_str()).collect();
-            let id = match (&self.region, ids.as_slice()) {
-                (Some(id), _) => id.as_str(),
-                (None, [only]) => only,
-                (None, []) => bail!(
-                    "the daemon has no region that you can see; `regiond regions` says if something is wrong"
-                ),
-                (None, _) => bail!("give --region, one of: {}", enumerate(&ids)),
-            };
+            let id = self.choose(&regions)?;
             let state = regions
                 .iter()
                 .find(|it| it.metadata.id == id && it.status.flavors.is_none())
                 .and_then(|it| it.metadata.provisioning_status);
             if state != Some(ProvisioningStatus::Provisioning) || started.elapsed() > PATIENCE {
-                return Ok(all.under(&[id]));
+                return Ok(all.under(&[&id]));
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
@@ -133,6 +151,10 @@ impl InRegion {
 }
 
 impl Client {
+    pub fn url(&self) -> &Url {
+        &self.base
+    }
+
     pub fn under(&self, path: &[&str]) -> Self {
         let mut base = self.base.clone();
         if let Ok(mut segments) = base.path_segments_mut() {
@@ -153,10 +175,24 @@ impl Client {
         self.send(|| self.request(Method::GET, path).query(query)).await
     }
 
-    /// Sends a request. It is sent again only if it never reached the daemon.
+    /// Reads plain text. A page of HTML is some other server's.
+    pub async fn text(&self, path: &[&str]) -> anyhow::Result<String> {
+        let read = |body: &[u8]| String::from_utf8(body.into()).ok().filter(|it| !it.contains('<'));
+        self.exchange(|| self.request(Method::GET, path), read).await
+    }
+
     pub async fn send<T: DeserializeOwned>(
         &self,
         request: impl Fn() -> RequestBuilder,
+    ) -> anyhow::Result<T> {
+        self.exchange(request, |body| serde_json::from_slice(body).ok()).await
+    }
+
+    /// Sends a request. It is sent again only if it never reached the daemon.
+    async fn exchange<T>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        read: impl FnOnce(&[u8]) -> Option<T>,
     ) -> anyhow::Result<T> {
         let (origin, started) = (self.base.origin().ascii_serialization(), Instant::now());
         let unreachable = |error: reqwest::Error| {
@@ -179,7 +215,7 @@ impl Client {
         let foreign =
             || format!("{origin} answered {status}, but not as regiond does; check --url");
         if status.is_success() {
-            return serde_json::from_slice(&body).ok().with_context(foreign);
+            return read(&body).with_context(foreign);
         }
         let mut description = serde_json::from_slice::<Failure>(&body)
             .map_or_else(|_| foreign(), |it| it.error_description);

@@ -11,9 +11,11 @@ mod hold;
 mod identity;
 mod image;
 mod init;
+mod kubeconfig;
 mod output;
 mod peer;
 mod placement;
+mod services;
 mod templates;
 mod usage;
 
@@ -85,7 +87,11 @@ enum Command {
     Usage(usage::Usage),
     /// Compare the records with the cloud, and delete orphans
     Audit(audit::Audit),
-    /// Invite a hub, and list peerings
+    /// Write a kubeconfig that reaches a cluster through the daemon
+    Kubeconfig(kubeconfig::Kubeconfig),
+    /// List the Services that clusters export, or write their DNS zone
+    Services(services::Services),
+    /// Invite a hub or a site, and list peerings
     Peer(peer::Peer),
     /// Make keys, and sign and verify images
     #[command(subcommand)]
@@ -164,6 +170,8 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Organizations(organizations) => block_on(organizations.run(output)),
         Command::Usage(usage) => block_on(usage.run(output)),
         Command::Audit(audit) => block_on(audit.run(output)),
+        Command::Kubeconfig(kubeconfig) => block_on(kubeconfig.run(output)),
+        Command::Services(services) => block_on(services.run(output)),
         Command::Peer(peer) => block_on(peer.run(output)),
         Command::Image(image) => block_on(image.run(output)),
         Command::Crd => print(&manifest::definitions()?),

@@ -6,8 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::http::HeaderValue;
+use ipnet::IpNet;
 use tracing::level_filters::LevelFilter;
 
+use crate::domain::address::parse_network;
+use crate::domain::dns::{Name, Naming};
 use crate::domain::units::parse_duration;
 use crate::manifest;
 use crate::server::{self, auth};
@@ -130,6 +133,24 @@ pub struct Serve {
     #[arg(value_parser = server::parse_origin, requires = "authenticator")]
     pub cors_origins: Vec<HeaderValue>,
 
+    /// The networks of proxies whose X-Forwarded-For or Forwarded header is believed
+    #[arg(long, env = "REGIOND_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',')]
+    #[arg(value_parser = parse_network)]
+    pub trusted_proxies: Vec<IpNet>,
+
+    /// The DNS domain in which exported services get names
+    #[arg(long, env = "REGIOND_DNS_DOMAIN", value_name = "NAME")]
+    dns_domain: Option<Name>,
+
+    /// A label before "svc" in those names, as Kubernetes Federation had
+    #[arg(long, env = "REGIOND_DNS_FEDERATION", value_name = "NAME", requires = "dns_domain")]
+    dns_federation: Option<Name>,
+
+    /// The servers that the zone file names for that domain
+    #[arg(long, env = "REGIOND_DNS_NAMESERVERS", value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(default_value = "localhost")]
+    dns_nameservers: Vec<Name>,
+
     /// An OTLP/HTTP collector for traces, such as http://localhost:4318
     #[arg(long, env = "REGIOND_OTLP_ENDPOINT", value_name = "URL")]
     pub otlp_endpoint: Option<url::Url>,
@@ -144,6 +165,19 @@ pub struct Serve {
 
     #[command(flatten, next_help_heading = "Authentication")]
     pub auth: auth::Flags,
+}
+
+impl Serve {
+    /// Where exported services have their names, if they have any.
+    pub fn naming(&self) -> anyhow::Result<Option<Naming>> {
+        let Some(domain) = self.dns_domain.clone() else { return Ok(None) };
+        anyhow::ensure!(
+            !self.dns_nameservers.iter().any(|server| server.is_within(&domain)),
+            "--dns-nameservers must be outside --dns-domain, whose zone has no address for them"
+        );
+        let (federation, nameservers) = (self.dns_federation.clone(), self.dns_nameservers.clone());
+        Ok(Some(Naming { domain, federation, nameservers }))
+    }
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

@@ -8,7 +8,6 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use crate::backend::{Backend, Services};
-use crate::regions::Regions;
 use crate::server::App;
 use crate::support::background;
 
@@ -18,17 +17,16 @@ pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
         catalog: app.catalog.clone(),
         identities: app.identities.clone(),
         peers: app.peers.clone(),
+        hubs: app.hubs.clone(),
+        regions: app.regions.clone(),
         metrics: app.metrics.clone(),
     };
     while let Some(lock) = app.draining.run_until_cancelled(backend.become_leader()).await {
         info!("leading");
         app.leading.store(true, Ordering::Relaxed);
         // A task of its own, so that no amount of work can delay the renewal of the lock.
-        let mut work = AbortOnDropHandle::new(tokio::spawn(lead(
-            backend.clone(),
-            services.clone(),
-            app.regions.clone(),
-        )));
+        let mut work =
+            AbortOnDropHandle::new(tokio::spawn(lead(backend.clone(), services.clone())));
         tokio::select! {
             biased;
             () = lock.lost() => {}
@@ -43,8 +41,8 @@ pub async fn take_turns(backend: Arc<dyn Backend>, app: Arc<App>) {
     }
 }
 
-async fn lead(backend: Arc<dyn Backend>, services: Services, regions: Arc<Regions>) -> Infallible {
-    let Services { identities, peers, .. } = &services;
+async fn lead(backend: Arc<dyn Backend>, services: Services) -> Infallible {
+    let Services { identities, peers, regions, .. } = &services;
     let work = tokio::join!(
         identities.meter_periodically(),
         identities.clean_up_when_due(),

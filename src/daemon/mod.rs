@@ -4,10 +4,11 @@ mod certificate;
 pub mod config;
 mod leader;
 mod process;
+mod replicas;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -24,6 +25,7 @@ use crate::backend::kube::{Authority, KubeBackend, Reach};
 use crate::backend::local::LocalBackend;
 use crate::backend::{self, Backend, Listeners};
 use crate::catalog::{Catalog, Timing};
+use crate::domain::dns::Naming;
 use crate::domain::organization::Directory;
 use crate::identity::{Accounts, Identities, Limits};
 use crate::peering::hub::http;
@@ -31,7 +33,7 @@ use crate::peering::{Hubs, Peers};
 use crate::ports::{Authenticator, Store};
 use crate::regions::{PeerSites, Regions};
 use crate::server::auth::Sources;
-use crate::server::{self, App, Cores};
+use crate::server::{self, App, Cores, Routes};
 use crate::telemetry::metrics::Metrics;
 use crate::usage::{self, Meter};
 use crate::wire::peer::Installation;
@@ -42,6 +44,7 @@ const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 /// Runs until a signal, or until a part that it cannot do without stops.
 pub async fn run(config: Serve) -> anyhow::Result<()> {
     process::allow_more_files();
+    let naming = config.naming()?;
     let needs_cluster = config.kubernetes || config.auth.token_review_audience.is_some();
     let cluster = if needs_cluster { Some(backend::kube::client().await?) } else { None };
     let authenticator = Sources::open(&config.auth, cluster.clone())?;
@@ -71,14 +74,16 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
     let (errors, manifest_errors) = watch::channel(Vec::new());
     let (organizations, directory) = watch::channel(Arc::new(Directory::unread()));
-    let app = assemble(&config, (&*backend, store), (manifest_errors, directory), authenticator);
+    let app =
+        assemble(&config, (&*backend, store), (manifest_errors, directory), authenticator, naming);
     let mut tasks = Tasks::default();
     if let (Some((client, namespace)), false) = (cluster, config.tls_names.is_empty()) {
         let renewer = Renewer::start(Authority { client, namespace }, &config).await?;
         tls = Some(renewer.acceptor.clone());
         tasks.spawn("the renewal of certificates", renewer.run(app.metrics.clone()));
     }
-    follow_manifests(&backend, &app, (errors, organizations), &mut tasks).await?;
+    let routes = server::api(app.clone(), &config.cors_origins);
+    follow_manifests(&backend, (&app, &routes), (errors, organizations), &mut tasks).await?;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         installation = app.peers.installation.id,
@@ -87,13 +92,13 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
         "listening",
     );
 
-    let mut background = tokio::spawn(work_with_other_replicas(backend, app.clone()));
-    let (routes, never) = (server::admin(app.clone()).into(), CancellationToken::new());
+    let mut background = tokio::spawn(replicas::work_together(backend, app.clone()));
+    let (admin, never) = (server::admin(app.clone()).into(), CancellationToken::new());
     tasks.spawn(
         "the admin server",
-        server::serve(admin_listener, None, routes, Cores::current(), never),
+        server::serve(admin_listener, None, admin, Cores::current(), never),
     );
-    let (routes, cores) = (server::api(app.clone(), &config.cors_origins), Cores::start()?);
+    let cores = Cores::start()?;
     let mut api =
         tokio::spawn(server::serve(api_listener, tls, routes, cores, app.draining.clone()));
 
@@ -106,8 +111,8 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     info!("draining");
     app.draining.cancel();
     let drain = async {
-        background.await?;
-        api.await?;
+        let (background, api, ()) = tokio::join!(background, api, app.hubs.drain());
+        background.and(api)?;
         app.identities.drain().await;
         outcome
     };
@@ -146,18 +151,22 @@ async fn open_backend(
     })
 }
 
-/// Starts passing the backend's Regions to the catalog, and its Peers to the peering.
+/// Starts passing the backend's Regions to the catalog, and its Peers and Hubs to the peering.
 async fn follow_manifests(
     backend: &Arc<dyn Backend>,
-    app: &Arc<App>,
+    (app, routes): (&Arc<App>, &Routes),
     (errors, organizations): (watch::Sender<Vec<String>>, watch::Sender<Arc<Directory>>),
     tasks: &mut Tasks,
 ) -> anyhow::Result<()> {
     let ((regions, for_catalog), (peers, for_peering)) = (mpsc::channel(1), mpsc::channel(1));
     tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(for_catalog).await });
     tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(for_peering).await });
+    let ((hubs, for_dialling), server) = (mpsc::channel(1), routes.for_tunnels());
+    tasks.spawn_on(app, "the dialling of hubs", |app| async move {
+        app.hubs.follow(for_dialling, server).await;
+    });
     tasks.spawn_on(backend, "the watch of manifests", |backend| async move {
-        backend.watch(Listeners { regions, peers, organizations, errors }).await;
+        backend.watch(Listeners { regions, peers, hubs, organizations, errors }).await;
     });
     // A cluster may take any time to answer, so there `/readyz` tells when it has.
     tokio::select! {
@@ -165,17 +174,6 @@ async fn follow_manifests(
         _ = join(app.catalog.loaded(), app.peers.loaded()) => Ok(()),
         error = tasks.failure() => Err(error),
     }
-}
-
-/// Ends when the process drains.
-async fn work_with_other_replicas(backend: Arc<dyn Backend>, app: Arc<App>) {
-    let catch_up = app.draining.run_until_cancelled(async {
-        app.catalog.loaded().await;
-        backend.catch_up(&app.catalog).await;
-        app.has_caught_up.store(true, Ordering::Relaxed);
-    });
-    let advertise = backend.advertise(&app.catalog, &app.metrics, &app.draining);
-    tokio::join!(catch_up, advertise, leader::take_turns(backend.clone(), app.clone()));
 }
 
 fn assemble(
@@ -186,6 +184,7 @@ fn assemble(
         watch::Receiver<Arc<Directory>>,
     ),
     authenticator: Option<Sources>,
+    naming: Option<Naming>,
 ) -> Arc<App> {
     let metrics = Arc::new(Metrics::default());
     let timing = Timing {
@@ -204,7 +203,7 @@ fn assemble(
     let unnamed = || format!("regiond-{}", id.chars().take(8).collect::<String>());
     let installation =
         Installation { name: config.installation_name.clone().unwrap_or_else(unnamed), id };
-    let hubs = Hubs::new(installation.clone(), catalog.clone(), store.clone());
+    let hubs = Arc::new(Hubs::new(installation.clone(), catalog.clone(), store.clone()));
     let peers = Arc::new(Peers::new(installation, Box::new(http::Http), catalog.clone(), timing));
     let metering =
         usage::Timing { interval: config.usage_interval, retention: config.usage_retention };
@@ -224,6 +223,7 @@ fn assemble(
         backend.holds(),
         metrics.clone(),
         manifest_errors,
+        naming,
     );
     Arc::new(App {
         regions: Arc::new(regions),
@@ -233,6 +233,8 @@ fn assemble(
         catalog,
         metrics,
         authenticator: authenticator.map(|sources| Arc::new(sources) as Arc<dyn Authenticator>),
+        replica: backend.replica().to_owned(),
+        trusted_proxies: config.trusted_proxies.clone(),
         has_caught_up: AtomicBool::new(false),
         leading: AtomicBool::new(false),
         draining: CancellationToken::new(),

@@ -44,6 +44,10 @@ pub struct Caller {
     pub organizations: BTreeSet<String>,
     /// Those of them whose identities it manages.
     pub provisions_for: BTreeSet<String>,
+    /// The regions whose cluster proxy it may use, or `*`.
+    pub proxy_regions: BTreeSet<String>,
+    /// They are kept only for that proxy.
+    pub groups: Vec<String>,
     /// Set for a hub, and for those that it acts for.
     pub via: Option<Via>,
 }
@@ -74,6 +78,8 @@ impl Caller {
             role: Some(Role::Admin),
             organizations: BTreeSet::new(),
             provisions_for: BTreeSet::new(),
+            proxy_regions: BTreeSet::new(),
+            groups: Vec::new(),
             via: None,
         }
     }
@@ -139,6 +145,14 @@ impl Caller {
     pub fn sees(&self, region: &Meta) -> bool {
         self.hub().is_some_and(|hub| region.sharing.peers.contains(hub))
             || self.belongs_to(&region.audience)
+    }
+
+    /// Whether it may use the cluster proxy of a region that it sees. No role gives that.
+    pub fn may_proxy(&self, region: &Meta) -> bool {
+        match self.via {
+            Some(_) => region.sharing.proxy,
+            None => self.proxy_regions.contains("*") || self.proxy_regions.contains(&region.id),
+        }
     }
 
     /// A hub belongs to none.

@@ -64,6 +64,8 @@ struct Binding {
     role: Option<Role>,
     organizations: Vec<String>,
     organizations_claim: Option<String>,
+    /// The regions whose cluster proxy they may use, or `*`.
+    proxy_regions: Vec<String>,
     /// Makes them hubs, and nothing else.
     peer: bool,
 }
@@ -86,15 +88,16 @@ impl Bindings {
             }
             let gives_access = it.role.is_some()
                 || !it.organizations.is_empty()
-                || it.organizations_claim.is_some();
+                || it.organizations_claim.is_some()
+                || !it.proxy_regions.is_empty();
             if it.peer && gives_access {
                 return Err(format!(
-                    "bindings[{index}] is for hubs, which have no role or organizations"
+                    "bindings[{index}] is for hubs, which have no role, organizations or proxyRegions"
                 ));
             }
             if !it.peer && !gives_access {
                 return Err(format!(
-                    "bindings[{index}] gives nothing; add a role or organizations"
+                    "bindings[{index}] gives nothing; add a role, organizations or proxyRegions"
                 ));
             }
         }
@@ -111,9 +114,11 @@ impl Bindings {
         // A role that comes with organizations does not spread to those of another binding.
         let mut provisions_for_all = role >= Some(Role::Provisioner);
         let (mut organizations, mut provisions_for) = (BTreeSet::new(), BTreeSet::new());
+        let mut proxy_regions = BTreeSet::new();
         for binding in self.bindings.iter().filter(|binding| binding.applies_to(principal)) {
             is_hub |= binding.peer;
             role = role.max(binding.role);
+            proxy_regions.extend(binding.proxy_regions.iter().cloned());
             let claimed = binding.organizations_claim.iter().flat_map(|it| principal.claim(it));
             let own = Vec::from_iter(binding.organizations.iter().cloned().chain(claimed));
             if binding.role >= Some(Role::Provisioner) {
@@ -127,9 +132,18 @@ impl Bindings {
             provisions_for.clone_from(&organizations);
         }
         let name = principal.name.clone();
+        let groups = if proxy_regions.is_empty() { Vec::new() } else { principal.groups.clone() };
         match is_hub {
             true => Caller::through(&name, &name, true),
-            false => Caller { name, role, organizations, provisions_for, via: None },
+            false => Caller {
+                name,
+                role,
+                organizations,
+                provisions_for,
+                proxy_regions,
+                groups,
+                via: None,
+            },
         }
     }
 }

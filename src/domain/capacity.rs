@@ -174,7 +174,7 @@ impl Count {
 /// What a Kubernetes cluster says of itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ClusterFacts {
-    /// The UID of its namespace `kube-system`.
+    /// The value of its ClusterProperty, or else the UID of its namespace `kube-system`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     pub version: String,

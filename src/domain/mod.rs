@@ -1,12 +1,14 @@
 //! The rules, as pure functions over checked types. No async, clock or I/O.
 
 pub mod access;
+pub mod address;
 pub mod binding;
 pub mod capacity;
 pub mod card;
 pub mod cluster;
 pub mod content;
 pub mod deletion;
+pub mod dns;
 pub mod exclusion;
 pub mod expression;
 pub mod finding;
@@ -18,6 +20,7 @@ pub mod health;
 pub mod hold;
 pub mod identity;
 pub mod image;
+pub mod impersonation;
 pub mod limits;
 pub mod network;
 pub mod organization;
@@ -28,6 +31,7 @@ pub mod region;
 pub mod roles;
 pub mod rotation;
 pub mod rule;
+pub mod service;
 pub mod signature;
 pub mod signing;
 pub mod suspension;

@@ -20,6 +20,8 @@ pub struct Sharing {
     pub max_identities: Option<u32>,
     /// Whether they may know what is hidden.
     pub exclusions: bool,
+    /// Whether their callers may use the cluster proxy.
+    pub proxy: bool,
 }
 
 /// A Peer as its source presents it, whether valid or not.
@@ -57,14 +59,54 @@ impl fmt::Display for SiteIdentity {
 /// Everything that a valid Peer says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PeerSettings {
-    pub route: Route,
+    /// `None` for a site that dials us.
+    pub route: Option<Route>,
     pub is_enabled: bool,
     /// How long an offer lasts without being renewed.
     pub ttl: Duration,
     pub audience: Audience,
 }
 
-/// Where a site is, and how to reach it.
+/// Which end of a peering opens the connection. The names are Karmada's.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    utoipa::ToSchema,
+)]
+pub enum SyncMode {
+    #[default]
+    Push,
+    Pull,
+}
+
+/// A Hub as its source presents it, whether valid or not.
+#[derive(Clone, Debug)]
+pub struct HubDeclaration {
+    pub name: String,
+    pub route: Result<Route, String>,
+    pub token: Result<SecretString, String>,
+    /// The resource's generation, in a cluster.
+    pub generation: Option<i64>,
+}
+
+impl PartialEq for HubDeclaration {
+    fn eq(&self, other: &Self) -> bool {
+        fn parts(declaration: &HubDeclaration) -> impl PartialEq {
+            let HubDeclaration { name, route, token, generation } = declaration;
+            (name, route, token.as_ref().map(ExposeSecret::expose_secret), generation)
+        }
+        parts(self) == parts(other)
+    }
+}
+
+/// Where another regiond is, and how to reach it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
     pub endpoint: Url,

@@ -69,6 +69,8 @@ pub enum Feature {
     Identities,
     #[strum(serialize = "rules that hide flavors or images")]
     Explanations,
+    #[strum(serialize = "Kubernetes API")]
+    ApiServer,
 }
 
 /// What the replicas of a plan are in a region.

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use crate::domain::health::{Health, State};
 use crate::domain::units::whole_seconds;
 use crate::wire::ProvisioningStatus;
-use crate::wire::peer::{PeerCondition, PeerState, PeerStatus};
+use crate::wire::peer::{PeerCondition, PeerState};
 
 /// `Available`. It keeps the transition time in `before` while the status holds.
 pub fn available(
@@ -43,24 +43,22 @@ pub fn ready(health: &Health, generation: Option<i64>, before: &[Condition]) -> 
     condition("Ready", verdict, health.message.clone(), generation, unchanged)
 }
 
-/// `Authentication` and `Peering`.
-pub fn peer_conditions(
-    status: &PeerStatus,
+/// A Peer's `Authentication` or `Peering`, or a Hub's `Connected`.
+pub fn peer_condition(
+    name: &str,
+    PeerCondition { state, reason, .. }: &PeerCondition,
     generation: Option<i64>,
     before: &[Condition],
-) -> Vec<Condition> {
-    let convert = |(name, PeerCondition { state, reason, .. }): (&str, &PeerCondition)| {
-        let verdict = match state {
-            PeerState::Established => ("True", "Established"),
-            PeerState::Pending => ("Unknown", "Pending"),
-            PeerState::Denied => ("False", "Denied"),
-            PeerState::Disconnecting => ("False", "Disconnecting"),
-            PeerState::Error => ("False", "Error"),
-        };
-        let unchanged = before.iter().filter(|it| it.reason == verdict.1);
-        condition(name, verdict, Some(reason.clone()), generation, unchanged)
+) -> Condition {
+    let verdict = match state {
+        PeerState::Established => ("True", "Established"),
+        PeerState::Pending => ("Unknown", "Pending"),
+        PeerState::Denied => ("False", "Denied"),
+        PeerState::Disconnecting => ("False", "Disconnecting"),
+        PeerState::Error => ("False", "Error"),
     };
-    [("Authentication", &status.authentication), ("Peering", &status.peering)].map(convert).into()
+    let unchanged = before.iter().filter(|it| it.reason == verdict.1);
+    condition(name, verdict, Some(reason.clone()), generation, unchanged)
 }
 
 fn condition<'a>(

@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::parse;
 use super::peer::PeerSpec;
 use super::region::SecretRef;
-use super::{SecretData, ca_bundle, unknown_fields, urls};
-use crate::domain::peer::{PeerDeclaration, PeerSettings, Route, SiteIdentity};
-use crate::domain::text::{is_plain_name, is_private};
+use super::{SecretData, route, unknown_fields};
+use crate::domain::peer::{PeerDeclaration, PeerSettings, Route, SiteIdentity, SyncMode};
+use crate::domain::text::is_plain_name;
 use crate::domain::units::parse_duration;
 
 /// Holds a Peer's [`SiteIdentity`] as JSON, from when it is established.
@@ -55,7 +54,7 @@ pub fn declare_peer_spec(
         created: Timestamp::UNIX_EPOCH,
         spec: spec.clone(),
         settings: settings(spec),
-        token: token(spec, find_secret),
+        token: route::token(spec, find_secret),
         pinned: None,
         is_deleting: false,
         is_forced: spec["forceDeletion"] == true,
@@ -79,48 +78,30 @@ pub fn check_peer_name(name: &str) -> Result<(), &'static str> {
     }
 }
 
-/// Reads a site's URL.
-pub fn peer_endpoint(text: &str) -> Result<url::Url, &'static str> {
-    Some(urls::server(text)?).filter(is_private).ok_or("must be https, unless it is on loopback")
-}
-
 fn settings(raw: &Value) -> Result<PeerSettings, String> {
     let spec: PeerSpec = parse(raw)?;
-    let endpoint =
-        peer_endpoint(&spec.endpoint).map_err(|error| format!("spec.endpoint {error}"))?;
-    let proxy = spec.proxy_url.as_deref().map(urls::public_proxy).transpose();
-    let proxy = proxy.map_err(|error| format!("spec.proxyURL {error}"))?;
-    if proxy.is_some() && endpoint.scheme() == "http" {
-        return Err(
-            "spec.proxyURL needs an https endpoint, or the proxy would see the token".into()
-        );
-    }
-    let roots = spec.ca_bundle.as_deref().map(ca_bundle).transpose();
     let ttl = spec.ttl.as_deref().map_or(Ok(USUAL_TTL), parse_duration);
     let ttl = ttl.map_err(|error| format!("spec.ttl: {error}"))?;
     Ok(PeerSettings {
-        route: Route {
-            endpoint,
-            proxy,
-            ca_bundle: roots.map_err(|error| format!("spec.caBundle {error}"))?,
-        },
+        route: route_to_site(&spec)?,
         is_enabled: spec.enabled != Some(false),
         ttl: Some(ttl).filter(|ttl| *ttl >= SHORTEST_TTL).ok_or("spec.ttl must be at least 1s")?,
         audience: spec.security.audience(),
     })
 }
 
-fn token(
-    raw: &Value,
-    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
-) -> Result<SecretString, String> {
-    let named =
-        SecretRef::deserialize(&raw["tokenSecret"]).map_err(|_| "tokenSecret needs a name")?;
-    let (secret, name) = (find_secret(&named)?, &named.name);
-    match secret.get("token").map_err(|why| format!("Secret {name:?} {why}"))?.map(str::trim) {
-        Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
-        _ => Err(format!(
-            "Secret {name:?} needs the key token, with the site's token and nothing else"
-        )),
+fn route_to_site(spec: &PeerSpec) -> Result<Option<Route>, String> {
+    let fields = [&spec.endpoint, &spec.ca_bundle, &spec.proxy_url].map(Option::as_deref);
+    match (spec.sync_mode.unwrap_or_default(), fields) {
+        (SyncMode::Push, [Some(endpoint), roots, proxy]) => {
+            route::check(endpoint, roots, proxy).map(Some)
+        }
+        (SyncMode::Push, _) => Err("spec.endpoint is missing; add it, or set spec.syncMode to \
+            Pull if the site dials this hub"
+            .to_owned()),
+        (SyncMode::Pull, [None, None, None]) => Ok(None),
+        (SyncMode::Pull, _) => Err("spec.syncMode is Pull, so the site dials this hub; remove \
+            endpoint, caBundle and proxyURL"
+            .to_owned()),
     }
 }

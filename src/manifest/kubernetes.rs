@@ -17,11 +17,32 @@ pub struct Kubernetes {
     /// An http, https or socks5 proxy. It replaces a kubeconfig's own.
     #[serde(rename = "proxyURL")]
     pub proxy_url: Option<String>,
+    /// The Secret whose key headers has lines like "Name: value", which are sent to an HTTP proxy.
+    pub proxy_header_secret: Option<SecretRef>,
+    /// The API server's address for each network of clients. The longest match wins.
+    #[serde(default, rename = "serverAddressByClientCIDRs")]
+    pub server_addresses: Vec<ServerAddressByClientCidr>,
+    /// The Secret whose key token may impersonate callers. It turns the cluster proxy on.
+    pub impersonator_secret: Option<SecretRef>,
+    /// Lists the LoadBalancer Services that have the label region.unikorn-cloud.org/export: "true".
+    #[serde(default)]
+    pub export_services: bool,
     /// The flavors. By default they are discovered from the nodes.
     #[serde(default)]
     pub nodes: Vec<NodeClass>,
     /// Where each resource grade from 1 up starts. By default, as in Karmada.
     pub grades: Option<Vec<GradeStart>>,
+}
+
+/// Where the clients of one network find the API server.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerAddressByClientCidr {
+    /// The network, such as 10.0.0.0/8 or 2001:db8::/32.
+    #[serde(rename = "clientCIDR")]
+    pub client_cidr: String,
+    /// A URL, or a host with or without a port.
+    pub server_address: String,
 }
 
 /// A shape of node.

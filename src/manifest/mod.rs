@@ -9,6 +9,7 @@ mod condition;
 mod declare_peer;
 mod definitions;
 pub mod fields;
+pub mod hub;
 pub mod identity;
 pub mod kubernetes;
 pub mod ledger;
@@ -16,18 +17,20 @@ pub mod organization;
 mod parse;
 pub mod peer;
 pub mod region;
+mod route;
 mod secret;
 pub mod unknown_fields;
 pub mod urls;
 
-pub use condition::{available, peer_conditions, ready, unavailable};
+pub use condition::{available, peer_condition, ready, unavailable};
 pub use declare_peer::{
-    PIN_ANNOTATION, check_peer_name, declare_peer, declare_peer_spec, peer_endpoint, pinned_site,
+    PIN_ANNOTATION, check_peer_name, declare_peer, declare_peer_spec, pinned_site,
 };
 pub use definitions::definitions;
 pub use fields::ca_bundle;
 pub use parse::parse;
-pub use secret::SecretData;
+pub use route::peer_endpoint;
+pub use secret::{OtherSecrets, SecretData};
 pub use urls::endpoint;
 
 /// The API group of every resource.

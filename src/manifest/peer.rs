@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::region::{SecretRef, Security};
+use crate::domain::peer::SyncMode;
 
 /// A site whose regions are served here.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -25,9 +26,11 @@ use super::region::{SecretRef, Security};
 )]
 #[serde(rename_all = "camelCase")]
 pub struct PeerSpec {
-    /// The site's URL. Plain HTTP is only for loopback.
-    pub endpoint: String,
-    /// The Secret whose key token the site accepts.
+    /// Push, the default, dials the site. With Pull, the site dials this installation.
+    pub sync_mode: Option<SyncMode>,
+    /// The site's URL, unless syncMode is Pull. Plain HTTP is only for loopback.
+    pub endpoint: Option<String>,
+    /// The Secret whose key token the site accepts, or with Pull presents.
     pub token_secret: SecretRef,
     /// Certificates to trust in place of the system's: PEM, or base64 of PEM.
     pub ca_bundle: Option<String>,

@@ -54,12 +54,14 @@ pub struct RegionSpec {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SharingRules {
-    /// The user names of the hubs' tokens.
+    /// The user names of the hubs' tokens, or the names of their Hub resources.
     pub peers: Vec<String>,
     /// How many identities each of them may have here. By default, any number.
     pub max_identities: Option<u32>,
     /// Lets them read which flavors and images are hidden, and why.
     pub exclusions: bool,
+    /// Lets their callers use the cluster proxy, each as the user peer:HUB:NAME.
+    pub proxy: bool,
 }
 
 /// Who may see a region.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::domain::text::decode_base64_text;
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "domain-id",
     "user-id",
     "password",
@@ -18,6 +18,7 @@ const KEYS: [&str; 10] = [
     "token",
     "caBundle",
     "ca.crt",
+    "headers",
 ];
 
 /// The keys of a Secret that we read, each with its text or with what is wrong with it.
@@ -50,7 +51,18 @@ impl SecretData {
             None => Ok(None),
         }
     }
+
+    /// The key `token`, which must be fit for a header.
+    pub fn token(&self) -> Result<SecretString, String> {
+        match self.get("token")?.map(str::trim) {
+            Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
+            _ => Err("needs the key token, with the token and nothing else".to_owned()),
+        }
+    }
 }
+
+/// The further Secrets that a Region names, by the field that names each. Each comes with its name.
+pub type OtherSecrets = BTreeMap<&'static str, Result<(SecretData, String), String>>;
 
 impl PartialEq for SecretData {
     fn eq(&self, other: &Self) -> bool {

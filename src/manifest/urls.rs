@@ -15,6 +15,20 @@ pub fn server(text: &str) -> Result<Url, &'static str> {
     url.filter(is_bare).ok_or("must be a URL like https://host.example, with no user or query")
 }
 
+/// A Kubernetes API's URL. As in Kubernetes, a host with or without a port stands for HTTPS.
+pub fn api_server(text: &str) -> Result<Url, &'static str> {
+    match text.trim() {
+        url if url.contains("://") => server(url),
+        host if host.parse::<std::net::Ipv6Addr>().is_ok() => server(&format!("https://[{host}]")),
+        host => server(&format!("https://{host}")),
+    }
+}
+
+/// A server's URL as people write it, with no slash at its end.
+pub fn plain(url: &Url) -> String {
+    url.as_str().trim_end_matches('/').to_owned()
+}
+
 /// A proxy's URL, from a Secret.
 pub fn proxy(text: &str) -> Result<Url, &'static str> {
     let is_known = |url: &Url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h");

@@ -15,6 +15,8 @@ impl Peers {
         let renewed =
             gauges.family("peer_renewed_timestamp_seconds", "When the offer was last read");
         let deleting = gauges.family("peer_deleting", "1 while a removed Peer is held");
+        let connections =
+            gauges.family("peer_connections", "Connections from a site that dials this hub");
         for peer in self.all() {
             let (name, status) = (("peer", peer.declaration.name.as_str()), &peer.status);
             for (condition, actual) in
@@ -26,6 +28,9 @@ impl Peers {
                         (state == actual.state).into(),
                     );
                 }
+            }
+            if let Some(pool) = &peer.tunnels {
+                connections.add(&[name], pool.count() as f64);
             }
             deleting.add(&[name], peer.declaration.is_deleting.into());
             regions.add(&[name], status.regions.len() as f64);

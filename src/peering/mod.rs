@@ -1,9 +1,12 @@
 //! Peering: one API for many sites, with each cloud's password staying at its site.
 //!
-//! Only the hub connects to. One task per Peer pulls the site's offer and publishes its regions into the
-//! catalog, so they are listed like any other. Changes to identities are passed on as they come.
+//! Only the hub makes requests. One task per Peer pulls the site's offer and publishes its regions into
+//! the catalog, so they are listed like any other. Changes to identities are passed on as they come.
 //! The site keeps their records and their idempotency keys, so the hub has nothing to lose.
+//!
+//! The hub dials the site, or else the site dials the hub and the same requests go through a tunnel.
 
+mod dial;
 mod gauges;
 pub mod hub;
 mod site;
@@ -16,17 +19,19 @@ use tokio::sync::mpsc;
 pub use self::hub::call::Error;
 pub use self::hub::peer::Peer;
 use self::hub::puller::Puller;
-pub use self::site::Hubs;
+use self::hub::tunnels::Tunnels;
+pub use self::site::{Dialled, Hubs};
 use crate::catalog::{Catalog, Timing};
-use crate::domain::peer::PeerDeclaration;
+use crate::domain::peer::{PeerDeclaration, split_hub_id};
 use crate::ports::SiteConnector;
 use crate::support::changes::Subscription;
 use crate::support::supervisor::{Declared, Supervisor};
 use crate::wire::peer::Installation;
 
-/// The sites that this installation connects to.
+/// The sites whose regions this installation serves.
 pub struct Peers {
     pub installation: Installation,
+    pub tunnels: Tunnels,
     supervisor: Supervisor<Peer>,
     /// Held from looking for a rival until the outcome is published, so that two never bind at once.
     binding: Mutex<()>,
@@ -44,8 +49,12 @@ impl Peers {
         catalog: Arc<Catalog>,
         timing: Timing,
     ) -> Self {
-        let (supervisor, binding, publishing) = Default::default();
-        Self { installation, supervisor, binding, publishing, connector, catalog, timing }
+        let (tunnels, supervisor, binding, publishing) = Default::default();
+        Self { installation, tunnels, supervisor, binding, publishing, connector, catalog, timing }
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.supervisor.is_loaded()
     }
 
     pub async fn loaded(&self) {
@@ -66,6 +75,12 @@ impl Peers {
     pub fn all(&self) -> Vec<Arc<Peer>> {
         let _whole = self.publishing.read();
         self.supervisor.all()
+    }
+
+    /// Whether a region's site dials, and has no connection to this replica.
+    pub fn awaits_site_of(&self, region: &str) -> bool {
+        let peer = split_hub_id(region).and_then(|(name, _)| self.get(name));
+        peer.is_some_and(|peer| peer.tunnels.as_ref().is_some_and(|pool| pool.count() == 0))
     }
 
     /// Follows the source of Peers. It ends only on a fault that the process cannot survive.

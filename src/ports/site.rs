@@ -1,10 +1,13 @@
-//! Another regiond, as a hub connects to it.
+//! Another regiond: a site as its hub calls it, and a hub as its site answers it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use axum::body::Body;
+use axum::http::{Request, Response};
 use bytes::Bytes;
+use hyper::body::Incoming;
 use reqwest::Method;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
@@ -12,6 +15,7 @@ use secrecy::SecretString;
 use super::StoreError;
 use crate::domain::limits::Allotment;
 use crate::domain::peer::{PeerDeclaration, Route, SiteIdentity};
+use crate::support::tunnel::Stream;
 
 /// Opens connections. It makes no call.
 pub trait SiteConnector: Send + Sync {
@@ -23,6 +27,15 @@ pub trait SiteConnector: Send + Sync {
 pub trait Transport: Send + Sync {
     /// Sends a call exactly once.
     async fn send(&self, call: SiteCall) -> Result<SiteReply, TransportError>;
+    /// Sends any request once, and leaves the reply unread. An error goes on from "the site".
+    async fn stream(&self, request: Request<Body>) -> Result<Response<Incoming>, String>;
+}
+
+/// This installation's API, for the hubs that it dials.
+#[async_trait]
+pub trait TunnelServer: Send + Sync {
+    /// Answers what comes on a stream as requests from the hub of that name.
+    async fn serve(&self, stream: Stream, hub: String);
 }
 
 /// Why no whole reply came. Each goes on from "the site", and is safe to show.

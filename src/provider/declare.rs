@@ -13,13 +13,15 @@ use crate::domain::region::{Meta, ProviderKind};
 use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::is_plain_name;
 use crate::manifest::region::{RegionSpec, SecretRef, SharingRules};
-use crate::manifest::{DESCRIPTION_ANNOTATION, NAME_LABEL, SecretData, parse, unknown_fields};
+use crate::manifest::{
+    DESCRIPTION_ANNOTATION, NAME_LABEL, OtherSecrets, SecretData, parse, unknown_fields,
+};
 
 /// Checks a Region. `first_seen` stands in for a missing `creationTimestamp`.
 pub fn declare(
     manifest: &Value,
     first_seen: Timestamp,
-    find_secret: impl FnOnce(&SecretRef) -> Result<SecretData, String>,
+    find_secret: impl Fn(&SecretRef) -> Result<SecretData, String>,
 ) -> Declaration {
     let (metadata, raw) = (&manifest["metadata"], &manifest["spec"]);
     let text = |value: &Value| value.as_str().map(str::to_owned);
@@ -41,12 +43,16 @@ pub fn declare(
     });
 
     // The Secret is read by itself, so that a password can be changed while the spec is wrong.
-    let field = driver.secret_field();
-    let named =
-        SecretRef::deserialize(&section[field]).map_err(|_| format!("{field} needs a name"));
-    let secret = named.and_then(|named| Ok((find_secret(&named)?, named.name)));
+    let named_by = |field: &str| {
+        let named = SecretRef::deserialize(&section[field]);
+        let named = named.map_err(|_| format!("{field} needs a name"))?;
+        Ok((find_secret(&named)?, named.name))
+    };
+    let secret = named_by(driver.secret_field());
+    let given = driver.other_secret_fields().iter().filter(|field| !section[**field].is_null());
+    let others: OtherSecrets = given.map(|field| (*field, named_by(field))).collect();
     let credentials = secret.as_ref().map_err(String::clone).and_then(|(data, name)| {
-        let credentials = driver.credentials(data, section, &mut warnings);
+        let credentials = driver.credentials(data, &others, section, &mut warnings);
         credentials.map_err(|why| format!("Secret {name:?} {why}"))
     });
 
@@ -72,7 +78,7 @@ pub fn declare(
         // An unknown field that is an error may be a misspelt safeguard.
         trust: trust.chain(unknown.errors.into_iter().map(Value::from)).collect(),
         generation: metadata["generation"].as_i64(),
-        source: (raw.clone(), secret.ok().map(|(data, _)| data)),
+        source: (raw.clone(), secret.ok().map(|(data, _)| data), others),
         meta,
         driver,
         settings,
@@ -98,8 +104,8 @@ fn check_taints(spec: &RegionSpec) -> Result<(), String> {
 }
 
 fn sharing(rules: &SharingRules) -> Sharing {
-    let SharingRules { peers, max_identities, exclusions } = rules.clone();
-    Sharing { peers: peers.into_iter().collect(), max_identities, exclusions }
+    let SharingRules { peers, max_identities, exclusions, proxy } = rules.clone();
+    Sharing { peers: peers.into_iter().collect(), max_identities, exclusions, proxy }
 }
 
 fn check_id(id: &str) -> Result<(), String> {

@@ -12,7 +12,9 @@ mod local;
 mod organizations;
 mod plan;
 mod problems;
+mod proxy;
 mod relayed;
+mod services;
 mod site_call;
 mod usage;
 
@@ -25,9 +27,13 @@ pub use self::identity_api::IdentityApi;
 pub use self::listings::Listed;
 use self::local::Local;
 pub use self::organizations::PeerSites;
+pub use self::proxy::ProxyError;
+use self::proxy::Slots;
 use self::relayed::Relay;
+pub use self::services::Zone;
 use crate::catalog::{Catalog, Region, Unusable};
 use crate::domain::access::{Caller, MissingRole};
+use crate::domain::dns::{Naming, TooManyNames};
 use crate::domain::peer::split_hub_id;
 use crate::domain::text::is_plain_name;
 use crate::identity::{self, Actor, Identities, Lane, Ticket};
@@ -46,6 +52,8 @@ pub struct Regions {
     holds: Arc<Holds>,
     metrics: Arc<Metrics>,
     manifest_errors: watch::Receiver<Vec<String>>,
+    naming: Option<Naming>,
+    proxy_slots: Slots,
 }
 
 /// Why a request about a region failed.
@@ -70,6 +78,14 @@ pub enum Error {
     InvalidRequest(String),
     #[error("{0}")]
     NoCluster(String),
+    #[error("the services have no names in DNS; start regiond with --dns-domain")]
+    NoDomain,
+    #[error("the zone would be incomplete, since {0} is still being read; try again")]
+    NotReadYet(String),
+    #[error(transparent)]
+    TooManyNames(#[from] TooManyNames),
+    #[error(transparent)]
+    Proxy(#[from] ProxyError),
     #[error(transparent)]
     MissingRole(#[from] MissingRole),
     #[error(transparent)]
@@ -94,9 +110,10 @@ impl Regions {
         holds: Arc<dyn HoldStore>,
         metrics: Arc<Metrics>,
         manifest_errors: watch::Receiver<Vec<String>>,
+        naming: Option<Naming>,
     ) -> Self {
-        let holds = Arc::new(Holds::new(holds));
-        Self { catalog, identities, peers, holds, metrics, manifest_errors }
+        let (holds, proxy_slots) = (Arc::new(Holds::new(holds)), Slots::default());
+        Self { catalog, identities, peers, holds, metrics, manifest_errors, naming, proxy_slots }
     }
 
     /// In order of ID.

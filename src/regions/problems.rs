@@ -36,5 +36,9 @@ impl Regions {
         gauges
             .family("manifest_files_bad", "Manifest files that cannot be read")
             .add(&[], count as f64);
+        gauges
+            .family("proxy_requests_open", "Requests that are open through the cluster proxy")
+            .add(&[], self.proxy_slots.open() as f64);
+        self.observe_services(gauges);
     }
 }

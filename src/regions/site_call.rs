@@ -18,11 +18,20 @@ use crate::wire::peer::OnBehalf;
 /// The other sites' identities wait for this.
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn on_behalf_of(Actor { caller, request_id }: &Actor) -> Vec<(&'static str, String)> {
+pub fn on_behalf_of(actor: &Actor) -> Vec<(&'static str, String)> {
+    on_behalf_with_groups(actor, Vec::new())
+}
+
+/// Only the cluster proxy needs the groups, which can be many.
+pub fn on_behalf_with_groups(
+    Actor { caller, request_id }: &Actor,
+    groups: Vec<String>,
+) -> Vec<(&'static str, String)> {
     let caller = OnBehalf {
         name: caller.name.clone(),
         is_admin: caller.holds(Role::Admin),
         organizations: caller.provisions_for.clone(),
+        groups,
     };
     vec![(OnBehalf::HEADER, caller.to_header()), ("x-request-id", request_id.clone())]
 }

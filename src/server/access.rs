@@ -11,6 +11,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::observe::{CallerName, RequestId};
+use super::source::Source;
 use super::{App, Error};
 use crate::domain::access::{Caller, Role};
 use crate::domain::text::is_loopback;
@@ -59,17 +60,26 @@ pub async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Error> {
-    let caller = identify(&app, request.headers()).await?;
+    let caller = match request.extensions().get() {
+        // This site dialled it, and checked its certificate.
+        Some(Source::Hub(hub)) => admit(&app, Caller::through(hub, hub, true), request.headers())?,
+        _ => identify(&app, request.headers()).await?,
+    };
     request.extensions_mut().insert(caller.clone());
     Ok(name_caller(next.run(request).await, caller.name))
 }
 
-/// The caller, provided that there is anything to serve yet.
+/// The caller whose token a request has.
 pub async fn identify(app: &App, headers: &HeaderMap) -> Result<Caller, Error> {
     let caller = match &app.authenticator {
         None => local_caller(headers)?,
         Some(authenticator) => authenticator.authenticate(bearer(headers)?).await?,
     };
+    admit(app, caller, headers)
+}
+
+/// The caller, provided that there is anything to serve yet.
+fn admit(app: &App, caller: Caller, headers: &HeaderMap) -> Result<Caller, Error> {
     let caller = delegate(caller, headers)?;
     tracing::Span::current().record("caller", &caller.name);
     if !app.catalog.is_loaded() {
@@ -87,11 +97,14 @@ fn delegate(caller: Caller, headers: &HeaderMap) -> Result<Caller, Error> {
     let Some(value) = headers.get(ON_BEHALF) else { return Ok(caller) };
     let message = "only a token with the group regiond:peer can act for others";
     let hub = caller.hub().ok_or_else(|| Error::new(StatusCode::FORBIDDEN, message))?;
-    let OnBehalf { name, is_admin, organizations } = OnBehalf::from_header(value.as_bytes())
-        .ok_or_else(|| Error::invalid(format!("{ON_BEHALF} needs a name of up to 1,024 bytes")))?;
+    let OnBehalf { name, is_admin, organizations, groups } =
+        OnBehalf::from_header(value.as_bytes()).ok_or_else(|| {
+            Error::invalid(format!("{ON_BEHALF} needs a name of up to 1,024 bytes"))
+        })?;
     Ok(Caller {
         provisions_for: organizations.clone(),
         organizations,
+        groups,
         ..Caller::through(hub, &name, is_admin)
     })
 }
@@ -104,7 +117,7 @@ pub fn name_caller(mut response: Response, name: String) -> Response {
     response
 }
 
-fn bearer(headers: &HeaderMap) -> Result<&str, AuthError> {
+pub fn bearer(headers: &HeaderMap) -> Result<&str, AuthError> {
     let value = headers.get(AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok());
     match value.and_then(|value| value.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),

@@ -6,11 +6,14 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::catalog::Unusable;
 use crate::domain::access::MissingRole;
 use crate::domain::organization::OrganizationError;
 use crate::ports::StoreError;
+use crate::regions::ProxyError;
 use crate::wire::{Failure, FailureCode};
 use crate::{identity, peering, regions};
 
@@ -51,6 +54,24 @@ impl Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
+        self.respond(|failure| failure)
+    }
+}
+
+impl Error {
+    /// The body is also a Kubernetes `Status`, or kubectl would not show the cause.
+    pub fn into_status(self) -> Response {
+        let (code, reason) = (self.status.as_u16(), self.status.canonical_reason());
+        self.respond(|Failure { error, error_description }| {
+            json!({
+                "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code,
+                "reason": reason.unwrap_or_default().replace(' ', ""), "message": error_description,
+                "error": error, "error_description": error_description,
+            })
+        })
+    }
+
+    fn respond<T: Serialize>(self, shape: impl FnOnce(Failure) -> T) -> Response {
         let error = self.code();
         let header = match error {
             FailureCode::AccessDenied => Some([(WWW_AUTHENTICATE, "Bearer".to_owned())]),
@@ -59,7 +80,7 @@ impl IntoResponse for Error {
             }
             _ => None,
         };
-        let body = Json(Failure { error, error_description: self.description });
+        let body = Json(shape(Failure { error, error_description: self.description }));
         (self.status, header, body).into_response()
     }
 }
@@ -75,11 +96,30 @@ impl From<regions::Error> for Error {
             regions::Error::TooManyHolds(_) => Self::new(StatusCode::CONFLICT, error),
             regions::Error::HoldsContended => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             regions::Error::NoCluster(_) => Self::new(StatusCode::CONFLICT, error),
+            regions::Error::NoDomain => Self::new(StatusCode::NOT_FOUND, error),
+            regions::Error::NotReadYet(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            regions::Error::TooManyNames(_) => Self::new(StatusCode::CONFLICT, error),
+            regions::Error::Proxy(cause) => cause.into(),
             regions::Error::MissingRole(cause) => cause.into(),
             regions::Error::Unusable(cause) => cause.into(),
             regions::Error::Identity(cause) => cause.into(),
             regions::Error::Site(cause) => cause.into(),
         }
+    }
+}
+
+impl From<ProxyError> for Error {
+    fn from(error: ProxyError) -> Self {
+        use ProxyError::*;
+        let status = match error {
+            NotBound(_) | NotShared | UnfitName(_) => StatusCode::FORBIDDEN,
+            Off(_) => StatusCode::NOT_FOUND,
+            TooManyOfCaller(_) => StatusCode::TOO_MANY_REQUESTS,
+            TooMany(_) => StatusCode::SERVICE_UNAVAILABLE,
+            // These may have taken effect, and Kubernetes clients repeat what has a Retry-After.
+            Unreachable(_) | Stopping | TokenRefused(_) => StatusCode::BAD_GATEWAY,
+        };
+        Self::new(status, error)
     }
 }
 

@@ -1,9 +1,12 @@
 //! Accepting connections, within limits, and draining them.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use axum::Router;
 use axum::http::request::Parts;
 use axum::http::{Request, StatusCode};
@@ -12,7 +15,6 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
@@ -21,11 +23,14 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::source::Source;
 use super::{App, Cores, Error, fast_path};
+use crate::ports::TunnelServer;
 use crate::support::background;
 use crate::support::reloaded::Reloaded;
+use crate::support::tunnel::{Io, Stream};
 
 const MAX_CONNECTIONS: usize = 4096;
 /// This many more are told that the server is full. Any beyond are just closed.
@@ -59,8 +64,22 @@ impl From<Router> for Routes {
 }
 
 impl Routes {
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
-        let (head, body) = request.into_parts();
+    /// The same routes, for the hubs that this site dials. The shortcuts know only tokens.
+    pub fn for_tunnels(&self) -> Arc<dyn TunnelServer> {
+        let (router, runtime) = (self.router.clone(), self.runtime.clone());
+        Arc::new(Lane::new(
+            MAX_CONNECTIONS,
+            Self { router, shortcuts: None, runtime },
+            HEAD_TIMEOUT,
+        ))
+    }
+
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        source: &Source,
+    ) -> Result<Response, Infallible> {
+        let (mut head, body) = request.into_parts();
         if let Err(error) = check_size(&head) {
             return Ok(error.into_response());
         }
@@ -69,6 +88,7 @@ impl Routes {
         {
             return Ok(response);
         }
+        head.extensions.insert(source.clone());
         let routed = self.router.call(Request::from_parts(head, body));
         background::join(AbortOnDropHandle::new(self.runtime.spawn(routed))).await
     }
@@ -82,7 +102,7 @@ pub async fn serve(
     cores: Cores,
     stop: CancellationToken,
 ) {
-    let connections = GracefulShutdown::new();
+    let connections = TaskTracker::new();
     let serving = Lane::new(MAX_CONNECTIONS, routes, HEAD_TIMEOUT);
     let mut refusing =
         Lane::new(MAX_REFUSALS, Router::new().fallback(refuse).into(), REFUSAL_TIMEOUT);
@@ -90,8 +110,8 @@ pub async fn serve(
     let lanes = [serving, refusing].map(Arc::new);
 
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let stream = match accepted.and_then(|(stream, _)| stream.into_std()) {
-            Ok(stream) => stream,
+        let accepted = match accepted.and_then(|(stream, from)| Ok((stream.into_std()?, from))) {
+            Ok(accepted) => accepted,
             Err(error) => {
                 // Usually the process is out of file descriptors, which only time can fix.
                 tracing::warn!(%error, "cannot accept a connection");
@@ -100,16 +120,18 @@ pub async fn serve(
             }
         };
         let Some((lane, slot)) = lanes.iter().find_map(Lane::enter) else { continue };
-        let (tls, watcher) = (tls.as_ref().map(|it| it.get().clone()), connections.watcher());
-        cores.spawn(async move {
-            if let Err(error) = lane.serve(stream, tls, watcher).await {
+        // A token of its own, so that the cores do not contend for one lock on each request.
+        let (tls, stop) = (tls.as_ref().map(|it| it.get().clone()), stop.child_token());
+        cores.spawn(connections.track_future(async move {
+            if let Err(error) = lane.serve_tcp(accepted, tls, stop).await {
                 tracing::debug!(error = format!("{error:#}"), "connection ended");
             }
             drop(slot);
-        });
+        }));
     }
     drop(listener);
-    connections.shutdown().await;
+    connections.close();
+    connections.wait().await;
 }
 
 /// The limit on hyper's buffer is not exact, since one read can go past it.
@@ -150,11 +172,11 @@ impl Lane {
         Some((self.clone(), self.slots.clone().try_acquire_owned().ok()?))
     }
 
-    async fn serve(
+    async fn serve_tcp(
         &self,
-        stream: std::net::TcpStream,
+        (stream, client): (std::net::TcpStream, SocketAddr),
         tls: Option<Arc<TlsAcceptor>>,
-        watcher: Watcher,
+        stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let stream = TcpStream::from_std(stream)?;
         stream.set_nodelay(true)?;
@@ -165,7 +187,37 @@ impl Lane {
             Some(tls) => Either::Left(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??),
             None => Either::Right(stream),
         };
-        let service = service_fn(|request| self.routes.answer(request));
-        Ok(watcher.watch(self.http.serve_connection(TokioIo::new(stream), service)).await?)
+        Ok(self.serve_http(stream, Source::Address(client.ip()), stop).await?)
+    }
+
+    /// After `stop`, it only finishes the request under way.
+    async fn serve_http(
+        &self,
+        stream: impl Io,
+        source: Source,
+        stop: CancellationToken,
+    ) -> hyper::Result<()> {
+        let service = service_fn(|request| self.routes.answer(request, &source));
+        let connection = self.http.serve_connection(TokioIo::new(stream), service);
+        let mut connection = pin!(connection.with_upgrades());
+        tokio::select! {
+            biased;
+            ended = &mut connection => return ended,
+            () = stop.cancelled() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await
+    }
+}
+
+#[async_trait]
+impl TunnelServer for Lane {
+    /// A hub sends one request on each stream, so there is no idle one to stop.
+    async fn serve(&self, stream: Stream, hub: String) {
+        let Ok(_slot) = self.slots.try_acquire() else { return };
+        if let Err(error) =
+            self.serve_http(stream, Source::Hub(hub), CancellationToken::new()).await
+        {
+            tracing::debug!(%error, "a hub's stream ended");
+        }
     }
 }

@@ -13,6 +13,7 @@ mod listing;
 mod observe;
 mod openapi;
 mod routes;
+mod source;
 pub mod tls;
 
 use std::sync::atomic::AtomicBool;
@@ -23,6 +24,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::routing::get;
 use axum::{Router, middleware};
 use bytes::Bytes;
+use ipnet::IpNet;
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
@@ -44,10 +46,13 @@ pub struct App {
     pub catalog: Arc<Catalog>,
     pub identities: Arc<Identities>,
     pub peers: Arc<Peers>,
-    pub hubs: Hubs,
+    pub hubs: Arc<Hubs>,
     pub metrics: Arc<Metrics>,
     /// Without one, a caller on loopback is an administrator.
     pub authenticator: Option<Arc<dyn Authenticator>>,
+    /// The ID of this replica.
+    pub replica: String,
+    pub trusted_proxies: Vec<IpNet>,
     /// Whether this replica has come to serve every region that the others did.
     pub has_caught_up: AtomicBool,
     /// Whether this replica does the background work.
@@ -63,7 +68,9 @@ pub fn api(app: Arc<App>, cors_origins: &[HeaderValue]) -> Routes {
         LazyLock::new(|| openapi::document(declared().into_openapi()));
     let document = async || ([(CONTENT_TYPE, "application/json")], DOCUMENT.clone());
     let router = Router::from(declared())
+        .merge(routes::proxy::routes())
         .route_layer(middleware::from_fn_with_state(app.clone(), access::authenticate))
+        .merge(routes::tunnel::routes())
         .route("/openapi.json", get(document))
         .merge(console::routes())
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "no such route; see /openapi.json"))

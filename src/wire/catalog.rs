@@ -28,8 +28,12 @@ pub struct Region {
 
 /// What a region is.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RegionSpec {
     pub r#type: ProviderKind,
+    /// A cluster's API, at the address for the caller's network. Its Region must list such addresses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_endpoint: Option<String>,
     /// Present for a region that a peer serves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,

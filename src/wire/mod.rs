@@ -8,6 +8,8 @@ pub mod identity;
 mod inbound;
 pub mod overview;
 pub mod peer;
+pub mod service;
+pub mod tunnel;
 pub mod usage;
 
 use jiff::Timestamp;

@@ -9,6 +9,8 @@ use utoipa::ToSchema;
 
 use super::Metadata;
 use super::catalog::Region;
+use crate::domain::address::ServerAddresses;
+use crate::domain::peer::SyncMode;
 use crate::domain::text::is_plain_name;
 
 /// One regiond, with all its replicas.
@@ -46,10 +48,12 @@ pub struct OnBehalf {
     pub is_admin: bool,
     /// The hub's own organizations, as far as they count for this call.
     pub organizations: std::collections::BTreeSet<String>,
+    /// Its groups, for the cluster proxy.
+    pub groups: Vec<String>,
 }
 
 impl OnBehalf {
-    /// A form-encoded `name`, `admin=true` for an administrator, and each `organization`.
+    /// A form-encoded `name`, `admin=true` for an administrator, and each `organization` and `group`.
     pub const HEADER: &str = "regiond-on-behalf-of";
     const LONGEST_NAME: usize = 1024;
 
@@ -59,17 +63,22 @@ impl OnBehalf {
         form_urlencoded::Serializer::new(String::new())
             .extend_pairs(pairs)
             .extend_pairs(organizations)
+            .extend_pairs(self.groups.iter().map(|name| ("group", name)))
             .finish()
     }
 
     pub fn from_header(bytes: &[u8]) -> Option<Self> {
         let field = |wanted| form_urlencoded::parse(bytes).find(|it| it.0 == wanted).map(|it| it.1);
         let name = field("name").filter(|name| (1..=Self::LONGEST_NAME).contains(&name.len()))?;
-        let organizations = form_urlencoded::parse(bytes).filter(|it| it.0 == "organization");
+        let all = |wanted| {
+            let pairs = form_urlencoded::parse(bytes).filter(move |(key, _)| key == wanted);
+            pairs.map(|(_, value)| value.into_owned())
+        };
         Some(Self {
             name: name.into(),
             is_admin: field("admin").is_some_and(|it| it == "true"),
-            organizations: organizations.map(|it| it.1.into()).collect(),
+            organizations: all("organization").collect(),
+            groups: all("group").collect(),
         })
     }
 }
@@ -97,6 +106,12 @@ pub struct OfferedRegion {
     pub has_exclusions: bool,
     /// It is being deleted, and takes no new identities.
     pub is_deleting: bool,
+    /// Whether its Services can be read.
+    #[serde(default)]
+    pub exports_services: bool,
+    /// Where its cluster's API is, for each client's network.
+    #[serde(default, skip_serializing_if = "ServerAddresses::is_empty")]
+    pub server_addresses: ServerAddresses,
 }
 
 /// Where a hub has a region from.
@@ -109,7 +124,7 @@ pub struct Origin {
     pub region: String,
 }
 
-/// A site that this installation connects to.
+/// A site whose regions are served here.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Peer {
     pub metadata: Metadata,
@@ -119,8 +134,12 @@ pub struct Peer {
 
 /// What its Peer says.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct PeerSpec {
-    /// Left out if the Peer is not valid.
+    /// `Pull` if the site dials this hub. Left out if the Peer is not valid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync_mode: Option<SyncMode>,
+    /// Where this hub dials the site.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<String>,
     pub enabled: bool,
@@ -144,6 +163,9 @@ pub struct PeerStatus {
     /// When the offer was last read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renewed_time: Option<Timestamp>,
+    /// How many connections a site that dials has to this replica.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<usize>,
 }
 
 impl PeerStatus {
@@ -197,4 +219,19 @@ pub struct Hub {
     /// When it last asked this replica for its offer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_seen_time: Option<Timestamp>,
+    /// Present if a Hub resource has this site dial it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<HubConnection>,
+}
+
+/// How this replica's connections to a hub stand.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct HubConnection {
+    /// Left out if the Hub is not valid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    #[serde(flatten)]
+    pub condition: PeerCondition,
+    /// How many of the hub's replicas it is connected to.
+    pub replicas: usize,
 }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use crate::support::*;
 
 /// Every route, with the least role that may call it and its answer to that role.
-const ROUTES: [(&str, &str, &str, u16); 37] = [
+const ROUTES: [(&str, &str, &str, u16); 40] = [
     ("GET", "/installation", "viewer", 200),
     ("GET", "/caller", "viewer", 200),
     ("GET", "/problems", "viewer", 200),
@@ -26,6 +26,10 @@ const ROUTES: [(&str, &str, &str, u16); 37] = [
     ("GET", "/regions/{region}/images", "viewer", 200),
     ("GET", "/regions/{region}/externalnetworks", "viewer", 200),
     ("GET", "/regions/{region}/capacity", "viewer", 200),
+    ("GET", "/services", "viewer", 200),
+    // The daemon has no domain, and the region is no cluster.
+    ("GET", "/services/zone", "viewer", 404),
+    ("GET", "/regions/{region}/services", "viewer", 404),
     ("POST", "/placements", "viewer", 200),
     ("GET", "/holds", "provisioner", 200),
     ("GET", "/holds/{hold}", "provisioner", 404),

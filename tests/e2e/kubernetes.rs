@@ -11,7 +11,7 @@ use crate::support::site::{merge, reaches};
 use crate::support::*;
 
 /// A token with the shipped role, and no other right.
-async fn reader_token(kube: &Kube) -> String {
+pub async fn reader_token(kube: &Kube) -> String {
     static APPLIED: OnceCell<String> = OnceCell::const_new();
     let role = repository("deploy/examples/cluster-reader.yaml");
     APPLIED
@@ -21,16 +21,21 @@ async fn reader_token(kube: &Kube) -> String {
 }
 
 /// Writes the Region `edge`, with `section` as its `spec.kubernetes`, and its Secret.
-fn apply(daemon: &Daemon, mut section: Value, secret: Value) {
+pub fn apply(daemon: &Daemon, mut section: Value, secret: Value) {
     section["kubeConfigSecret"] = json!({"name": "edge"});
     let metadata = json!({"name": "edge"});
     let region = json!({
         "apiVersion": "region.unikorn-cloud.org/v1alpha1", "kind": "Region", "metadata": metadata,
-        "spec": {"provider": "kubernetes", "kubernetes": section, "sharing": {"peers": ["hub"]}},
+        "spec": {"provider": "kubernetes", "kubernetes": section, "sharing": {"peers": ["hub"], "proxy": true}},
     });
     let secret =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": secret});
     daemon.write("config/edge.json", json!({"kind": "List", "items": [region, secret]}));
+}
+
+pub fn write_secret(daemon: &Daemon, name: &str, data: Value) {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+    daemon.write(&format!("config/{name}.json"), secret);
 }
 
 /// A Region that the lab's cluster stands behind, for other tests' daemons.

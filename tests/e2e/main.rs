@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod addresses;
 mod adoption;
 mod authentication;
 mod capacity;
@@ -15,6 +16,7 @@ mod claims;
 mod clouds;
 mod cluster;
 mod cluster_api;
+mod cluster_proxy;
 mod commands;
 mod console;
 mod credentials;
@@ -42,11 +44,13 @@ mod organizations;
 mod paging;
 mod peering;
 mod placement;
+mod pull;
 mod quotas;
 mod replicas;
 mod restarts;
 mod restores;
 mod roles;
+mod services;
 mod setup;
 mod signing;
 mod sites;

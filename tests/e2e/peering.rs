@@ -2,23 +2,55 @@
 
 use crate::catalog::check_listings;
 use crate::identities::check_life;
-use crate::support::hub::{Hub, leading_to, manifests, site};
+use crate::support::hub::{Hub, SyncMode, leading_to, manifests, site};
 use crate::support::proxy::Gate;
 use crate::support::site::{merge, reaches};
 use crate::support::*;
 
 const ESTABLISHED: [&str; 2] = ["established", "established"];
 
-#[tokio::test]
-async fn two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_password() {
+macro_rules! whichever_end_dials {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn push() {
+                super::$test(super::SyncMode::Push).await;
+            }
+
+            #[tokio::test]
+            async fn pull() {
+                super::$test(super::SyncMode::Pull).await;
+            }
+        }
+    )*};
+}
+
+whichever_end_dials!(
+    two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_password,
+    callers_and_hubs_reach_only_their_own_and_both_ends_audit_the_caller,
+    either_side_can_withdraw_and_a_peer_is_held_for_its_identities,
+    no_edit_parts_a_peer_from_its_identities,
+);
+
+async fn two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_password(
+    mode: SyncMode,
+) {
     let (mut leeds, mut york, hub) =
-        tokio::join!(site("leeds", &[]), site("york", &[]), Hub::start());
+        tokio::join!(site("leeds", &[]), site("york", &[]), Hub::start_in(mode));
     let mut shell = Shell::new();
     shell.export("REGIOND_TOKEN", "root");
     for (name, site) in [("leeds", &mut leeds), ("york", &mut york)] {
         site.region["spec"]["sharing"] = json!({"peers": ["london"], "exclusions": true});
         crate::kubernetes::add_edge(&site.daemon).await;
         site.start().await;
+        if mode == SyncMode::Pull {
+            let (url, own) = (&hub.0.root.base, hub.0.path(format!("config/{name}.yaml")));
+            let invite =
+                format!("peer invite {name} --pull {} --url {url} --name london", own.display());
+            site.daemon.write("config/london.yaml", shell.regiond(&invite).await.ok());
+            shell.regiond(&invite).await.exits(1, "give --pull a new file");
+            continue;
+        }
         let (url, tokens) = (&site.daemon.root.base, site.daemon.path("tokens.csv"));
         let invite = format!("peer invite london --url {url} --token-file {}", tokens.display());
         hub.0.write(&format!("config/{name}.yaml"), shell.regiond(&invite).await.ok());
@@ -106,14 +138,13 @@ async fn two_sites_are_listed_and_provisioned_through_a_hub_that_never_has_a_pas
     hub.0.assert_keeps_none_of(secrets).await;
 }
 
-#[tokio::test]
-async fn callers_and_hubs_reach_only_their_own_and_both_ends_audit_the_caller() {
-    let (mut leeds, hub) = tokio::join!(site("leeds", &[]), Hub::start());
+async fn callers_and_hubs_reach_only_their_own_and_both_ends_audit_the_caller(mode: SyncMode) {
+    let (mut leeds, hub) = tokio::join!(site("leeds", &[]), Hub::start_in(mode));
     let tokens = std::fs::read_to_string(leeds.daemon.path("tokens.csv")).unwrap();
     leeds.daemon.write("tokens.csv", tokens + "\nrival-token,rival,4,regiond:peer,regiond:admin");
     leeds.region["spec"]["sharing"] = json!({"peers": ["hub", "rival"], "maxIdentities": 3});
     leeds.start().await;
-    hub.apply("leeds", "hub-token", leading_to(&leeds.daemon));
+    hub.peer("leeds", "hub", &leeds.daemon, json!({}));
     hub.serves("leeds").await;
     let [ann, bob, root] =
         ["ann", "bob", "root"].map(|token| hub.region("leeds").with_token(token));
@@ -178,9 +209,8 @@ async fn callers_and_hubs_reach_only_their_own_and_both_ends_audit_the_caller() 
     let as_peer = hub.0.api.with_token("own-token");
     assert_eq!(as_peer.get("/offer").await.ok()["regions"], json!([]));
     as_peer.get("/regions/leeds.demo/identities").await.fails(404, "no such region");
-    let mut spec = leading_to(&leeds.daemon);
-    spec["security"] = json!({"organizations": [{"id": "acme"}]});
-    hub.apply("leeds", "hub-token", spec);
+    let hidden = json!({"security": {"organizations": [{"id": "acme"}]}});
+    hub.peer("leeds", "hub", &leeds.daemon, hidden);
     eventually("ann is out", || async { ann.get("/flavors").await.status == 404 }).await;
     ann.get(&anns.path).await.fails(404, "no such region");
     root.get(&anns.path).await.ok();
@@ -268,23 +298,15 @@ async fn a_site_that_is_cut_off_killed_or_revoked_harms_no_other_and_nothing_dou
     hub.0.assert_keeps_none_of(["hub-token", "next-token"].map(String::from)).await;
 }
 
-#[tokio::test]
-async fn either_side_can_withdraw_and_a_peer_is_held_for_its_identities() {
-    let (mut leeds, mut hub) = tokio::join!(site("leeds", &[]), Hub::start());
+async fn either_side_can_withdraw_and_a_peer_is_held_for_its_identities(mode: SyncMode) {
+    let (mut leeds, mut hub) = tokio::join!(site("leeds", &[]), Hub::start_in(mode));
     leeds.start().await;
-    let spec = |extra: Value| {
-        let mut spec = leading_to(&leeds.daemon);
-        spec.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-        spec
-    };
-    let (plain, off, forced) =
-        (spec(json!({})), spec(json!({"enabled": false})), spec(json!({"forceDeletion": true})));
-    hub.apply("leeds", "hub-token", plain.clone());
+    hub.peer("leeds", "hub", &leeds.daemon, json!({}));
     hub.serves("leeds").await;
     let create = async |hub: &Hub| hub.region("leeds").post("/identities", json!({})).await;
     let (first, second) = (Identity::from(create(&hub).await), Identity::from(create(&hub).await));
 
-    hub.apply("leeds", "hub-token", off);
+    hub.peer("leeds", "hub", &leeds.daemon, json!({"enabled": false}));
     hub.reaches("leeds", ["established", "disconnecting"], "switched off").await;
     create(&hub).await.fails(409, "disconnecting");
     assert_eq!(hub.0.api.get("/regions").await.ok(), json!([]));
@@ -292,7 +314,7 @@ async fn either_side_can_withdraw_and_a_peer_is_held_for_its_identities() {
 
     leeds.region["spec"]["sharing"] = json!({"peers": []});
     leeds.apply();
-    hub.apply("leeds", "hub-token", plain.clone());
+    hub.peer("leeds", "hub", &leeds.daemon, json!({}));
     hub.reaches("leeds", ["established", "denied"], "add hub to a Region's spec.sharing.peers")
         .await;
     create(&hub).await.fails(404, "does not offer it");
@@ -315,13 +337,13 @@ async fn either_side_can_withdraw_and_a_peer_is_held_for_its_identities() {
         !std::fs::read_to_string(hub.0.path("state/peers.json")).unwrap().contains("hub-token")
     );
 
-    hub.apply("leeds", "hub-token", forced);
+    hub.peer("leeds", "hub", &leeds.daemon, json!({"forceDeletion": true}));
     hub.reaches("leeds", ["established", "denied"], "").await;
     hub.remove("leeds");
     eventually("it is forced", || async { hub.status("leeds").await.is_null() }).await;
     assert!(second.works().await);
 
-    hub.apply("leeds", "hub-token", plain);
+    hub.peer("leeds", "hub", &leeds.daemon, json!({}));
     hub.reaches("leeds", ["established", "denied"], "").await;
     hub.remove("leeds");
     hub.reaches("leeds", ["established", "disconnecting"], "1 in leeds.demo").await;
@@ -346,6 +368,8 @@ async fn what_cannot_be_peered_with_is_refused_with_the_reason() {
         ("a.b", "hub-token", there, invalid, "metadata.name must be"),
         ("clear", "t", json!({"endpoint": "http://leeds.invalid"}), invalid, "must be https"),
         ("slip", "t", json!({"endpoint": url, "enable": false}), invalid, "the nearest is enabled"),
+        ("nowhere", "t", json!({}), invalid, "or set spec.syncMode to Pull"),
+        ("both", "t", json!({"endpoint": url, "syncMode": "Pull"}), invalid, "remove endpoint"),
         ("astray", "error", json!({"endpoint": format!("{url}/x")}), invalid, "check the endpoint"),
     ];
     for (name, token, spec, ..) in cases.clone() {
@@ -364,39 +388,37 @@ async fn what_cannot_be_peered_with_is_refused_with_the_reason() {
     assert_eq!(hub.0.api.get("/regions").await.ok().as_array().unwrap().len(), 1);
 }
 
-#[tokio::test]
-async fn no_edit_parts_a_peer_from_its_identities() {
+async fn no_edit_parts_a_peer_from_its_identities(mode: SyncMode) {
     let (mut leeds, mut york, mut hub) =
-        tokio::join!(site("leeds", &[]), site("york", &[]), Hub::start());
+        tokio::join!(site("leeds", &[]), site("york", &[]), Hub::start_in(mode));
     let tokens = std::fs::read_to_string(leeds.daemon.path("tokens.csv")).unwrap();
     leeds.daemon.write("tokens.csv", tokens + "\nother-token,other,4,regiond:peer");
     tokio::join!(leeds.start(), york.start());
-    let (to_leeds, to_york) = (leading_to(&leeds.daemon), leading_to(&york.daemon));
-    hub.apply("leeds", "hub-token", to_leeds.clone());
-    hub.apply("york", "hub-token", to_york.clone());
+    hub.peer("leeds", "hub", &leeds.daemon, json!({}));
+    hub.peer("york", "hub", &york.daemon, json!({}));
     tokio::join!(hub.serves("leeds"), hub.serves("york"));
     let identity = Identity::from(hub.region("leeds").post("/identities", json!({})).await);
 
-    hub.apply("leeds", "other-token", to_leeds.clone());
+    hub.peer("leeds", "other", &leeds.daemon, json!({}));
     hub.reaches("leeds", ["established", "denied"], "as other, but may have identities").await;
     hub.0.kill().await;
-    hub.apply("leeds", "hub-token", to_york);
+    hub.peer("leeds", "hub", &york.daemon, json!({}));
     hub.restart().await;
     hub.reaches("leeds", ["established", "denied"], "as hub, but may have identities").await;
     hub.region("leeds").delete(&identity.path).await.fails(502, "restore its endpoint");
-    hub.apply("leeds", "hub-token", json!({"endpoint": york.daemon.root.base, "enabled": false}));
+    hub.peer("leeds", "hub", &york.daemon, json!({"enabled": false}));
     hub.reaches("leeds", ["established", "disconnecting"], "switched off, and").await;
     hub.serves("york").await;
 
     // One that is off still reaches them, and one that is renamed takes them along.
-    hub.apply("leeds", "hub-token", json!({"endpoint": to_leeds["endpoint"], "enabled": false}));
+    hub.peer("leeds", "hub", &leeds.daemon, json!({"enabled": false}));
     hub.reaches("leeds", ["established", "disconnecting"], "can still be managed").await;
     hub.region("leeds").get(&identity.path).await.ok();
     hub.remove("leeds");
-    hub.apply("north", "hub-token", to_leeds);
+    hub.peer("north", "hub", &leeds.daemon, json!({}));
     hub.serves("north").await;
     // A second Peer is refused whichever user it is.
-    hub.apply("a-twin", "other-token", leading_to(&leeds.daemon));
+    hub.peer("a-twin", "other", &leeds.daemon, json!({}));
     hub.reaches("a-twin", ["established", "denied"], "the Peer north already leads").await;
     // One with no identities does not wait for a site that is gone.
     york.daemon.kill().await;

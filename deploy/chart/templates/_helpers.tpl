@@ -57,6 +57,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- if and (or .Values.tls.names .Values.tls.caNamespaces) (not (include "regiond.issues" .)) }}
 {{- fail "tls.names and tls.caNamespaces are for regiond's own certificate: they need tls.enabled and no tls.secretName" }}
 {{- end }}
+{{- if and (or .Values.dns.federation .Values.dns.nameservers) (not .Values.dns.domain) }}
+{{- fail "the other values of dns need dns.domain" }}
+{{- end }}
 {{- if and .Values.ingress.tlsSecretName (not .Values.ingress.tls) }}
 {{- fail "ingress.tlsSecretName needs ingress.tls" }}
 {{- end }}
@@ -86,6 +89,10 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
   "tls-names" (and (include "regiond.issues" .) (include "regiond.tlsNames" .))
   "tls-ca-namespaces" (without ($v.tls.caNamespaces | default list) .Release.Namespace | join ",")
   "cors-origins" (join "," $v.cors.origins)
+  "trusted-proxies" (join "," $v.trustedProxies)
+  "dns-domain" $v.dns.domain
+  "dns-federation" $v.dns.federation
+  "dns-nameservers" (join "," $v.dns.nameservers)
   "otlp-endpoint" $v.tracing.otlpEndpoint
   "installation-name" $v.installationName
   "installation-id" $v.installationId

@@ -19,10 +19,10 @@ rules:
   resources: [regions, peers]
   verbs: [get, list, watch, patch]
 - apiGroups: [region.unikorn-cloud.org]
-  resources: [organizations]
+  resources: [hubs, organizations]
   verbs: [list, watch]
 - apiGroups: [region.unikorn-cloud.org]
-  resources: [regions/status, peers/status, organizations/status]
+  resources: [regions/status, peers/status, hubs/status, organizations/status]
   verbs: [patch]
 - apiGroups: [region.unikorn-cloud.org]
   resources: [identities, usageledgers]
@@ -50,6 +50,11 @@ rules:
   resources: [configmaps]
   resourceNames: [regiond-ca]
   verbs: [get, update]
+{{- end }}
+{{- if .Values.dns.domain }}
+- apiGroups: [externaldns.k8s.io]
+  resources: [dnsendpoints]
+  verbs: [list, create, patch, delete]
 {{- end }}
 - apiGroups: [events.k8s.io]
   resources: [events]

@@ -1,7 +1,9 @@
 //! A Kubernetes namespace as the place where regiond keeps everything.
 //!
-//! Regions, Peers, Organizations and Secrets are read from it, Identity resources are the store, and Leases put the
-//! replicas in order. Every replica watches and serves. Each reads the clouds for itself, so listings
+//! Regions, Peers, Hubs, Organizations and Secrets are read from it. Identity resources are the store,
+//! and Leases put the replicas in order.
+//!
+//! Every replica watches and serves. Each reads the clouds for itself, so listings
 //! go on while the API server is away.
 //!
 //! Only the leader runs the [`controllers`], but nothing depends on there being just one leader.
@@ -11,6 +13,7 @@ mod api;
 mod authority;
 mod cluster_api;
 mod controllers;
+mod dns;
 mod holds;
 mod installation;
 mod keys;
@@ -26,13 +29,13 @@ mod secret;
 mod source;
 mod store;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{join, join_all};
+use futures::future::join_all;
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
@@ -44,11 +47,13 @@ use self::lease::Leases;
 use self::ledgers::KubeLedgers;
 use self::object::Manifest;
 use self::reflector::Reflector;
+use self::replicas::Replicas;
 use self::secret::SecretView;
 use self::store::KubeStore;
 use super::{Backend, Listeners, Services};
 use crate::catalog::Catalog;
 use crate::manifest::claim::IdentityClaim;
+use crate::manifest::hub::Hub;
 use crate::manifest::organization::Organization;
 use crate::manifest::peer::Peer;
 use crate::manifest::region::Region;
@@ -71,9 +76,11 @@ pub struct KubeBackend {
     client: Client,
     namespace: String,
     leases: Leases,
+    replicas: Replicas,
     store: Arc<KubeStore>,
     regions: Reflector<Manifest<Region>>,
     peers: Reflector<Manifest<Peer>>,
+    hubs: Reflector<Manifest<Hub>>,
     organizations: Reflector<Manifest<Organization>>,
     ledgers: Arc<KubeLedgers>,
     holds: Arc<KubeHolds>,
@@ -102,6 +109,7 @@ impl KubeBackend {
         Ok(Self {
             regions: Reflector::new(&client, namespace),
             peers: Reflector::new(&client, namespace),
+            hubs: Reflector::new(&client, namespace),
             organizations: Reflector::new(&client, namespace),
             ledgers: Arc::new(KubeLedgers::new(&client, namespace)),
             holds: Arc::new(KubeHolds::new(&client, namespace)),
@@ -112,6 +120,7 @@ impl KubeBackend {
                 .map(|other| (other.clone(), Reflector::new(&client, other)))
                 .collect(),
             store: Arc::new(store),
+            replicas: Replicas::new(leases.clone()),
             leases,
             namespace: namespace.to_owned(),
             client,
@@ -131,6 +140,7 @@ impl KubeBackend {
         tokio::join!(
             self.regions.follow(),
             self.peers.follow(),
+            self.hubs.follow(),
             self.organizations.follow(),
             identities,
             ledgers,
@@ -165,12 +175,24 @@ impl Backend for KubeBackend {
         None
     }
 
-    async fn catch_up(&self, catalog: &Catalog) {
-        replicas::catch_up(&self.leases, catalog).await;
+    fn replica(&self) -> &str {
+        &self.replicas.own
+    }
+
+    async fn replicas(&self) -> Option<BTreeSet<String>> {
+        self.replicas.ids().await
+    }
+
+    async fn catch_up(
+        &self,
+        catalog: &Catalog,
+        is_excused: &(dyn for<'a> Fn(&'a str) -> bool + Sync),
+    ) {
+        self.replicas.catch_up(catalog, is_excused).await;
     }
 
     async fn advertise(&self, catalog: &Catalog, metrics: &Metrics, stop: &CancellationToken) {
-        replicas::advertise(&self.leases, catalog, metrics, stop).await;
+        self.replicas.advertise(catalog, metrics, stop).await;
     }
 
     async fn watch(&self, listeners: Listeners) {
@@ -184,6 +206,7 @@ impl Backend for KubeBackend {
             () = regions => {}
             never = self.declare_organizations(listeners.organizations) => match never {},
             () = self.declare_peers(listeners.peers) => {}
+            () = self.declare_hubs(listeners.hubs) => {}
         }
     }
 
@@ -205,6 +228,7 @@ impl Backend for KubeBackend {
                 .is_ok()
         };
         let collection = LEASE_COLLECTION.repeat(&services.metrics, collect);
-        join(collection, controllers::run(&self, &services)).await.0
+        let dns = dns::publish_periodically(&self, &services);
+        tokio::join!(collection, dns, controllers::run(&self, &services)).0
     }
 }

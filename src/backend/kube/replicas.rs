@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +19,8 @@ use crate::domain::text::enumerate;
 use crate::support::periodic::Schedule;
 use crate::telemetry::metrics::Metrics;
 
+/// Comes before a replica's ID, in the name of its Lease.
+const PREFIX: &str = "regiond-replica-";
 /// Selects these Leases.
 const LABEL: &str = "region.unikorn-cloud.org/replica";
 /// Holds the regions' IDs, with commas between them.
@@ -25,71 +28,88 @@ const ANNOTATION: &str = "region.unikorn-cloud.org/serving";
 const RENEWAL: Schedule = Schedule::every(Duration::from_secs(3), "replica_lease");
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 
-pub async fn advertise(
-    leases: &Leases,
-    catalog: &Catalog,
-    metrics: &Metrics,
-    stop: &CancellationToken,
-) {
-    let (name, holder) =
-        (format!("regiond-replica-{:016x}", fastrand::u64(..)), lease::new_holder());
-    let renew = || async {
-        let serving = Vec::from_iter(catalog.serving()).join(",");
-        let renewed = leases.renew_own(&name, &holder, LABEL, (ANNOTATION, serving)).await;
-        renewed
-            .inspect_err(|error| tracing::debug!(%error, "the replica's Lease was not renewed"))
-            .is_ok()
-    };
-    stop.run_until_cancelled(RENEWAL.repeat(metrics, renew)).await;
-    // If this takes longer, the Lease lapses by itself.
-    let _best_effort = timeout(POLL_PERIOD, leases.release(&name, &holder)).await;
+/// This replica among the others.
+pub struct Replicas {
+    leases: Leases,
+    /// This one's ID.
+    pub own: String,
+    liveness: Mutex<Liveness>,
 }
 
-pub async fn catch_up(leases: &Leases, catalog: &Catalog) {
-    let (mut others, mut reported) = (Replicas::default(), Vec::new());
-    loop {
-        let listed = leases.list(LABEL).await.ok();
-        if let Some(served) = others.serving(listed.as_deref(), Instant::now()) {
-            let lacking = Vec::from_iter(&served - &catalog.serving());
-            if lacking.is_empty() {
-                return;
-            }
-            if lacking != reported {
-                tracing::info!(
-                    regions = enumerate(&lacking),
-                    "not ready until it has the listings that other replicas have"
-                );
-                reported = lacking;
-            }
-        }
-        tokio::time::sleep(POLL_PERIOD).await;
+impl Replicas {
+    pub fn new(leases: Leases) -> Self {
+        Self { leases, own: format!("{:016x}", fastrand::u64(..)), liveness: Mutex::default() }
     }
+
+    pub async fn advertise(&self, catalog: &Catalog, metrics: &Metrics, stop: &CancellationToken) {
+        let (name, holder) = (format!("{PREFIX}{}", self.own), lease::new_holder());
+        let renew = || async {
+            let serving = Vec::from_iter(catalog.serving()).join(",");
+            let renewed = self.leases.renew_own(&name, &holder, LABEL, (ANNOTATION, serving)).await;
+            renewed
+                .inspect_err(|error| tracing::debug!(%error, "the replica's Lease was not renewed"))
+                .is_ok()
+        };
+        stop.run_until_cancelled(RENEWAL.repeat(metrics, renew)).await;
+        // If this takes longer, the Lease lapses by itself.
+        let _best_effort = timeout(POLL_PERIOD, self.leases.release(&name, &holder)).await;
+    }
+
+    pub async fn catch_up(&self, catalog: &Catalog, is_excused: impl Fn(&str) -> bool) {
+        let mut reported = Vec::new();
+        loop {
+            if let Some(live) = self.live().await {
+                let mut lacking = Vec::from_iter(&serving(&live) - &catalog.serving());
+                lacking.retain(|region| !is_excused(region));
+                if lacking.is_empty() {
+                    return;
+                }
+                if lacking != reported {
+                    tracing::info!(
+                        regions = enumerate(&lacking),
+                        "not ready until it has the listings that other replicas have"
+                    );
+                    reported = lacking;
+                }
+            }
+            tokio::time::sleep(POLL_PERIOD).await;
+        }
+    }
+
+    pub async fn ids(&self) -> Option<BTreeSet<String>> {
+        let id = |lease: &Lease| Some(lease.name_any().strip_prefix(PREFIX)?.to_owned());
+        Some(self.live().await?.iter().filter_map(id).collect())
+    }
+
+    async fn live(&self) -> Option<Vec<Lease>> {
+        let listed = self.leases.list(LABEL).await.ok();
+        self.liveness.lock().sift(listed, Instant::now())
+    }
+}
+
+fn serving(leases: &[Lease]) -> BTreeSet<String> {
+    let lists = leases.iter().filter_map(|lease| lease.annotations().get(ANNOTATION));
+    lists.flat_map(|list| list.split_terminator(',')).map(str::to_owned).collect()
 }
 
 /// By name: each Lease's version, and when that was first seen. No two clocks are compared.
 #[derive(Default)]
-struct Replicas(BTreeMap<String, (Option<String>, Instant)>);
+struct Liveness(BTreeMap<String, (Option<String>, Instant)>);
 
-impl Replicas {
-    /// What the live replicas serve, if the Leases could be listed.
-    fn serving(&mut self, leases: Option<&[Lease]>, now: Instant) -> Option<BTreeSet<String>> {
-        let Some(leases) = leases else {
-            // Nobody can renew while the API server is away, so that time must not count.
-            self.0.clear();
-            return None;
-        };
-        let mut is_live = |lease: &&Lease| {
-            let seen = self.0.entry(lease.name_any()).or_insert((lease.resource_version(), now));
-            if seen.0 != lease.resource_version() {
-                *seen = (lease.resource_version(), now);
-            }
-            now - seen.1 < lease::DURATION
-        };
-        let lists = leases
-            .iter()
-            .filter(&mut is_live)
-            .filter_map(|lease| lease.annotations().get(ANNOTATION));
-        Some(lists.flat_map(|list| list.split_terminator(',')).map(str::to_owned).collect())
+impl Liveness {
+    /// The Leases of the live replicas, if they could be listed.
+    fn sift(&mut self, leases: Option<Vec<Lease>>, now: Instant) -> Option<Vec<Lease>> {
+        // Nobody can renew while the API server is away, so a failed list forgets all.
+        let mut before = std::mem::take(&mut self.0);
+        let mut leases = leases?;
+        leases.retain(|lease| {
+            let (name, version) = (lease.name_any(), lease.resource_version());
+            let unchanged = before.remove(&name).filter(|(earlier, _)| *earlier == version);
+            let since = unchanged.map_or(now, |(_, since)| since);
+            self.0.insert(name, (version, since));
+            now - since < lease::DURATION
+        });
+        Some(leases)
     }
 }
 
@@ -105,7 +125,7 @@ mod tests {
             let metadata = json!({"name": name, "resourceVersion": version, "annotations": {ANNOTATION: serving}});
             serde_json::from_value(json!({"metadata": metadata})).unwrap()
         };
-        let (mut replicas, start) = (Replicas::default(), Instant::now());
+        let (mut replicas, start) = (Liveness::default(), Instant::now());
         let mut serving = |version: Option<&str>, periods| {
             let leases = version.map(|version| {
                 vec![
@@ -114,8 +134,8 @@ mod tests {
                     lease("new", version, ""),
                 ]
             });
-            let served = replicas.serving(leases.as_deref(), start + lease::DURATION * periods);
-            served.map(|served| Vec::from_iter(served).concat())
+            let served = replicas.sift(leases, start + lease::DURATION * periods);
+            served.map(|live| Vec::from_iter(serving(&live)).concat())
         };
         assert_eq!(serving(Some("1"), 0).unwrap(), "abc");
         assert_eq!(serving(Some("2"), 1).unwrap(), "ab");

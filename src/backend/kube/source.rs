@@ -1,4 +1,4 @@
-//! The namespace, as the source of Regions, Peers and Organizations.
+//! The namespace, as the source of Regions, Peers, Hubs and Organizations.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use super::reflector::Reflector;
 use crate::backend::publish;
 use crate::catalog::Declaration;
 use crate::domain::organization::Directory;
-use crate::domain::peer::PeerDeclaration;
+use crate::domain::peer::{HubDeclaration, PeerDeclaration};
 use crate::manifest::region::SecretRef;
-use crate::manifest::{SecretData, declare_peer, organization};
+use crate::manifest::{SecretData, declare_peer, hub, organization};
 use crate::provider::declare;
 
 /// Gathers a burst of changes, such as a Region and its Secret applied together, into one.
@@ -40,6 +40,12 @@ impl KubeBackend {
         let declare =
             |object: &Value| declare_peer(object, Timestamp::UNIX_EPOCH, |it| self.secret(it));
         self.declare_all(&self.peers, declare, to_peers).await;
+    }
+
+    /// The same for the Hubs.
+    pub async fn declare_hubs(&self, to_hubs: mpsc::Sender<Vec<HubDeclaration>>) {
+        let declare = |object: &Value| hub::declare(object, |named| self.secret(named));
+        self.declare_all(&self.hubs, declare, to_hubs).await;
     }
 
     /// Where their definition is not installed, there are none.

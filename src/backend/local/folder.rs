@@ -12,9 +12,9 @@ use super::manifest::{Manifest, Manifests};
 use crate::catalog::Declaration;
 use crate::domain::access::Audience;
 use crate::domain::organization::Directory;
-use crate::domain::peer::{PeerDeclaration, Sharing};
+use crate::domain::peer::{HubDeclaration, PeerDeclaration, Sharing};
 use crate::manifest::region::SecretRef;
-use crate::manifest::{SecretData, declare_peer, organization};
+use crate::manifest::{SecretData, declare_peer, hub, organization};
 use crate::provider::declare;
 use crate::support::watch_files::Contents;
 
@@ -177,6 +177,23 @@ impl Folder {
             declaration.settings =
                 declaration.settings.map_err(|error| manifest.locate(file, &error));
             declared.insert(&manifest.name, declaration);
+        }
+        declared.into_values().collect()
+    }
+
+    /// One declaration for each Hub's name.
+    pub fn hub_declarations(&self) -> Vec<HubDeclaration> {
+        let mut declared = BTreeMap::new();
+        for (name, file) in &self.files {
+            for manifest in &file.last_good.hubs {
+                let mut declaration = hub::declare(&manifest.value, |named| self.secret(named));
+                if declared.contains_key(&manifest.name) {
+                    declaration.route = Err("it is defined twice; remove one".to_owned());
+                }
+                declaration.route =
+                    declaration.route.map_err(|error| manifest.locate(name, &error));
+                declared.insert(&manifest.name, declaration);
+            }
         }
         declared.into_values().collect()
     }

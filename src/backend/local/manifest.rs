@@ -1,5 +1,5 @@
-//! Reading the Regions, Peers, Organizations and Secrets out of one file. No message quotes the file,
-//! which may hold a password.
+//! Reading the Regions, Peers, Hubs, Organizations and Secrets out of one file. No message quotes the
+//! file, which may hold a password.
 
 use serde_json::Value;
 use serde_saphyr::Spanned;
@@ -14,6 +14,7 @@ use crate::support::yaml;
 pub struct Manifests {
     pub regions: Vec<Manifest>,
     pub peers: Vec<Manifest>,
+    pub hubs: Vec<Manifest>,
     pub organizations: Vec<Manifest>,
     pub secrets: Vec<SecretManifest>,
     /// How many objects it has, of any kind.
@@ -55,7 +56,10 @@ impl Manifests {
 
     fn add(&mut self, mut document: Value, line: u64, mut lines: Lines) -> Result<(), String> {
         let is_list = |kind| {
-            matches!(kind, "List" | "RegionList" | "PeerList" | "OrganizationList" | "SecretList")
+            matches!(
+                kind,
+                "List" | "RegionList" | "PeerList" | "HubList" | "OrganizationList" | "SecretList"
+            )
         };
         if !document["kind"].as_str().is_some_and(is_list) {
             return self.add_object(document, line, &lines).map_err(|error| {
@@ -84,17 +88,18 @@ impl Manifests {
         match kind.as_deref() {
             None if document.is_null() => {}
             None => return Err("the document has no kind; add one, or move the file away".into()),
-            Some(kind @ ("Region" | "Peer" | "Organization"))
+            Some(kind @ ("Region" | "Peer" | "Hub" | "Organization"))
                 if api_version.as_deref() == Some(API_VERSION) =>
             {
                 let all = match kind {
                     "Region" => &mut self.regions,
                     "Peer" => &mut self.peers,
+                    "Hub" => &mut self.hubs,
                     _ => &mut self.organizations,
                 };
                 all.push(Manifest { name: name?, line, value: document, lines: lines.clone() });
             }
-            Some("Region" | "Peer" | "Organization") if is_ours => {
+            Some("Region" | "Peer" | "Hub" | "Organization") if is_ours => {
                 return Err(format!("apiVersion is not known; set it to {API_VERSION}"));
             }
             Some("Secret") => self.secrets.push(SecretManifest {
@@ -107,6 +112,9 @@ impl Manifests {
             }
             Some(other) if is_ours && distance(other, "Peer") <= 1 => {
                 return Err("kind is not known; write it as Peer".into());
+            }
+            Some(other) if is_ours && distance(other, "Hub") <= 1 => {
+                return Err("kind is not known; write it as Hub".into());
             }
             Some(other) if is_ours && distance(other, "Organization") <= 3 => {
                 return Err("kind is not known; write it as Organization".into());

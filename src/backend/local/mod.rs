@@ -12,6 +12,7 @@ mod store;
 mod store_file;
 mod witness;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::future::pending;
 use std::path::Path;
@@ -92,21 +93,31 @@ impl Backend for LocalBackend {
         Some(self.inventories.clone())
     }
 
+    fn replica(&self) -> &str {
+        "standalone"
+    }
+
+    async fn replicas(&self) -> Option<BTreeSet<String>> {
+        Some([self.replica().to_owned()].into())
+    }
+
     /// There is no other replica.
-    async fn catch_up(&self, _: &Catalog) {}
+    async fn catch_up(&self, _: &Catalog, _: &(dyn for<'a> Fn(&'a str) -> bool + Sync)) {}
 
     async fn advertise(&self, _: &Catalog, _: &Metrics, _: &CancellationToken) {}
 
     async fn watch(&self, listeners: Listeners) {
         let mut edits = self.edits.clone();
         loop {
-            let (peers, regions) = {
+            let (peers, hubs, regions) = {
                 let folder = self.folder.lock();
                 listeners.errors.send_replace(folder.errors().cloned().collect());
                 publish(&listeners.organizations, folder.organizations());
-                (self.pins.lock().declarations(&folder), folder.declarations())
+                let peers = self.pins.lock().declarations(&folder);
+                (peers, folder.hub_declarations(), folder.declarations())
             };
             if listeners.peers.send(peers).await.is_err()
+                || listeners.hubs.send(hubs).await.is_err()
                 || listeners.regions.send(regions).await.is_err()
             {
                 return;

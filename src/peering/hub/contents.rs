@@ -15,6 +15,8 @@ use crate::catalog::Snapshot;
 use crate::domain::capacity::Capacity;
 use crate::domain::exclusion::Exclusion;
 use crate::domain::region::Feature;
+use crate::domain::service::Exports;
+use crate::domain::text::excerpt;
 use crate::ports::{SiteCall, SiteReply, Transport};
 use crate::provider;
 use crate::support::background::compute;
@@ -128,13 +130,29 @@ impl<'a> Reader<'a> {
             .list::<Known<Exclusion>, _>("exclusions", self.offered.has_exclusions, &mut charge)
             .await?;
         let exclusions = exclusions.into_iter().flatten().collect();
-        let snapshot = compute(|| Snapshot::of(flavors, images, networks, exclusions)).await;
-        let kept = charge.split(snapshot.size()).unwrap_or(charge);
+        let mut snapshot = compute(|| Snapshot::of(flavors, images, networks, exclusions)).await;
+        let mut kept = charge.split(snapshot.size()).unwrap_or(charge);
+        if self.offered.exports_services {
+            snapshot.exports = self.exports(&mut kept).await?;
+        }
         Ok(Kept {
             value: Arc::new(snapshot),
             version: self.offered.version.clone(),
             charge: Arc::new(kept),
         })
+    }
+
+    /// `None` while the site has yet to read them.
+    async fn exports(&self, charge: &mut Charge) -> Result<Option<Arc<Exports>>, Error> {
+        let reply = self.send(self.call("services")).await?;
+        charge.merge(self.budget.charge_for_parsing(&reply.body)?);
+        let exports: Option<Exports> = compute(move || reply.parse()).await?;
+        let Some(mut exports) = exports else { return Ok(None) };
+        exports.problem = exports.problem.as_deref().map(excerpt);
+        match exports.is_within_limits() {
+            true => Ok(Some(Arc::new(exports))),
+            false => Err(Error::TooLarge("it exports too many Services or addresses".to_owned())),
+        }
     }
 
     async fn list<Wire: DeserializeOwned + Into<T>, T: Send + 'static>(

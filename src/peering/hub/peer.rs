@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::pinning::{Pinning, Standing};
+use super::tunnels::Pool;
+use crate::catalog::Region;
 use crate::domain::access::Audience;
-use crate::domain::peer::{PeerDeclaration, SiteIdentity};
+use crate::domain::peer::{PeerDeclaration, SiteIdentity, SyncMode};
+use crate::domain::service::Exporter;
 use crate::domain::text::enumerate;
 use crate::domain::units::whole_seconds;
 use crate::peering::Error;
@@ -22,19 +25,41 @@ pub struct Peer {
     pub status: PeerStatus,
     pub pinning: Pinning,
     pub transport: Option<Arc<dyn Transport>>,
+    /// Set for a site that dials.
+    pub tunnels: Option<Arc<Pool>>,
     /// Asks for a pull soon.
     pub pull_soon: Arc<Notify>,
+    /// What its regions last exported, with nothing ready. Their names in DNS outlast an outage.
+    pub last_exporters: Vec<Exporter>,
 }
 
 impl Peer {
     pub fn starting(declaration: PeerDeclaration) -> Self {
         let (mut status, mut pinning) = (PeerStatus::default(), Pinning::default());
         for condition in [&mut status.authentication, &mut status.peering] {
-            condition.last_transition_time = whole_seconds(Timestamp::now());
-            condition.set(PeerState::Pending, UNANSWERED);
+            condition.start(UNANSWERED);
         }
         pinning.site.clone_from(&declaration.pinned);
-        Self { declaration, status, pinning, transport: None, pull_soon: Arc::default() }
+        Self {
+            declaration,
+            status,
+            pinning,
+            transport: None,
+            tunnels: None,
+            pull_soon: Arc::default(),
+            last_exporters: Vec::new(),
+        }
+    }
+
+    /// `served` is `None` while there is no offer.
+    pub fn note_exports(&mut self, served: Option<&Vec<Arc<Region>>>) {
+        let Some(served) = served else { return };
+        let before = std::mem::take(&mut self.last_exporters);
+        for region in served.iter().filter(|region| region.api_server.exports_services) {
+            let earlier = || before.iter().find(|it| it.region == region.meta.id).cloned();
+            let known = region.exporter().or_else(earlier);
+            self.last_exporters.extend(known.map(|known| Exporter { is_up: false, ..known }));
+        }
     }
 
     /// The site identity that its source must keep, even once it is removed.
@@ -127,6 +152,11 @@ impl Peer {
 pub const UNANSWERED: &str = "the site has not answered yet";
 
 impl PeerCondition {
+    pub fn start(&mut self, reason: &str) {
+        self.last_transition_time = whole_seconds(Timestamp::now());
+        self.set(PeerState::Pending, reason);
+    }
+
     pub fn set(&mut self, state: PeerState, reason: impl ToString) {
         if self.state != state {
             self.last_transition_time = whole_seconds(Timestamp::now());
@@ -138,12 +168,15 @@ impl PeerCondition {
 impl From<&Peer> for wire::Peer {
     fn from(peer: &Peer) -> Self {
         let PeerDeclaration { name, created, settings, .. } = &peer.declaration;
-        let endpoint = settings.as_ref().ok().map(|it| it.route.endpoint.to_string());
+        let route = settings.as_ref().ok().map(|settings| settings.route.as_ref());
+        let sync_mode = route.map(|route| route.map_or(SyncMode::Pull, |_| SyncMode::Push));
+        let endpoint = route.flatten().map(|route| route.endpoint.to_string());
+        let connections = peer.tunnels.as_ref().map(|pool| pool.count());
         let enabled = settings.as_ref().ok().is_none_or(|it| it.is_enabled);
         Self {
             metadata: Metadata::new(name, name, *created),
-            spec: wire::PeerSpec { endpoint, enabled },
-            status: peer.status.clone(),
+            spec: wire::PeerSpec { sync_mode, endpoint, enabled },
+            status: PeerStatus { connections, ..peer.status.clone() },
         }
     }
 }

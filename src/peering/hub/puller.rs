@@ -7,17 +7,17 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::budget::Budget;
+use super::link::Link;
 use super::offer::{Index, Offer, Pull};
 use super::peer::UNANSWERED;
 use super::pinning::Standing;
 use super::regions;
 use crate::domain::health::Monitor;
-use crate::domain::peer::{PeerDeclaration, Route, SiteIdentity, hub_id};
+use crate::domain::peer::{PeerDeclaration, SiteIdentity, hub_id};
 use crate::domain::units::whole_seconds;
 use crate::peering::{Error, Peer, Peers};
 use crate::support::backoff::Backoff;
@@ -35,8 +35,7 @@ pub struct Puller {
     /// The next state to publish.
     peer: Peer,
     published: Arc<Published<Peer>>,
-    /// What the connection was opened with.
-    connected: Option<(Route, SecretString)>,
+    link: Option<Link>,
     /// The last offer, and when it was renewed.
     offer: Option<(Arc<Offer>, Instant)>,
     monitor: Monitor,
@@ -50,7 +49,7 @@ impl Puller {
         Self {
             peer: Peer::clone(&published.get()),
             published,
-            connected: None,
+            link: None,
             offer: None,
             monitor: Monitor::default(),
             backoff: Backoff::default(),
@@ -75,6 +74,16 @@ impl Puller {
                 pulled = &mut pull => {
                     let delay = self.absorb(pulled);
                     pull = self.pull_after(delay);
+                }
+                () = Link::changed(&mut self.link) => {
+                    let own = self.peer.pinning.site.as_ref();
+                    if self.link.as_ref().is_some_and(|link| link.has_moved(own)) {
+                        self.apply(self.peer.declaration.clone());
+                        self.publish();
+                        pull = self.pull_after(Duration::ZERO);
+                    } else {
+                        self.peer.pull_soon.notify_one();
+                    }
                 }
                 () = sleep_until(lapse.unwrap_or_else(Instant::now)), if lapse.is_some() => {
                     self.offer = None;
@@ -115,8 +124,9 @@ impl Puller {
     fn apply(&mut self, declaration: PeerDeclaration) {
         if declaration.uid != self.peer.declaration.uid {
             // It was deleted and made again between two looks.
-            (self.peer, self.connected, self.offer) =
-                (Peer::starting(declaration.clone()), None, None);
+            self.peer = Peer::starting(declaration.clone());
+            self.link = None;
+            self.offer = None;
         }
         let was_active = self.peer.is_active();
         // In a cluster, the leader may have moved it.
@@ -125,7 +135,11 @@ impl Puller {
         }
         self.peer.declaration = declaration;
         let connected = self.connect();
-        self.peer.transport.take_if(|_| connected.is_err());
+        if connected.is_err() {
+            self.peer.transport = None;
+            self.link.iter_mut().for_each(Link::close);
+        }
+        self.peer.tunnels = self.link.as_ref().and_then(Link::pool);
         self.offer.take_if(|_| connected.is_err() || !self.peer.is_active());
         let (state, reason) = match &connected {
             Ok(false) if was_active && self.peer.is_active() => return,
@@ -142,18 +156,21 @@ impl Puller {
     fn connect(&mut self) -> Result<bool, String> {
         let PeerDeclaration { settings, token, is_deleting, .. } = self.peer.declaration.clone();
         let route = settings?.route;
-        let earlier =
-            self.connected.as_ref().filter(|(earlier, _)| *earlier == route).map(|it| &it.1);
+        let earlier = self.link.as_ref().filter(|link| link.route == route);
         // A Peer and its Secret are often removed together, and the identities must still be counted.
-        let token = token.or_else(|error| earlier.filter(|_| is_deleting).cloned().ok_or(error))?;
+        let remembered = earlier.filter(|_| is_deleting).map(|link| link.token.clone());
+        let token = token.or_else(|error| remembered.ok_or(error))?;
+        let own = self.peer.pinning.site.as_ref();
         if self.peer.transport.is_some()
-            && earlier.map(|it| it.expose_secret()) == Some(token.expose_secret())
+            && earlier.is_some_and(|link| link.has_token(&token) && !link.has_moved(own))
         {
             return Ok(false);
         }
+        let (link, transport) = Link::open(&self.peers, route, token, own)?;
         self.peer.pinning.standing = Standing::Unknown;
-        self.peer.transport = Some(self.peers.connector.connect(&route, &token)?);
-        (self.connected, self.backoff) = (Some((route, token)), Backoff::default());
+        self.peer.transport = Some(transport);
+        self.link = Some(link);
+        self.backoff = Backoff::default();
         Ok(true)
     }
 
@@ -265,7 +282,7 @@ impl Puller {
         if site.installation == self.peers.installation.id {
             return Some((
                 Standing::Refused,
-                "its endpoint is this installation itself; remove the Peer".into(),
+                "it leads to this installation itself; remove the Peer".into(),
             ));
         }
         // A newcomer gives way to any. One with identities there, only to one that can manage them.
@@ -284,6 +301,7 @@ impl Puller {
         let served = offer
             .map(|(offer, _)| regions::of(offer, &self.peer, &self.monitor.health))
             .unwrap_or_default();
+        self.peer.note_exports(offer.is_some().then_some(&served));
         self.peer.status.regions = served.iter().map(|region| region.meta.id.clone()).collect();
         let _together = self.peers.publishing.write();
         self.peers.catalog.publish_peered(&self.peer.declaration.name, &served);

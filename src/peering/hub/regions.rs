@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use super::call::LONGEST_MESSAGE;
 use super::offer::Offer;
-use crate::catalog::{Listings, Region};
+use crate::catalog::{ApiServer, Listings, Region};
+use crate::domain::address::MAX_SERVER_ADDRESSES;
 use crate::domain::health::{Health, State};
 use crate::domain::peer::{Sharing, hub_id};
 use crate::domain::region::Meta;
 use crate::domain::text::{excerpt, excerpt_of};
+use crate::manifest::urls;
 use crate::peering::Peer;
 use crate::provider;
 use crate::wire::peer::{OfferedRegion, Origin, PeerState};
@@ -69,7 +71,16 @@ pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
                 contents.observed,
             )
         });
-        Arc::new(Region::peered(meta, origin, status, contents))
+        Arc::new(Region::peered(meta, origin, status, api_server(offered), contents))
     };
     index.regions.iter().map(region).collect()
+}
+
+fn api_server(offered: &OfferedRegion) -> ApiServer {
+    let is_url = |text: &String| urls::server(text).is_ok_and(|url| urls::plain(&url) == *text);
+    let mut addresses = offered.server_addresses.clone();
+    addresses.by_network.truncate(MAX_SERVER_ADDRESSES);
+    addresses.by_network.retain(|entry| is_url(&entry.url));
+    addresses.otherwise.take_if(|url| !is_url(url));
+    ApiServer { addresses, exports_services: offered.exports_services, proxy: None }
 }

@@ -1,7 +1,6 @@
 //! A client for one cluster, with bounded replies, and errors that are safe to show.
 
 use axum::http::Request;
-use kube::config::AuthInfo;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
@@ -9,7 +8,6 @@ use super::capacity::ClusterAccess;
 use super::connection;
 use crate::domain::text::{excerpt, root_cause};
 use crate::ports::CloudError;
-use crate::support::tls;
 
 #[derive(Clone)]
 pub struct Client {
@@ -25,14 +23,6 @@ impl Client {
                 certificate must be X.509 version 3 and match its key";
             CloudError::Refused(fix.to_owned())
         };
-        let mut config = kube::Config::new(access.server.as_str().parse().map_err(|_| unusable())?);
-        let proxy = access.proxy.as_ref().map(|url| url.expose_secret().parse());
-        config.proxy_url = proxy.transpose().map_err(|_| unusable())?;
-        let roots = access.ca_bundle.as_deref().map(tls::certificates);
-        config.root_cert = roots.map(|all| all.iter().map(|der| der.to_vec()).collect());
-        config.tls_server_name.clone_from(&access.tls_server_name);
-        config.accept_invalid_certs = access.skip_tls_verify;
-        let (client_certificate_data, client_key_data) = access.client.clone().unzip();
         let token = access.token.clone();
         if token
             .as_ref()
@@ -40,22 +30,27 @@ impl Client {
         {
             return Err(unusable());
         }
-        config.auth_info = AuthInfo {
-            token: token.clone(),
-            client_certificate_data,
-            client_key_data,
-            ..AuthInfo::default()
-        };
-
-        let kube =
-            connection::open(&config, access.ca_bundle.as_deref()).map_err(|_| unusable())?;
-        Ok(Self { kube, token })
+        Ok(Self { kube: connection::for_reading(access).map_err(|_| unusable())?, token })
     }
 
     pub async fn get(&self, path: &str) -> Result<String, CloudError> {
-        let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError);
-        let reply = async { self.kube.request_text(request?).await };
-        reply.await.map_err(|error| self.explain(path, &error))
+        self.fetch(path).await.map_err(|error| self.explain(path, &error))
+    }
+
+    async fn fetch(&self, path: &str) -> kube::Result<String> {
+        let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        self.kube.request_text(request).await
+    }
+
+    /// `None` if there is no such object.
+    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, CloudError> {
+        let found = match self.fetch(path).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
+            reply => {
+                reply.and_then(|it| serde_json::from_str(&it).map_err(kube::Error::SerdeError))
+            }
+        };
+        found.map(Some).map_err(|error| self.explain(path, &error))
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, CloudError> {

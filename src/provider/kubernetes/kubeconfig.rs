@@ -6,6 +6,7 @@
 use secrecy::SecretString;
 use serde_json::Value;
 
+use super::addresses;
 use super::capacity::ClusterAccess;
 use crate::manifest::{SecretData, ca_bundle, urls};
 use crate::support::yaml;
@@ -23,13 +24,16 @@ const REFUSED: [(&str, &str); 6] = [
 /// `section` is the Region's `spec.kubernetes`. An error goes on from the Secret's name.
 pub fn access(secret: &SecretData, section: &Value) -> Result<ClusterAccess, String> {
     let given = |name: &str| section[name].as_str();
+    let own_address = addresses::own(section)?;
+    let endpoint = own_address.as_deref().or(given("apiEndpoint"));
     let mut access = match (secret.get("kubeconfig")?, secret.get("token")?) {
-        (Some(text), _) => from_kubeconfig(text, given("apiEndpoint"))
+        (Some(text), _) => from_kubeconfig(text, endpoint)
             .map_err(|error| format!("has a kubeconfig that is refused: {error}"))?,
         (None, Some(token)) => ClusterAccess {
-            server: given("apiEndpoint")
-                .and_then(|text| urls::server(text).ok())
-                .ok_or("has a token, which needs a URL in spec.kubernetes.apiEndpoint")?,
+            server: endpoint.and_then(|text| urls::server(text).ok()).ok_or(
+                "has a token, which needs a URL in spec.kubernetes.apiEndpoint, or an entry of \
+                    serverAddressByClientCIDRs that covers this machine",
+            )?,
             ca_bundle: secret
                 .get("caBundle")?
                 .or(secret.get("ca.crt")?)
@@ -39,6 +43,7 @@ pub fn access(secret: &SecretData, section: &Value) -> Result<ClusterAccess, Str
             tls_server_name: None,
             skip_tls_verify: false,
             proxy: None,
+            proxy_headers: Default::default(),
             token: Some(token.trim().into()),
             client: None,
         },
@@ -95,6 +100,7 @@ fn from_kubeconfig(text: &str, endpoint: Option<&str>) -> Result<ClusterAccess, 
         tls_server_name: text(cluster, "tls-server-name"),
         skip_tls_verify: cluster["insecure-skip-tls-verify"] == true,
         proxy: proxy.map_err(|error| format!("proxy-url {error}"))?.map(|url| url.as_str().into()),
+        proxy_headers: Default::default(),
         token,
         client,
     })

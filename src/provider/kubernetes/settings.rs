@@ -1,5 +1,6 @@
 //! Checks a well-formed `kubernetes` section.
 
+use super::addresses;
 use super::capacity::{ClusterSettings, Grade};
 use crate::domain::flavor::Flavor;
 use crate::domain::image::canonical_architecture;
@@ -15,7 +16,9 @@ const MAX_GRADES: usize = 64;
 pub fn check(spec: &Kubernetes) -> Result<ClusterSettings, String> {
     let settings = || {
         let endpoint = spec.api_endpoint.as_deref().map(urls::server).transpose();
-        endpoint.map_err(|error| format!("apiEndpoint {error}"))?;
+        let endpoint = endpoint.map_err(|error| format!("apiEndpoint {error}"))?;
+        let addresses =
+            addresses::check(&spec.server_addresses, endpoint.as_ref().map(urls::plain))?;
         let proxy = spec.proxy_url.as_deref().map(urls::public_proxy).transpose();
         proxy.map_err(|error| format!("proxyURL {error}"))?;
         let mut declared: Vec<Flavor> = Vec::new();
@@ -29,7 +32,9 @@ pub fn check(spec: &Kubernetes) -> Result<ClusterSettings, String> {
             declared.push(flavor(class).map_err(|error| format!("nodes[{index}].{error}"))?);
         }
         let grades = spec.grades.as_deref().map_or(Ok(Grade::defaults()), grades)?;
-        Ok(ClusterSettings { declared, grades })
+        let has_proxy = spec.impersonator_secret.is_some();
+        let exports_services = spec.export_services;
+        Ok(ClusterSettings { declared, grades, addresses, has_proxy, exports_services })
     };
     settings().map_err(|error| format!("spec.kubernetes.{error}"))
 }

@@ -10,10 +10,11 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::capacity::{ClusterAccess, ClusterState, Devices, Load, Node};
+use super::capacity::{ClusterAccess, ClusterSettings, ClusterState, Devices, Load, Node};
 use super::claims::Claims;
 use super::client::Client;
-use super::facts::Facts;
+use super::exports::ExportWatch;
+use super::facts::{Facts, Known};
 use super::objects::{Key, NodeObject, PodObject};
 use super::watch::Watched;
 use crate::ports::CloudError;
@@ -32,6 +33,7 @@ pub struct View {
     nodes: Watched<NodeObject>,
     pods: Watched<PodObject>,
     claims: Claims,
+    exports: ExportWatch,
     changes: Arc<Notify>,
 }
 
@@ -44,6 +46,7 @@ impl View {
             access: access.clone(),
             nodes: Watched::start(client.clone(), "/api/v1", changes.clone()),
             pods: Watched::start(client.clone(), "/api/v1", changes.clone()),
+            exports: ExportWatch::new(client.clone(), changes.clone()),
             claims: Claims::new(client, changes.clone()),
             facts: Facts::default(),
             probe,
@@ -56,19 +59,28 @@ impl View {
     }
 
     /// Probes the cluster, and returns all that is known of it or nothing.
-    pub async fn read(&self) -> Result<ClusterState, CloudError> {
+    pub async fn read(&self, settings: &ClusterSettings) -> Result<ClusterState, CloudError> {
         let probe = async {
             self.probe.get("/readyz").await?;
             self.facts.read(&self.probe).await
         };
         let silent = |_| CloudError::Unreachable("the cluster did not answer in 10 s".to_owned());
-        let facts = timeout(PROBE_TIMEOUT, probe).await.map_err(silent)??;
+        let Known { facts, doubt_about_id } =
+            timeout(PROBE_TIMEOUT, probe).await.map_err(silent)??;
         let (nodes, pods) = (self.nodes.listed().await?, self.pods.listed().await?);
 
         // A role that was bound before the cluster had these objects must not stop the region.
         let claims = match self.claims.listed(&facts.apis).await {
             Err(CloudError::Denied(_)) => Err(DEVICES_REFUSED),
             outcome => Ok(outcome?),
+        };
+
+        let exports = if settings.exports_services {
+            let zones = nodes.borrow().objects.values().filter_map(|it| it.zone.clone()).collect();
+            Some(Arc::new(self.exports.read(zones).await?))
+        } else {
+            self.exports.stop();
+            None
         };
 
         Ok(background::compute(move || {
@@ -89,6 +101,8 @@ impl View {
                 allocated: allocated.requests,
                 allocating: waiting.requests,
                 unseen_gpus: None,
+                doubt_about_id,
+                exports,
             };
             match claims {
                 Ok(Some(listed)) => {

@@ -41,8 +41,9 @@ pub trait Reduce: AsRef<ObjectMeta> + Clone + DeserializeOwned + Send + 'static 
     const PLURAL: &'static str;
     /// How many a cluster may have.
     const MOST: usize;
-    /// Selects those that matter.
+    /// These select those that matter.
     const FIELDS: &'static str = "";
+    const LABELS: &'static str = "";
 
     fn reduce(self) -> Option<Self::Kept>;
 }
@@ -66,6 +67,11 @@ impl<K: Reduce> Watched<K> {
         let requests = Request::new(format!("{api}/{}", K::PLURAL));
         let follower = Follower::<K> { requests, client, state: sender, changes };
         Self { state, _task: AbortOnDropHandle::new(tokio::spawn(follower.run())) }
+    }
+
+    /// The objects, however far behind they are.
+    pub fn last(&self) -> watch::Ref<'_, State<K::Kept>> {
+        self.state.borrow()
     }
 
     /// The objects, once they are whole.
@@ -150,8 +156,8 @@ impl<K: Reduce> Follower<K> {
 
     /// Returns the version to watch from. The list is gathered aside, so half of one is never read.
     async fn list(&self) -> Result<String, Break> {
-        let (mut objects, mut params) =
-            (HashMap::new(), ListParams::default().fields(K::FIELDS).limit(PAGE_SIZE));
+        let mut params = ListParams::default().fields(K::FIELDS).labels(K::LABELS).limit(PAGE_SIZE);
+        let mut objects = HashMap::new();
         for _ in 0..MAX_PAGES {
             let request = self.requests.list(&params).map_err(kube::Error::BuildRequest);
             let page = self.client.kube.request::<ObjectList<K>>(request.map_err(Break::Call)?);
@@ -179,7 +185,8 @@ impl<K: Reduce> Follower<K> {
 
     /// Follows one watch to its end, and moves `version` along.
     async fn watch(&self, version: &mut String) -> Result<(), Break> {
-        let params = WatchParams::default().fields(K::FIELDS).timeout(WATCH_SECONDS);
+        let params =
+            WatchParams::default().fields(K::FIELDS).labels(K::LABELS).timeout(WATCH_SECONDS);
         let request = self.requests.watch(&params, version).map_err(kube::Error::BuildRequest);
         let events = self.client.kube.request_events::<K>(request.map_err(Break::Call)?);
         let mut events = pin!(in_time(events).await?.map_err(Break::Call)?);
@@ -256,6 +263,7 @@ mod tests {
             tls_server_name: None,
             skip_tls_verify: false,
             proxy: None,
+            proxy_headers: Default::default(),
             token: None,
             client: None,
         };

@@ -37,13 +37,13 @@ pub use self::client::address::CloudAddress;
 pub use self::connection::Connection;
 use self::inventory::{Measured, RawInventory};
 use self::settings::Settings;
-use crate::catalog::{Build, Pacer, Provider, Refresh, Snapshot};
+use crate::catalog::{ApiServer, Build, Pacer, Provider, Refresh, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::finding::Finding;
 use crate::domain::network::NONE_SELECTED;
 use crate::domain::region::{Capabilities, Feature, Replicas};
-use crate::manifest::SecretData;
 use crate::manifest::region::RegionSpec;
+use crate::manifest::{OtherSecrets, SecretData};
 use crate::ports::{Cloud, CloudError, TenancySettings};
 use crate::support::background;
 use crate::support::packed::Packed;
@@ -67,6 +67,7 @@ impl Provider for OpenStack {
         replicas: Replicas::Servers,
     };
     const SECRET_FIELD: &str = "serviceAccountSecret";
+    const OTHER_SECRET_FIELDS: &[&str] = &[];
     const TRUST_FIELDS: &[&str] = &["endpoint", "image"];
 
     fn settings(spec: &RegionSpec, warnings: &mut Vec<String>) -> Result<Settings, String> {
@@ -80,7 +81,12 @@ impl Provider for OpenStack {
         settings.fault.clone()
     }
 
-    fn credentials(secret: &SecretData, _: &Value, _: &mut Vec<String>) -> Result<Account, String> {
+    fn credentials(
+        secret: &SecretData,
+        _: &OtherSecrets,
+        _: &Value,
+        _: &mut Vec<String>,
+    ) -> Result<Account, String> {
         Account::from_secret(secret)
     }
 
@@ -112,6 +118,10 @@ impl Provider for OpenStack {
             address_version: settings.address.version_for_workloads(),
         };
         Some(Cloud { tenancy: connection.tenancy.clone(), settings: Arc::new(settings) })
+    }
+
+    fn api_server(_: &Settings, _: Option<&Account>) -> ApiServer {
+        ApiServer::default()
     }
 
     async fn wait(_: &Connection, delay: Duration) {

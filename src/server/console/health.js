@@ -38,6 +38,7 @@ export const facts = ({ metadata, spec, status: { observedTime, health, taints =
   el("p", { class: "facts" },
     el("code", {}, metadata.id),
     el("span", {}, PROVIDERS[spec.type] ?? spec.type),
+    spec.apiEndpoint && el("span", {}, "API ", el("code", {}, spec.apiEndpoint)),
     when("Refreshed", observedTime) ?? el("span", {}, "Never refreshed"),
     when("Probed", health.lastProbeTime),
     when("Health changed", health.lastTransitionTime),

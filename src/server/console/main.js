@@ -10,6 +10,7 @@ import { showRegion } from "./region.js";
 import { showRegions } from "./regions.js";
 import { currentRoute } from "./route.js";
 import { holdScroll } from "./scroll.js";
+import { showServices } from "./services.js";
 import { signInForm } from "./sign-in.js";
 import { showUsage } from "./usage.js";
 import { failureText, failureTitle, loading } from "./widgets.js";
@@ -20,7 +21,14 @@ const [main, skip, refresh, signOut] = ["main", "skip", "refresh", "sign-out"].m
 
 const focusContent = () => (main.querySelector("[data-start]") ?? main).focus({ preventScroll: true });
 
-const PAGES = { regions: showRegions, plan: showPlan, holds: showHolds, identities: showAllIdentities, usage: showUsage };
+const PAGES = {
+  regions: showRegions,
+  plan: showPlan,
+  holds: showHolds,
+  identities: showAllIdentities,
+  usage: showUsage,
+  services: showServices,
+};
 
 let visit;
 

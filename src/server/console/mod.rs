@@ -40,6 +40,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("regions.js", SCRIPT, include_str!("regions.js")),
     ("route.js", SCRIPT, include_str!("route.js")),
     ("scroll.js", SCRIPT, include_str!("scroll.js")),
+    ("services.js", SCRIPT, include_str!("services.js")),
     ("sign-in.js", SCRIPT, include_str!("sign-in.js")),
     ("usage.js", SCRIPT, include_str!("usage.js")),
     ("widgets.js", SCRIPT, include_str!("widgets.js")),

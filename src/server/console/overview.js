@@ -11,6 +11,7 @@ const PAGES = [
   ["holds", "Holds", "provisioner"],
   ["identities", "Identities", "provisioner"],
   ["usage", "Usage"],
+  ["services", "Services"],
 ];
 
 /** The page's heading, and a tab for each such page that the caller may open. */

@@ -1,10 +1,11 @@
-// The address after the #: `/`, `/plan`, `/holds`, `/identities`, `/usage` or `/regions/REGION/VIEW`, each with `?FILTERS`.
+// The address after the #: `/`, `/plan`, `/holds`, `/identities`, `/usage`, `/services` or
+// `/regions/REGION/VIEW`, each with `?FILTERS`.
 
 /** Null if the address names no page. */
 export function currentRoute() {
   const [, path, search] = location.hash.match(/^#?([^?]*)\??(.*)$/);
   const query = Object.fromEntries(new URLSearchParams(search));
-  const top = path.match(/^\/?(?:(regions|plan|holds|identities|usage)\/?)?$/);
+  const top = path.match(/^\/?(?:(regions|plan|holds|identities|usage|services)\/?)?$/);
   if (top) return { page: top[1] ?? "regions", query };
   const [, region, view = "flavors"] = path.match(/^\/regions\/([^/]+)(?:\/([^/]+))?\/?$/) ?? [];
   if (!region) return null;

@@ -14,6 +14,7 @@ use crate::regions::Listed;
 use crate::server::access::{Admin, Anyone, Holding, Viewer};
 use crate::server::extract::Target;
 use crate::server::listing::respond;
+use crate::server::source::ClientAddress;
 use crate::server::{App, Error};
 use crate::wire::catalog::{
     Explanation, ExplanationQuery, ExternalNetwork, Flavor, FlavorQuery, Image, ImageQuery, Region,
@@ -42,10 +43,11 @@ async fn list_regions(
     State(app): State<Arc<App>>,
     Holding(actor): Viewer,
     _: Target<()>,
+    ClientAddress(client): ClientAddress,
     headers: HeaderMap,
 ) -> Response {
     let regions = app.regions.all(&actor.caller);
-    let regions: Vec<Region> = regions.iter().map(|region| region.as_ref().into()).collect();
+    let regions: Vec<Region> = regions.iter().map(|region| region.shown_to(client)).collect();
     respond(&headers, Listed::of(&regions)).await
 }
 
@@ -81,10 +83,11 @@ async fn get_region(
     State(app): State<Arc<App>>,
     Holding(actor): Viewer,
     Target(id, _): Target<String>,
+    ClientAddress(client): ClientAddress,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
     let region = app.regions.get(&actor.caller, &id)?;
-    Ok(respond(&headers, Listed::of(&Region::from(&*region))).await)
+    Ok(respond(&headers, Listed::of(&region.shown_to(client))).await)
 }
 
 /// Lists the flavors that are fit to use, by GPUs, CPUs, memory, name and ID.

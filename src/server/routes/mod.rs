@@ -9,7 +9,10 @@ mod identities;
 mod organizations;
 mod peering;
 mod placement;
+pub mod proxy;
+mod services;
 mod suspension;
+pub mod tunnel;
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::App;
 
-/// All that is under `/api/v1`.
+/// All that is under `/api/v1`, but for the proxy and the tunnel, which OpenAPI cannot describe.
 pub fn all() -> OpenApiRouter<Arc<App>> {
     catalog::routes()
         .merge(identities::routes())
@@ -28,4 +31,5 @@ pub fn all() -> OpenApiRouter<Arc<App>> {
         .merge(holds::routes())
         .merge(peering::routes())
         .merge(clusters::routes())
+        .merge(services::routes())
 }

@@ -55,7 +55,7 @@ async fn get_offer(
     Ok(respond(&headers, Listed::of(&app.hubs.offer(peer, hub).await?)).await)
 }
 
-/// Lists the sites that this installation dials. Needs the admin role.
+/// Lists the sites whose regions this installation serves. Needs the admin role.
 #[utoipa::path(get, path = "/peers", tag = "peering",
     responses((status = 200, description = "The Peers, in order of name.", body = [Peer])),
 )]

@@ -21,17 +21,48 @@ pub async fn site(name: &str, args: &[&str]) -> Rig {
     rig
 }
 
+/// Which end dials.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SyncMode {
+    Push,
+    Pull,
+}
+
 /// A daemon with no region of its own, whose `api` is an admin's.
-pub struct Hub(pub Daemon);
+pub struct Hub(pub Daemon, pub SyncMode);
 
 impl Hub {
     pub async fn start() -> Self {
-        let args =
-            ["--token-file=tokens.csv", "--refresh-interval=500ms", "--health-threshold=500ms"];
-        let mut hub = Self(Daemon::standalone(&args));
-        hub.0.write("tokens.csv", format!("{HUB_TOKENS}own-token,hub,4,regiond:peer\n"));
+        Self::start_in(SyncMode::Push).await
+    }
+
+    pub async fn start_in(mode: SyncMode) -> Self {
+        let mut hub = Self::new(mode);
         hub.restart().await;
         hub
+    }
+
+    /// Not yet started. With `Pull`, its address outlasts a restart.
+    pub fn new(mode: SyncMode) -> Self {
+        let args =
+            ["--token-file=tokens.csv", "--refresh-interval=500ms", "--health-threshold=500ms"];
+        let mut hub = Self(Daemon::standalone(&args), mode);
+        hub.0.args.extend((mode == SyncMode::Pull).then(|| format!("--listen={}", free_address())));
+        hub.0.write("tokens.csv", format!("{HUB_TOKENS}own-token,hub,4,regiond:peer\n"));
+        hub
+    }
+
+    /// Leads the Peer `name` to a site, which knows the hub as `user`. With `Pull`, the hub is never
+    /// told where the site is.
+    pub fn peer(&self, name: &str, user: &str, site: &Daemon, mut spec: Value) {
+        if self.1 == SyncMode::Push {
+            spec["endpoint"] = site.root.base.clone().into();
+            return self.apply(name, &format!("{user}-token"), spec);
+        }
+        let token = format!("{user}-{}", text(&site.events("listening")[0]["installation"]));
+        spec["syncMode"] = "Pull".into();
+        self.apply(name, &token, spec);
+        dial(site, user, &token, leading_to(&self.0));
     }
 
     pub async fn restart(&mut self) {
@@ -88,7 +119,20 @@ pub fn manifests(name: &str, token: &str, mut spec: Value) -> [Value; 2] {
     ]
 }
 
-/// The `spec` of a Peer for a site that is running.
+/// A Hub and its Secret.
+pub fn hub_manifests(name: &str, token: &str, spec: Value) -> [Value; 2] {
+    let [mut hub, secret] = manifests(name, token, spec);
+    hub["kind"] = "Hub".into();
+    [hub, secret]
+}
+
+/// Writes them at a standalone site.
+pub fn dial(site: &Daemon, name: &str, token: &str, spec: Value) {
+    let list = json!({"kind": "List", "items": hub_manifests(name, token, spec)});
+    site.write(&format!("config/hub-{name}.json"), list);
+}
+
+/// The `spec` of a Peer or a Hub, for a daemon that is running.
 pub fn leading_to(site: &Daemon) -> Value {
     json!({"endpoint": site.root.base})
 }

@@ -59,6 +59,26 @@ impl Kube {
         manager.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap()
     }
 
+    /// Applies a file of `deploy/examples`.
+    pub async fn apply_example(&self, name: &str) {
+        let file = repository(&format!("deploy/examples/{name}.yaml"));
+        output(self.tool("kubectl").args(["apply", "-f"]).arg(file)).await;
+    }
+
+    /// Installs another project's kind, with no schema.
+    pub async fn define(&self, group: &str, kind: &str, plural: &str, scope: &str) {
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let version = json!({"name": "v1alpha1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
+        let definition = json!({
+            "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
+        });
+        self.api.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
+        let list = format!("/apis/{group}/v1alpha1/{plural}");
+        super::eventually("the kind is served", || async { self.api.get(&list).await.is_ok() })
+            .await;
+    }
+
     pub async fn namespace(&self, name: &str) {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         self.api

@@ -6,6 +6,7 @@ pub mod census;
 pub mod daemon;
 pub mod furnish;
 pub mod hub;
+pub mod ingress;
 pub mod kube;
 pub mod lab;
 mod ports;

@@ -13,6 +13,8 @@ pub struct Tunnel {
     pub url: String,
     is_cut: Arc<Mutex<CancellationToken>>,
     connections: Arc<AtomicUsize>,
+    /// The last `CONNECT` request.
+    pub head: Arc<Mutex<String>>,
 }
 
 impl Tunnel {
@@ -20,13 +22,18 @@ impl Tunnel {
     pub async fn start(scheme: &'static str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
-        let tunnel = Self { url, is_cut: Arc::default(), connections: Arc::default() };
+        let (is_cut, connections, head) = Default::default();
+        let tunnel = Self { url, is_cut, connections, head };
         let this = tunnel.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 this.connections.fetch_add(1, Ordering::SeqCst);
                 let is_cut = this.is_cut.lock().unwrap().clone();
-                tokio::spawn(is_cut.run_until_cancelled_owned(relay(stream, scheme)));
+                tokio::spawn(is_cut.run_until_cancelled_owned(relay(
+                    stream,
+                    scheme,
+                    this.head.clone(),
+                )));
             }
         });
         tunnel
@@ -46,10 +53,10 @@ impl Tunnel {
     }
 }
 
-async fn relay(client: TcpStream, scheme: &str) -> io::Result<()> {
+async fn relay(client: TcpStream, scheme: &str, head: Arc<Mutex<String>>) -> io::Result<()> {
     let mut client = BufReader::new(client);
     let (port, consent): (_, &[u8]) = match scheme {
-        "http" => (read_connect(&mut client).await?, b"HTTP/1.1 200 OK\r\n\r\n"),
+        "http" => (read_connect(&mut client, &head).await?, b"HTTP/1.1 200 OK\r\n\r\n"),
         _ => (read_socks(&mut client).await?, &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]),
     };
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
@@ -58,9 +65,10 @@ async fn relay(client: TcpStream, scheme: &str) -> io::Result<()> {
 }
 
 /// This and the next return the port that is asked for.
-async fn read_connect(client: &mut BufReader<TcpStream>) -> io::Result<u16> {
+async fn read_connect(client: &mut BufReader<TcpStream>, seen: &Mutex<String>) -> io::Result<u16> {
     let mut head = String::new();
     while client.read_line(&mut head).await? > 2 {}
+    seen.lock().unwrap().clone_from(&head);
     let port = head.strip_prefix("CONNECT 127.0.0.1:").and_then(|rest| rest.split(' ').next());
     port.unwrap_or_default().parse().map_err(io::Error::other)
 }

@@ -5,6 +5,7 @@
 
 mod claim;
 mod expiry;
+mod hub;
 mod identity;
 mod organization;
 mod peer;
@@ -61,6 +62,7 @@ pub async fn run(backend: &Arc<KubeBackend>, services: &Services) -> Infallible 
     tokio::join!(
         control(region::Regions::new(backend, services)),
         control(peer::Peers::new(backend, services)),
+        control(hub::Hubs { backend: backend.clone(), hubs: services.hubs.clone() }),
         control(identity::Identities::new(backend, services)),
         control(expiry::Expiries::new(backend)),
         control(organization::Organizations {

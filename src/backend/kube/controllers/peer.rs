@@ -14,7 +14,7 @@ use crate::backend::kube::object::{Manifest, Object};
 use crate::backend::kube::reflector::Reflector;
 use crate::backend::kube::{KubeBackend, pins};
 use crate::manifest::peer::{self, PeerStatus};
-use crate::manifest::peer_conditions;
+use crate::manifest::peer_condition;
 use crate::peering::{self, Peer};
 use crate::ports::StoreError;
 use crate::wire::peer::PeerState;
@@ -64,8 +64,11 @@ fn status_to_write(peer: &Peer, before: &PeerStatus) -> Option<PeerStatus> {
     // The pin goes first, so that a Peer that shows as established can be used.
     let awaits_pin = peer.to_pin() != peer.declaration.pinned.as_ref();
     let installation = peer.status.installation.as_ref();
+    let conditions =
+        [("Authentication", &peer.status.authentication), ("Peering", &peer.status.peering)]
+            .map(|(name, actual)| peer_condition(name, actual, generation, &before.conditions));
     let after = PeerStatus {
-        conditions: peer_conditions(&peer.status, generation, &before.conditions),
+        conditions: conditions.into(),
         observed_generation: generation,
         installation_id: installation.map(|installation| installation.id.clone()),
         installation_name: installation.map(|installation| installation.name.clone()),

@@ -1,13 +1,18 @@
 //! How a peering moves between its states, with a site that answers as each test says.
 
 use async_trait::async_trait;
+use axum::body::Body;
+use axum::http::{Request, Response};
+use hyper::body::Incoming;
 use parking_lot::Mutex;
+use secrecy::SecretString;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::*;
 use crate::catalog::fake::{Remote, Running, Settings, TIMING, declaration};
 use crate::catalog::{Catalog, Timing};
+use crate::domain::peer::Route;
 use crate::manifest::{SecretData, declare_peer_spec};
 use crate::ports::{SiteCall, SiteConnector, SiteReply, Transport, TransportError};
 use crate::wire;
@@ -35,6 +40,10 @@ impl Transport for Site {
             body: body.to_string().into(),
             error_description,
         })
+    }
+
+    async fn stream(&self, _: Request<Body>) -> Result<Response<Incoming>, String> {
+        Err("has no cluster".to_owned())
     }
 }
 

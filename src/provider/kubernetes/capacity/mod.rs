@@ -10,6 +10,7 @@ pub mod survey;
 
 use std::sync::Arc;
 
+use axum::http::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
@@ -19,17 +20,22 @@ pub use self::devices::{ClaimStatus, DeviceKey, Devices, Slice, SliceSpec};
 pub use self::node::Node;
 pub use self::pod::{Load, PodSpec, PodStatus};
 pub use self::survey::survey;
+use crate::domain::address::ServerAddresses;
 use crate::domain::capacity::ClusterFacts;
 use crate::domain::flavor::Flavor;
+use crate::domain::service::Exports;
 use crate::domain::units::GIB;
 
 /// Everything that a valid Region says of its cluster, apart from how to reach it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ClusterSettings {
     /// The flavors, by node class. If there are none, they are discovered.
     pub declared: Vec<Flavor>,
     /// Ascending, from nothing.
     pub grades: Vec<Grade>,
+    pub addresses: ServerAddresses,
+    pub has_proxy: bool,
+    pub exports_services: bool,
 }
 
 /// The least that a node of some grade has free.
@@ -59,9 +65,17 @@ pub struct ClusterAccess {
     pub skip_tls_verify: bool,
     /// A URL, which may hold a password.
     pub proxy: Option<SecretString>,
+    /// Their values are marked as sensitive.
+    pub proxy_headers: HeaderMap,
     pub token: Option<SecretString>,
     /// A certificate and its key, each as base64 of PEM.
     pub client: Option<(String, SecretString)>,
+}
+
+impl ClusterAccess {
+    pub fn proxy_scheme(&self) -> Option<&str> {
+        Some(self.proxy.as_ref()?.expose_secret().split_once(':')?.0)
+    }
 }
 
 impl PartialEq for ClusterAccess {
@@ -73,6 +87,7 @@ impl PartialEq for ClusterAccess {
                 tls_server_name,
                 skip_tls_verify,
                 proxy,
+                proxy_headers,
                 token,
                 client,
             } = access;
@@ -80,7 +95,7 @@ impl PartialEq for ClusterAccess {
                 [proxy, token].map(|secret| secret.as_ref().map(ExposeSecret::expose_secret));
             let client =
                 client.as_ref().map(|(certificate, key)| (certificate, key.expose_secret()));
-            (server, ca_bundle, tls_server_name, skip_tls_verify, secrets, client)
+            (server, ca_bundle, tls_server_name, skip_tls_verify, proxy_headers, secrets, client)
         }
         parts(self) == parts(other)
     }
@@ -99,9 +114,22 @@ pub struct ClusterState {
     pub allocating: Amounts,
     /// Why GPUs may be missing from `nodes`.
     pub unseen_gpus: Option<String>,
+    /// Why the ID in `facts` may not be the one that the cluster gives itself.
+    #[serde(default)]
+    pub doubt_about_id: Option<String>,
+    /// `None` unless the Region asks for them.
+    #[serde(default)]
+    pub exports: Option<Arc<Exports>>,
 }
 
 impl ClusterState {
+    /// What stops nothing, apart from what the capacity says.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let about_exports =
+            self.exports.iter().flat_map(|exports| super::exports::warnings(exports));
+        self.doubt_about_id.clone().into_iter().chain(about_exports)
+    }
+
     /// Adds the GPUs that are offered through DRA to their nodes.
     pub fn add_devices(&mut self, devices: &Devices) {
         for (node, load) in &mut self.nodes {

@@ -48,7 +48,11 @@ fn node(labels: &str, amounts: &str) -> (Arc<Node>, Load) {
 }
 
 fn surveyed(nodes: Vec<(Arc<Node>, Load)>) -> (Vec<Flavor>, crate::domain::capacity::Capacity) {
-    let settings = ClusterSettings { declared: Vec::new(), grades: Grade::defaults() };
+    let settings = ClusterSettings {
+        declared: Vec::new(),
+        grades: Grade::defaults(),
+        ..ClusterSettings::default()
+    };
     survey(&ClusterState { nodes, ..ClusterState::default() }, &settings)
 }
 

@@ -1,0 +1,123 @@
+//! The names of exported services, as Kubernetes Federation had them.
+//!
+//! A service has a name in each zone, in each region and in all of them together. A name with no ready
+//! address is an alias of the next one up, so a client can always ask for the nearest.
+
+mod name;
+mod zone_file;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+pub use self::name::Name;
+pub use self::zone_file::zone_file;
+use super::service::{self, Exporter, Ingress, Presence, ServiceName};
+
+pub const TTL_SECONDS: u32 = 180;
+const MAX_NAMES: usize = 200_000;
+
+/// Where the names are.
+#[derive(Clone, Debug)]
+pub struct Naming {
+    pub domain: Name,
+    /// A label between the namespace and `svc`.
+    pub federation: Option<Name>,
+    /// The servers of the zone.
+    pub nameservers: Vec<Name>,
+}
+
+/// What a name stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Addresses(BTreeSet<IpAddr>),
+    Alias(Name),
+}
+
+/// All the records of one service.
+pub type Records = BTreeMap<Name, Target>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the services would have over {MAX_NAMES} names; export fewer, or from fewer regions")]
+pub struct TooManyNames;
+
+impl Target {
+    /// Each type of record, with its values. An alias has no dot at its end.
+    pub fn by_type(&self) -> BTreeMap<&'static str, Vec<String>> {
+        match self {
+            Self::Alias(name) => [("CNAME", vec![name.to_string()])].into(),
+            Self::Addresses(addresses) => {
+                let mut types: BTreeMap<_, Vec<_>> = BTreeMap::new();
+                for address in addresses {
+                    let kind = if address.is_ipv4() { "A" } else { "AAAA" };
+                    types.entry(kind).or_default().push(address.to_string());
+                }
+                types
+            }
+        }
+    }
+}
+
+impl Naming {
+    /// A service's name in all regions together. `None` if DNS cannot hold it.
+    pub fn global(&self, service: &ServiceName) -> Option<Name> {
+        self.name(service, &[])
+    }
+
+    fn name(&self, (namespace, name): &ServiceName, place: &[&str]) -> Option<Name> {
+        // With a dot in either, one service could take another's name.
+        let is_plain = ![name, namespace].iter().any(|label| label.contains('.'));
+        let federation = self.federation.iter().map(Name::as_str);
+        let labels = [name.as_str(), namespace].into_iter().chain(federation).chain(["svc"]);
+        let labels = labels.chain(place.iter().copied()).chain([self.domain.as_str()]);
+        Vec::from_iter(labels).join(".").parse().ok().filter(|_| is_plain)
+    }
+
+    /// The records of each service. It has names also in the regions that lack it.
+    pub fn records(
+        &self,
+        exporters: &[Exporter],
+    ) -> Result<BTreeMap<ServiceName, Records>, TooManyNames> {
+        let services = service::by_name(exporters);
+        let places: usize = exporters.iter().map(|it| 1 + it.exports.zones.len()).sum();
+        if services.len().saturating_mul(1 + places) > MAX_NAMES {
+            return Err(TooManyNames);
+        }
+        let with_records = |(service, regions): (ServiceName, Vec<Presence>)| {
+            let records = self.records_of(&service, &regions, exporters)?;
+            Some((service, records))
+        };
+        Ok(services.into_iter().filter_map(with_records).collect())
+    }
+
+    fn records_of(
+        &self,
+        service: &ServiceName,
+        regions: &[Presence],
+        exporters: &[Exporter],
+    ) -> Option<Records> {
+        let addresses_in = |region: Option<&str>| {
+            let chosen = regions.iter().filter(|it| region.is_none_or(|id| id == it.region));
+            let ingress = chosen.filter(|presence| presence.ready).flat_map(|it| &it.ingress);
+            let addresses = BTreeSet::from_iter(ingress.flat_map(Ingress::all_addresses));
+            (!addresses.is_empty()).then_some(Target::Addresses(addresses))
+        };
+        let global = self.global(service)?;
+        let mut records = Records::from_iter(addresses_in(None).map(|all| (global.clone(), all)));
+        for Exporter { region, exports, .. } in exporters {
+            let Some(regional) = self.name(service, &[region]) else { continue };
+            let addresses = addresses_in(Some(region));
+            // A zone may be named with capitals and underscores, which a host's name cannot have.
+            let zones = exports.zones.iter().map(|zone| zone.replace('_', "-"));
+            for zonal in zones.filter_map(|zone| self.name(service, &[&zone, region])) {
+                let target = addresses.clone().unwrap_or_else(|| Target::Alias(regional.clone()));
+                // The region `a.b` keeps its name against the zone `a` of the region `b`.
+                records.entry(zonal).or_insert(target);
+            }
+            records.insert(regional, addresses.unwrap_or_else(|| Target::Alias(global.clone())));
+        }
+        Some(records)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -43,7 +43,7 @@ lint: $(LINTERS)/installed ## Check the format and style of the Rust, Python and
 	"$(LINTERS)/bin/ruff" check --no-cache . $(call scripts,python)
 	"$(LINTERS)/bin/ruff" format --no-cache --check . $(call scripts,python)
 	"$(LINTERS)/bin/mypy" --strict --python-version 3.11 --cache-dir /dev/null benches tests/interop
-	"$(LINTERS)/bin/shellcheck" --external-sources $(call scripts,sh$$) $(shell find .ci benches deploy tests -name '*.sh')
+	"$(LINTERS)/bin/shellcheck" --external-sources $(call scripts,sh$$) $(shell find .ci benches deploy src tests -name '*.sh')
 
 generate: ## Write the CRDs and the plain manifests again, after a change to the types or the chart
 	cargo run --locked --quiet -- crd >deploy/chart/crds/crds.yaml.new
@@ -54,8 +54,8 @@ generate: ## Write the CRDs and the plain manifests again, after a change to the
 check-install: ## Install release builds from the packaged crate and from git, and test each
 	@exec tests/check-install
 
-check-interop: ## Build Cluster API and CAPO with Go, and have them make and delete two clusters
-	@exec python3 -m tests.interop
+check-interop: ## Run the real HTCondor and Cluster API on our manifests; ARGS name one: htcondor, cluster-api
+	@exec python3 -m tests.interop $(ARGS)
 
 $(LINTERS)/installed:
 	python3 -m venv --clear "$(LINTERS)"

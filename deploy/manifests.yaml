@@ -2425,6 +2425,667 @@ spec:
     served: true
     storage: true
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: htcondors.region.unikorn-cloud.org
+spec:
+  group: region.unikorn-cloud.org
+  names:
+    categories:
+    - unikorn
+    kind: HTCondor
+    plural: htcondors
+    singular: htcondor
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.readyWorkers
+      name: ready
+      type: integer
+    - jsonPath: .status.workers
+      name: workers
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Available")].reason
+      name: status
+      type: string
+    - jsonPath: .status.outcome
+      name: outcome
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "An HTCondor pool in this namespace: a manager, a submit node and workers."
+        properties:
+          spec:
+            description: A pool. It has the fields of the HTCondor operator's resource, and a few more.
+            properties:
+              config:
+                description: Settings of the operator's that are no longer needed.
+                properties:
+                  password:
+                    description: >-
+                      It is copied to the manager's Secret, and not used. Anyone who can read this
+                      resource sees it.
+                    nullable: true
+                    type: string
+                type: object
+              deadlineSeconds:
+                description: The pool ends this long after it was created. Defaults to about a year.
+                format: uint32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              execute:
+                description: The workers.
+                properties:
+                  command:
+                    description: A bash script that runs once the node has joined the pool.
+                    nullable: true
+                    type: string
+                  commands:
+                    description: Scripts around the daemons.
+                    properties:
+                      init:
+                        description: Bash that runs before the daemons, in their own shell. The pod fails if it does.
+                        nullable: true
+                        type: string
+                    type: object
+                  drainSeconds:
+                    description: How long a worker that must go may take to finish its jobs. Defaults to a week.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  environment:
+                    additionalProperties:
+                      type: string
+                    description: Variables. One named _CONDOR_X sets HTCondor's setting X.
+                    type: object
+                  flavor:
+                    description: >-
+                      A flavor of the region that is this cluster. Each worker gets a node's GPUs, or
+                      those in resources.
+                    nullable: true
+                    type: string
+                  image:
+                    description: >-
+                      It needs HTCondor under /usr, and bash. Defaults to HTCondor's own image for
+                      the role.
+                    nullable: true
+                    type: string
+                  ports:
+                    description: TCP ports that the pool's other pods may reach.
+                    items:
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    maxItems: 64
+                    type: array
+                  pullAlways:
+                    type: boolean
+                  pullSecret:
+                    description: The name of a Secret for pulling the image.
+                    nullable: true
+                    type: string
+                  resources:
+                    description: As for a container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          description: |-
+                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                            The serialization format is:
+
+                            ``` <quantity>        ::= <signedNumber><suffix>
+
+                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                            The sign will be omitted unless the number is negative.
+
+                            Examples:
+
+                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          description: |-
+                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                            The serialization format is:
+
+                            ``` <quantity>        ::= <signedNumber><suffix>
+
+                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                            The sign will be omitted unless the number is negative.
+
+                            Examples:
+
+                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  workingDir:
+                    description: Defaults to the home folder.
+                    nullable: true
+                    type: string
+                type: object
+              interactive:
+                description: Keeps the pool after the submit node's command has ended.
+                type: boolean
+              manager:
+                description: The pods of one role.
+                properties:
+                  command:
+                    description: A bash script that runs once the node has joined the pool.
+                    nullable: true
+                    type: string
+                  commands:
+                    description: Scripts around the daemons.
+                    properties:
+                      init:
+                        description: Bash that runs before the daemons, in their own shell. The pod fails if it does.
+                        nullable: true
+                        type: string
+                    type: object
+                  environment:
+                    additionalProperties:
+                      type: string
+                    description: Variables. One named _CONDOR_X sets HTCondor's setting X.
+                    type: object
+                  image:
+                    description: >-
+                      It needs HTCondor under /usr, and bash. Defaults to HTCondor's own image for
+                      the role.
+                    nullable: true
+                    type: string
+                  ports:
+                    description: TCP ports that the pool's other pods may reach.
+                    items:
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    maxItems: 64
+                    type: array
+                  pullAlways:
+                    type: boolean
+                  pullSecret:
+                    description: The name of a Secret for pulling the image.
+                    nullable: true
+                    type: string
+                  resources:
+                    description: As for a container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          description: |-
+                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                            The serialization format is:
+
+                            ``` <quantity>        ::= <signedNumber><suffix>
+
+                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                            The sign will be omitted unless the number is negative.
+
+                            Examples:
+
+                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          description: |-
+                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                            The serialization format is:
+
+                            ``` <quantity>        ::= <signedNumber><suffix>
+
+                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                            The sign will be omitted unless the number is negative.
+
+                            Examples:
+
+                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  workingDir:
+                    description: Defaults to the home folder.
+                    nullable: true
+                    type: string
+                type: object
+              resources:
+                additionalProperties:
+                  description: |-
+                    Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                    The serialization format is:
+
+                    ``` <quantity>        ::= <signedNumber><suffix>
+
+                    	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                    <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                    	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                    <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                    	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                    <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                    No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                    When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                    Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                    - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                    The sign will be omitted unless the number is negative.
+
+                    Examples:
+
+                    - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                    Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                    Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                    This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                  x-kubernetes-int-or-string: true
+                description: Limits for each pod whose role does not name the resource.
+                type: object
+              securityContext:
+                description: For every pod.
+                properties:
+                  privileged:
+                    description: Makes the containers privileged, where the namespace allows that.
+                    type: boolean
+                type: object
+              serviceName:
+                description: >-
+                  The headless Service that gives the pods their names. Defaults to the pool's
+                  name.
+                nullable: true
+                type: string
+              size:
+                description: The manager and the workers together, so there is one worker fewer.
+                format: uint32
+                maximum: 1000.0
+                minimum: 1.0
+                type: integer
+              storage:
+                description: The submit node's volume, which has the queue and the home folder.
+                properties:
+                  className:
+                    description: Defaults to the cluster's default StorageClass.
+                    nullable: true
+                    type: string
+                  size:
+                    description: Defaults to 10Gi.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                type: object
+              submit:
+                description: The pods of one role.
+                properties:
+                  command:
+                    description: A bash script that runs once the node has joined the pool.
+                    nullable: true
+                    type: string
+                  commands:
+                    description: Scripts around the daemons.
+                    properties:
+                      init:
+                        description: Bash that runs before the daemons, in their own shell. The pod fails if it does.
+                        nullable: true
+                        type: string
+                    type: object
+                  environment:
+                    additionalProperties:
+                      type: string
+                    description: Variables. One named _CONDOR_X sets HTCondor's setting X.
+                    type: object
+                  image:
+                    description: >-
+                      It needs HTCondor under /usr, and bash. Defaults to HTCondor's own image for
+                      the role.
+                    nullable: true
+                    type: string
+                  ports:
+                    description: TCP ports that the pool's other pods may reach.
+                    items:
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    maxItems: 64
+                    type: array
+                  pullAlways:
+                    type: boolean
+                  pullSecret:
+                    description: The name of a Secret for pulling the image.
+                    nullable: true
+                    type: string
+                  resources:
+                    description: As for a container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          description: |-
+                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                            The serialization format is:
+
+                            ``` <quantity>        ::= <signedNumber><suffix>
+
+                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                            The sign will be omitted unless the number is negative.
+
+                            Examples:
+
+                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          description: |-
+                            Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                            The serialization format is:
+
+                            ``` <quantity>        ::= <signedNumber><suffix>
+
+                            	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                            <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                            	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                            <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                            	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                            <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                            No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                            When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                            Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                            - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                            The sign will be omitted unless the number is negative.
+
+                            Examples:
+
+                            - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                            Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                            Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                            This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  workingDir:
+                    description: Defaults to the home folder.
+                    nullable: true
+                    type: string
+                type: object
+            required:
+            - size
+            type: object
+            x-kubernetes-validations:
+            - message: serviceName cannot change, since the pods are named after it
+              rule: "has(self.serviceName) ? has(oldSelf.serviceName) && self.serviceName == oldSelf.serviceName : !has(oldSelf.serviceName)"
+          status:
+            description: How a pool stands.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  Available, with the reason Provisioning, Provisioned, NoRoom, LimitReached, NoOrganization,
+                  Errored or Ended. Once it has ended, also Finished, whose reason is the outcome.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              controller:
+                description: The namespace of the regiond that wrote this.
+                nullable: true
+                type: string
+              exitCode:
+                description: That of the submit node's command.
+                format: int32
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              outcome:
+                description: Succeeded, Failed or DeadlineExceeded, once it has ended.
+                nullable: true
+                type: string
+              readyWorkers:
+                description: The workers that have joined the pool.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              size:
+                description: The pods of the manager and the workers that exist.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              warnings:
+                description: Doubts that do not stop the pool.
+                items:
+                  type: string
+                type: array
+              workers:
+                description: The workers that are wanted.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: HTCondor
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            the name must start with a letter, and have up to 40 lower-case letters, digits
+            and dashes
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      scale:
+        specReplicasPath: .spec.size
+        statusReplicasPath: .status.size
+      status: {}
+---
 # Source: regiond/templates/poddisruptionbudget.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget

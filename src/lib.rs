@@ -51,6 +51,9 @@ mod identity;
 // What identities have used.
 mod usage;
 
+// HTCondor pools, as Kubernetes objects.
+mod htcondor;
+
 // The kinds of region.
 mod provider;
 

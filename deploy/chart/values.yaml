@@ -49,6 +49,13 @@ clusterAPI:
   # List Cluster API's objects in the whole cluster, so that a credential lasts as long as they need it.
   enabled: true
 
+htcondor:
+  # Run the HTCondor pools that teams declare. The daemon can then list all pods and StatefulSets,
+  # and make a pool's objects in the namespaces of `organizations`.
+  enabled: false
+  # Whoever has the built-in role edit or admin in a namespace may write pools there, and view may read them.
+  aggregateRoles: true
+
 # Other namespaces in which Regions may name Secrets. They must exist. The daemon can read every
 # Secret in them, and whoever can write a Region can have one sent to a server of their choice.
 secretNamespaces: []

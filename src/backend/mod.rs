@@ -18,7 +18,7 @@ use crate::domain::organization::Directory;
 use crate::domain::peer::{HubDeclaration, PeerDeclaration};
 use crate::identity::Identities;
 use crate::peering::{Hubs, Peers};
-use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Store};
+use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Pools, Store};
 use crate::regions::Regions;
 use crate::telemetry::metrics::Metrics;
 
@@ -30,6 +30,8 @@ pub trait Backend: PinStore {
     fn store(&self) -> Arc<dyn Store>;
     fn ledgers(&self) -> Arc<dyn LedgerStore>;
     fn holds(&self) -> Arc<dyn HoldStore>;
+    /// The HTCondor pools, if this installation runs any.
+    fn pools(&self) -> Option<Arc<dyn Pools>>;
     /// Where inventories outlast a restart, if they do.
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>>;
     /// The ID of this replica.

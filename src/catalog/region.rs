@@ -249,6 +249,18 @@ impl Region {
         Some(Exporter { region: self.meta.id.clone(), is_up, exports })
     }
 
+    /// Whether its Services have yet to be read. One that is starting may not know that it exports any.
+    pub fn awaits_exports(&self) -> bool {
+        let is_unread = self.api_server.exports_services && self.exporter().is_none();
+        self.has(Feature::ApiServer)
+            && match self.status().0 {
+                ProvisioningStatus::Provisioning => true,
+                // A site that has restarted serves its old listings, with no word on their health.
+                ProvisioningStatus::Provisioned => is_unread || self.health.state == State::Unknown,
+                _ => false,
+            }
+    }
+
     /// The region, as the API shows it to a client at that address.
     pub fn shown_to(&self, client: Option<IpAddr>) -> wire::catalog::Region {
         let mut shown = wire::catalog::Region::from(self);

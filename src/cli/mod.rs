@@ -15,6 +15,7 @@ mod kubeconfig;
 mod output;
 mod peer;
 mod placement;
+mod pool;
 mod services;
 mod templates;
 mod usage;
@@ -79,6 +80,9 @@ enum Command {
     /// Write the manifests of a Cluster API cluster
     #[command(subcommand)]
     Cluster(Box<cluster::Cluster>),
+    /// Write the manifests of an HTCondor pool
+    #[command(subcommand)]
+    Pool(pool::Pool),
     /// Create, rotate and delete identities
     Identity(identity::Identity),
     /// List organizations, or show what one has against its limits
@@ -172,6 +176,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Audit(audit) => block_on(audit.run(output)),
         Command::Kubeconfig(kubeconfig) => block_on(kubeconfig.run(output)),
         Command::Services(services) => block_on(services.run(output)),
+        Command::Pool(pool) => block_on(pool.run(output)),
         Command::Peer(peer) => block_on(peer.run(output)),
         Command::Image(image) => block_on(image.run(output)),
         Command::Crd => print(&manifest::definitions()?),

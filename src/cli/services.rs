@@ -50,7 +50,7 @@ fn rows(service: &Service) -> impl Iterator<Item = [String; 7]> {
             region.clone(),
             ready.to_string(),
             joined(ingress.iter().filter_map(shown).collect()),
-            joined(zones.clone()),
+            joined(zones.to_vec()),
             cell(service.dns_name.as_ref()),
         ]
     })

@@ -141,7 +141,7 @@ impl Organizations {
             };
             let identities = table(
                 ["REGION", "IDENTITY", "NAME", "GPU QUOTA", "IN USE"],
-                one.identities.iter().flatten().chain(&one.holds).map(row),
+                one.identities.iter().flatten().chain(&one.holds).chain(&one.pools).map(row),
             );
             format!("{}\n{identities}", organization_table(std::slice::from_ref(&one)))
         })

@@ -53,6 +53,10 @@ pub struct Serve {
     #[arg(long, env = "REGIOND_NO_CLUSTER_API", conflicts_with = "config")]
     pub no_cluster_api: bool,
 
+    /// Run the HTCondor pools that teams declare in their namespaces
+    #[arg(long, env = "REGIOND_HTCONDOR", conflicts_with = "config")]
+    pub htcondor: bool,
+
     /// Gives a new store the ID of a lost one, so that the drift check reports what that one left
     #[arg(long, env = "REGIOND_INSTALLATION_ID", value_name = "UUID")]
     pub installation_id: Option<uuid::Uuid>,

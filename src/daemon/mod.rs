@@ -140,6 +140,7 @@ async fn open_backend(
                 Reach {
                     takes_claims: !config.no_claims,
                     reads_cluster_api: !config.no_cluster_api,
+                    runs_pools: config.htcondor,
                 },
             )
             .await?,
@@ -161,7 +162,8 @@ async fn follow_manifests(
     let ((regions, for_catalog), (peers, for_peering)) = (mpsc::channel(1), mpsc::channel(1));
     tasks.spawn_on(app, "the catalog", |app| async move { app.catalog.follow(for_catalog).await });
     tasks.spawn_on(app, "the peering", |app| async move { app.peers.follow(for_peering).await });
-    let ((hubs, for_dialling), server) = (mpsc::channel(1), routes.for_tunnels());
+    let ((hubs, for_dialling), server) =
+        (mpsc::channel(1), routes.for_tunnels(app.draining.clone()));
     tasks.spawn_on(app, "the dialling of hubs", |app| async move {
         app.hubs.follow(for_dialling, server).await;
     });
@@ -212,6 +214,7 @@ fn assemble(
         organizations,
         sites: Some(Arc::new(PeerSites(peers.clone()))),
         holds: Some(backend.holds()),
+        pools: backend.pools(),
         meter,
     };
     let identities =

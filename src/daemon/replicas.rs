@@ -26,6 +26,7 @@ pub async fn work_together(backend: Arc<dyn Backend>, app: Arc<App>) {
             |region: &str| since.elapsed() > WAIT_FOR_SITES && app.peers.awaits_site_of(region);
         backend.catch_up(&app.catalog, &is_excused).await;
         app.has_caught_up.store(true, Ordering::Relaxed);
+        app.hubs.start_dialling();
     });
     let announce = ANNOUNCEMENT.repeat(&app.metrics, || async {
         let tunnels = &app.peers.tunnels;

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use super::flavor::Flavor;
 use super::hold::Held;
 use super::taint::Taint;
+use super::target::Target;
 
 /// A region's capacity, when it was last measured.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -38,6 +39,10 @@ pub struct Capacity {
     #[serde(default, skip_serializing_if = "<[Pool]>::is_empty")]
     #[schema(value_type = Vec<Pool>)]
     pub pools: Arc<[Pool]>,
+    /// How a pod asks for each flavor of a cluster, also when `pools` is asked for.
+    #[serde(default, skip_serializing_if = "<[Target]>::is_empty")]
+    #[schema(value_type = Vec<Target>)]
+    pub targets: Arc<[Target]>,
     /// The resource classes that a cloud's Placement has any of.
     #[serde(skip)]
     pub tracked_classes: Option<Arc<BTreeSet<String>>>,
@@ -177,6 +182,9 @@ pub struct ClusterFacts {
     /// The value of its ClusterProperty, or else the UID of its namespace `kube-system`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// The UID of `kube-system`, by which regiond knows the cluster that it runs in.
+    #[serde(skip)]
+    pub uid: Option<String>,
     pub version: String,
     /// The API versions that it serves, such as `apps/v1`.
     pub apis: Vec<String>,

@@ -21,7 +21,7 @@ pub struct Limits {
     pub gpus: Option<GpuQuota>,
 }
 
-/// What one identity or one hold takes of its organization's limits.
+/// What one identity, hold or pool takes of its organization's limits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Allotment {
@@ -41,6 +41,9 @@ pub struct Allotment {
     /// A hold has the ID of its identity, if it has one, and what that will have in use.
     #[serde(skip)]
     pub is_hold: bool,
+    /// An HTCondor pool, which counts as GPUs and not as an identity.
+    #[serde(skip)]
+    pub is_pool: bool,
 }
 
 impl Allotment {
@@ -90,8 +93,8 @@ impl Allotment {
     }
 
     fn is(&self, other: &Self) -> bool {
-        // A claim may be applied for another region than its hold's.
-        if self.is_hold || other.is_hold {
+        // A claim may be applied for another region than its hold's, and a pool's region can be renamed.
+        if self.is_hold || other.is_hold || self.is_pool {
             return self.id == other.id;
         }
         self.region == other.region
@@ -129,8 +132,8 @@ impl Limits {
         wanted: &Allotment,
     ) -> Result<(), String> {
         let (before, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.is(wanted));
-        let is_new = !wanted.is_hold && before.iter().all(|it| it.is_hold);
-        let identities = Vec::from_iter(others.iter().filter(|it| !it.is_hold));
+        let is_new = !wanted.is_hold && !wanted.is_pool && before.iter().all(|it| it.is_hold);
+        let identities = Vec::from_iter(others.iter().filter(|it| !it.is_hold && !it.is_pool));
         if let Some(limit) = self.identities.filter(|it| is_new && identities.len() >= *it as usize)
         {
             let names = enumerate(&Vec::from_iter(identities.iter().map(|it| it.label())));
@@ -163,11 +166,13 @@ impl Limits {
                 let holders = if taken > 0 { format!(" ({holders})") } else { holders };
                 let is_held = others.iter().any(|it| it.is_hold && it.takes(model) > 0);
                 let release = if is_held { ", or release a hold" } else { "" };
+                let has_pool = others.iter().any(|it| it.is_pool && it.takes(model) > 0);
+                let shrink = if has_pool { ", or shrink a pool" } else { "" };
                 let kind = model.map(|model| format!("{} ", excerpt(model))).unwrap_or_default();
                 return Err(format!(
                     "the organization {organization} has a limit of {most} {kind}GPUs, and {taken} \
                      are in use{holders}, so {asked} more do not fit; ask for fewer, or lower \
-                     another identity's quota{release}"
+                     another identity's quota{release}{shrink}"
                 ));
             }
         }
@@ -242,6 +247,17 @@ mod tests {
         assert!(check("8", &all, hold("d", 1)).contains("8 are in use"));
         assert_eq!(check("8", &all, hold("a", 4)), "");
         assert!(check("{A100: 8}", &[], hold("a", 1)).contains("limit of 0 H100 GPUs"));
+    }
+
+    #[test]
+    fn a_pool_counts_as_gpus_and_not_as_an_identity() {
+        let pool = |id, gpus| Allotment { is_pool: true, ..allotment(id, gpus) };
+        let pools = [pool("a", "4"), pool("b", "2"), pool("c", "2")];
+        assert_eq!(check("8", &pools, allotment("d", "0")), "");
+        assert!(check("8", &pools, allotment("d", "1")).contains("shrink a pool"));
+        let identities = ["a", "b", "c"].map(|id| allotment(id, "2"));
+        assert_eq!(check("8", &identities, pool("d", "2")), "");
+        assert!(check("8", &identities, pool("d", "3")).contains("6 are in use"));
     }
 
     #[test]

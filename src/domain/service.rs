@@ -7,17 +7,23 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::text::is_plain_name;
+
 /// In one cluster.
 pub const MAX_SERVICES: usize = 5000;
 pub const MAX_ZONES: usize = 64;
 /// Of one Service, and of the addresses of one host name.
 pub const MAX_INGRESS: usize = 16;
+/// As in Kubernetes.
+const LONGEST_ZONE: usize = 63;
+const LONGEST_HOSTNAME: usize = 253;
 
 /// What one cluster exports.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Exports {
     /// The zones of its nodes.
-    pub zones: Vec<String>,
+    #[schema(value_type = Vec<String>)]
+    pub zones: Arc<[String]>,
     pub services: Vec<Export>,
     /// Why they cannot be read. They are then as they were last seen.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +69,8 @@ pub struct Exporter {
 pub struct Presence {
     pub region: String,
     /// The zones of the region's nodes.
-    pub zones: Vec<String>,
+    #[schema(value_type = Vec<String>)]
+    pub zones: Arc<[String]>,
     pub ingress: Vec<Ingress>,
     /// The region is ready, and the Service has an address and a ready endpoint there.
     pub ready: bool,
@@ -73,14 +80,28 @@ pub struct Presence {
 pub type ServiceName = (String, String);
 
 impl Exports {
-    pub fn is_within_limits(&self) -> bool {
-        let fits = |service: &Export| {
-            service.ingress.len() <= MAX_INGRESS
-                && service.ingress.iter().all(|ingress| ingress.addresses.len() <= MAX_INGRESS)
+    /// Whether a cluster could have exported them, within the limits.
+    pub fn is_well_formed(&self) -> bool {
+        let is_short = |ingress: &Ingress| {
+            ingress.addresses.len() <= MAX_INGRESS
+                && ingress.hostname.as_ref().is_none_or(|name| name.len() <= LONGEST_HOSTNAME)
+        };
+        let fits = |Export { namespace, name, ingress, .. }: &Export| {
+            [namespace, name].iter().all(|label| is_plain_name(label))
+                && ingress.len() <= MAX_INGRESS
+                && ingress.iter().all(is_short)
         };
         self.zones.len() <= MAX_ZONES
+            && self.zones.iter().all(|zone| zone.len() <= LONGEST_ZONE)
             && self.services.len() <= MAX_SERVICES
             && self.services.iter().all(fits)
+    }
+}
+
+impl Exporter {
+    pub fn is_ready(&self, service: &Export) -> bool {
+        let has_address = service.ingress.iter().flat_map(Ingress::all_addresses).next().is_some();
+        self.is_up && service.has_ready_endpoint && has_address
     }
 }
 
@@ -93,16 +114,34 @@ impl Ingress {
 /// Each service, with the regions that have it.
 pub fn by_name(exporters: &[Exporter]) -> BTreeMap<ServiceName, Vec<Presence>> {
     let mut services: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for Exporter { region, is_up, exports } in exporters {
-        for Export { namespace, name, ingress, has_ready_endpoint } in &exports.services {
-            let has_address = ingress.iter().flat_map(Ingress::all_addresses).next().is_some();
+    for exporter @ Exporter { region, exports, .. } in exporters {
+        for service @ Export { namespace, name, ingress, .. } in &exports.services {
             services.entry((namespace.clone(), name.clone())).or_default().push(Presence {
                 region: region.clone(),
                 zones: exports.zones.clone(),
                 ingress: ingress.clone(),
-                ready: *is_up && *has_ready_endpoint && has_address,
+                ready: exporter.is_ready(service),
             });
         }
     }
     services
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_site_cannot_send_long_zones_or_two_spellings_of_a_name() {
+        let is_taken = |zone: &str, name: &str| {
+            let service =
+                json!({"namespace": "a", "name": name, "ingress": [], "hasReadyEndpoint": true});
+            let exports = json!({"zones": [zone], "services": [service]});
+            serde_json::from_value::<Exports>(exports).unwrap().is_well_formed()
+        };
+        assert!(is_taken("AZ_1", "web"));
+        assert!(!is_taken(&"z".repeat(64), "web") && !is_taken("a", "Web"));
+    }
 }

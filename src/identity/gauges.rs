@@ -11,6 +11,8 @@ use crate::wire::ProvisioningStatus;
 use crate::wire::drift::Damaged;
 use crate::wire::identity::describe;
 
+const POOLS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
+
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {
         let pending = gauges.family("work_pending", "Work for callers that is waiting or running");
@@ -31,7 +33,10 @@ impl Identities {
         // One record that cannot be read must not silence the alerts on the others.
         let Ok(overview) = &overview else { return };
 
-        self.observe_organizations(overview.readable(), gauges);
+        // A scrape must not wait for an API server that hangs.
+        let pools = tokio::time::timeout(POOLS_TIMEOUT, self.all_pools()).await;
+        let pools = pools.ok().and_then(Result::ok);
+        self.observe_organizations(overview.readable(), pools.as_deref(), gauges);
         let identities = gauges.family("identities", "Identities, by state");
         let damaged = gauges.family(
             "identities_damaged",

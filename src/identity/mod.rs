@@ -60,7 +60,7 @@ use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::domain::identity::Identity;
 use crate::domain::organization::{Directory, OrganizationError};
-use crate::ports::{HoldStore, LedgerStore, Sites, Store};
+use crate::ports::{HoldStore, LedgerStore, Pools, Sites, Store};
 use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces;
@@ -82,16 +82,23 @@ pub struct Accounts {
     pub organizations: watch::Receiver<Arc<Directory>>,
     pub sites: Option<Arc<dyn Sites>>,
     pub holds: Option<Arc<dyn HoldStore>>,
+    pub pools: Option<Arc<dyn Pools>>,
     pub meter: Arc<Meter>,
 }
 
 impl Accounts {
-    /// With no organizations, sites or holds.
+    /// With no organizations, sites, holds or pools.
     pub fn alone(ledgers: Arc<dyn LedgerStore>, catalog: Arc<Catalog>) -> Self {
         let timing =
             Timing { interval: Duration::from_hours(1), retention: Duration::from_hours(1) };
         let meter = Arc::new(Meter::new(ledgers, catalog, timing));
-        Self { organizations: watch::channel(Arc::default()).1, sites: None, holds: None, meter }
+        Self {
+            organizations: watch::channel(Arc::default()).1,
+            sites: None,
+            holds: None,
+            pools: None,
+            meter,
+        }
     }
 }
 
@@ -104,6 +111,7 @@ pub struct Identities {
     pub organizations: watch::Receiver<Arc<Directory>>,
     sites: Option<Arc<dyn Sites>>,
     holds: Option<Arc<dyn HoldStore>>,
+    pools: Option<Arc<dyn Pools>>,
     pub meter: Arc<Meter>,
     /// By caller, and by the hub that it comes through.
     creations: DefaultKeyedRateLimiter<(String, Option<String>)>,
@@ -122,7 +130,7 @@ impl Identities {
         catalog: Arc<Catalog>,
         metrics: Arc<Metrics>,
         limits: Limits,
-        Accounts { organizations, sites, holds, meter }: Accounts,
+        Accounts { organizations, sites, holds, pools, meter }: Accounts,
     ) -> Self {
         Self {
             turns: Arc::new(Turns::new(store.clone())),
@@ -133,6 +141,7 @@ impl Identities {
             organizations,
             sites,
             holds,
+            pools,
             meter,
             creations: RateLimiter::keyed(Quota::per_minute(limits.creations_per_minute)),
             forced: Locks::default(),

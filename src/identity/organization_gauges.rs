@@ -19,8 +19,13 @@ const ALL: &str = "all";
 const HOUR: f64 = 3600.0;
 
 impl Identities {
-    /// What is at a hub's sites is in the sites' own metrics.
-    pub(super) fn observe_organizations(&self, records: &[Arc<Identity>], gauges: &mut Gauges) {
+    /// What is at a hub's sites is in the sites' own metrics. `pools` is `None` if they are not known.
+    pub(super) fn observe_organizations(
+        &self,
+        records: &[Arc<Identity>],
+        pools: Option<&[(String, Allotment)]>,
+        gauges: &mut Gauges,
+    ) {
         let directory = self.directory();
         let mut members: BTreeMap<&str, Vec<Allotment>> =
             directory.organizations.keys().map(|name| (name.as_str(), Vec::new())).collect();
@@ -52,11 +57,15 @@ impl Identities {
         let limit = gauges.family("organization_gpus_limit", "An organization's limit on GPUs");
         let allotted =
             gauges.family("organization_gpus_allotted", "The GPUs that count against that limit");
-        let in_use = gauges.family("organization_gpus_in_use", "The GPUs that its servers hold");
+        let in_use =
+            gauges.family("organization_gpus_in_use", "The GPUs that its servers and pools hold");
+        let pool_count = gauges.family("organization_pools", "Its HTCondor pools");
         let book = self.holds.as_ref().and_then(|holds| holds.peek().ok()).unwrap_or_default();
         for (name, members) in members {
             let holds = book.allotments(name, Timestamp::now());
-            let counted = Allotment::joined(members.iter().chain(&holds));
+            let own_pools = pools.into_iter().flatten().filter(|(owner, _)| owner == name);
+            let own_pools = Vec::from_iter(own_pools.map(|(_, pool)| pool));
+            let counted = Allotment::joined(members.iter().chain(&holds).chain(own_pools.clone()));
             let (own, limits) = (("organization", name), directory.limits(name).ok().flatten());
             valid.add(&[own], limits.is_some().into());
             count.add(&[own], members.len() as f64);
@@ -64,6 +73,10 @@ impl Identities {
                 .and_then(|it| it.identities)
                 .into_iter()
                 .for_each(|it| most.add(&[own], it.into()));
+            if pools.is_none() {
+                continue;
+            }
+            pool_count.add(&[own], own_pools.len() as f64);
             let gpus = limits.and_then(|it| it.gpus.as_ref());
             let used = counted.iter().flat_map(|it| it.gpus_in_use.keys().map(String::as_str));
             let models =
@@ -75,7 +88,8 @@ impl Identities {
                         gpu_quota::count_of(&it.gpus_in_use, model)
                     })
                 };
-                in_use.add(&labels, members.iter().map(held).sum::<u64>() as f64);
+                let users = members.iter().chain(own_pools.iter().copied());
+                in_use.add(&labels, users.map(held).sum::<u64>() as f64);
                 allotted.add(&labels, counted.iter().map(|it| it.takes(model)).sum::<u64>() as f64);
                 if let Some(gpus) = gpus {
                     limit.add(

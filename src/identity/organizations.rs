@@ -65,6 +65,7 @@ impl Identities {
         let mut all = self.allotments(name, None).await?;
         if limits.gpus.is_some() {
             all.extend(self.held_by(name).await?);
+            all.extend(self.pools_of(name).await?);
         }
         Ok(limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?)
     }
@@ -94,6 +95,17 @@ impl Identities {
     pub async fn held_by(&self, name: &str) -> Result<Vec<Allotment>, Error> {
         let Some(holds) = &self.holds else { return Ok(Vec::new()) };
         Ok(holds.get().await?.allotments(name, Timestamp::now()))
+    }
+
+    /// What its HTCondor pools take at this moment.
+    pub async fn pools_of(&self, name: &str) -> Result<Vec<Allotment>, Error> {
+        let own = self.all_pools().await?.into_iter().filter(|(owner, _)| owner == name);
+        Ok(own.map(|(_, allotment)| allotment).collect())
+    }
+
+    pub(super) async fn all_pools(&self) -> Result<Vec<(String, Allotment)>, Error> {
+        let Some(pools) = &self.pools else { return Ok(Vec::new()) };
+        Ok(pools.allotments().await?)
     }
 
     /// Whether `caller` may give an identity to this organization, or take it from any.

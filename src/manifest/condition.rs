@@ -30,6 +30,11 @@ pub fn unavailable(reason: &str, message: Option<String>, before: &[Condition]) 
     condition("Available", ("False", reason), message, None, unchanged)
 }
 
+/// `Finished`, of a pool that has ended.
+pub fn finished(outcome: &str, message: String, before: &[Condition]) -> Condition {
+    condition("Finished", ("True", outcome), Some(message), None, before.iter())
+}
+
 /// `Ready`. It has no probe time, since a refresh that changes nothing must write nothing.
 pub fn ready(health: &Health, generation: Option<i64>, before: &[Condition]) -> Condition {
     let verdict = match health.state {

@@ -9,6 +9,7 @@ mod condition;
 mod declare_peer;
 mod definitions;
 pub mod fields;
+pub mod htcondor;
 pub mod hub;
 pub mod identity;
 pub mod kubernetes;
@@ -22,7 +23,7 @@ mod secret;
 pub mod unknown_fields;
 pub mod urls;
 
-pub use condition::{available, peer_condition, ready, unavailable};
+pub use condition::{available, finished, peer_condition, ready, unavailable};
 pub use declare_peer::{
     PIN_ANNOTATION, check_peer_name, declare_peer, declare_peer_spec, pinned_site,
 };

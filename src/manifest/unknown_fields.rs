@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
+use super::htcondor::HTCondorSpec;
 use super::hub::HubSpec;
 use super::organization::OrganizationSpec;
 use super::peer::PeerSpec;
@@ -32,6 +33,13 @@ impl Spec for RegionSpec {
 impl Spec for PeerSpec {
     fn schema() -> &'static Value {
         static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<PeerSpec>);
+        &SCHEMA
+    }
+}
+
+impl Spec for HTCondorSpec {
+    fn schema() -> &'static Value {
+        static SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<HTCondorSpec>);
         &SCHEMA
     }
 }

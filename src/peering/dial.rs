@@ -15,11 +15,7 @@ pub fn server(route: &Route, token: &SecretString) -> Result<Server, String> {
         (None, "http") => Roots::Only(""),
         (None, _) => Roots::SystemAnd(""),
     };
-    let proxy = route.proxy.clone().map(|url| Proxy {
-        resolves_here: url.scheme() == "socks5",
-        headers: Default::default(),
-        url,
-    });
+    let proxy = route.proxy.clone().map(|url| Proxy { url, headers: Default::default() });
     let open = || -> Result<Server, BoxError> {
         let client = http::client(tls::client_config(roots, None)?, None, proxy)?;
         Server::new(client, &route.endpoint, token)

@@ -65,6 +65,7 @@ impl Regions {
         let mut capacity = region.capacity()?.clone();
         if !query.pools {
             capacity.pools = Arc::default();
+            capacity.targets = Arc::default();
         }
         Ok(Listed { body: Body::of(&capacity), age: region.age() })
     }

@@ -30,6 +30,7 @@ impl Regions {
             message: it.limits.clone().err(),
             identities: None,
             holds: Vec::new(),
+            pools: Vec::new(),
         });
         all.collect()
     }
@@ -47,12 +48,12 @@ impl Regions {
         let mut all = self.identities.allotments(name, caller.hub()).await?;
         all.iter_mut().filter(|_| caller.via.is_none()).for_each(|it| it.key = None);
         all.sort_by(|a, b| (&a.region, &a.name, &a.id).cmp(&(&b.region, &b.name, &b.id)));
-        // A hub counts its own holds.
-        let holds = match caller.hub() {
-            None => self.identities.held_by(name).await?,
-            Some(_) => Vec::new(),
+        // A hub counts its own holds and pools.
+        let (holds, pools) = match caller.hub() {
+            None => (self.identities.held_by(name).await?, self.identities.pools_of(name).await?),
+            Some(_) => Default::default(),
         };
-        Ok(Organization { identities: Some(all), holds, ..organization })
+        Ok(Organization { identities: Some(all), holds, pools, ..organization })
     }
 }
 

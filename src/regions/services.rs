@@ -11,9 +11,9 @@ use crate::domain::dns::{Naming, Records, zone_file};
 use crate::domain::region::Feature;
 use crate::domain::service::{self, Exporter, ServiceName};
 use crate::identity::Actor;
+use crate::peering::Peer;
 use crate::support::background::Priority;
 use crate::telemetry::metrics::Gauges;
-use crate::wire::ProvisioningStatus;
 use crate::wire::overview::Problem;
 use crate::wire::peer::PeerState;
 use crate::wire::service::{Service, ServiceList};
@@ -82,8 +82,8 @@ impl Regions {
     pub(super) fn observe_services(&self, gauges: &mut Gauges) {
         let exported = gauges.family("exported_services", "Services that a region exports");
         for exporter in self.survey(&Actor::daemon().caller).exporters {
-            let services = service::by_name(std::slice::from_ref(&exporter));
-            let ready = services.values().flatten().filter(|presence| presence.ready).count();
+            let services = &exporter.exports.services;
+            let ready = services.iter().filter(|service| exporter.is_ready(service)).count();
             for (label, count) in [("true", ready), ("false", services.len() - ready)] {
                 exported.add(&[("region", &exporter.region), ("ready", label)], count as f64);
             }
@@ -96,21 +96,14 @@ impl Regions {
             survey.awaited = Some("the list of regions".to_owned());
         }
         // The Peers first: one whose offer comes meanwhile then counts twice, rather than not at all.
-        let mut absent = self.peers.all();
-        absent.retain(|peer| peer.status.regions.is_empty() && caller.belongs_to(&peer.audience()));
+        let mut peers = self.peers.all();
+        peers.retain(|peer| caller.belongs_to(&peer.audience()));
         for region in self.all(caller).iter().filter(|region| region.has(Feature::ApiServer)) {
             let peer = region.peer().and_then(|origin| self.peers.get(&origin.peer));
             let mut remembered = peer.iter().flat_map(|peer| &peer.last_exporters);
             survey.add(region, remembered.find(|it| it.region == region.meta.id));
         }
-        for peer in absent {
-            let (Some(outage), name) = (peer.outage(), &peer.declaration.name) else { continue };
-            if peer.status.peering.state == PeerState::Pending {
-                survey.awaited = Some(format!("the peer {name}"));
-            }
-            survey.problems.push(Problem { peer: Some(name.clone()), message: outage.to_string() });
-            survey.exporters.extend(peer.last_exporters.iter().cloned());
-        }
+        peers.iter().for_each(|peer| survey.add_peer(peer));
         survey.exporters.sort_by(|a, b| a.region.cmp(&b.region));
         survey.exporters.dedup_by(|a, b| a.region == b.region);
         survey
@@ -118,14 +111,25 @@ impl Regions {
 }
 
 impl Survey {
+    /// A refused token may be a rotation under way, so only an offer takes a site's names away.
+    fn add_peer(&mut self, peer: &Peer) {
+        let (name, status) = (&peer.declaration.name, &peer.status);
+        if peer.is_worth_waiting_for() {
+            self.awaited = Some(format!("the peer {name}"));
+        }
+        let is_refused = peer.is_active() && status.authentication.state == PeerState::Denied;
+        let outage = peer.outage().or_else(|| is_refused.then(|| peer.unusable(502)));
+        if let Some(outage) = outage.filter(|_| status.regions.is_empty()) {
+            self.problems.push(Problem { peer: Some(name.clone()), message: outage.to_string() });
+            self.exporters.extend(peer.last_exporters.iter().cloned());
+        }
+    }
+
     /// `remembered` is what a peered region exported before its listings lapsed.
     fn add(&mut self, region: &Region, remembered: Option<&Exporter>) {
-        let (id, (status, message)) = (&region.meta.id, region.status());
+        let (id, (_, message)) = (&region.meta.id, region.status());
         let (is_exporting, exporter) = (region.api_server.exports_services, region.exporter());
-        // A region that is starting may not have applied its settings either.
-        let is_unread = status == ProvisioningStatus::Provisioning
-            || (is_exporting && exporter.is_none() && message.is_none());
-        if is_unread && remembered.is_none() {
+        if region.peer().is_none() && region.awaits_exports() {
             self.awaited = Some(format!("the region {id}"));
         }
         let may_export = is_exporting || (region.listings.is_none() && region.peer().is_none());

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +12,7 @@ use axum::Router;
 use axum::http::request::Parts;
 use axum::http::{Request, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -29,6 +31,7 @@ use super::source::Source;
 use super::{App, Cores, Error, fast_path};
 use crate::ports::TunnelServer;
 use crate::support::background;
+use crate::support::relay::{Endless, LAST_GRACE};
 use crate::support::reloaded::Reloaded;
 use crate::support::tunnel::{Io, Stream};
 
@@ -65,13 +68,10 @@ impl From<Router> for Routes {
 
 impl Routes {
     /// The same routes, for the hubs that this site dials. The shortcuts know only tokens.
-    pub fn for_tunnels(&self) -> Arc<dyn TunnelServer> {
-        let (router, runtime) = (self.router.clone(), self.runtime.clone());
-        Arc::new(Lane::new(
-            MAX_CONNECTIONS,
-            Self { router, shortcuts: None, runtime },
-            HEAD_TIMEOUT,
-        ))
+    pub fn for_tunnels(&self, stop: CancellationToken) -> Arc<dyn TunnelServer> {
+        let routes =
+            Self { router: self.router.clone(), shortcuts: None, runtime: self.runtime.clone() };
+        Arc::new(Tunnelled { lane: Lane::new(MAX_CONNECTIONS, routes, HEAD_TIMEOUT), stop })
     }
 
     async fn answer(
@@ -197,26 +197,44 @@ impl Lane {
         source: Source,
         stop: CancellationToken,
     ) -> hyper::Result<()> {
-        let service = service_fn(|request| self.routes.answer(request, &source));
+        let is_endless = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            self.routes.answer(request, &source).inspect_ok(|response| {
+                is_endless
+                    .store(response.extensions().get::<Endless>().is_some(), Ordering::Relaxed);
+            })
+        });
         let connection = self.http.serve_connection(TokioIo::new(stream), service);
         let mut connection = pin!(connection.with_upgrades());
         tokio::select! {
             biased;
             ended = &mut connection => return ended,
-            () = stop.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = stop.cancelled() => {}
         }
-        connection.await
+        // A hub closes each stream after its one request, which may not have been read yet.
+        if matches!(source, Source::Address(_)) {
+            connection.as_mut().graceful_shutdown();
+        }
+        match timeout(LAST_GRACE, &mut connection).await {
+            Ok(ended) => ended,
+            Err(_) if is_endless.load(Ordering::Relaxed) => Ok(()),
+            Err(_) => connection.await,
+        }
     }
 }
 
+/// The API, for the streams that come through tunnels.
+struct Tunnelled {
+    lane: Lane,
+    stop: CancellationToken,
+}
+
 #[async_trait]
-impl TunnelServer for Lane {
-    /// A hub sends one request on each stream, so there is no idle one to stop.
+impl TunnelServer for Tunnelled {
     async fn serve(&self, stream: Stream, hub: String) {
-        let Ok(_slot) = self.slots.try_acquire() else { return };
-        if let Err(error) =
-            self.serve_http(stream, Source::Hub(hub), CancellationToken::new()).await
-        {
+        let Ok(_slot) = self.lane.slots.try_acquire() else { return };
+        let served = self.lane.serve_http(stream, Source::Hub(hub), self.stop.child_token());
+        if let Err(error) = served.await {
             tracing::debug!(%error, "a hub's stream ended");
         }
     }

@@ -17,11 +17,14 @@ use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use secrecy::{ExposeSecret, SecretString};
+use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Service, ServiceExt};
 use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For all of it: TCP, any proxy, and TLS.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 /// A watch can be silent for minutes, and must still end if its server is gone.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 /// Less than the 75 s for which regiond itself keeps an idle connection.
@@ -38,14 +41,12 @@ pub trait Upstream: Send + Sync {
     async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, BoxError>;
 }
 
-/// An http, https or socks5 proxy.
+/// An http, https or socks5 proxy. It resolves the server's name.
 pub struct Proxy {
     /// It may hold a password.
     pub url: Url,
     /// Sent with each `CONNECT`.
     pub headers: HeaderMap,
-    /// Whether a SOCKS proxy is given an address rather than a name.
-    pub resolves_here: bool,
 }
 
 /// `server_name` replaces the URL's host in the TLS handshake.
@@ -60,14 +61,14 @@ pub fn client(
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     tcp.set_keepalive(Some(KEEPALIVE));
     tcp.set_keepalive_interval(Some(KEEPALIVE / 3));
-    let Some(Proxy { mut url, headers, resolves_here }) = proxy else {
+    let Some(Proxy { mut url, headers }) = proxy else {
         return over(tcp, tls, server_name);
     };
 
     let login = url.authority().rsplit_once('@').map(|(login, _)| login.to_owned());
     if url.scheme().starts_with("socks5") {
         url.set_port(url.port().or(Some(SOCKS_PORT))).map_err(|()| "the proxy has no host")?;
-        let mut socks = SocksV5::new(url.as_str().parse()?, tcp).local_dns(resolves_here);
+        let mut socks = SocksV5::new(url.as_str().parse()?, tcp);
         if let Some((user, password)) = login.as_deref().and_then(|login| login.split_once(':')) {
             socks = socks.with_auth(user.to_owned(), password.to_owned());
         }
@@ -91,10 +92,11 @@ where
     if let Some(name) = server_name {
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?));
     }
+    let connector = Timeout::new(https.enable_http1().wrap_connector(connector), HANDSHAKE_TIMEOUT);
     let client = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(https.enable_http1().wrap_connector(connector));
+        .build(connector.map_future(Box::pin));
     Ok(Client::new(client.map_err(BoxError::from)))
 }
 

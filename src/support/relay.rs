@@ -1,6 +1,8 @@
 //! What any reverse proxy does: it drops the headers of one hop, streams bodies, and joins upgraded
 //! connections.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::http::header::{CONNECTION, HOST, UPGRADE};
 use axum::http::{HeaderMap, HeaderValue, Response, StatusCode};
@@ -9,7 +11,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncWriteExt, copy, split};
 use tower::BoxError;
+
+/// How long a relayed request may go on once the process is stopping. A watch never ends by itself.
+pub const LAST_GRACE: Duration = Duration::from_secs(5);
+
+/// Marks a reply that may never end. Its connection is not waited for beyond [`LAST_GRACE`].
+#[derive(Clone)]
+pub struct Endless;
 
 /// RFC 9110, section 7.6.1.
 const HOP_BY_HOP: [&str; 8] = [
@@ -49,6 +59,7 @@ pub fn pass_on(
         tokio::spawn(select(joined, cut));
         return reply.map(|_| Body::empty());
     }
+    reply.extensions_mut().insert(Endless);
     reply.map(|body| {
         let chunks = Body::new(body).into_data_stream().map_err(BoxError::from);
         Body::from_stream(stream::try_unfold((chunks, cut), async |(mut chunks, cut)| {
@@ -61,10 +72,16 @@ pub fn pass_on(
     })
 }
 
-async fn join(one: OnUpgrade, other: OnUpgrade) -> Result<(), BoxError> {
-    let (one, other) = tokio::try_join!(one, other)?;
-    tokio::io::copy_bidirectional(&mut TokioIo::new(one), &mut TokioIo::new(other)).await?;
-    Ok(())
+/// The end of either direction ends both, or one that nobody reads any more could wait for ever.
+async fn join(caller: OnUpgrade, server: OnUpgrade) -> Result<(), BoxError> {
+    let (caller, server) = tokio::try_join!(caller, server)?;
+    let (mut from_caller, mut to_caller) = split(TokioIo::new(caller));
+    let (mut from_server, mut to_server) = split(TokioIo::new(server));
+    tokio::select! {
+        sent = copy(&mut from_caller, &mut to_server) => sent?,
+        sent = copy(&mut from_server, &mut to_caller) => sent?,
+    };
+    Ok(to_caller.shutdown().await?)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Many byte streams over one WebSocket, whichever end dialled it.
+//! Many byte streams over one WebSocket, which are opened by the end that was dialled.
 //!
 //! A WebSocket passes HTTP proxies and Ingresses. Its binary messages carry yamux, which gives each
 //! stream its own flow control. Its text messages carry each end's state, of which only the latest
@@ -141,6 +141,10 @@ async fn multiplex(
             }
             let stream =
                 ready!(connection.poll_next_inbound(context)).context("it was closed")??;
+            // Each would hold a window of data, for as long as the other end chose.
+            if role == Role::Server {
+                return Poll::Ready(Err(anyhow!("the end that dialled opened a stream")));
+            }
             on_arrival(Arrival(stream));
         }
     })
@@ -244,6 +248,17 @@ mod tests {
         let filled = timeout(Duration::from_mins(5), unread.write_all(&vec![0; 32 << 20])).await;
         assert!(filled.is_err(), "it was buffered without bound");
         assert_eq!(open_with(&tunnel, b"+a").await.read_u8().await.unwrap(), b'a');
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_end_that_dialled_cannot_open_a_stream() {
+        let (near, far) = tokio::io::duplex(1 << 10);
+        let (dialling, run) = Tunnel::start(far, Role::Client, fixed(""), drop);
+        tokio::spawn(run);
+        let dialled = tokio::spawn(Tunnel::start(near, Role::Server, fixed(""), drop).1);
+        let _stream = open_with(&dialling, b"a").await;
+        let cause = timeout(Duration::from_hours(1), dialled).await.unwrap().unwrap();
+        assert_eq!(cause.to_string(), "the end that dialled opened a stream");
     }
 
     #[tokio::test(start_paused = true)]

@@ -27,6 +27,9 @@ pub struct Organization {
     /// Its holds of GPUs. One with an identity's `id` counts only where it is more than that identity.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<Allotment>,
+    /// Its HTCondor pools. `gpus` is what each asks for, and `gpusInUse` what its pods have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<Allotment>,
 }
 
 /// Which usage is wanted.

@@ -202,7 +202,12 @@ async fn nothing_that_names_the_caller_is_passed_on_and_open_requests_are_bounde
     let endless = async || {
         axum::body::Body::from_stream(futures::stream::pending::<Result<String, String>>())
     };
-    let cluster = axum::Router::new().route("/endless", axum::routing::get(endless)).fallback(echo);
+    let chunks = || futures::stream::repeat(Ok::<_, String>("x".repeat(1 << 16)));
+    let flood = axum::routing::get(async move || axum::body::Body::from_stream(chunks()));
+    let cluster = axum::Router::new()
+        .route("/flood", flood)
+        .route("/endless", axum::routing::get(endless))
+        .fallback(echo);
     let mut daemon = before(&serve(cluster).await, json!({"token": "readers"}), "impersonators");
     daemon.start().await;
     let proxy = daemon.api.under("/regions/edge/proxy").with_token("anns-token");
@@ -249,4 +254,8 @@ async fn nothing_that_names_the_caller_is_passed_on_and_open_requests_are_bounde
     open.pop();
     eventually("a hang-up makes room", || async { proxy.get("/one-more").await.is_ok() }).await;
     daemon.assert_keeps_none_of(["impersonators", "anns-token"].map(String::from)).await;
+
+    // Nor does a caller that has stopped reading hold up the stop.
+    let _unread = proxy.request(Method::GET, "/flood").send().await.unwrap();
+    daemon.stop().await;
 }

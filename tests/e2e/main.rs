@@ -44,6 +44,7 @@ mod organizations;
 mod paging;
 mod peering;
 mod placement;
+mod pools;
 mod pull;
 mod quotas;
 mod replicas;

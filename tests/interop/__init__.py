@@ -1,1 +1,1 @@
-"""regiond against the real Cluster API, its OpenStack provider and the cloud controller."""
+"""regiond against the real programs that use what it makes."""

@@ -110,6 +110,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- $args := list "serve" "--kubernetes" }}
 {{- if not $v.claims.enabled }}{{ $args = append $args "--no-claims" }}{{ end }}
 {{- if not $v.clusterAPI.enabled }}{{ $args = append $args "--no-cluster-api" }}{{ end }}
+{{- if $v.htcondor.enabled }}{{ $args = append $args "--htcondor" }}{{ end }}
 {{- range $flag, $value := $flags }}
 {{- if $value }}{{ $args = append $args (printf "--%s=%v" $flag $value) }}{{ end }}
 {{- end }}

@@ -51,6 +51,12 @@ rules:
   resourceNames: [regiond-ca]
   verbs: [get, update]
 {{- end }}
+{{- if .Values.htcondor.enabled }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [regiond-pools]
+  verbs: [get, update]
+{{- end }}
 {{- if .Values.dns.domain }}
 - apiGroups: [externaldns.k8s.io]
   resources: [dnsendpoints]

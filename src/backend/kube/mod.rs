@@ -22,6 +22,7 @@ mod ledgers;
 mod object;
 mod objects;
 mod pins;
+mod pools;
 mod protection;
 mod reflector;
 mod replicas;
@@ -46,6 +47,7 @@ use self::holds::KubeHolds;
 use self::lease::Leases;
 use self::ledgers::KubeLedgers;
 use self::object::Manifest;
+use self::pools::Pools;
 use self::reflector::Reflector;
 use self::replicas::Replicas;
 use self::secret::SecretView;
@@ -69,6 +71,7 @@ const LEASE_COLLECTION: Schedule = Schedule::every(Duration::from_hours(1), "lea
 pub struct Reach {
     pub takes_claims: bool,
     pub reads_cluster_api: bool,
+    pub runs_pools: bool,
 }
 
 /// One namespace of a cluster.
@@ -87,6 +90,8 @@ pub struct KubeBackend {
     /// Those of the whole cluster. It stays empty unless `takes_claims`.
     claims: Reflector<Manifest<IdentityClaim>>,
     takes_claims: bool,
+    /// `None` unless it runs HTCondor pools.
+    pools: Option<Arc<Pools>>,
     /// Those in our own namespace.
     secrets: Reflector<SecretView>,
     /// Those in the other namespaces that the operator allows.
@@ -99,7 +104,7 @@ impl KubeBackend {
         namespace: &str,
         secret_namespaces: &[String],
         installation: Option<&str>,
-        Reach { takes_claims, reads_cluster_api }: Reach,
+        Reach { takes_claims, reads_cluster_api, runs_pools }: Reach,
     ) -> anyhow::Result<Self> {
         let installation = installation::claim(&client, namespace, installation).await?;
         let leases = Leases::new(&client, namespace);
@@ -115,6 +120,7 @@ impl KubeBackend {
             holds: Arc::new(KubeHolds::new(&client, namespace)),
             claims: Reflector::everywhere(&client),
             takes_claims,
+            pools: runs_pools.then(|| Arc::new(Pools::new(&client, namespace))),
             secrets: Reflector::new(&client, namespace),
             other_secrets: others
                 .map(|other| (other.clone(), Reflector::new(&client, other)))
@@ -145,6 +151,7 @@ impl KubeBackend {
             identities,
             ledgers,
             self.holds.reflector.follow(),
+            join_all(self.pools.iter().map(|pools| pools.follow())),
             secrets,
             claims
         )
@@ -168,6 +175,10 @@ impl Backend for KubeBackend {
 
     fn holds(&self) -> Arc<dyn HoldStore> {
         self.holds.clone()
+    }
+
+    fn pools(&self) -> Option<Arc<dyn crate::ports::Pools>> {
+        Some(self.pools.as_ref()?.grants.clone())
     }
 
     /// A pod has no disk that outlasts it. The other replicas serve while a new one catches up.

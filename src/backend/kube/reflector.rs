@@ -72,6 +72,11 @@ impl<T: Content> Reflector<T> {
         Self::new(client, "")
     }
 
+    /// Those of the whole cluster that have a label.
+    pub fn labelled(client: &Client, label: &str) -> Self {
+        Self { selection: watcher::Config::default().labels(label), ..Self::everywhere(client) }
+    }
+
     fn api(&self, namespace: &str) -> Api<Object<T>> {
         match namespace {
             "" => Api::all(self.client.clone()),

@@ -33,7 +33,9 @@ pub use self::store::EmbeddedStore;
 use super::{Backend, Listeners, Services, publish};
 use crate::catalog::Catalog;
 use crate::domain::peer::{PeerDeclaration, SiteIdentity};
-use crate::ports::{HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Store, StoreError};
+use crate::ports::{
+    HoldStore, InventoryStore, LedgerStore, Lock, PinStore, Pools, Store, StoreError,
+};
 use crate::support::watch_files::Contents;
 use crate::telemetry::metrics::Metrics;
 
@@ -87,6 +89,10 @@ impl Backend for LocalBackend {
 
     fn holds(&self) -> Arc<dyn HoldStore> {
         self.holds.clone()
+    }
+
+    fn pools(&self) -> Option<Arc<dyn Pools>> {
+        None
     }
 
     fn inventories(&self) -> Option<Arc<dyn InventoryStore>> {

@@ -149,9 +149,11 @@ impl<'a> Reader<'a> {
         let exports: Option<Exports> = compute(move || reply.parse()).await?;
         let Some(mut exports) = exports else { return Ok(None) };
         exports.problem = exports.problem.as_deref().map(excerpt);
-        match exports.is_within_limits() {
+        match exports.is_well_formed() {
             true => Ok(Some(Arc::new(exports))),
-            false => Err(Error::TooLarge("it exports too many Services or addresses".to_owned())),
+            false => {
+                Err(Error::InvalidReply("its Services are too many, or badly named".to_owned()))
+            }
         }
     }
 

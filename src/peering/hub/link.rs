@@ -2,15 +2,20 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::http;
 use super::tunnels::{Entry, Expectation, Pool, Tunnelled};
 use crate::domain::peer::{Route, SiteIdentity};
 use crate::peering::Peers;
 use crate::ports::Transport;
+
+/// A new replica may be out of its sites' reach for the first 30 s.
+const FIRST_CONNECTION: Duration = Duration::from_secs(45);
 
 /// What a transport was opened with.
 pub struct Link {
@@ -25,6 +30,7 @@ struct Inbound {
     changes: watch::Receiver<Vec<Arc<Entry>>>,
     /// The transport leads to no other, so what an offer has shown of it stays true.
     site: Option<SiteIdentity>,
+    since: Instant,
 }
 
 impl Link {
@@ -44,7 +50,11 @@ impl Link {
         let (changes, site) = (pool.changes(), pool.site(own));
         let transport = http::transport(Tunnelled { pool, site: site.clone() }, &token);
         Ok((
-            Self { route, token, inbound: Some(Inbound { expectation, changes, site }) },
+            Self {
+                route,
+                token,
+                inbound: Some(Inbound { expectation, changes, site, since: Instant::now() }),
+            },
             transport,
         ))
     }
@@ -61,6 +71,14 @@ impl Link {
     pub fn has_moved(&self, own: Option<&SiteIdentity>) -> bool {
         self.inbound.as_ref().is_some_and(|Inbound { expectation, site, .. }| {
             expectation.pool.site(own).is_some_and(|now| Some(&now) != site.as_ref())
+        })
+    }
+
+    /// How much longer a site that has never connected is only awaited, and not yet in error.
+    pub fn patience(&self) -> Duration {
+        let awaited = self.inbound.as_ref().filter(|inbound| inbound.site.is_none());
+        awaited.map_or(Duration::ZERO, |inbound| {
+            FIRST_CONNECTION.saturating_sub(inbound.since.elapsed())
         })
     }
 

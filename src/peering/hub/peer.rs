@@ -1,9 +1,11 @@
 //! One Peer, as its task last published it, and how its conditions are worded.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use super::pinning::{Pinning, Standing};
 use super::tunnels::Pool;
@@ -18,6 +20,9 @@ use crate::ports::Transport;
 use crate::wire::Metadata;
 use crate::wire::peer::{self as wire, PeerCondition, PeerState, PeerStatus};
 
+/// A site that says it is starting for longer must not hold up the other regions' records.
+const LONGEST_START: Duration = Duration::from_mins(1);
+
 /// A Peer at one moment.
 #[derive(Clone)]
 pub struct Peer {
@@ -31,6 +36,8 @@ pub struct Peer {
     pub pull_soon: Arc<Notify>,
     /// What its regions last exported, with nothing ready. Their names in DNS outlast an outage.
     pub last_exporters: Vec<Exporter>,
+    /// Since when some region's Services have been awaited.
+    awaiting_exports: Option<Instant>,
 }
 
 impl Peer {
@@ -48,18 +55,30 @@ impl Peer {
             tunnels: None,
             pull_soon: Arc::default(),
             last_exporters: Vec::new(),
+            awaiting_exports: None,
         }
     }
 
     /// `served` is `None` while there is no offer.
     pub fn note_exports(&mut self, served: Option<&Vec<Arc<Region>>>) {
         let Some(served) = served else { return };
+        let is_awaiting = served.iter().any(|region| region.awaits_exports());
+        self.awaiting_exports =
+            self.awaiting_exports.or(Some(Instant::now())).filter(|_| is_awaiting);
         let before = std::mem::take(&mut self.last_exporters);
         for region in served.iter().filter(|region| region.api_server.exports_services) {
             let earlier = || before.iter().find(|it| it.region == region.meta.id).cloned();
             let known = region.exporter().or_else(earlier);
             self.last_exporters.extend(known.map(|known| Exporter { is_up: false, ..known }));
         }
+    }
+
+    /// Whether DNS should wait for it. One that was never established has no records to lose.
+    pub fn is_worth_waiting_for(&self) -> bool {
+        let is_starting = self.status.peering.state == PeerState::Pending
+            && self.pinning.site.is_some()
+            && self.status.regions.is_empty();
+        is_starting || self.awaiting_exports.is_some_and(|since| since.elapsed() < LONGEST_START)
     }
 
     /// The site identity that its source must keep, even once it is removed.

@@ -104,7 +104,8 @@ impl Puller {
         let Some(transport) = transport else { return pending().boxed() };
         let needs_verifying = pinning.site.is_some() && pinning.standing == Standing::Unknown;
         let is_due = self.peer.is_active() || declaration.is_deleting || needs_verifying;
-        let delay = if is_due { delay } else { Duration::MAX };
+        let patience = self.link.as_ref().map_or(Duration::ZERO, Link::patience);
+        let delay = if is_due { delay.max(patience) } else { Duration::MAX };
         let pull = Pull {
             transport,
             budget: self.budget.clone(),
@@ -170,6 +171,10 @@ impl Puller {
         self.peer.pinning.standing = Standing::Unknown;
         self.peer.transport = Some(transport);
         self.link = Some(link);
+        // The failures of another way to the site say nothing of this one.
+        if self.offer.is_none() {
+            self.monitor = Monitor::default();
+        }
         self.backoff = Backoff::default();
         Ok(true)
     }

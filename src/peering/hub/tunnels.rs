@@ -113,7 +113,6 @@ impl Admission {
     /// Keeps the tunnel until it breaks, or its token is withdrawn.
     pub async fn run(self, socket: impl Io, site: SiteIdentity) {
         let Self { pool, replicas, _slot } = self;
-        // A site has nothing to ask of its hub.
         let (tunnel, run) = Tunnel::start(socket, Role::Server, replicas, drop);
         let entry = Arc::new(Entry { site, tunnel });
         tracing::info!(site = entry.site.installation, "a site has connected");

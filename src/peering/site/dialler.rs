@@ -107,8 +107,8 @@ impl Connections {
 impl Dialler {
     #[tracing::instrument(name = "hub", level = "error", skip_all, fields(hub = self.published.get().declaration.name))]
     pub async fn run(self, mut declarations: watch::Receiver<HubDeclaration>) {
-        // A hub would take a site that offers nothing yet to have withdrawn its regions.
-        self.hubs.catalog.loaded().await;
+        // A hub would take a replica that has no listings yet to have withdrawn them.
+        self.hubs.may_dial.wait().await;
         loop {
             let declaration = declarations.borrow_and_update().clone();
             self.published.replace(Dialled::starting(declaration.clone()));

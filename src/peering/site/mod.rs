@@ -5,11 +5,12 @@ mod handshake;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use strum::IntoEnumIterator;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{SetOnce, mpsc, watch};
 use tokio_util::task::TaskTracker;
 
 pub use self::dialler::Dialled;
@@ -27,6 +28,8 @@ use crate::wire::tunnel::LEAVING;
 
 /// How many hubs' last visits are remembered.
 const MAX_SEEN: usize = 1024;
+/// For the requests that a hub sends before it has heard that this replica is leaving.
+const LEAVING_NOTICE: Duration = Duration::from_secs(1);
 
 /// The hubs that this installation offers regions to.
 pub struct Hubs {
@@ -36,6 +39,7 @@ pub struct Hubs {
     /// By user name.
     last_seen: Mutex<BTreeMap<String, (Option<Installation>, Timestamp)>>,
     dialled: Supervisor<Dialled>,
+    may_dial: SetOnce<()>,
     /// What the hubs that it dials are told of this replica.
     state: watch::Sender<String>,
     /// Their requests.
@@ -44,8 +48,8 @@ pub struct Hubs {
 
 impl Hubs {
     pub fn new(installation: Installation, catalog: Arc<Catalog>, store: Arc<dyn Store>) -> Self {
-        let (last_seen, dialled, state, streams) = Default::default();
-        Self { installation, catalog, store, last_seen, dialled, state, streams }
+        let (last_seen, dialled, may_dial, state, streams) = Default::default();
+        Self { installation, catalog, store, last_seen, dialled, may_dial, state, streams }
     }
 
     /// Follows the source of Hubs. It ends only on a fault that the process cannot survive.
@@ -60,6 +64,11 @@ impl Hubs {
         self.dialled.follow(source, |first| Dialled::starting(first.clone()), start).await;
     }
 
+    /// For when this replica is ready, as a load balancer would only then lead a hub to it.
+    pub fn start_dialling(&self) {
+        let _or_already = self.may_dial.set(());
+    }
+
     pub fn dialled(&self, name: &str) -> Option<Arc<Dialled>> {
         self.dialled.get(name)
     }
@@ -72,6 +81,9 @@ impl Hubs {
     /// Has the hubs turn to the other replicas, and waits for the requests that they have sent.
     pub async fn drain(&self) {
         self.state.send_replace(LEAVING.to_owned());
+        if !self.dialled.all().is_empty() {
+            tokio::time::sleep(LEAVING_NOTICE).await;
+        }
         self.streams.close();
         self.streams.wait().await;
     }

@@ -52,6 +52,6 @@ fn client(config: &kube::Config, access: &ClusterAccess) -> Result<http::Client,
     }
     let proxy = access.proxy.as_ref().map(|url| url.expose_secret().parse()).transpose()?;
     let headers = access.proxy_headers.clone();
-    let proxy = proxy.map(|url| Proxy { url, headers, resolves_here: false });
+    let proxy = proxy.map(|url| Proxy { url, headers });
     http::client(tls, access.tls_server_name.clone(), proxy)
 }

@@ -75,7 +75,7 @@ impl ExportWatch {
         Arc::new(Watches {
             services: Watched::start(client.clone(), "/api/v1", changes.clone()),
             slices: Watched::start(client.clone(), "/apis/discovery.k8s.io/v1", changes.clone()),
-            resolver: Resolver::default(),
+            resolver: Resolver::new(changes.clone()),
         })
     }
 }

@@ -96,14 +96,14 @@ async fn fetch(client: &Client) -> Result<Known, CloudError> {
     // Nothing depends on the ID, so no failure to read it stops the region.
     let uid = namespace.ok().map(|namespace| namespace.metadata.uid);
     let (id, doubt_about_id) = match own_id(client, &apis).await {
-        Ok(id) => (id.or(uid), None),
+        Ok(id) => (id.or(uid.clone()), None),
         Err(error @ CloudError::Denied(_)) => {
-            (uid, Some(format!("its ID is the UID of kube-system, because {error}")))
+            (uid.clone(), Some(format!("its ID is the UID of kube-system, because {error}")))
         }
         Err(error) => (None, Some(format!("its ID is not known, because {error}"))),
     };
     let (id, version) = (id.as_deref().map(excerpt), excerpt(&version?.git_version));
-    Ok(Known { facts: ClusterFacts { id, version, apis, region: None }, doubt_about_id })
+    Ok(Known { facts: ClusterFacts { id, uid, version, apis, region: None }, doubt_about_id })
 }
 
 /// The ID in its ClusterProperty, if it has one.

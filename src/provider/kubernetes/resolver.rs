@@ -2,54 +2,72 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
-/// How often a name is looked up, at most.
+/// How often the names are looked up, at most.
 const SPACING: Duration = Duration::from_secs(30);
 /// A failed lookup does not say whether the name or the resolver is gone, so an answer lasts a while.
 const LONGEST_KEPT: Duration = Duration::from_mins(10);
-/// For all the lookups of one refresh. Those that have not begun go first in the next.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a refresh waits for a round of lookups. That is enough for a second name server to answer.
+const PATIENCE: Duration = Duration::from_secs(8);
 const CONCURRENCY: usize = 16;
 
-#[derive(Default)]
-pub struct Resolver(Mutex<BTreeMap<String, Host>>);
+type Answer = (Instant, BTreeSet<IpAddr>);
 
-#[derive(Default)]
-struct Host {
-    tried: Option<Instant>,
-    answer: Option<(Instant, BTreeSet<IpAddr>)>,
+pub struct Resolver {
+    answers: Arc<Mutex<BTreeMap<String, Answer>>>,
+    last_round: tokio::sync::Mutex<Option<Round>>,
+    /// Told of an answer that differs, since it may come after the refresh has gone on.
+    changes: Arc<Notify>,
+}
+
+struct Round {
+    hosts: BTreeSet<String>,
+    began: Instant,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Resolver {
+    pub fn new(changes: Arc<Notify>) -> Self {
+        Self { answers: Arc::default(), last_round: Default::default(), changes }
+    }
+
     pub async fn resolve(&self, hosts: BTreeSet<String>) -> BTreeMap<String, BTreeSet<IpAddr>> {
-        let lookups = futures::stream::iter(self.due(hosts));
-        let lookups = lookups.for_each_concurrent(CONCURRENCY, |name| self.look_up(name));
-        let _or_later = timeout(PATIENCE, lookups).await;
-        let current = |(name, host): (&String, &Host)| {
-            let (time, addresses) = host.answer.as_ref()?;
-            (time.elapsed() < LONGEST_KEPT).then(|| (name.clone(), addresses.clone()))
+        let mut last = self.last_round.lock().await;
+        let is_due = |round: &Round| {
+            round.task.is_finished() && (round.began.elapsed() >= SPACING || round.hosts != hosts)
         };
-        self.0.lock().iter().filter_map(current).collect()
+        if last.as_ref().is_none_or(is_due) {
+            let round = last.insert(self.start(hosts.clone()));
+            let _or_later = timeout(PATIENCE, &mut round.task).await;
+        }
+        let mut answers = self.answers.lock();
+        answers.retain(|name, (time, _)| hosts.contains(name) && time.elapsed() < LONGEST_KEPT);
+        answers.iter().map(|(name, (_, addresses))| (name.clone(), addresses.clone())).collect()
     }
 
-    /// It also forgets every other host.
-    fn due(&self, hosts: BTreeSet<String>) -> Vec<String> {
-        let mut known = self.0.lock();
-        known.retain(|name, _| hosts.contains(name));
-        let tried = hosts.into_iter().map(|name| (known.get(&name).and_then(|it| it.tried), name));
-        let due = tried.filter(|(time, _)| time.is_none_or(|time| time.elapsed() >= SPACING));
-        BTreeSet::from_iter(due).into_iter().map(|(_, name)| name).collect()
-    }
-
-    async fn look_up(&self, name: String) {
-        self.0.lock().entry(name.clone()).or_default().tried = Some(Instant::now());
-        let Ok(found) = tokio::net::lookup_host((name.clone(), 0)).await else { return };
-        let addresses = found.map(|socket| socket.ip()).collect();
-        self.0.lock().entry(name).or_default().answer = Some((Instant::now(), addresses));
+    fn start(&self, hosts: BTreeSet<String>) -> Round {
+        let shared = (self.answers.clone(), self.changes.clone());
+        let look_up = move |name: String| {
+            let (answers, changes) = shared.clone();
+            async move {
+                let Ok(found) = tokio::net::lookup_host((name.clone(), 0)).await else { return };
+                let addresses = BTreeSet::from_iter(found.map(|socket| socket.ip()));
+                let before = answers.lock().insert(name, (Instant::now(), addresses.clone()));
+                if before.is_none_or(|(_, before)| before != addresses) {
+                    changes.notify_one();
+                }
+            }
+        };
+        let lookups =
+            futures::stream::iter(hosts.clone()).for_each_concurrent(CONCURRENCY, look_up);
+        Round { hosts, began: Instant::now(), task: AbortOnDropHandle::new(tokio::spawn(lookups)) }
     }
 }

@@ -6,8 +6,6 @@ mod audit;
 mod headers;
 mod slots;
 
-use std::time::Duration;
-
 use axum::body::Body;
 use axum::http::{Request, Response, StatusCode};
 use futures::FutureExt;
@@ -22,10 +20,7 @@ use crate::domain::impersonation::{ClusterUser, UnfitName};
 use crate::domain::region::Feature;
 use crate::domain::text::root_cause;
 use crate::identity::Actor;
-use crate::support::relay;
-
-/// How long a request may go on once the process is stopping. A watch never ends by itself.
-const LAST_GRACE: Duration = Duration::from_secs(5);
+use crate::support::relay::{self, LAST_GRACE};
 
 /// Why a request was not passed on, or came to nothing.
 #[derive(Debug, thiserror::Error)]

@@ -1,7 +1,5 @@
 //! Plans, held against the pods that the real kube-scheduler binds.
 
-use std::process::Stdio;
-
 use fastrand::Rng;
 
 use super::*;
@@ -32,16 +30,8 @@ enum Gpus {
 impl Cluster {
     async fn start(slot: u16) -> Self {
         let (lab, kube) = OwnLab::start(slot).await;
-        let mut scheduler = kube.tool("kube-scheduler");
-        scheduler.args([
-            "--secure-port=0",
-            "--leader-elect=false",
-            "--kubeconfig",
-            kube.setting("KUBECONFIG"),
-        ]);
-        let scheduler = scheduler.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
-        let role = repository("deploy/examples/cluster-reader.yaml");
-        output(kube.tool("kubectl").args(["apply", "-f"]).arg(role)).await;
+        let scheduler = kube.component("kube-scheduler", &[]);
+        kube.apply_example("cluster-reader").await;
         let class = json!({"metadata": {"name": DRIVER}, "spec": {}});
         kube.api.post(&format!("{DRA}/deviceclasses"), class).await.ok();
         let mut daemon = Daemon::standalone(&["--refresh-interval=1h"]);

@@ -135,7 +135,8 @@ impl Browser {
     /// Presses Tab until the focus is on the element called `name`.
     pub async fn tab_to(&self, name: &str) {
         // A page takes the focus when it is drawn.
-        eventually("the page is drawn", || async { self.texts("[aria-busy]").await.is_empty() }).await;
+        eventually("the page is drawn", || async { self.texts("[aria-busy]").await.is_empty() })
+            .await;
         let mut passed = Vec::new();
         while passed.len() < 60 {
             self.press(TAB).await;

@@ -1,7 +1,5 @@
 //! nginx, set up as ingress-nginx sets it up: it ends TLS, and takes turns between its backends.
 
-use std::process::Stdio;
-
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -23,18 +21,19 @@ impl Ingress {
             backends.iter().map(|it| format!("server {it} max_fails=0;")).collect();
         let folders = ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"];
         let folders: String = folders.map(|name| format!("{name}_temp_path {name};")).concat();
+        // With no master process it keeps its user, but as root it still looks the setting up.
         let config = format!(
-            "daemon off; master_process off; pid pid; events {{}}
+            "user root root; daemon off; error_log stderr crit; master_process off; pid pid; events {{}}
             http {{
                 access_log off; {folders}
-                map $http_upgrade $connection {{ default upgrade; '' ''; }}
+                map $http_upgrade $upgrading {{ default upgrade; '' ''; }}
                 upstream replicas {{ {servers} keepalive 8; }}
                 server {{
                     listen {address} ssl; ssl_certificate tls.crt; ssl_certificate_key tls.key;
                     location / {{
                         proxy_pass {scheme}://replicas; proxy_http_version 1.1; proxy_buffering off;
                         proxy_set_header Upgrade $http_upgrade;
-                        proxy_set_header Connection $connection;
+                        proxy_set_header Connection $upgrading;
                         proxy_set_header X-Forwarded-For $remote_addr;
                     }}
                 }}
@@ -46,7 +45,7 @@ impl Ingress {
         }
         let mut nginx = Command::new("nginx");
         nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(home.path());
-        let process = nginx.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+        let process = nginx.kill_on_drop(true).spawn().unwrap();
         eventually("nginx listens", || async {
             tokio::net::TcpStream::connect(&address).await.is_ok()
         })

@@ -50,13 +50,19 @@ impl Kube {
         command
     }
 
-    /// Deletes namespaces and dependents until it is dropped. Only for an [`OwnLab`].
+    /// Deletes namespaces and dependents, and runs StatefulSets, until it is dropped.
     pub fn controller_manager(&self) -> Child {
-        let mut manager = self.tool("kube-controller-manager");
-        manager.args(["--secure-port=0", "--leader-elect=false"]);
-        manager.args(["--kubeconfig", self.setting("KUBECONFIG")]);
-        manager.arg("--controllers=namespace,garbagecollector,clusterrole-aggregation");
-        manager.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap()
+        let controllers = "--controllers=namespace,garbagecollector,clusterrole-aggregation,\
+            statefulset,persistentvolume-binder,pvc-protection";
+        self.component("kube-controller-manager", &[controllers, "--kube-api-qps=200"])
+    }
+
+    /// Runs a part of the control plane until it is dropped. Only for an [`OwnLab`].
+    pub fn component(&self, name: &str, args: &[&str]) -> Child {
+        let mut component = self.tool(name);
+        component.args(["--secure-port=0", "--leader-elect=false"]).args(args);
+        component.args(["--kubeconfig", self.setting("KUBECONFIG")]);
+        component.stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap()
     }
 
     /// Applies a file of `deploy/examples`.

@@ -9,6 +9,7 @@ mod hub;
 mod identity;
 mod organization;
 mod peer;
+mod pool;
 mod region;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -70,6 +71,7 @@ pub async fn run(backend: &Arc<KubeBackend>, services: &Services) -> Infallible 
             services: services.clone()
         }),
         control(claim::Claims { backend: backend.clone(), services: services.clone() }),
+        pool::run(backend, services),
     )
     .0
 }

@@ -6,7 +6,7 @@ use std::ops::{Add, Sub};
 
 use serde::Deserialize;
 
-use super::gpus::Resource;
+use crate::domain::gpu_resource::Resource;
 use crate::domain::units::{parse_quantity, round_up};
 
 const ORDINARY: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "pods"];

@@ -11,7 +11,7 @@ use crate::domain::units::{GIB, MIB};
 /// The flavors by ID, and which nodes have them.
 pub struct NodeFlavors {
     pub flavors: BTreeMap<String, Flavor>,
-    is_declared: bool,
+    pub is_declared: bool,
 }
 
 impl NodeFlavors {

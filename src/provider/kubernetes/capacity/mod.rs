@@ -7,6 +7,7 @@ mod gpus;
 mod node;
 mod pod;
 pub mod survey;
+mod targets;
 
 use std::sync::Arc;
 

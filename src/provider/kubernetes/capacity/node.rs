@@ -8,7 +8,9 @@ use super::gpus::{GpuSet, Labels};
 use crate::domain::image::canonical_architecture;
 use crate::domain::taint::Taint;
 
-const CLASS_LABEL: &str = "kubernetes.region.unikorn-cloud.org/node-class";
+pub const CLASS_LABEL: &str = "kubernetes.region.unikorn-cloud.org/node-class";
+const TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 
 /// What is kept of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -26,6 +28,9 @@ pub struct Node {
     pub architecture: Option<String>,
     pub region: Option<String>,
     pub zone: Option<String>,
+    /// The labels that describe its hardware. A selector is made of them.
+    #[serde(default)]
+    pub shape: Vec<(String, String)>,
     /// With whole cards first.
     pub gpus: Vec<GpuSet>,
     /// Whether it seems to have GPUs that are not in `gpus`.
@@ -39,14 +44,16 @@ impl Node {
         let label = |name| labels.get(name).map(str::to_owned);
         let capacity = capacity.max(&allocatable);
         let gpus = labels.gpu_sets(&capacity);
+        let shape = Labels::about_gpus().chain([TYPE_LABEL, ARCHITECTURE_LABEL]);
         Self {
+            shape: shape.filter_map(|name| Some((name.to_owned(), label(name)?))).collect(),
             has_uncounted_gpus: gpus.is_empty()
                 && (labels.mention_gpus() || !capacity.gpus.is_empty()),
             capacity,
             allocatable,
             class: label(CLASS_LABEL),
-            instance_type: label("node.kubernetes.io/instance-type"),
-            architecture: labels.get("kubernetes.io/arch").map(canonical_architecture),
+            instance_type: label(TYPE_LABEL),
+            architecture: labels.get(ARCHITECTURE_LABEL).map(canonical_architecture),
             region: label("topology.kubernetes.io/region"),
             zone: label("topology.kubernetes.io/zone"),
             gpus,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::flavors::NodeFlavors;
 use super::gpus::GpuSet;
+use super::targets::targets;
 use super::{Amounts, ClusterSettings, ClusterState, Grade, Load, Node};
 use crate::domain::capacity::{
     Capacity, ClusterFacts, Count, FlavorCapacity, GpuKind, GradeCount, NodeCapacity, NodeTotals,
@@ -79,6 +80,7 @@ pub fn survey(state: &ClusterState, settings: &ClusterSettings) -> (Vec<Flavor>,
         }),
         grades: count_grades(&settings.grades, pools.values().flatten()),
         pools: pools.into_iter().map(|(pool, nodes)| Pool { nodes, ..pool }).collect(),
+        targets: targets(&node_flavors, nodes()).into(),
         ..Capacity::default()
     };
     (flavors, capacity)

@@ -9,7 +9,8 @@ from pathlib import Path
 from benches.harness.checks import progress, require
 from benches.harness.process import find_program
 
-HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "regiond/interop"
+from ..namespace import HOME
+
 BIN, SOURCES = HOME / "bin", HOME / "sources"
 MODULES = Path(__file__).resolve().parent / "go"
 

@@ -1,0 +1,1 @@
+"""regiond against the real Cluster API, its OpenStack provider and the cloud controller."""

@@ -1,0 +1,1 @@
+"""The real HTCondor daemons, from the configuration, scripts and tokens of a pool."""

@@ -16,6 +16,8 @@ mod pod;
 mod resources;
 mod tokens;
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -58,6 +60,14 @@ pub struct Pool {
     sizings: [Sizing; 3],
 }
 
+/// A pod that exists, and its GPUs.
+pub struct Holder<'a> {
+    pub role: Option<Role>,
+    pub ordinal: u32,
+    pub model: &'a str,
+    pub gpus: u32,
+}
+
 impl Pool {
     /// `flavors` is asked only if the manifest names one.
     pub fn check<T: AsRef<[Target]>>(
@@ -95,13 +105,27 @@ impl Pool {
     }
 
     /// All that its pods ask for. Without a flavor, their model is unknown.
-    pub fn gpus(&self) -> GpuCounts {
+    fn gpus(&self) -> GpuCounts {
         let mut counts = GpuCounts::new();
         for role in [Role::Manager, Role::Submit, Role::Execute] {
             let count = count_gpus(&self.sizing(role).limits).saturating_mul(self.replicas(role));
             gpu_quota::add(&mut counts, self.model(role), count);
         }
         counts.retain(|_, count| *count > 0);
+        counts
+    }
+
+    /// The most that it can hold while `pods` finish their jobs, and its own take their places.
+    pub fn peak_gpus<'a>(&self, pods: impl IntoIterator<Item = Holder<'a>>) -> GpuCounts {
+        let mut counts = self.gpus();
+        for Holder { role, ordinal, model, gpus } in pods {
+            let successor =
+                role.filter(|&it| ordinal < self.replicas(it) && self.model(it) == model);
+            let counted = successor.map_or(0, |role| count_gpus(&self.sizing(role).limits));
+            if gpus > counted {
+                gpu_quota::add(&mut counts, model, gpus - counted);
+            }
+        }
         counts
     }
 
@@ -150,7 +174,12 @@ pub fn warnings(spec: &Value) -> Vec<String> {
         remove it, since the pool has a random key";
     let endless = "there is no submit.command, so the pool runs until its deadline; add one, or \
         set interactive";
-    let all = [(is_given(&spec["config"]["password"]), password), (has_no_end, endless)];
+    let folder = spec["submit"]["workingDir"].as_str().filter(|path| !path.is_empty());
+    let is_unkept = folder.is_some_and(|path| !Path::new(path).starts_with(files::HOME));
+    let unkept = "submit.workingDir is not on the volume, so its files go with the pod; put it \
+        under /home/pool";
+    let has_password = is_given(&spec["config"]["password"]);
+    let all = [(has_password, password), (has_no_end, endless), (is_unkept, unkept)];
     all.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned()).collect()
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::files::{FOLDER, HOME, PORT, RUN_FOLDER, SECRET_FOLDER, USER_ID};
-use super::{Pool, Role, given, object_name};
+use super::{POOL_LABEL, Pool, ROLE_LABEL, Role, count_gpus, given, object_name};
 use crate::domain::text::{excerpt, fingerprint};
 use crate::manifest::htcondor::Node;
 
@@ -13,6 +13,10 @@ use crate::manifest::htcondor::Node;
 pub const MODEL_ANNOTATION: &str = "region.unikorn-cloud.org/gpu-model";
 /// Changes with the role's files, so that its pods are replaced.
 const FILES_ANNOTATION: &str = "region.unikorn-cloud.org/files";
+/// Changes with anything in the pod, so that outdated workers can be selected.
+const REVISION_LABEL: &str = "region.unikorn-cloud.org/htcondor-revision";
+/// NVIDIA's runtime gives a container the cards that this names, whatever its limits say.
+const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
 const IMAGE_TAG: &str = "25.0-el9";
 const USUAL_DRAIN_SECONDS: u32 = 7 * 24 * 3600;
 const STOP_SECONDS: u32 = 30;
@@ -23,6 +27,7 @@ pub fn check(node: &Node) -> Result<(), String> {
     for name in node.environment.keys() {
         let fault = match name.as_str() {
             "CONDOR_CONFIG" => "is set by the pool; use _CONDOR_X to change the setting X",
+            VISIBLE_GPUS => "would take GPUs that are not counted; ask for them in resources",
             _ if name.starts_with("POOL_") => "starts like the pool's own variables; rename it",
             _ if name.is_empty() || !name.chars().all(is_plain) => "is no variable's name",
             _ => continue,
@@ -74,7 +79,20 @@ impl Pool {
         }
         self.place(role, &mut spec);
         let annotations = json!({FILES_ANNOTATION: hash, MODEL_ANNOTATION: self.model(role)});
-        json!({"metadata": {"labels": self.labels(Some(role)), "annotations": annotations}, "spec": spec})
+        let mut labels = self.labels(Some(role));
+        labels.insert(
+            REVISION_LABEL,
+            fingerprint([json!([annotations, spec]).to_string()])[..16].into(),
+        );
+        json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
+    }
+
+    /// The label selector of the workers that an edit replaces.
+    pub fn outdated_workers(&self) -> String {
+        let template = self.pod_template(Role::Execute);
+        let revision = template["metadata"]["labels"][REVISION_LABEL].as_str().unwrap_or_default();
+        let (name, role) = (&self.name, Role::Execute);
+        format!("{POOL_LABEL}={name},{ROLE_LABEL}={role},{REVISION_LABEL}!={revision}")
     }
 
     fn place(&self, role: Role, spec: &mut Value) {
@@ -83,8 +101,8 @@ impl Pool {
         spec["nodeSelector"] = json!(target.node_selector);
         spec["tolerations"] = target.tolerated.iter().map(toleration).collect();
         if self.sizing(role).has_whole_node {
-            let workers = json!({"matchLabels": {super::ROLE_LABEL: role.to_string()}});
-            let term = json!({"labelSelector": workers, "topologyKey": "kubernetes.io/hostname"});
+            let workers = json!({"matchLabels": {ROLE_LABEL: role.to_string()}});
+            let term = json!({"labelSelector": workers, "namespaceSelector": {}, "topologyKey": "kubernetes.io/hostname"});
             spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
                 json!([term]);
         }
@@ -101,7 +119,8 @@ impl Pool {
             "image": given(&node.image).unwrap_or(&usual_image),
             "imagePullPolicy": if node.pull_always { "Always" } else { "IfNotPresent" },
             "command": ["/bin/bash", run],
-            "workingDir": given(&node.working_dir).unwrap_or(HOME),
+            // A runtime would make a missing folder root's, so `run.sh` enters the role's own.
+            "workingDir": HOME,
             "env": self.environment(role),
             "ports": Vec::from_iter(ports.iter().map(port)),
             "resources": {"limits": sizing.limits, "requests": sizing.requests},
@@ -153,6 +172,10 @@ impl Pool {
         }
         let mut own = self.node(role).environment.clone();
         own.entry("HOME".to_owned()).or_insert_with(|| HOME.to_owned());
+        own.extend(given(&self.node(role).working_dir).map(|it| ("POOL_FOLDER".into(), it.into())));
+        if count_gpus(&self.sizing(role).limits) == 0 {
+            own.insert(VISIBLE_GPUS.to_owned(), "void".to_owned());
+        }
         // The kubelet would expand `$(NAME)`, which is also how HTCondor's settings refer to each other.
         all.extend(own.iter().map(|(name, value)| literal(name, &value.replace('$', "$$"))));
         all

@@ -35,6 +35,27 @@ fn every_gpu_that_a_pod_asks_for_counts_however_it_was_asked_for() {
 }
 
 #[test]
+fn workers_that_are_finishing_count_beside_those_that_replace_them() {
+    let peak = |spec: &str| {
+        let busy = |ordinal| Holder { role: Some(Role::Execute), ordinal, model: "H100", gpus: 8 };
+        json!(check(spec).unwrap().peak_gpus([0, 1].map(busy)))
+    };
+    assert_eq!(peak("size: 3, execute: {flavor: big}"), json!({"H100": 16}));
+    assert_eq!(peak("size: 2, execute: {flavor: big}"), json!({"H100": 16}));
+    let one = "resources: {limits: {nvidia.com/gpu: 1}}";
+    assert_eq!(peak(&format!("size: 17, execute: {{flavor: big, {one}}}")), json!({"H100": 30}));
+    assert_eq!(peak(&format!("size: 3, execute: {{{one}}}")), json!({"H100": 16, "unknown": 2}));
+}
+
+#[test]
+fn a_pod_sees_only_the_gpus_that_it_is_counted_for() {
+    let is_blind = |spec| pod(spec, Role::Execute).to_string().contains(r#""value":"void""#);
+    assert!(is_blind("size: 2, execute: {flavor: big, resources: {limits: {nvidia.com/gpu: 0}}}"));
+    assert!(!is_blind("size: 2, execute: {flavor: big}"));
+    assert!(check("size: 2, execute: {environment: {NVIDIA_VISIBLE_DEVICES: all}}").is_err());
+}
+
+#[test]
 fn a_mistake_names_its_field_and_never_the_password() {
     for (spec, cause) in [
         ("size: 0", "spec.size must be from 1"),

@@ -58,13 +58,15 @@ async fn before_the_lab(group: &str) -> (Daemon, String) {
 }
 
 /// Watches over a WebSocket, which is how `kubectl exec` upgrades too, until it hears of `name`.
+/// With no `resourceVersion`, the lab would end the watch whenever its cache is behind.
 async fn hears_over_websocket(proxy: &Api, collection: &str, name: &str) {
-    let upgrade = (proxy.request(Method::GET, &format!("{collection}?watch=true")))
-        .header("connection", "Upgrade")
-        .header("upgrade", "websocket")
-        .header("origin", "http://client.test")
-        .header("sec-websocket-version", "13")
-        .header("sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA==");
+    let upgrade = (proxy
+        .request(Method::GET, &format!("{collection}?watch=true&resourceVersion=0")))
+    .header("connection", "Upgrade")
+    .header("upgrade", "websocket")
+    .header("origin", "http://client.test")
+    .header("sec-websocket-version", "13")
+    .header("sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA==");
     let socket = upgrade.send().await.unwrap().upgrade().await.unwrap();
     let mut events = WebSocketStream::from_raw_socket(socket, Role::Client, None).await;
     proxy.post(collection, json!({"metadata": {"name": name}})).await.ok();
@@ -166,8 +168,11 @@ async fn a_hub_reaches_a_sites_cluster_in_a_name_of_its_own_whichever_end_dials(
         let groups = ["peer:hub:ml-team", "system:authenticated"];
         assert_eq!(user, json!({"username": "peer:hub:ann", "groups": groups}));
         assert_eq!(proxy.get("/api/v1/secrets").await.status, 403);
-        let mut watch =
-            proxy.request(Method::GET, &format!("{maps}?watch=1")).send().await.unwrap();
+        let mut watch = proxy
+            .request(Method::GET, &format!("{maps}?watch=1&resourceVersion=0"))
+            .send()
+            .await
+            .unwrap();
         hears_over_websocket(&proxy, &maps, name).await;
         let mut heard = String::new();
         while !heard.contains(name) {

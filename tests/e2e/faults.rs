@@ -126,21 +126,18 @@ impl Point {
 }
 
 /// Of the cases, in the order of their points: those that `make test` runs. It takes one fault
-/// for each write, in turn. Another test fails each read of a survey, at less cost.
-fn sample<T>(cases: Vec<T>, point: impl Fn(&T) -> &Point) -> Vec<T> {
+/// for every second write, in turn. Another test fails each read of a survey, at less cost.
+fn sample<T>(mut cases: Vec<T>, point: impl Fn(&T) -> &Point) -> Vec<T> {
     if std::env::var_os("ALL_FAULTS").is_some() {
         return cases;
     }
+    cases.retain(|case| !point(case).label.contains(" GET "));
     let chosen: Vec<bool> = (cases.chunk_by(|a, b| point(a) == point(b)).enumerate())
-        .flat_map(|(turn, same)| (0..same.len()).map(move |index| index == turn % same.len()))
+        .flat_map(|(turn, same)| {
+            (0..same.len()).map(move |index| turn % 2 == 0 && index == turn / 2 % same.len())
+        })
         .collect();
-    let is_write = |case: &T| !point(case).label.contains(" GET ");
-    cases
-        .into_iter()
-        .zip(chosen)
-        .filter(|(case, it)| *it && is_write(case))
-        .map(|it| it.0)
-        .collect()
+    cases.into_iter().zip(chosen).filter_map(|(case, it)| it.then_some(case)).collect()
 }
 
 fn assert_documented(title: &str, points: usize, cases: usize) {

@@ -147,6 +147,19 @@ async fn a_pool_becomes_pods_on_the_right_gpus_and_follows_its_resource() {
     assert_contains(&red.kubectl("get pvc").await, "small-submit");
     assert!(!daemon.log().contains(PASSWORD));
     assert!(!daemon.log().contains("API answered 403"), "a right is missing");
+
+    // Workers that a pool leaves behind still count.
+    let eight = json!({"size": 2, "interactive": true, "execute": {"flavor": H100}});
+    red.create("left", eight.clone()).await;
+    red.create("last", eight).await;
+    reaches(&red.pools, "left", "Provisioned", "").await;
+    reaches(&red.pools, "last", "Provisioned", "").await;
+    red.kubectl("delete htcondor left --cascade=orphan").await;
+    assert_contains(&daemon.api.get("/organizations/red").await.text(), "the pool red/left");
+    // A pool can be deleted after regiond has lost its rights in the namespace.
+    red.kubectl(&format!("delete rolebinding regiond-{}-pools-objects", site.namespace)).await;
+    red.pools.delete("/last").await.ok();
+    red.is_gone("last").await;
 }
 
 async fn scaling_keeps_to_the_limit_and_lets_a_worker_finish(red: &Red) {
@@ -179,6 +192,9 @@ async fn edits_reach_the_pods_and_keep_the_key(red: &Red) {
     let before = secret().await;
     assert_eq!(decode(&before["password"]), PASSWORD);
     assert_ne!(red.team.secrets.get("/small-manager").await.ok()["data"]["POOL"], before["POOL"]);
+    // The last worker has no room, which must not hold up the others.
+    merge(&red.pools, "/big", json!({"spec": {"size": 5}})).await.ok();
+    reaches(&red.pools, "big", "NoRoom", "").await;
     merge(&red.pools, "/big", json!({"spec": {"execute": {"image": "ours:2"}}})).await.ok();
     let images = "get pods big-execute-0 big-execute-1 --ignore-not-found -o jsonpath={..image}";
     eventually("the workers are replaced", || async {
@@ -190,10 +206,19 @@ async fn edits_reach_the_pods_and_keep_the_key(red: &Red) {
     let set = "get statefulset big-manager --ignore-not-found";
     eventually("it is put back", || async { !red.kubectl(set).await.is_empty() }).await;
 
-    merge(&red.pools, "/big", json!({"spec": {"execute": {"flavor": "h200"}}})).await.ok();
+    // Of an edit that is wrong, only a smaller size applies.
+    merge(&red.pools, "/big", json!({"spec": {"size": 3, "execute": {"flavor": "h200"}}}))
+        .await
+        .ok();
     reaches(&red.pools, "big", "Errored", H100).await;
+    eventually("it shrinks", || async { red.nodes("big-execute").await.len() == 2 }).await;
+    let refused =
+        json!({"storage": {"size": "1Gi"}, "execute": {"flavor": H100, "command": "new"}});
+    merge(&red.pools, "/big", json!({"spec": refused})).await.ok();
+    reaches(&red.pools, "big", "Errored", "is invalid").await;
+    assert_eq!(red.kubectl("get configmap big-execute -o jsonpath={.data.command}").await, "");
     assert_eq!(red.kubectl(images).await, "ours:2 ours:2");
-    merge(&red.pools, "/big", json!({"spec": {"execute": {"flavor": H100}}})).await.ok();
+    merge(&red.pools, "/big", json!({"spec": {"storage": null}})).await.ok();
     reaches(&red.pools, "big", "Provisioned", "2 of 2 workers").await;
     assert_eq!(secret().await, before);
 }

@@ -53,7 +53,7 @@ rules:
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [get, create, patch]
-# So that the workers of a pool that has ended do not wait for jobs.
+# To replace outdated workers together, and to stop those of a pool that has ended.
 - apiGroups: [""]
   resources: [pods]
   verbs: [deletecollection]

@@ -53,11 +53,20 @@ if [[ $1 == ready ]]; then
     exit
 fi
 
-# shellcheck source=/dev/null
-if [[ -f $pool_files/init ]] && ! source "$pool_files/init"; then
-    echo "commands.init failed" | tee /dev/termination-log >&2
-    exit 1
+# As the first process, it would otherwise never see these.
+trap 'trap - EXIT; exit 0' TERM INT
+trap 'echo "workingDir or commands.init failed" | tee /dev/termination-log >&2; exit 1' EXIT
+if [[ $POOL_FOLDER ]]; then
+    mkdir -p "$POOL_FOLDER" && cd "$POOL_FOLDER" || exit
 fi
+# In a condition, the script's own `set -e` would have no effect.
+if [[ -f $pool_files/init ]]; then
+    # shellcheck source=/dev/null
+    source "$pool_files/init"
+    pool_status=$?
+    ((pool_status == 0)) || exit
+fi
+trap - EXIT
 set +eu
 mkdir -p "$pool_state"/{log,spool,execute} "$pool_run"/{lock,sockets,keys,tokens} || exit
 copy_secrets

@@ -158,10 +158,20 @@ def command_ends_the_pool(pool: Pool) -> None:
     require_equal("its last words", submit.wait(120), "the command ended with 3")
     submit = pool.pod("submit")
     require_equal("a new pod's last words", submit.wait(), "the command ended with 3")
+    require((submit.volumes["home"] / "new folder/batch.out").exists(), "workingDir was not used")
     said = (submit.volumes["home"] / "command.log").read_text()
     require_equal(
         "runs", said.count(f"$(it's) text from init: batch ran as 1000 on {worker.name}"), 1
     )
+
+
+def init_can_stop_a_pod(pool: Pool) -> None:
+    progress("a pod ends if its init fails, or if it is told to stop meanwhile")
+    require("commands.init failed" in pool.pod("submit").wait(), "it did not say why")
+    worker = pool.pod("execute")
+    wait_until("its init", (worker.volumes["home"] / "began").exists)
+    worker.signal(signal.SIGTERM)
+    require_equal("its last words", worker.wait(), "")
 
 
 def check(program: Path) -> None:
@@ -171,6 +181,7 @@ def check(program: Path) -> None:
         submit_role = {
             "command": submission("batch") + script,
             "commands": {"init": "export SET='from init'"},
+            "workingDir": "/home/pool/new folder",
             "environment": {"OWN": "$(it's) text"},
         }
         batch = Pool(program, stack, "batch", {"size": 2, "submit": submit_role})
@@ -191,6 +202,9 @@ def check(program: Path) -> None:
         joined(pool.pod("manager"), worker)
         worker_drains(submit, worker)
         command_ends_the_pool(batch)
+        roles = {"submit": "set -e; false; true", "execute": "touch began; sleep 2"}
+        spec = {role: {"commands": {"init": init}} for role, init in roles.items()}
+        init_can_stop_a_pod(Pool(program, stack, "init", {"size": 2, **spec}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs a StatefulSet's pod as a kubelet would, in namespaces of its own and on a loopback address."""
+"""Runs a StatefulSet's pod as a kubelet would, in a sandbox and on a loopback address."""
 
 import base64
 import json

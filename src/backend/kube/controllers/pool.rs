@@ -55,14 +55,7 @@ struct Controller {
 pub async fn run(backend: &Arc<KubeBackend>, services: &Services) -> Infallible {
     let Some(pools) = backend.pools.clone() else { return std::future::pending().await };
     tokio::join!(pools.resources.listed(), pools.sets.listed(), pools.pods.listed());
-    // A pool whose finalizer was removed by hand leaves its grant behind.
-    let prune = || async {
-        let retain = pools.grants.edit(|book| {
-            let all = BTreeSet::from_iter(pools.resources.store.state().iter().map(|it| it.uid()));
-            book.retain(|uid, _| all.contains(&Some(uid.clone())));
-        });
-        !pools.resources.is_behind() && retain.await.is_ok()
-    };
+    let prune = || async { !pools.is_behind() && admission::prune(&pools).await.is_ok() };
     let (backend, written) = (backend.clone(), Mutex::default());
     let controller =
         Controller { backend, pools: pools.clone(), services: services.clone(), written };
@@ -127,10 +120,18 @@ impl Reconciler for Controller {
             // Its pods go only once its status has the outcome, which they alone knew.
             (Some(_), _) if before.outcome.is_none() => None,
             (Some(_), _) => self.stop(resource, &pool).await.err().map(Fault::from),
-            (None, Ok(Some(organization))) => self.converge(resource, organization).await.err(),
+            (None, Ok(Some(organization))) => {
+                self.converge(resource, &pool, organization).await.err()
+            }
             (None, Ok(None)) => Some(no_organization()),
             (None, Err(cause)) => Some(Fault::errored(cause)),
         };
+        if fault.is_some()
+            && is_held
+            && let Err(error) = self.shrink(resource).await
+        {
+            tracing::warn!(%error, "a pool could not shrink");
+        }
         let wait = if fault.is_some() && is_held { RETRY } else { RECHECK };
         let next = later(Timestamp::now(), wait);
         let next = if ending.is_none() && is_held { next.min(pool.deadline) } else { next };
@@ -151,10 +152,7 @@ impl Controller {
     fn observe<'a>(&self, resource: &'a Resource) -> Observed<'a> {
         let (name, spec) = (resource.name_any(), &resource.content.json["spec"]);
         let created = resource.creation_timestamp().map_or_else(Timestamp::now, |time| time.0);
-        let mut pods = self.pools.pods.store.state_filter(|pod| {
-            pod.content.pool == name && pod.metadata.namespace == resource.metadata.namespace
-        });
-        pods.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let pods = self.pools.pods_of(&resource.namespace().unwrap_or_default(), &name);
         let submit_set = self.set(resource, Role::Submit).filter(|set| owns(resource, set));
         let submit_set = submit_set.and_then(|set| set.uid());
         Observed { name, spec, deadline: htcondor::deadline(spec, created), pods, submit_set }
@@ -171,7 +169,12 @@ impl Controller {
         Ok(Children { client: &self.backend.client, namespace, owner })
     }
 
-    async fn converge(&self, resource: &Resource, organization: &str) -> Result<(), Fault> {
+    async fn converge(
+        &self,
+        resource: &Resource,
+        observed: &Observed<'_>,
+        organization: &str,
+    ) -> Result<(), Fault> {
         let home = self.home(organization).await;
         let flavors = || {
             let capacity = home.as_ref().map_err(String::clone)?.capacity();
@@ -181,28 +184,38 @@ impl Controller {
         // A set that someone has edited or deleted has another generation, or none.
         let sets =
             Role::iter().map(|role| self.set(resource, role).map(|it| it.metadata.generation));
+        let gpus = pool.peak_gpus(observed.holders());
         let wanted = json!([
             organization,
+            gpus,
             resource.metadata.generation,
             resource.uid(),
             Vec::from_iter(sets)
         ]);
         let hash = fingerprint([wanted.to_string(), json!(pool.objects(None)).to_string()]);
         let name = self.pools.resources.name_of(resource);
-        if self
-            .written
-            .lock()
-            .get(&name)
-            .is_some_and(|it| it.0 == hash && it.1.elapsed() < RECHECK / 2)
-        {
+        let written = self.written.lock().get(&name).filter(|it| it.0 == hash).map(|it| it.1);
+        if written.is_some_and(|time| time.elapsed() < RECHECK / 2) {
             return Ok(());
         }
         let region = home.as_ref().map_or("this cluster", |region| &region.meta.id);
-        self.note_use(resource, &self.observe(resource), false).await?;
-        self.admit(resource, (organization, region), pool.gpus()).await?;
-        self.children(resource)?.write(&pool).await?;
+        self.note_use(resource, observed, false).await?;
+        self.admit(resource, (organization, region), gpus).await?;
+        self.children(resource)?.write(&pool, written.is_none()).await?;
         self.written.lock().insert(name, (hash, Instant::now()));
         Ok(())
+    }
+
+    /// Nothing that is wrong with a pool keeps it from giving up workers.
+    async fn shrink(&self, resource: &Resource) -> Result<(), StoreError> {
+        let wanted =
+            resource.content.json["spec"]["size"].as_u64().and_then(|it| it.checked_sub(1));
+        match self.set(resource, Role::Execute).zip(wanted) {
+            Some((set, wanted)) if owns(resource, &set) && wanted < set.content.replicas => {
+                self.children(resource)?.scale(&set.name_any(), wanted).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Removes its pods, and keeps the rest.
@@ -213,7 +226,7 @@ impl Controller {
             return Ok(());
         }
         for set in sets.iter().filter(|set| set.content.replicas > 0) {
-            children.scale_to_zero(&set.name_any()).await?;
+            children.scale(&set.name_any(), 0).await?;
         }
         let is_going_soon = |grace: i64| grace <= SHORT_GRACE_SECONDS.into();
         match pool
@@ -238,15 +251,13 @@ impl Controller {
             || !sets.iter().all(|set| owns(resource, set));
         let is_admitted =
             self.pools.grants.read().await?.contains_key(&resource.uid().unwrap_or_default());
-        if is_admitted && !is_left_running && !pool.pods.is_empty() {
-            self.note_use(resource, pool, true).await?;
-            return self.stop(resource, pool).await.map(|()| false);
+        if !is_admitted || pool.pods.is_empty() {
+            let uid = resource.uid().unwrap_or_default();
+            return self.pools.grants.edit(|book| drop(book.remove(&uid))).await.map(|()| true);
         }
-        self.pools
-            .grants
-            .edit(|book| drop(book.remove(&resource.uid().unwrap_or_default())))
-            .await?;
-        Ok(true)
+        // The grant lasts as long as the pods. So the pool need not wait for a right that has gone.
+        self.note_use(resource, pool, true).await?;
+        Ok(is_left_running || self.stop(resource, pool).await.is_err())
     }
 
     async fn report(

@@ -29,8 +29,9 @@ pub struct Children<'a> {
 }
 
 impl Children<'_> {
-    /// It writes nothing unless every name is free or the pool's own. An error is for the pool's status.
-    pub async fn write(&self, pool: &Pool) -> Result<(), StoreError> {
+    /// It writes nothing unless every name is free or the pool's own, and, for an edit, unless the API
+    /// server would take every object. An error is for the pool's status.
+    pub async fn write(&self, pool: &Pool, is_edit: bool) -> Result<(), StoreError> {
         let fresh = SigningKey::generate().map_err(|why| StoreError::Unavailable(why.into()))?;
         let names = pool.objects(Some(&fresh));
         let stored = try_join_all(names.iter().map(|object| self.own(object))).await?;
@@ -41,27 +42,43 @@ impl Children<'_> {
             file.and_then(|secret| decode_base64(secret["data"][SigningKey::NAME].as_str()?));
         let key = file.and_then(SigningKey::from_file).unwrap_or(fresh);
 
-        let options = PatchParams::apply("regiond").force();
-        for mut object in pool.objects(Some(&key)) {
+        let mut objects = pool.objects(Some(&key));
+        for object in &mut objects {
             object["metadata"]["ownerReferences"] = json!([self.owner]);
-            let (api, name) = self.locate(&object);
-            call(api.patch(name, &options, &Patch::Apply(&object))).await?;
+        }
+        let options = PatchParams::apply("regiond").force();
+        if is_edit {
+            self.apply(&objects, &options.clone().dry_run()).await?;
+        }
+        self.apply(&objects, &options).await?;
+        // Left to their StatefulSet, they would drain one by one, and wait for any that has no room.
+        self.delete_pods(&pool.outdated_workers(), DeleteParams::default()).await
+    }
+
+    async fn apply(&self, objects: &[Value], options: &PatchParams) -> Result<(), StoreError> {
+        for object in objects {
+            let (api, name) = self.locate(object);
+            call(api.patch(name, options, &Patch::Apply(object))).await?;
         }
         Ok(())
     }
 
-    pub async fn scale_to_zero(&self, set: &str) -> Result<(), StoreError> {
+    pub async fn scale(&self, set: &str, replicas: u64) -> Result<(), StoreError> {
         let api = Api::<StatefulSet>::namespaced(self.client.clone(), &self.namespace);
-        let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
+        let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
         call(api.patch(set, &PatchParams::default(), &patch).map(gone_is_fine)).await
     }
 
     /// This also shortens the time of a pod that is already draining.
     pub async fn delete_pods_soon(&self) -> Result<(), StoreError> {
-        let api = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
-        let own = ListParams::default().labels(&format!("{POOL_LABEL}={}", self.owner.name));
         let soon = DeleteParams::default().grace_period(SHORT_GRACE_SECONDS);
-        call(api.delete_collection(&soon, &own)).await.map(drop)
+        self.delete_pods(&format!("{POOL_LABEL}={}", self.owner.name), soon).await
+    }
+
+    async fn delete_pods(&self, selector: &str, options: DeleteParams) -> Result<(), StoreError> {
+        let api = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
+        let selected = ListParams::default().labels(selector);
+        call(api.delete_collection(&options, &selected)).await.map(drop)
     }
 
     /// The stored object that has the name of `wanted`. One that is not the pool's is an error.

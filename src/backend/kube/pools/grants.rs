@@ -22,6 +22,8 @@ const KEY: &str = "pools.json";
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub organization: String,
+    /// Its namespace and name, by which its pods are found once it has gone.
+    pub pool: (String, String),
     pub allotment: Allotment,
 }
 

@@ -15,7 +15,7 @@ pub use self::children::{Children, SHORT_GRACE_SECONDS};
 pub use self::grants::{Grant, Grants};
 pub use self::views::{PodView, SetView};
 use super::api::call;
-use super::object::Manifest;
+use super::object::{Manifest, Object};
 use super::reflector::Reflector;
 use crate::htcondor::POOL_LABEL;
 use crate::manifest::htcondor::HTCondor;
@@ -45,6 +45,19 @@ impl Pools {
 
     pub async fn follow(&self) -> Infallible {
         tokio::join!(self.resources.follow(), self.sets.follow(), self.pods.follow()).0
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.resources.is_behind() || self.pods.is_behind()
+    }
+
+    /// In the order of their names, with those that are being deleted.
+    pub fn pods_of(&self, namespace: &str, pool: &str) -> Vec<Arc<Object<PodView>>> {
+        let mut pods = self.pods.store.state_filter(|pod| {
+            pod.content.pool == pool && pod.metadata.namespace.as_deref() == Some(namespace)
+        });
+        pods.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        pods
     }
 
     /// The UID of this cluster's `kube-system`.

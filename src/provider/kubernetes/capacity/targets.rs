@@ -69,7 +69,8 @@ fn gpus(flavor: &Flavor, nodes: &[&Node]) -> Result<Option<TargetGpus>, String> 
 
 /// Any other taint, such as one that reserves nodes for a team, is not ours to pass.
 fn marks_gpus(taint: &Taint) -> bool {
-    let names_gpus = [&taint.key, &taint.value].iter().any(|it| it.to_lowercase().contains("gpu"));
+    let names_gpus = [&taint.key, &taint.value].iter().any(|it| it.eq_ignore_ascii_case("gpu"))
+        || Resource::of(&taint.key).is_some_and(|it| it != Resource::Opaque);
     taint.effect == Effect::NoSchedule && (names_gpus || taint.key == CLASS_LABEL)
 }
 
@@ -115,8 +116,13 @@ mod tests {
 
     #[test]
     fn only_the_taints_that_mark_all_its_nodes_as_gpu_nodes_are_tolerated() {
-        let common = ["sku=gpu:NoSchedule", "reserved=red:NoSchedule", "gpu-fault:NoExecute"];
-        let drained = [&common[..], &["gpu-repair:NoSchedule"]].concat();
+        let common = [
+            "sku=gpu:NoSchedule",
+            "for=gpu-team:NoSchedule",
+            "gpu-repair:NoSchedule",
+            "gpu:NoExecute",
+        ];
+        let drained = [&common[..], &["dedicated=gpu:NoSchedule"]].concat();
         let [target] =
             &of(&[node(Some("NVIDIA-H100"), 64, &drained), node(Some("NVIDIA-H100"), 64, &common)])
                 [..]

@@ -1,14 +1,16 @@
 //! Letting a pool have the GPUs that it asks for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kube::ResourceExt;
 
 use super::status::{Fault, Observed};
 use super::{Controller, Resource};
-use crate::backend::kube::pools::Grant;
+use crate::backend::kube::object::Object;
+use crate::backend::kube::pools::{Grant, PodView, Pools};
 use crate::catalog::Region;
-use crate::domain::gpu_quota::{GpuCounts, GpuQuota, UNKNOWN_MODEL};
+use crate::domain::gpu_quota::{self, GpuCounts, GpuQuota, UNKNOWN_MODEL};
 use crate::domain::limits::Allotment;
 use crate::domain::organization::OrganizationError;
 use crate::identity;
@@ -65,7 +67,13 @@ impl Controller {
             let gpus_in_use =
                 book.remove(&uid).map(|it| it.allotment.gpus_in_use).unwrap_or_default();
             let allotment = Allotment { gpus_in_use, ..allotment.clone() };
-            book.insert(uid.clone(), Grant { organization: organization.to_owned(), allotment });
+            let pool = (resource.namespace().unwrap_or_default(), resource.name_any());
+            // It takes over the count of any pods that an earlier pool of its name has left.
+            book.retain(|_, grant| grant.pool != pool);
+            book.insert(
+                uid.clone(),
+                Grant { organization: organization.to_owned(), pool, allotment },
+            );
         });
         let limited = Some(organization).filter(|_| is_growth);
         let limits = identities.limits_of(limited, None).map_err(Fault::errored)?;
@@ -93,12 +101,37 @@ impl Controller {
     ) -> Result<(), StoreError> {
         let note = self.pools.grants.edit(|book| {
             if let Some(grant) = book.get_mut(&resource.uid().unwrap_or_default()) {
-                grant.allotment.gpus_in_use = pool.gpus_in_use();
+                grant.allotment.gpus_in_use = gpus_in_use(&pool.pods);
                 grant.allotment.gpus.take_if(|_| has_ended);
             }
         });
         note.await
     }
+}
+
+/// The grant of a pool that has gone counts the pods that it left, until they have gone too.
+pub async fn prune(pools: &Pools) -> Result<(), StoreError> {
+    let prune = pools.grants.edit(|book| {
+        let all =
+            BTreeSet::from_iter(pools.resources.store.state().iter().filter_map(|it| it.uid()));
+        book.retain(|uid, Grant { pool: (namespace, name), allotment, .. }| {
+            if all.contains(uid) {
+                return true;
+            }
+            let pods = pools.pods_of(namespace, name);
+            (allotment.gpus, allotment.gpus_in_use) = (None, gpus_in_use(&pods));
+            !pods.is_empty()
+        });
+    });
+    prune.await
+}
+
+fn gpus_in_use(pods: &[Arc<Object<PodView>>]) -> GpuCounts {
+    let mut counts = GpuCounts::new();
+    for pod in pods.iter().filter(|pod| pod.content.gpus > 0) {
+        gpu_quota::add(&mut counts, &pod.content.model, pod.content.gpus);
+    }
+    counts
 }
 
 fn limit_reached(message: String) -> Fault {

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use crate::backend::kube::object::Object;
 use crate::backend::kube::pools::PodView;
-use crate::domain::gpu_quota::{self, GpuCounts};
-use crate::htcondor::{self, Role, object_name};
+use crate::htcondor::{self, Holder, Role, object_name};
 use crate::manifest::htcondor::HTCondorStatus;
 use crate::manifest::{available, finished, unavailable};
 use crate::ports::StoreError;
@@ -53,12 +52,12 @@ pub struct Observed<'a> {
 }
 
 impl Observed<'_> {
-    pub fn gpus_in_use(&self) -> GpuCounts {
-        let mut counts = GpuCounts::new();
-        for pod in self.pods.iter().filter(|pod| pod.content.gpus > 0) {
-            gpu_quota::add(&mut counts, &pod.content.model, pod.content.gpus);
-        }
-        counts
+    pub fn holders(&self) -> impl Iterator<Item = Holder<'_>> {
+        self.pods.iter().map(|pod| {
+            let ordinal = pod.name_any().rsplit('-').next().and_then(|last| last.parse().ok());
+            let PodView { role, ref model, gpus, .. } = *pod.content;
+            Holder { role, ordinal: ordinal.unwrap_or(u32::MAX), model, gpus }
+        })
     }
 
     /// Its outcome and its command's exit code, if it has ended. That is for good.
@@ -135,11 +134,14 @@ impl Observed<'_> {
             ("Errored", format!("the pod {} does not start: {cause}", pod.name_any()))
         } else if let Some((pod, cause)) = waiting.first() {
             ("Provisioning", format!("the pod {} has no node: {cause}", pod.name_any()))
-        } else if staying().count() < workers as usize + 2 {
+        } else if self.pods.len() < workers as usize + 2 {
             let fix = "if that lasts, `kubectl describe statefulset` says what refuses them";
             ("Provisioning", format!("{counted}, and some pods have not been created; {fix}"))
         } else if ready < workers || self.ready(Role::Manager) + self.ready(Role::Submit) < 2 {
-            ("Provisioning", format!("{counted}, and some pods are starting"))
+            (
+                "Provisioning",
+                format!("{counted}, and some pods are starting, or finishing their jobs"),
+            )
         } else {
             (PROVISIONED, counted)
         }

@@ -52,11 +52,10 @@ impl Identities {
         }
         self.audited_on(actor, Lane::Change, change, move |this, seen, change| {
             Box::pin(async move {
-                // Another replica may finish what this request has forced.
+                // A forced one records its consent ahead of its turn, so the cleanup may finish it.
+                let is_forced = consent.force || seen.consent(Timestamp::now()).force;
                 let did_it = this.run_deletion(seen, Some(consent), &mut change.report).await?;
-                (did_it || consent.force)
-                    .then(|| change.report.clone())
-                    .ok_or(Error::UnknownIdentity)
+                (did_it || is_forced).then(|| change.report.clone()).ok_or(Error::UnknownIdentity)
             })
         })
         .await

@@ -205,6 +205,24 @@ async fn a_deletion_goes_on_when_its_record_is_written_during_the_survey() {
 }
 
 #[tokio::test]
+async fn a_purge_succeeds_when_the_cleanup_carries_it_out_first() {
+    let (rig, id) = Rig::holding(Class::Data).await;
+    rig.delete(&id, FORCE).await.unwrap_err();
+    let cleanup = rig.identities.turns.change(&id, async {
+        while !rig.records().await[0].purge {
+            tokio::task::yield_now().await;
+        }
+        let mut job = rig.identities.job(rig.records().await.remove(0)).await?;
+        job.delete(Consent::default(), &mut Report::default()).await
+    });
+    let purge = Consent { purge: true, ..Consent::default() };
+    let (finished, asked) = tokio::join!(cleanup, rig.delete(&id, purge));
+    finished.unwrap();
+    asked.unwrap();
+    rig.assert_clean().await;
+}
+
+#[tokio::test]
 async fn force_ends_access_and_still_keeps_data() {
     let (rig, id) = Rig::holding(Class::Data).await;
     assert!(matches!(rig.delete(&id, FORCE).await, Err(Error::Blocked(_))));

@@ -53,7 +53,7 @@ impl Identities {
         self.audited_on(actor, Lane::Change, change, move |this, seen, change| {
             Box::pin(async move {
                 // A forced one records its consent ahead of its turn, so the cleanup may finish it.
-                let is_forced = consent.force || seen.consent(Timestamp::now()).force;
+                let is_forced = is_forced(&seen, consent);
                 let did_it = this.run_deletion(seen, Some(consent), &mut change.report).await?;
                 (did_it || is_forced).then(|| change.report.clone()).ok_or(Error::UnknownIdentity)
             })
@@ -70,7 +70,7 @@ impl Identities {
         report: &mut Report,
     ) -> Result<bool, Error> {
         let (is_asked, asked) = (asked.is_some(), asked.unwrap_or_default());
-        let is_forced = asked.force || seen.consent(Timestamp::now()).force;
+        let is_forced = is_forced(&seen, asked);
         let _running = is_forced.then(|| self.forced.mark_in_use(&seen.id));
         // The change that has the turn may be waiting for a service that hangs.
         let force =
@@ -116,6 +116,11 @@ impl Identities {
     async fn reread(&self, seen: &Identity) -> Result<Option<Identity>, Error> {
         Ok(self.store.get(&seen.id).await?.filter(|record| record.created == seen.created))
     }
+}
+
+/// By this request, an earlier one, or its expiry.
+fn is_forced(record: &Identity, asked: Consent) -> bool {
+    asked.force || record.consent(Timestamp::now()).force
 }
 
 /// A hub's admins are only provisioners here, and what is abandoned stays in the site's cloud.

@@ -12,11 +12,8 @@ use crate::support::*;
 
 /// A token with the shipped role, and no other right.
 pub async fn reader_token(kube: &Kube) -> String {
-    static APPLIED: OnceCell<String> = OnceCell::const_new();
-    let role = repository("deploy/examples/cluster-reader.yaml");
-    APPLIED
-        .get_or_init(async || output(kube.tool("kubectl").args(["apply", "-f"]).arg(role)).await)
-        .await;
+    static APPLIED: OnceCell<()> = OnceCell::const_new();
+    APPLIED.get_or_init(|| kube.apply_example("cluster-reader")).await;
     kube.token("kube-system", "regiond-reader", &[]).await
 }
 

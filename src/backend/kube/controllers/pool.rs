@@ -162,6 +162,12 @@ impl Controller {
         self.pools.sets.get(&object_name(&self.pools.resources.name_of(resource), role))
     }
 
+    /// Those that exist. `None` if any of them is not the pool's.
+    fn own_sets(&self, resource: &Resource) -> Option<Vec<Arc<Object<SetView>>>> {
+        let sets = Role::iter().filter_map(|role| self.set(resource, role));
+        sets.map(|set| owns(resource, &set).then_some(set)).collect()
+    }
+
     fn children(&self, resource: &Resource) -> Result<Children<'_>, StoreError> {
         let unnamed = || StoreError::Unavailable("the pool has no UID".to_owned());
         let owner = resource.controller_owner_ref(&()).ok_or_else(unnamed)?;
@@ -178,7 +184,7 @@ impl Controller {
         let home = self.home(organization).await;
         let flavors = || {
             let capacity = home.as_ref().map_err(String::clone)?.capacity();
-            Ok(capacity.map_err(|error| format!("is unknown: {error}"))?.targets.clone())
+            Ok(&capacity.map_err(|error| format!("is unknown: {error}"))?.targets)
         };
         let pool = Pool::check(&resource.content.json, flavors).map_err(Fault::errored)?;
         // A set that someone has edited or deleted has another generation, or none.
@@ -221,10 +227,7 @@ impl Controller {
     /// Removes its pods, and keeps the rest.
     async fn stop(&self, resource: &Resource, pool: &Observed<'_>) -> Result<(), StoreError> {
         let children = self.children(resource)?;
-        let sets = Vec::from_iter(Role::iter().filter_map(|role| self.set(resource, role)));
-        if !sets.iter().all(|set| owns(resource, set)) {
-            return Ok(());
-        }
+        let Some(sets) = self.own_sets(resource) else { return Ok(()) };
         for set in sets.iter().filter(|set| set.content.replicas > 0) {
             children.scale(&set.name_any(), 0).await?;
         }
@@ -245,16 +248,16 @@ impl Controller {
         resource: &Resource,
         pool: &Observed<'_>,
     ) -> Result<bool, StoreError> {
-        let sets = Vec::from_iter(Role::iter().filter_map(|role| self.set(resource, role)));
-        // Such as after `kubectl delete --cascade=orphan`.
-        let is_left_running = resource.finalizers().iter().any(|finalizer| finalizer == "orphan")
-            || !sets.iter().all(|set| owns(resource, set));
-        let is_admitted =
-            self.pools.grants.read().await?.contains_key(&resource.uid().unwrap_or_default());
-        if !is_admitted || pool.pods.is_empty() {
-            let uid = resource.uid().unwrap_or_default();
+        let uid = resource.uid().unwrap_or_default();
+        if pool.pods.is_empty() {
             return self.pools.grants.edit(|book| drop(book.remove(&uid))).await.map(|()| true);
         }
+        if !self.pools.grants.read().await?.contains_key(&uid) {
+            return Ok(true);
+        }
+        // Such as after `kubectl delete --cascade=orphan`.
+        let is_left_running = resource.finalizers().iter().any(|finalizer| finalizer == "orphan")
+            || self.own_sets(resource).is_none();
         // The grant lasts as long as the pods. So the pool need not wait for a right that has gone.
         self.note_use(resource, pool, true).await?;
         Ok(is_left_running || self.stop(resource, pool).await.is_err())

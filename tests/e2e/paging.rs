@@ -6,7 +6,12 @@ use crate::support::*;
 
 /// The fixtures have ten images, so a page of five ends with an empty one.
 fn shrink(call: &mut Call) {
-    call.path = call.path.replace("limit=1000", "limit=5");
+    limit(call, 5);
+}
+
+fn limit(call: &mut Call, size: u32) {
+    let asked = regex::Regex::new(r"limit=\d+").unwrap();
+    call.path = asked.replace(&call.path, format!("limit={size}")).into_owned();
 }
 
 fn marker(call: &Call) -> Option<String> {
@@ -31,6 +36,18 @@ async fn every_page_is_read_and_links_lead_the_token_nowhere_else() {
     check_listings(&rig.api()).await;
     assert_eq!((rig.proxy.count(IMAGES), rig.proxy.count(FLAVORS)), (3, 3));
     assert!(elsewhere.take_calls().is_empty());
+}
+
+#[tokio::test]
+async fn roles_are_found_beyond_the_one_page_that_keystone_gives() {
+    let mut rig = Rig::new(UNDISTURBED).await;
+    rig.openstack()["identity"] = json!({"clusterRoles": ["member", "load-balancer_member"]});
+    rig.proxy.on("Keystone GET /v3/roles", |call| {
+        limit(call, 1);
+        Action::Pass
+    });
+    rig.start().await;
+    assert!(rig.create(json!({})).await.works().await);
 }
 
 #[tokio::test]
@@ -92,7 +109,7 @@ async fn a_vanished_marker_restarts_the_list_a_bounded_number_of_times() {
 async fn odd_records_and_short_pages_hide_nothing_else() {
     let mut rig = Rig::new(&[]).await;
     rig.proxy.on(IMAGES, |call| {
-        call.path = call.path.replace("limit=1000", "limit=3");
+        limit(call, 3);
         Action::alter(|page| {
             for image in page["images"].as_array_mut().unwrap() {
                 image["protected"] = "False".into();

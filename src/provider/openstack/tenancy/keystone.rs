@@ -153,11 +153,17 @@ impl Keystone {
     }
 
     pub async fn resolve_roles(&self, wanted: &[WantedRole]) -> Result<Vec<CloudRole>, Error> {
+        // Keystone links to a second page of roles, but ignores its marker. So the rest are asked for by name.
         let call = Service::Keystone.get(&["roles"]).query("limit", PAGE_SIZE);
-        let existing: Vec<Named> = self.session.list(&call, "roles").await?;
+        let mut existing: Vec<Named> = self.session.fetch(&call, "roles").await?;
         let mut roles = Vec::new();
         for wanted in wanted {
-            match existing.iter().find(|role| role.name.as_ref() == Some(&wanted.name)) {
+            let is_wanted = |role: &&Named| role.name.as_ref() == Some(&wanted.name);
+            if !existing.iter().any(|role| is_wanted(&role)) {
+                let by_name = call.clone().query("name", &wanted.name);
+                existing.extend(self.session.fetch::<Vec<Named>>(&by_name, "roles").await?);
+            }
+            match existing.iter().find(is_wanted) {
                 Some(role) => roles.push(CloudRole { id: role.id.clone(), wanted: wanted.clone() }),
                 None if wanted.optional => {}
                 None => {

@@ -2,8 +2,11 @@
 
 import gzip
 import re
+import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from statistics import median
 
 from ..harness.bench import Bench
@@ -18,6 +21,7 @@ from ..harness.rounds import alternate
 FLAVORS, IMAGES = 500, 1000
 # Every flavor meets these needs, and every image has a version that will do.
 REQUEST = {"replicas": 12, "needs": {"cpus": 1, "memory": 1}}
+PLANNERS = 20
 COUNTED_FLAVOR = re.compile(rb"^regiond_flavor_free(?:_at_most)?{", re.MULTILINE)
 
 
@@ -39,6 +43,32 @@ def time_plan(daemon: Daemon, regions: list[str], requests: int) -> float:
     reasons = {it["region"]: it["reason"] for it in plan["skipped"]}
     require_equal("the reasons", reasons, dict.fromkeys(regions, "no_image"))
     return median(round_trips(api, "/placements", REQUEST, requests))
+
+
+@contextmanager
+def planning(daemon: Daemon) -> Iterator[None]:
+    """Keeps `PLANNERS` plans under way."""
+    is_over = threading.Event()
+
+    def plan_on() -> None:
+        api = Client(f"{daemon.url}/api/v1", bearer())
+        while not is_over.is_set():
+            api.expect(200, "POST", "/placements", REQUEST)
+
+    with ThreadPoolExecutor(PLANNERS) as pool:
+        planners = [pool.submit(plan_on) for _ in range(PLANNERS)]
+        try:
+            yield
+        finally:
+            is_over.set()
+        for planner in planners:
+            planner.result()
+
+
+def probe(admin: Client) -> float:
+    start = time.perf_counter()
+    admin.get("/healthz")
+    return time.perf_counter() - start
 
 
 def is_compressed(reply: Reply) -> bool:
@@ -65,10 +95,17 @@ def run(bench: Bench) -> Iterator[Row]:
             lambda: scrape(gzip_admin, count * FLAVORS),
             lambda: scrape(daemon.admin, count * FLAVORS),
         )
+        with planning(daemon):
+            probes, busy_scrapes = alternate(
+                rounds, lambda: probe(daemon.admin), lambda: scrape(gzip_admin, count * FLAVORS)[0]
+            )
 
     fleet_size = f"{count} regions of {FLAVORS} flavors"
     work = f"A plan over {fleet_size} and {IMAGES:,} images, when no image fits"
     yield under(work, plan, duration, 0.01)
+    meanwhile = f"{PLANNERS} such plans at once: the slowest"
+    yield under(f"{meanwhile} `/healthz`", max(probes), duration, 1)
+    yield under(f"{meanwhile} scrape", max(busy_scrapes), duration, 1)
     with_gzip, without = (median(seconds for seconds, _ in own) for own in (packed, plain))
     yield under(f"A scrape at {fleet_size}, with gzip", with_gzip, duration, 0.08)
     yield none_of("Those scrapes: not compressed", sum(not is_compressed(it) for _, it in packed))

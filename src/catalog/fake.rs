@@ -10,7 +10,8 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Build, Catalog, Declaration, Pacer, Provider, Refresh, Region, Snapshot, Timing, driver_of,
+    Build, Catalog, Declaration, Pacer, Provider, Reading, Refresh, Region, Snapshot, Timing,
+    driver_of,
 };
 use crate::domain::access::Audience;
 use crate::domain::capacity::Capacity;
@@ -174,19 +175,21 @@ impl Provider for Fake {
         settings.cloud.clone()
     }
 
+    fn new(_: Arc<Metrics>) -> Self {
+        Self
+    }
+
     async fn wait(remote: &Remote, delay: Duration) {
         let _either = tokio::time::timeout(delay, remote.answer.subscribe().changed()).await;
     }
 
-    async fn read(
-        remote: &Remote,
-        _: &Settings,
-        _: &Pacer,
-    ) -> Result<Refresh<&'static str>, CloudError> {
-        let answer = *remote.answer.borrow();
-        remote.reads.send_modify(|reads| *reads += 1);
-        let inventory = answer.ok_or(CloudError::Unreachable("it is down".to_owned()))?;
-        Ok(Refresh { inventory, obstacle: None })
+    fn read(&self, remote: Arc<Remote>, _: Arc<Settings>, _: Pacer) -> Reading<&'static str> {
+        Box::pin(async move {
+            let answer = *remote.answer.borrow();
+            remote.reads.send_modify(|reads| *reads += 1);
+            let inventory = answer.ok_or(CloudError::Unreachable("it is down".to_owned()))?;
+            Ok(Refresh { inventory, obstacle: None })
+        })
     }
 
     fn has_changed(_: &&'static str, _: &&'static str) -> bool {
@@ -195,10 +198,6 @@ impl Provider for Fake {
 
     async fn measure(_: &Remote) -> Option<Infallible> {
         None
-    }
-
-    fn new(_: Arc<Metrics>) -> Self {
-        Self
     }
 
     fn note_usage(&mut self, usage: Infallible, _: Duration) -> bool {

@@ -72,7 +72,7 @@ impl Body {
 
     pub async fn gzip(&self) -> Bytes {
         match &self.content {
-            Content::Plain(json) => gzip(json.clone()).await,
+            Content::Plain(json) => gzip(json.clone(), Priority::Normal).await,
             Content::Whole(whole) => whole.gzip.clone(),
             Content::Part(whole, _) => {
                 if let Some((_, kept)) =
@@ -80,7 +80,7 @@ impl Body {
                 {
                     return kept.clone();
                 }
-                let newest = (self.version.clone(), gzip(self.json()).await);
+                let newest = (self.version.clone(), gzip(self.json(), Priority::Normal).await);
                 whole.recent.rcu(|recent| {
                     let others = recent.iter().filter(|(version, _)| *version != self.version);
                     Vec::from_iter([&newest].into_iter().chain(others).take(KEPT_FILTERS).cloned())
@@ -92,10 +92,10 @@ impl Body {
 }
 
 /// Compresses quickly, and on another thread unless there is little to do.
-pub async fn gzip(bytes: Bytes) -> Bytes {
+pub async fn gzip(bytes: Bytes, priority: Priority) -> Bytes {
     match bytes.len() {
         ..=LARGEST_INLINE => compress(&bytes, Compression::fast()),
-        _ => Priority::Normal.compute(move || compress(&bytes, Compression::fast())).await,
+        _ => priority.compute(move || compress(&bytes, Compression::fast())).await,
     }
 }
 

@@ -29,7 +29,7 @@ pub use self::driver::{Declaration, Driver, driver_of};
 pub use self::gauges::observe_free;
 pub use self::listing::{Body, Listing, gzip};
 pub use self::pacer::Pacer;
-pub use self::provider::{Build, Provider, Refresh};
+pub use self::provider::{Build, Provider, Reading, Refresh};
 use self::refresher::Task;
 pub use self::region::{Listings, Observed, Origin, Region, Unusable};
 pub use self::snapshot::{Explainer, Snapshot};

@@ -2,6 +2,7 @@
 //! the memory faster than they can be worked through.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -13,11 +14,12 @@ const TURNS: usize = 4;
 /// A slow cloud carries on without its turn, so it delays no other for longer than this.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 
-pub struct Pacer(Semaphore);
+#[derive(Clone)]
+pub struct Pacer(Arc<Semaphore>);
 
 impl Default for Pacer {
     fn default() -> Self {
-        Self(Semaphore::new(TURNS))
+        Self(Arc::new(Semaphore::new(TURNS)))
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -84,20 +85,21 @@ pub trait Provider: Send + 'static {
     /// What callers may have of its Kubernetes API, if it has one.
     fn api_server(settings: &Self::Settings, credentials: Option<&Self::Credentials>) -> ApiServer;
 
+    fn new(metrics: Arc<Metrics>) -> Self;
     /// Waits for `delay`, or for less if the region says that it has changed.
     async fn wait(connection: &Self::Connection, delay: Duration);
-    /// Reads the whole inventory, or fails.
-    async fn read(
-        connection: &Self::Connection,
-        settings: &Self::Settings,
-        pacer: &Pacer,
-    ) -> Result<Refresh<Self::Inventory>, CloudError>;
+    /// Reads the whole inventory, or fails. Nothing may start until the future is polled.
+    fn read(
+        &self,
+        connection: Arc<Self::Connection>,
+        settings: Arc<Self::Settings>,
+        pacer: Pacer,
+    ) -> Reading<Self::Inventory>;
     /// Whether the listings or the capacity must be built again for a new inventory.
     fn has_changed(before: &Self::Inventory, after: &Self::Inventory) -> bool;
     /// Reads what is in use. `None` if the inventory already says that.
     async fn measure(connection: &Self::Connection) -> Option<Self::Usage>;
 
-    fn new(metrics: Arc<Metrics>) -> Self;
     /// Keeps a measurement for the next builds. Returns `false` if it should be repeated soon.
     fn note_usage(&mut self, usage: Self::Usage, max_stale: Duration) -> bool;
     /// Applies the settings to an inventory. An edit may cancel this at any `await`.
@@ -106,6 +108,8 @@ pub trait Provider: Send + 'static {
     fn save(&self, inventory: &Arc<Self::Inventory>) -> Self::Saved;
     fn restore(&mut self, saved: Self::Saved) -> Arc<Self::Inventory>;
 }
+
+pub type Reading<Inventory> = BoxFuture<'static, Result<Refresh<Inventory>, CloudError>>;
 
 /// The outcome of one read.
 pub struct Refresh<Inventory> {

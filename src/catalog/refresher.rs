@@ -120,7 +120,7 @@ impl<P: Provider> Refresher<P> {
                     }
                     this.apply(declaration);
                     this.restore().await;
-                    this.rebuild(None, Priority::Normal).await;
+                    this.rebuild(None, Priority::High).await;
                     this.publish(published);
                     log_changes::of_edit(&this.region);
                     calls.read = this.read_after(Duration::ZERO);
@@ -202,11 +202,13 @@ impl<P: Provider> Refresher<P> {
 
     fn read_after(&self, delay: Duration) -> Pending<Read<P>> {
         let Some((connection, settings)) = self.connected() else { return pending().boxed() };
-        let (region, shared) = (self.region.meta.id.clone(), self.shared.clone());
+        let region = self.region.meta.id.clone();
+        let read =
+            self.place.provider.read(connection.clone(), settings, self.shared.pacer.clone());
         spawn(async move {
             P::wait(&connection, delay).await;
             let trace = tracing::info_span!(target: TRACE, parent: None, "refresh", region);
-            P::read(&connection, &settings, &shared.pacer).instrument(trace).await
+            read.instrument(trace).await
         })
     }
 

@@ -76,7 +76,7 @@ impl Init {
             steps.push(Step { what: path.display().to_string(), outcome });
         } else {
             let cloud = Connection::new(operator.address(), &account, Arc::default())?;
-            let inventory = with_progress("Reading the cloud", cloud.reader.fetch()).await;
+            let inventory = with_progress("Reading the cloud", cloud.reader.fetch(None)).await;
             let inventory = inventory.context("fix this, and run the same command again")?;
             let proposals = proposal::propose(&inventory.flavors);
             let quotas = bootable::propose(&inventory);

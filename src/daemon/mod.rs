@@ -111,7 +111,8 @@ pub async fn run(config: Serve) -> anyhow::Result<()> {
     info!("draining");
     app.draining.cancel();
     let drain = async {
-        let (background, api, ()) = tokio::join!(background, api, app.hubs.drain());
+        let (background, api, (), ()) =
+            tokio::join!(background, api, app.hubs.drain(), app.regions.drain_proxy());
         background.and(api)?;
         app.identities.drain().await;
         outcome

@@ -38,12 +38,19 @@ pub struct Allotment {
     /// For a hub, a hash of the `Idempotency-Key` that made it, so that a retry is not counted twice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// A hold has the ID of its identity, if it has one, and what that will have in use.
     #[serde(skip)]
-    pub is_hold: bool,
-    /// An HTCondor pool, which counts as GPUs and not as an identity.
-    #[serde(skip)]
-    pub is_pool: bool,
+    pub holder: Holder,
+}
+
+/// What has an allotment. Only identities count against the limit on their number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Holder {
+    #[default]
+    Identity,
+    /// It has the ID of its identity, if it has one, and what that will have in use.
+    Hold,
+    /// An HTCondor pool.
+    Pool,
 }
 
 impl Allotment {
@@ -61,7 +68,7 @@ impl Allotment {
     /// Makes one of each identity and its hold, which counts as whichever takes more.
     pub fn joined<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
         let (holds, mut joined): (Vec<_>, Vec<_>) =
-            all.into_iter().cloned().partition(|it| it.is_hold);
+            all.into_iter().cloned().partition(|it| it.is_hold());
         for hold in holds {
             let Some(identity) = joined.iter_mut().find(|it| it.is(&hold)) else {
                 joined.push(hold);
@@ -92,9 +99,13 @@ impl Allotment {
         }
     }
 
+    fn is_hold(&self) -> bool {
+        self.holder == Holder::Hold
+    }
+
     fn is(&self, other: &Self) -> bool {
         // A claim may be applied for another region than its hold's, and a pool's region can be renamed.
-        if self.is_hold || other.is_hold || self.is_pool {
+        if self.holder != Holder::Identity || other.is_hold() {
             return self.id == other.id;
         }
         self.region == other.region
@@ -132,8 +143,8 @@ impl Limits {
         wanted: &Allotment,
     ) -> Result<(), String> {
         let (before, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.is(wanted));
-        let is_new = !wanted.is_hold && !wanted.is_pool && before.iter().all(|it| it.is_hold);
-        let identities = Vec::from_iter(others.iter().filter(|it| !it.is_hold && !it.is_pool));
+        let is_new = wanted.holder == Holder::Identity && before.iter().all(|it| it.is_hold());
+        let identities = Vec::from_iter(others.iter().filter(|it| it.holder == Holder::Identity));
         if let Some(limit) = self.identities.filter(|it| is_new && identities.len() >= *it as usize)
         {
             let names = enumerate(&Vec::from_iter(identities.iter().map(|it| it.label())));
@@ -145,12 +156,12 @@ impl Limits {
         }
         let Some(limit) = &self.gpus else { return Ok(()) };
         let models = wanted.gpus.iter().flat_map(GpuQuota::models).chain(limit.models());
-        let held = wanted.gpus_in_use.keys().filter(|_| wanted.is_hold).map(String::as_str);
+        let held = wanted.gpus_in_use.keys().filter(|_| wanted.is_hold()).map(String::as_str);
         let models: BTreeSet<Option<&str>> = match limit {
             GpuQuota::Any(_) => [None].into(),
             GpuQuota::ByModel(_) => models.chain(held).map(Some).collect(),
         };
-        let kept = before.iter().copied().filter(|it| it.is_hold != wanted.is_hold);
+        let kept = before.iter().copied().filter(|it| it.is_hold() != wanted.is_hold());
         let after = Allotment::joined(kept.chain([wanted]));
         let (before, others) = (Allotment::joined(before), Allotment::joined(others));
         for model in models {
@@ -164,10 +175,9 @@ impl Limits {
                     holders.iter().map(|it| format!("{} by {}", it.takes(model), it.label()));
                 let holders = enumerate(&Vec::from_iter(holders));
                 let holders = if taken > 0 { format!(" ({holders})") } else { holders };
-                let is_held = others.iter().any(|it| it.is_hold && it.takes(model) > 0);
-                let release = if is_held { ", or release a hold" } else { "" };
-                let has_pool = others.iter().any(|it| it.is_pool && it.takes(model) > 0);
-                let shrink = if has_pool { ", or shrink a pool" } else { "" };
+                let has = |kind| others.iter().any(|it| it.holder == kind && it.takes(model) > 0);
+                let release = if has(Holder::Hold) { ", or release a hold" } else { "" };
+                let shrink = if has(Holder::Pool) { ", or shrink a pool" } else { "" };
                 let kind = model.map(|model| format!("{} ", excerpt(model))).unwrap_or_default();
                 return Err(format!(
                     "the organization {organization} has a limit of {most} {kind}GPUs, and {taken} \
@@ -236,7 +246,7 @@ mod tests {
 
     fn hold(id: &str, gpus: u32) -> Allotment {
         let gpus_in_use = [("H100".into(), gpus)].into();
-        Allotment { gpus: None, gpus_in_use, is_hold: true, ..allotment(id, "0") }
+        Allotment { gpus: None, gpus_in_use, holder: Holder::Hold, ..allotment(id, "0") }
     }
 
     #[test]
@@ -251,7 +261,7 @@ mod tests {
 
     #[test]
     fn a_pool_counts_as_gpus_and_not_as_an_identity() {
-        let pool = |id, gpus| Allotment { is_pool: true, ..allotment(id, gpus) };
+        let pool = |id, gpus| Allotment { holder: Holder::Pool, ..allotment(id, gpus) };
         let pools = [pool("a", "4"), pool("b", "2"), pool("c", "2")];
         assert_eq!(check("8", &pools, allotment("d", "0")), "");
         assert!(check("8", &pools, allotment("d", "1")).contains("shrink a pool"));

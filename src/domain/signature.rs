@@ -147,6 +147,12 @@ impl Verdicts {
         Self { earlier: self.earlier.clone(), current: Mutex::default() }
     }
 
+    /// Moves what `other` has asked so far into this pass.
+    pub fn take_over(&self, other: &Self) {
+        let asked = std::mem::take(&mut *other.current.lock());
+        self.current.lock().extend(asked);
+    }
+
     /// The first of `keys` that made `signature` over `message`.
     pub fn signer<'a>(
         &self,
@@ -156,8 +162,9 @@ impl Verdicts {
     ) -> Option<&'a PublicKey> {
         keys.iter().find(|key| {
             let question = digest([key.id.as_bytes(), message, signature.as_bytes()]);
-            let earlier = self.recall(&question);
-            let verdict = earlier.unwrap_or_else(|| key.verifies(message, signature));
+            let known =
+                self.recall(&question).or_else(|| self.current.lock().get(&question).copied());
+            let verdict = known.unwrap_or_else(|| key.verifies(message, signature));
             self.current.lock().insert(question, verdict);
             verdict
         })

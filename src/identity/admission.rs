@@ -4,12 +4,8 @@
 //! bound for one caller in one region is the lowest. A cloud that hangs therefore takes only a part
 //! of its callers' shares, and a busy caller only a part of the whole.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
 use crate::domain::access::Caller;
+use crate::support::shares::{self, Shares};
 
 const PER_CALLER_AND_REGION: usize = 64;
 const PER_CALLER: usize = 256;
@@ -41,55 +37,27 @@ pub enum Overload {
 type Share = (Lane, Option<String>, Option<String>);
 
 #[derive(Clone, Default)]
-pub struct Admission(Arc<Mutex<HashMap<Share, usize>>>);
+pub struct Admission(Shares<Share>);
 
-/// Counts one piece of work until it is dropped. It must go wherever the work goes.
-#[must_use]
-pub struct Ticket {
-    admission: Admission,
-    shares: [Share; 3],
-}
+pub type Ticket = shares::Ticket<Share>;
 
 impl Admission {
     pub fn enter(&self, lane: Lane, caller: &Caller, region: &str) -> Result<Ticket, Overload> {
         let caller = Some(caller.as_owner());
-        let shares = [
-            (lane, caller.clone(), Some(region.to_owned())),
-            (lane, caller, None),
-            (lane, None, None),
-        ];
-        let mut counts = self.0.lock();
-        let [in_region, of_caller, in_all] =
-            shares.each_ref().map(|share| counts.get(share).copied().unwrap_or(0));
-        for (count, bound) in [(in_region, PER_CALLER_AND_REGION), (of_caller, PER_CALLER)] {
-            if count >= bound {
-                return Err(Overload::Caller(lane, bound));
-            }
-        }
-        if in_all >= IN_ALL {
-            return Err(Overload::All(lane));
-        }
-        for share in &shares {
-            *counts.entry(share.clone()).or_default() += 1;
-        }
-        Ok(Ticket { admission: self.clone(), shares })
+        let entered = self.0.enter([
+            ((lane, caller.clone(), Some(region.to_owned())), PER_CALLER_AND_REGION),
+            ((lane, caller, None), PER_CALLER),
+            ((lane, None, None), IN_ALL),
+        ]);
+        entered.map_err(|((_, caller, _), bound)| match caller {
+            Some(_) => Overload::Caller(lane, bound),
+            None => Overload::All(lane),
+        })
     }
 
     /// How much work a lane has.
     pub fn count(&self, lane: Lane) -> usize {
-        self.0.lock().get(&(lane, None, None)).copied().unwrap_or(0)
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        let mut counts = self.admission.0.lock();
-        for share in &self.shares {
-            match counts.get_mut(share) {
-                Some(count @ 2..) => *count -= 1,
-                _ => drop(counts.remove(share)),
-            }
-        }
+        self.0.count(&(lane, None, None))
     }
 }
 
@@ -119,6 +87,6 @@ mod tests {
         assert_eq!(enter(Lane::Change, 9, 9).err(), Some(Overload::All(Lane::Change)));
         assert!(enter(Lane::Access, 0, 0).is_ok());
         drop(held);
-        assert!(admission.0.lock().is_empty());
+        assert_eq!(admission.count(Lane::Change), 0);
     }
 }

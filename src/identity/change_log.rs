@@ -48,6 +48,16 @@ pub enum Verdict {
     Failure,
 }
 
+impl Verdict {
+    pub fn of<E>(error: Option<&E>, is_failure: fn(&E) -> bool) -> Self {
+        match error.map(is_failure) {
+            None => Self::Success,
+            Some(true) => Self::Failure,
+            Some(false) => Self::Refused,
+        }
+    }
+}
+
 impl Change {
     pub fn new(action: &'static str, region: &str, identity: Option<&str>) -> Self {
         let identity = identity.map(str::to_owned);

@@ -108,6 +108,20 @@ impl Error {
     pub const ABANDON_FORBIDDEN: Self = Self::SiteAdminOnly("abandon what a project holds");
     pub const ADOPTION_FORBIDDEN: Self = Self::SiteAdminOnly("adopt a project");
     pub const RELEASE_FORBIDDEN: Self = Self::SiteAdminOnly("release an identity");
+
+    /// Whether something broke, rather than the request being refused.
+    pub fn is_failure(&self) -> bool {
+        matches!(
+            self,
+            Self::Cloud(_)
+                | Self::Store(_)
+                | Self::Region(_)
+                | Self::Delivery(_)
+                | Self::Organization(OrganizationError::Unreadable { .. })
+                | Self::Interrupted
+                | Self::Crashed
+        )
+    }
 }
 
 impl From<usage::Error> for Error {

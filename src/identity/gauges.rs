@@ -11,8 +11,6 @@ use crate::wire::ProvisioningStatus;
 use crate::wire::drift::Damaged;
 use crate::wire::identity::describe;
 
-const POOLS_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
-
 impl Identities {
     pub async fn observe(&self, gauges: &mut Gauges) {
         let pending = gauges.family("work_pending", "Work for callers that is waiting or running");
@@ -33,9 +31,7 @@ impl Identities {
         // One record that cannot be read must not silence the alerts on the others.
         let Ok(overview) = &overview else { return };
 
-        // A scrape must not wait for an API server that hangs.
-        let pools = tokio::time::timeout(POOLS_TIMEOUT, self.all_pools()).await;
-        let pools = pools.ok().and_then(Result::ok);
+        let pools = self.pools.as_ref().map_or(Some(Vec::new()), |pools| pools.peek().ok());
         self.observe_organizations(overview.readable(), pools.as_deref(), gauges);
         let identities = gauges.family("identities", "Identities, by state");
         let damaged = gauges.family(

@@ -1,5 +1,6 @@
 //! An identity's GPU quota: granting one, and having the cloud enforce it where it can.
 
+use super::job::Job;
 use super::{Error, Identities};
 use crate::catalog::Region;
 use crate::domain::gpu_limits::ClassLimits;
@@ -42,9 +43,20 @@ pub fn stated(limits: &Limits, asked: Option<GpuQuota>) -> Result<Option<GpuQuot
     }
 }
 
-pub fn class_limits(region: &Region, quota: &GpuQuota) -> Result<ClassLimits, Error> {
+fn class_limits(region: &Region, quota: &GpuQuota) -> Result<ClassLimits, Error> {
     let tracked = region.capacity()?.tracked_classes.as_deref();
     Ok(ClassLimits::of(quota, &region.snapshot()?.gpu_flavors, tracked))
+}
+
+impl Job {
+    /// Has Nova enforce a quota. Returns why it cannot, if so.
+    pub async fn limit_gpus(
+        &self,
+        project_id: &str,
+        quota: &GpuQuota,
+    ) -> Result<Option<String>, Error> {
+        Ok(self.tenancy.limit_gpus(project_id, &class_limits(&self.region, quota)?).await?)
+    }
 }
 
 impl Identities {

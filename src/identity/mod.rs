@@ -59,7 +59,7 @@ pub use self::request::{Amendment, CreateRequest, hash_key, parse_ttl};
 use self::turns::Turns;
 use crate::catalog::Catalog;
 use crate::domain::identity::Identity;
-use crate::domain::organization::{Directory, OrganizationError};
+use crate::domain::organization::Directory;
 use crate::ports::{HoldStore, LedgerStore, Pools, Sites, Store};
 use crate::support::unasked;
 use crate::telemetry::metrics::Metrics;
@@ -225,20 +225,7 @@ impl Identities {
         outcome: Result<T, Error>,
     ) -> Result<T, Error> {
         let error = outcome.as_ref().err();
-        let verdict = match error {
-            None => Verdict::Success,
-            Some(
-                Error::Cloud(_)
-                | Error::Store(_)
-                | Error::Region(_)
-                | Error::Delivery(_)
-                | Error::Organization(OrganizationError::Unreadable { .. })
-                | Error::Interrupted
-                | Error::Crashed,
-            ) => Verdict::Failure,
-            Some(_) => Verdict::Refused,
-        };
-        change.record(&self.metrics, actor, verdict, error);
+        change.record(&self.metrics, actor, Verdict::of(error, Error::is_failure), error);
         outcome
     }
 }

@@ -110,7 +110,7 @@ impl Identities {
                     .ok()?;
             meter.report(&Actor::daemon().caller, month, None, &directory).ok()
         };
-        let Some(usage) = Priority::Normal.compute(report).await else { return };
+        let Some(usage) = Priority::High.compute(report).await else { return };
         let servers = gauges
             .family("usage_server_seconds", "Server time since the start of the month in UTC");
         let gpus = gauges.family("usage_gpu_seconds", "GPU time since then");

@@ -99,13 +99,9 @@ impl Identities {
 
     /// What its HTCondor pools take at this moment.
     pub async fn pools_of(&self, name: &str) -> Result<Vec<Allotment>, Error> {
-        let own = self.all_pools().await?.into_iter().filter(|(owner, _)| owner == name);
-        Ok(own.map(|(_, allotment)| allotment).collect())
-    }
-
-    pub(super) async fn all_pools(&self) -> Result<Vec<(String, Allotment)>, Error> {
         let Some(pools) = &self.pools else { return Ok(Vec::new()) };
-        Ok(pools.allotments().await?)
+        let own = pools.allotments().await?.into_iter().filter(|(owner, _)| owner == name);
+        Ok(own.map(|(_, allotment)| allotment).collect())
     }
 
     /// Whether `caller` may give an identity to this organization, or take it from any.

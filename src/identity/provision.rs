@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Error;
 use super::credentials::AtCap;
 use super::job::Job;
-use super::{Error, gpus};
 use crate::domain::deletion::Report;
 use crate::domain::network::NONE_SELECTED;
 use crate::domain::roles;
@@ -85,8 +85,8 @@ impl Job {
         }
         if let (Some(project_id), Some(quota)) = (&self.record.project_id, &self.record.gpus.quota)
         {
-            let limits = gpus::class_limits(&self.region, quota)?;
-            self.record.gpus.set_gap(self.tenancy.limit_gpus(project_id, &limits).await?);
+            let gap = self.limit_gpus(project_id, quota).await?;
+            self.record.gpus.set_gap(gap);
         }
         let (name, policy) = (self.mark.name(), &self.settings.identities.server_group_policy);
         let (group, network) =

@@ -1,7 +1,7 @@
 //! Changing the quotas of an identity in use, and undoing a change that failed.
 
 use super::job::Job;
-use super::{Error, Identities, gpus};
+use super::{Error, Identities};
 use crate::domain::gpu_quota::{GpuQuota, IdentityGpus};
 use crate::domain::identity::{Identity, Part};
 use crate::domain::quota::Quotas;
@@ -55,9 +55,7 @@ impl Identities {
         }
         let mut gpus = job.record.gpus.clone();
         let Some(quota) = quota else { return Ok(gpus) };
-        gpus.set_gap(
-            job.tenancy.limit_gpus(project_id, &gpus::class_limits(&job.region, quota)?).await?,
-        );
+        gpus.set_gap(job.limit_gpus(project_id, quota).await?);
         // GPUs that run on above a lowered quota are not free for the organization to use again.
         let before = gpus.quota.replace(quota.clone());
         if before.as_ref().is_some_and(|before| quota.covers(before)) {
@@ -98,8 +96,7 @@ impl Identities {
                 outcome => outcome?,
             }
             if let Some(quota) = &gpus.quota {
-                let limits = gpus::class_limits(&job.region, quota)?;
-                gap = Some(job.tenancy.limit_gpus(&project.id, &limits).await?);
+                gap = Some(job.limit_gpus(&project.id, quota).await?);
             }
         }
         let confirm = |record: &mut Identity| {

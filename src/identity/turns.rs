@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use tokio::time::{Instant, timeout_at};
+
 use super::Error;
 use super::locks::{LONGEST_WAIT, Locks};
 use crate::ports::Store;
@@ -35,8 +37,9 @@ impl Turns {
         id: &str,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
+        let deadline = Instant::now() + LONGEST_WAIT;
         let _turn = self.locks.acquire(id).await?;
-        let shared = tokio::time::timeout(LONGEST_WAIT, self.store.lock(id)).await;
+        let shared = timeout_at(deadline, self.store.lock(id)).await;
         let Some(lock) = shared.map_err(|_| Error::Busy)?? else { return work.await };
         // Work cut short here is like work cut short by a crash: the record says how to go on.
         let outcome = tokio::select! {

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 
@@ -14,6 +15,8 @@ use crate::wire::overview::{IdentityList, Problem};
 
 const LARGEST_PAGE: u32 = 1000;
 const CONCURRENT_SITES: usize = 16;
+/// After this, a page ends before any site that has had to wait its turn, so slow ones do not add up.
+const PATIENCE: Duration = Duration::from_secs(4);
 /// In a cursor, it ends the name of the Peer. A cursor without it is in our own identities.
 const SEPARATOR: char = '~';
 
@@ -51,8 +54,14 @@ impl Regions {
             let query = PageQuery { limit: NonZeroU32::new(limit), after, ..query.clone() };
             (name, site_call::all_identities(&peer, actor, &query).await)
         };
-        let mut pages = stream::iter(peers).map(ask).buffered(CONCURRENT_SITES);
-        while let Some((name, page)) = pages.next().await {
+        let started = Instant::now();
+        let mut pages = stream::iter(peers.clone()).map(ask).buffered(CONCURRENT_SITES);
+        for (index, peer) in peers.iter().enumerate() {
+            if index >= CONCURRENT_SITES && started.elapsed() > PATIENCE {
+                list.next = Some(format!("{}{SEPARATOR}", peer.declaration.name));
+                break;
+            }
+            let Some((name, page)) = pages.next().await else { break };
             match page {
                 // A site's page is never cut, since only the site can say where it would go on.
                 Ok(page)

@@ -10,6 +10,7 @@ use crate::domain::flavor::FlavorFilter;
 use crate::domain::image::{ImageFilter, canonical_architecture};
 use crate::domain::region::Feature;
 use crate::domain::version;
+use crate::support::background::Priority;
 use crate::wire::catalog::{CapacityQuery, FlavorQuery, ImageQuery};
 
 /// A reply that a client may cache.
@@ -60,7 +61,9 @@ impl Regions {
         id: &str,
         query: CapacityQuery,
     ) -> Result<Listed, Error> {
-        let regions = self.less_holds(vec![self.get(caller, id)?]).await;
+        let region = self.get(caller, id)?;
+        let _ticket = (!self.holds.are_none()).then(|| self.admit_read(caller, id)).transpose()?;
+        let regions = self.less_holds(vec![region], Priority::Normal).await;
         let region = regions.first().ok_or(Error::UnknownRegion)?;
         let mut capacity = region.capacity()?.clone();
         if !query.pools {

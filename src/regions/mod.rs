@@ -33,7 +33,7 @@ use self::relayed::Relay;
 pub use self::services::Zone;
 use crate::catalog::{Catalog, Region, Unusable};
 use crate::domain::access::{Caller, MissingRole};
-use crate::domain::dns::{Naming, TooManyNames};
+use crate::domain::dns::Naming;
 use crate::domain::peer::split_hub_id;
 use crate::domain::text::is_plain_name;
 use crate::identity::{self, Actor, Identities, Lane, Ticket};
@@ -83,8 +83,6 @@ pub enum Error {
     #[error("the zone would be incomplete, since {0} is still being read; try again")]
     NotReadYet(String),
     #[error(transparent)]
-    TooManyNames(#[from] TooManyNames),
-    #[error(transparent)]
     Proxy(#[from] ProxyError),
     #[error(transparent)]
     MissingRole(#[from] MissingRole),
@@ -94,6 +92,23 @@ pub enum Error {
     Identity(#[from] identity::Error),
     #[error(transparent)]
     Site(#[from] peering::Error),
+}
+
+impl Error {
+    /// Whether something broke, rather than the request being refused.
+    fn is_failure(&self) -> bool {
+        match self {
+            Self::Site(cause) => cause.status().is_none_or(|status| status >= 500),
+            Self::Identity(cause) => cause.is_failure(),
+            Self::Proxy(cause) => matches!(
+                cause,
+                ProxyError::Unreachable(_) | ProxyError::Stopping | ProxyError::TokenRefused(_)
+            ),
+            Self::Unusable(cause) => matches!(cause, Unusable::Unavailable { .. }),
+            Self::HoldsContended => true,
+            _ => false,
+        }
+    }
 }
 
 impl From<StoreError> for Error {

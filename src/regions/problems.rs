@@ -11,24 +11,26 @@ const FOR_NON_ADMINS: &str = "a manifest file cannot be read, so regions may be 
 impl Regions {
     pub fn problems(&self, caller: &Caller) -> Vec<Problem> {
         let is_admin = caller.holds(Role::Admin);
-        // A file may be about a region that the caller cannot see.
-        let mut errors = self.manifest_errors.borrow().clone();
-        if !is_admin && !errors.is_empty() {
-            errors = vec![FOR_NON_ADMINS.to_owned()];
-        }
-        let invalid = self.organizations(caller).into_iter();
-        errors.extend(invalid.filter_map(|it| {
-            Some(format!("the Organization {} is not valid: {}", it.name, it.message?))
-        }));
-        let of_files = errors.into_iter().map(|message| Problem { peer: None, message });
-
+        let invalid = self.organizations(caller).into_iter().filter_map(|it| {
+            let message = format!("the Organization {} is not valid: {}", it.name, it.message?);
+            Some(Problem { peer: None, message })
+        });
         let peers = self.peers.all().into_iter().filter(|peer| caller.belongs_to(&peer.audience()));
         let of_peers = peers.filter_map(|peer| {
             let is_refused = is_admin && peer.status.peering.state == PeerState::Denied;
             let error = peer.outage().or_else(|| is_refused.then(|| peer.unusable(502)))?;
             Some(Problem { peer: Some(peer.declaration.name.clone()), message: error.to_string() })
         });
-        of_files.chain(of_peers).collect()
+        self.file_problems(caller).into_iter().chain(invalid).chain(of_peers).collect()
+    }
+
+    /// A file may be about a region that the caller cannot see, so only admins are told more.
+    pub(super) fn file_problems(&self, caller: &Caller) -> Vec<Problem> {
+        let mut errors = self.manifest_errors.borrow().clone();
+        if !caller.holds(Role::Admin) && !errors.is_empty() {
+            errors = vec![FOR_NON_ADMINS.to_owned()];
+        }
+        errors.into_iter().map(|message| Problem { peer: None, message }).collect()
     }
 
     pub fn observe(&self, gauges: &mut Gauges) {

@@ -17,13 +17,13 @@ use serde_json::json;
 use tokio::time::timeout;
 use url::form_urlencoded;
 
-use self::limits::{Addition, refusal};
-use super::site_call::{adopt, on_behalf_of, send};
+use self::limits::Addition;
+use super::site_call::{adopt, on_behalf_of, send, send_change};
 use super::{Error, IdentityApi, Regions};
 use crate::domain::deletion::Report;
 use crate::domain::peer::hub_id;
 use crate::domain::text::is_plain_name;
-use crate::identity::{self, AccessChange, Actor, Change, Cursor, Lane, Overload, Page, Verdict};
+use crate::identity::{self, AccessChange, Actor, Change, Cursor, Lane, Page, Verdict};
 use crate::peering::hub::call::LISTING_MIB;
 use crate::peering::{Error as SiteError, Peer};
 use crate::ports::{SiteCall, SiteReply};
@@ -58,15 +58,15 @@ impl IdentityApi for Relay {
         mut request: IdentityRequest,
         idempotency_key: Option<String>,
     ) -> Result<Identity, Error> {
-        let mut call = self.check_offered().await.and_then(|()| self.call(Method::POST, &[]));
+        let offered = self.check_offered().await.map_err(Error::Site);
+        let mut call = offered.and_then(|()| self.call(Method::POST, &[]));
         let addition = self.settle_creation(&mut request, idempotency_key.as_deref());
         if let Ok(call) = &mut call {
             self.peer.pinning.traffic.note_creation();
             call.body = Some(json!(request));
             call.headers.extend(idempotency_key.map(|key| ("idempotency-key", key)));
         }
-        self.issue("create", None, call.and_then(|call| Ok((call, addition.map_err(refusal)?))))
-            .await
+        self.issue("create", None, call.and_then(|call| Ok((call, addition?)))).await
     }
 
     async fn list(&self, query: &PageQuery) -> Result<Page<Identity>, Error> {
@@ -107,7 +107,7 @@ impl IdentityApi for Relay {
         let options =
             options.filter(|(_, is_set)| *is_set).map(|(name, _)| (name, "true".to_owned()));
         let call = match self.call(Method::DELETE, &[id]) {
-            Ok(_) if abandon => Err(refusal(identity::Error::ABANDON_FORBIDDEN)),
+            Ok(_) if abandon => Err(identity::Error::ABANDON_FORBIDDEN.into()),
             call => call.map(|call| SiteCall {
                 query: options.collect(),
                 limit_mib: LISTING_MIB,
@@ -127,7 +127,7 @@ impl IdentityApi for Relay {
     }
 
     async fn release(&self, id: &str) -> Result<Identity, Error> {
-        let refused = Err(refusal(identity::Error::RELEASE_FORBIDDEN));
+        let refused = Err(identity::Error::RELEASE_FORBIDDEN.into());
         let change = self.change("release", Some(id));
         self.audited(change, refused, Lane::Change, |this, reply, _| this.adopt(reply.parse()?))
             .await
@@ -145,7 +145,7 @@ impl IdentityApi for Relay {
     }
 
     async fn credentials(&self, id: &str) -> Result<Vec<Credential>, Error> {
-        Ok(self.read(&[id, "credentials"]).await?)
+        self.read(&[id, "credentials"]).await
     }
 
     async fn revoke_credential(&self, id: &str, credential: &str) -> Result<(), Error> {
@@ -213,12 +213,12 @@ impl Relay {
     }
 
     /// A call under the region's identities. An ID that could lead to another route is unknown.
-    fn call(&self, method: Method, path: &[&str]) -> Result<SiteCall, SiteError> {
+    fn call(&self, method: Method, path: &[&str]) -> Result<SiteCall, Error> {
         let is_id =
             |it: &&str| it.starts_with(|c: char| c.is_ascii_alphanumeric()) && it.len() <= 255;
         match path.iter().position(|segment| !is_id(segment)) {
-            Some(0) => return Err(SiteError::refused(404, identity::Error::UnknownIdentity)),
-            Some(_) => return Err(SiteError::refused(404, identity::Error::UnknownCredential)),
+            Some(0) => return Err(identity::Error::UnknownIdentity.into()),
+            Some(_) => return Err(identity::Error::UnknownCredential.into()),
             None => {}
         }
         let headers = on_behalf_of(&self.actor);
@@ -228,8 +228,9 @@ impl Relay {
         })
     }
 
-    async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, SiteError> {
-        self.send(self.call(Method::GET, path)?).await?.parse()
+    async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Error> {
+        let _ticket = self.regions.admit_read(&self.actor.caller, &self.hub_id())?;
+        Ok(self.send(self.call(Method::GET, path)?).await?.parse()?)
     }
 
     async fn send(&self, call: SiteCall) -> Result<SiteReply, SiteError> {
@@ -251,7 +252,7 @@ impl Relay {
         &self,
         action: &'static str,
         id: Option<&str>,
-        call: Result<(SiteCall, Addition), SiteError>,
+        call: Result<(SiteCall, Addition), Error>,
     ) -> Result<Identity, Error> {
         let change = self.change(action, id);
         self.within_limits(change, call, Lane::Change, |this, reply, change| {
@@ -268,7 +269,7 @@ impl Relay {
     async fn audited<T: Send + 'static>(
         &self,
         change: Change,
-        call: Result<SiteCall, SiteError>,
+        call: Result<SiteCall, Error>,
         lane: Lane,
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, SiteError> + Send + 'static,
     ) -> Result<T, Error> {
@@ -279,7 +280,7 @@ impl Relay {
     async fn within_limits<T: Send + 'static>(
         &self,
         mut change: Change,
-        call: Result<(SiteCall, Addition), SiteError>,
+        call: Result<(SiteCall, Addition), Error>,
         lane: Lane,
         read: impl FnOnce(&Self, SiteReply, &mut Change) -> Result<T, SiteError> + Send + 'static,
     ) -> Result<T, Error> {
@@ -289,12 +290,12 @@ impl Relay {
         let ticket =
             self.regions.identities.admission.enter(lane, &self.actor.caller, &self.hub_id());
         let call = match &ticket {
-            Err(overload @ Overload::Caller(..)) => Err(SiteError::refused(429, overload)),
-            Err(overload) => Err(SiteError::refused(503, overload)),
+            Err(overload) => Err(identity::Error::from(overload.clone()).into()),
             Ok(_) if changes.len() >= bound => Err(SiteError::refused(
                 503,
                 "too many changes wait for this site; try again shortly",
-            )),
+            )
+            .into()),
             Ok(_) => call,
         };
         let this = self.clone();
@@ -302,27 +303,23 @@ impl Relay {
             let _ticket = ticket;
             let reply = async {
                 let (call, Addition { organization, limits, wanted }) = call?;
-                let send = this.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call });
+                let send = send_change(&this.peer, SiteCall { timeout: CHANGE_TIMEOUT, ..call });
                 let sent = this.regions.identities.within_limits(
                     organization.as_deref(),
                     &limits,
                     &wanted,
                     send,
                 );
-                sent.await.map_err(refusal)?
+                Ok::<_, Error>(sent.await??)
             };
-            let outcome = reply.await.and_then(|reply| read(&this, reply, &mut change));
-            let verdict = match outcome.as_ref().map_err(SiteError::status) {
-                Ok(_) => Verdict::Success,
-                Err(Some(..500)) => Verdict::Refused,
-                Err(_) => Verdict::Failure,
-            };
+            let outcome = reply.await.and_then(|reply| Ok(read(&this, reply, &mut change)?));
+            let verdict = Verdict::of(outcome.as_ref().err(), Error::is_failure);
             change.record(&this.regions.metrics, &this.actor, verdict, outcome.as_ref().err());
             // The count of identities has changed, or the offer has.
             this.peer.pull_soon.notify_one();
             outcome
         };
         let outcome = changes.spawn(traces::carry(work)).await;
-        Ok(outcome.map_err(|_| identity::Error::Crashed)??)
+        outcome.map_err(|_| identity::Error::Crashed)?
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Error, Listed, Regions};
 use crate::catalog::Region;
 use crate::domain::access::Caller;
-use crate::domain::dns::{Naming, Records, zone_file};
+use crate::domain::dns::{self, Naming, Records, zone_file};
 use crate::domain::region::Feature;
 use crate::domain::service::{self, Exporter, ServiceName};
 use crate::identity::Actor;
@@ -38,14 +38,24 @@ pub struct Zone {
 impl Regions {
     pub async fn services(&self, caller: &Caller) -> Result<Listed, Error> {
         let (ticket, naming) = (self.admit_read(caller, "")?, self.naming.clone());
-        let Survey { exporters, problems, .. } = self.survey(caller);
+        let Survey { exporters, mut problems, .. } = self.survey(caller);
+        problems.extend(self.file_problems(caller));
         let list = move || {
             let service = |(key, regions): (ServiceName, _)| {
                 let dns_name = naming.as_ref().and_then(|naming| naming.global(&key));
                 let (dns_name, (namespace, name)) = (dns_name.map(|it| it.to_string()), key);
                 Service { namespace, name, dns_name, regions }
             };
-            let services = service::by_name(&exporters).into_iter().map(service).collect();
+            let services = Vec::from_iter(service::by_name(&exporters).into_iter().map(service));
+            let room = dns::room(&exporters);
+            if naming.is_some() && services.len() > room {
+                let message = format!(
+                    "only {room} services can have a name in every region and zone, so {} are named only \
+                     in their own regions; export fewer, or from fewer regions",
+                    services.len() - room
+                );
+                problems.push(Problem { peer: None, message });
+            }
             (Listed::of(&ServiceList { services, problems }), ticket)
         };
         Ok(Priority::Normal.compute(list).await.0)
@@ -66,7 +76,7 @@ impl Regions {
         let naming = self.naming.clone().ok_or(Error::NoDomain)?;
         let Survey { exporters, problems, awaited } = self.survey(caller);
         awaited.map_or(Ok(()), |what| Err(Error::NotReadYet(what)))?;
-        let services = Priority::Normal.compute(move || naming.records(&exporters)).await?;
+        let services = Priority::Normal.compute(move || naming.records(&exporters)).await;
         Ok(Zone { services, may_lack_names: !problems.is_empty() })
     }
 

@@ -17,6 +17,8 @@ use crate::wire::peer::OnBehalf;
 
 /// The other sites' identities wait for this.
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+/// With the changes and the cluster proxy's requests, this leaves a tunnel room for the polls.
+const CALLS_PER_SITE: usize = 128;
 
 pub fn on_behalf_of(actor: &Actor) -> Vec<(&'static str, String)> {
     on_behalf_with_groups(actor, Vec::new())
@@ -37,6 +39,14 @@ pub fn on_behalf_with_groups(
 }
 
 pub async fn send(peer: &Peer, call: SiteCall) -> Result<SiteReply, SiteError> {
+    let _ticket = peer.pinning.traffic.other_calls.enter([((), CALLS_PER_SITE)]).map_err(|_| {
+        SiteError::refused(503, "too many requests wait for this site; try again shortly")
+    })?;
+    send_change(peer, call).await
+}
+
+/// For a change to an identity. Those have a bound of their own, so that reads keep none out.
+pub async fn send_change(peer: &Peer, call: SiteCall) -> Result<SiteReply, SiteError> {
     let (transport, name) = (peer.verified_transport()?, &peer.declaration.name);
     call.send(transport).await.map_err(|error| match error.status() {
         // These are about the hub, and the caller would take them to be about itself.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::future::join_all;
 use jiff::Timestamp;
 use reqwest::Method;
 
@@ -20,7 +20,6 @@ use crate::usage::Window;
 use crate::wire::overview::Problem;
 use crate::wire::usage::{OrganizationUsage, Usage, UsageQuery};
 
-const CONCURRENT_SITES: usize = 16;
 /// Within the time for which the console waits.
 const SITE_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -41,8 +40,7 @@ impl Regions {
         let ask = |peer: Arc<Peer>| async move {
             (peer.declaration.name.clone(), ask(&peer, actor, window, only).await)
         };
-        let mut replies = stream::iter(peers).map(ask).buffered(CONCURRENT_SITES);
-        while let Some((name, reply)) = replies.next().await {
+        for (name, reply) in join_all(peers.into_iter().map(ask)).await {
             let messages = match reply {
                 Err(error) => vec![format!("its usage is missing: {error}")],
                 Ok(Usage { from, organizations, problems, .. }) => {

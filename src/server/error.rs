@@ -98,7 +98,6 @@ impl From<regions::Error> for Error {
             regions::Error::NoCluster(_) => Self::new(StatusCode::CONFLICT, error),
             regions::Error::NoDomain => Self::new(StatusCode::NOT_FOUND, error),
             regions::Error::NotReadYet(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-            regions::Error::TooManyNames(_) => Self::new(StatusCode::CONFLICT, error),
             regions::Error::Proxy(cause) => cause.into(),
             regions::Error::MissingRole(cause) => cause.into(),
             regions::Error::Unusable(cause) => cause.into(),

@@ -56,20 +56,23 @@ pub enum Priority {
     Low,
     /// Level with requests, and never queued behind low ones.
     Normal,
+    /// The same, and never queued behind callers' work either. It is for the operator's.
+    High,
 }
 
 impl Priority {
     /// Computations of one priority start in order.
     pub async fn compute<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        static TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*THREADS));
-        match self {
-            Self::Low => join(RUNTIME.spawn_blocking(work)).await,
-            Self::Normal => {
-                // The turn goes with the work, which runs on if its caller gives up.
-                let turn = TURNS.acquire().await;
-                join(tokio::task::spawn_blocking(move || (work(), turn))).await.0
-            }
-        }
+        static TURNS: LazyLock<[Semaphore; 2]> =
+            LazyLock::new(|| std::array::from_fn(|_| Semaphore::new(*THREADS)));
+        let turns = match self {
+            Self::Low => return join(RUNTIME.spawn_blocking(work)).await,
+            Self::Normal => &TURNS[0],
+            Self::High => &TURNS[1],
+        };
+        // The turn goes with the work, which runs on if its caller gives up.
+        let turn = turns.acquire().await;
+        join(tokio::task::spawn_blocking(move || (work(), turn))).await.0
     }
 }
 
@@ -125,6 +128,22 @@ pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The test's runtime has one thread, so work that ran on it would stop everything else.
+    #[tokio::test]
+    async fn work_for_callers_that_fills_every_thread_holds_up_no_task_and_no_operator() {
+        let (release, held) = tokio::sync::watch::channel(());
+        let block = |mut held: tokio::sync::watch::Receiver<()>| {
+            Priority::Normal.compute(move || futures::executor::block_on(held.changed()))
+        };
+        let mut plans =
+            futures::future::join_all(std::iter::repeat_n(held, *THREADS + 20).map(block));
+        assert!(futures::poll!(&mut plans).is_pending());
+        tokio::spawn(async {}).await.unwrap();
+        Priority::High.compute(|| ()).await;
+        drop(release);
+        plans.await;
+    }
 
     #[tokio::test]
     async fn shared_work_keeps_its_order_and_lowers_only_its_own_priority() {

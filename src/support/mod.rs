@@ -13,6 +13,7 @@ pub mod packed;
 pub mod periodic;
 pub mod relay;
 pub mod reloaded;
+pub mod shares;
 pub mod supervisor;
 pub mod tls;
 pub mod tunnel;

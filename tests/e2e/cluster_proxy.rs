@@ -19,6 +19,8 @@ const TOKENS: &str = "root,root,1,regiond:admin\nanns-token,ann,2,\"ml-team,syst
     hub-token,hub,3,regiond:peer\nsystem,system:kube-scheduler,4,ml-team";
 const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
+type Events = WebSocketStream<reqwest::Upgraded>;
+
 /// Lets the group `ml-team` use the proxy of one region.
 fn admit_team(daemon: &mut Daemon, region: &str) {
     daemon.args.push("--bindings=bindings.yaml".into());
@@ -59,7 +61,7 @@ async fn before_the_lab(group: &str) -> (Daemon, String) {
 
 /// Watches over a WebSocket, which is how `kubectl exec` upgrades too, until it hears of `name`.
 /// With no `resourceVersion`, the lab would end the watch whenever its cache is behind.
-async fn hears_over_websocket(proxy: &Api, collection: &str, name: &str) {
+async fn hears_over_websocket(proxy: &Api, collection: &str, name: &str) -> Events {
     let upgrade = (proxy
         .request(Method::GET, &format!("{collection}?watch=true&resourceVersion=0")))
     .header("connection", "Upgrade")
@@ -71,6 +73,7 @@ async fn hears_over_websocket(proxy: &Api, collection: &str, name: &str) {
     let mut events = WebSocketStream::from_raw_socket(socket, Role::Client, None).await;
     proxy.post(collection, json!({"metadata": {"name": name}})).await.ok();
     while !events.next().await.unwrap().unwrap().to_text().unwrap().contains(name) {}
+    events
 }
 
 #[tokio::test]
@@ -125,7 +128,7 @@ async fn kubectl_gets_applies_and_watches_as_the_caller_and_no_more() {
     kubectl("create secret generic s").await.exits(1, "forbidden");
     let maps = format!("/api/v1/namespaces/{namespace}/configmaps");
     let proxy = daemon.api.under("/regions/edge/proxy").with_token("anns-token");
-    hears_over_websocket(&proxy, &maps, "upgraded").await;
+    let mut events = hears_over_websocket(&proxy, &maps, "upgraded").await;
 
     let audited = |method: &str, path: &str| {
         let mut lines = daemon.events("change").into_iter();
@@ -142,9 +145,15 @@ async fn kubectl_gets_applies_and_watches_as_the_caller_and_no_more() {
     daemon.says("/regions/edge", "waits for its impersonatorSecret").await;
     proxy.get("/version").await.fails(503, "is not in the folder");
     daemon.api.get("/regions/edge/flavors").await.ok();
-    // The watch is still open, and must not hold up the stop.
     assert!(watch.try_wait().unwrap().is_none());
-    daemon.stop().await;
+    watch.kill().await.unwrap();
+
+    // An upgraded connection gets its grace, and does not hold up the stop.
+    daemon.signal("TERM").await;
+    daemon.logs("draining").await;
+    Kube::shared().api.post(&maps, json!({"metadata": {"name": "last-words"}})).await.ok();
+    while !events.next().await.unwrap().unwrap().to_text().unwrap().contains("last-words") {}
+    assert!(daemon.exited().await.success());
 }
 
 #[tokio::test]

@@ -164,6 +164,11 @@ async fn a_token_opens_only_the_views_of_its_role() {
     browser.shows(".count", "5 of 5").await;
     browser.reload().await;
     browser.shows(".count", "5 of 5").await;
+    browser.open(&format!("{}/console/#/", rig.daemon.root.base)).await;
+    browser.shows("h1", "Regions").await;
+    assert_eq!(browser.texts(".tabs a").await, ["Regions", "Plan", "Usage", "Services"]);
+    activate(&browser, "5 Images").await;
+    browser.shows(".count", "5 of 5").await;
 
     activate(&browser, "Sign out").await;
     browser.shows("h1", "Sign in").await;

@@ -138,6 +138,28 @@ async fn in_a_cluster_a_request_for_nothing_writes_nothing_and_a_lost_lease_is_a
 }
 
 #[tokio::test]
+async fn manifests_that_wait_for_their_organizations_turn_hold_up_no_others() {
+    let acme = json!({"name": "acme", "spec": {"limits": {"identities": 1}}});
+    let site = Site::install(Kube::shared(), json!({"organizations": [acme]})).await;
+    let daemon = site.replica().await;
+    daemon.says("/organizations", "acme").await;
+    let others_go_on = async {
+        for name in (0..20).map(|number| format!("acme-{number}")) {
+            site.declare(
+                &name,
+                json!({"region": "demo", "secretName": name, "organization": "acme"}),
+            )
+            .await;
+        }
+        site.declare("other", json!({"region": "demo", "secretName": "other"})).await;
+        reaches(&site.identities, "other", "Provisioned", "").await;
+        assert_eq!(daemon.api.get("/organizations/acme").await.ok()["identities"], json!([]));
+    };
+    site.in_turn_of("acme", others_go_on).await;
+    daemon.says("/organizations/acme", "acme-").await;
+}
+
+#[tokio::test]
 async fn a_scrape_is_compressed_for_those_who_ask() {
     let mut daemon = Daemon::standalone(&[]);
     daemon.start().await;

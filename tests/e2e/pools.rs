@@ -132,7 +132,8 @@ async fn a_pool_becomes_pods_on_the_right_gpus_and_follows_its_resource() {
     assert_eq!((&big["status"]["readyWorkers"], &big["status"]["workers"]), (&2.into(), &2.into()));
     assert_contains(&text(&big["status"]["warnings"][0]), "config.password is not needed");
     daemon.says("/organizations/red", r#""gpusInUse":{"H100":16}"#).await;
-    assert_eq!(daemon.metric("organization_pools{organization=\"red\"}").await, Some(2.0));
+    let counted = || daemon.metric("organization_pools{organization=\"red\"}");
+    eventually("both pools are counted", || async { counted().await == Some(2.0) }).await;
 
     scaling_keeps_to_the_limit_and_lets_a_worker_finish(&red).await;
     edits_reach_the_pods_and_keep_the_key(&red).await;
@@ -160,6 +161,8 @@ async fn a_pool_becomes_pods_on_the_right_gpus_and_follows_its_resource() {
     red.kubectl(&format!("delete rolebinding regiond-{}-pools-objects", site.namespace)).await;
     red.pools.delete("/last").await.ok();
     red.is_gone("last").await;
+
+    site.in_turn_of("red", pools_that_wait_leave_the_controller_free(&red)).await;
 }
 
 async fn scaling_keeps_to_the_limit_and_lets_a_worker_finish(red: &Red) {
@@ -241,6 +244,25 @@ async fn a_pool_takes_over_nothing_of_anothers(red: &Red) {
     eventually("it is refused", || async { red.kubectl(events).await.contains("PodSecurity") })
         .await;
     assert_eq!(red.nodes("root-").await.len(), 0);
+}
+
+async fn pools_that_wait_leave_the_controller_free(red: &Red) {
+    let with = |gpus: u32| {
+        let execute = json!({"flavor": H100, "resources": {"limits": {"nvidia.com/gpu": gpus}}});
+        json!({"size": 6, "interactive": true, "execute": execute})
+    };
+    // One that cannot fit is told so without the turn.
+    red.create("greedy", with(8)).await;
+    reaches(&red.pools, "greedy", "LimitReached", "H100").await;
+    for number in 0..10 {
+        red.create(&format!("waiting{number}"), with(1)).await;
+    }
+    red.pools.delete("/greedy").await.ok();
+    eventually("it goes", || async { red.pools.get("/greedy").await.status == 404 }).await;
+    assert_eq!(red.nodes("waiting").await.len(), 0);
+    for number in 0..10 {
+        red.pools.delete(&format!("/waiting{number}")).await.ok();
+    }
 }
 
 async fn a_pool_ends_with_its_command_or_at_its_deadline(red: &Red) {

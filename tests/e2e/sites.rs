@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{StatusCode, Uri};
 use axum::response::IntoResponse;
+use futures::future::join_all;
 
 use crate::support::hub::Hub;
 use crate::support::*;
@@ -20,6 +21,8 @@ struct Canned {
     hanging: Arc<Mutex<Vec<&'static str>>>,
     version: Arc<AtomicUsize>,
     ttl: Option<&'static str>,
+    /// `leeds` if it has none.
+    name: Option<String>,
 }
 
 fn flavors(count: usize, name_length: usize) -> bytes::Bytes {
@@ -40,7 +43,8 @@ impl Canned {
                 json!({"metadata": metadata, "spec": {"type": "openstack"}, "status": status});
             json!({"region": region, "version": "VERSION", "hasExclusions": false, "isDeleting": false})
         };
-        let offer = json!({"installation": {"id": "i", "name": "n"}, "peer": "hub", "regions": Vec::from_iter(regions.keys().map(offered)), "identities": {}});
+        let name = self.name.as_deref().unwrap_or("leeds");
+        let offer = json!({"installation": {"id": name, "name": "n"}, "peer": "hub", "regions": Vec::from_iter(regions.keys().map(offered)), "identities": {}});
         let this = self.clone();
         let answer = async move |uri: Uri| {
             let path = uri.path().trim_start_matches("/api/v1/").trim_start_matches("regions/");
@@ -64,7 +68,7 @@ impl Canned {
             }
         };
         hub.apply(
-            "leeds",
+            name,
             "token",
             json!({"endpoint": serve(axum::Router::new().fallback(answer)).await, "ttl": self.ttl}),
         );
@@ -157,4 +161,51 @@ async fn a_change_to_every_region_at_once_fits_where_the_regions_do() {
         fetches().iter().zip(before).all(|(now, before)| *now > before) && are_all_fine().await
     })
     .await;
+}
+
+#[tokio::test]
+async fn reads_that_wait_for_a_site_are_bounded_and_keep_no_suspension_out() {
+    let (hub, site) = (Hub::start().await, Canned::default());
+    site.hanging.lock().unwrap().push("a/identities/slow");
+    site.peer(&hub, [("a", flavors(1, 1))].into()).await;
+    hub.reaches("leeds", ["established"; 2], "").await;
+    let identities = hub.0.api.under("/regions/leeds.a/identities");
+    let read = async |token| identities.with_token(token).get("/slow").await;
+    let waiting = join_all(["ann", "root"].repeat(64).into_iter().map(read));
+    let others = async {
+        eventually("they all wait", || async { site.count("a/identities/slow") == 128 }).await;
+        read("ann").await.fails(429, "you already have 64 costly reads");
+        read("bob").await.fails(503, "too many requests wait for this site");
+        identities.post("/leaked/suspend", json!({})).await;
+        assert_eq!(site.count("a/identities/leaked/suspend"), 1);
+    };
+    tokio::select! {
+        _ = waiting => panic!("they were answered"),
+        () = others => {}
+    }
+}
+
+#[tokio::test]
+async fn the_waits_for_many_slow_sites_do_not_add_up() {
+    let (hub, sites) = (Hub::start().await, Canned::default());
+    *sites.hanging.lock().unwrap() = vec!["identities", "usage"];
+    let names = Vec::from_iter((0..17).map(|number| format!("s{number:02}")));
+    for name in &names {
+        Canned { name: Some(name.clone()), ..sites.clone() }
+            .peer(&hub, [("a", flavors(1, 1))].into())
+            .await;
+    }
+    for name in &names {
+        hub.reaches(name, ["established"; 2], "").await;
+    }
+    let all_are_asked = async {
+        let page = hub.0.api.get("/identities").await.ok();
+        assert_eq!(
+            (page["problems"].as_array().unwrap().len(), &page["next"]),
+            (16, &json!("s16~"))
+        );
+        assert_eq!(sites.count("usage"), 17);
+    };
+    let (usage, ()) = tokio::join!(hub.0.api.get("/usage"), all_are_asked);
+    assert_eq!(usage.ok()["problems"].as_array().unwrap().len(), 17);
 }

@@ -55,7 +55,7 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [regiond-pools]
-  verbs: [get, update]
+  verbs: [get, list, watch, update]
 {{- end }}
 {{- if .Values.dns.domain }}
 - apiGroups: [externaldns.k8s.io]

@@ -1,17 +1,15 @@
-//! [`HoldStore`] on one ConfigMap. The API server accepts only one of two racing writes to it.
+//! [`HoldStore`] on one ConfigMap.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
-use serde_json::{Value, json};
+use kube::Client;
+use serde_json::Value;
 
-use super::api::call;
+use super::document::Document;
 use super::object::{Content, Object};
-use super::reflector::Reflector;
 use crate::domain::hold::Book;
 use crate::ports::{HoldStore, StoreError};
 
@@ -21,9 +19,7 @@ const KEY: &str = "holds.json";
 const ECHO_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct KubeHolds {
-    api: Api<ConfigMap>,
-    views: Api<Object<BookView>>,
-    pub reflector: Reflector<BookView>,
+    pub document: Document<BookView>,
 }
 
 pub struct BookView(Result<Arc<Book>, StoreError>);
@@ -43,11 +39,7 @@ impl Content for BookView {
 
 impl KubeHolds {
     pub fn new(client: &Client, namespace: &str) -> Self {
-        Self {
-            api: Api::namespaced(client.clone(), namespace),
-            views: Api::namespaced(client.clone(), namespace),
-            reflector: Reflector::of_one(client, namespace, NAME),
-        }
+        Self { document: Document::new(client, namespace, NAME, KEY) }
     }
 }
 
@@ -59,30 +51,17 @@ fn book_of(object: Option<&Object<BookView>>) -> Result<Arc<Book>, StoreError> {
 impl HoldStore for KubeHolds {
     /// The last copy stays in use while the API server is away, as no hold can be taken then.
     fn peek(&self) -> Result<Arc<Book>, StoreError> {
-        self.reflector.version().map_err(StoreError::Unavailable)?;
-        book_of(self.reflector.get(NAME).as_deref())
+        book_of(self.document.peek()?.as_deref())
     }
 
     async fn get(&self) -> Result<Arc<Book>, StoreError> {
-        book_of(call(self.views.get_opt(NAME)).await?.as_ref())
+        book_of(self.document.get().await?.as_deref())
     }
 
     async fn put(&self, mut book: Book) -> Result<(), StoreError> {
         book.revision = book.revision.saturating_add(1);
-        let object = ConfigMap {
-            metadata: ObjectMeta {
-                name: Some(NAME.to_owned()),
-                resource_version: book.version.clone(),
-                ..ObjectMeta::default()
-            },
-            data: Some([(KEY.to_owned(), json!(book).to_string())].into()),
-            ..ConfigMap::default()
-        };
-        let (changes, options) = (self.reflector.changes(), PostParams::default());
-        match book.version {
-            None => call(self.api.create(&options, &object)).await?,
-            Some(_) => call(self.api.replace(NAME, &options, &object)).await?,
-        };
+        let changes = self.document.reflector.changes();
+        self.document.put(&book, book.version.clone()).await?;
         // So that the caller's next count on this replica has the change.
         let echo = async {
             while self.peek().is_ok_and(|seen| seen.revision < book.revision) {

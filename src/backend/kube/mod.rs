@@ -14,6 +14,7 @@ mod authority;
 mod cluster_api;
 mod controllers;
 mod dns;
+mod document;
 mod holds;
 mod installation;
 mod keys;
@@ -150,7 +151,7 @@ impl KubeBackend {
             self.organizations.follow(),
             identities,
             ledgers,
-            self.holds.reflector.follow(),
+            self.holds.document.reflector.follow(),
             join_all(self.pools.iter().map(|pools| pools.follow())),
             secrets,
             claims
@@ -209,7 +210,7 @@ impl Backend for KubeBackend {
     async fn watch(&self, listeners: Listeners) {
         // Without the holds, no count of a region would be certain.
         let regions = async {
-            self.holds.reflector.first_try().await;
+            self.holds.document.reflector.first_try().await;
             self.declare_regions(listeners.regions).await;
         };
         tokio::select! {

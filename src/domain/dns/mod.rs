@@ -36,10 +36,6 @@ pub enum Target {
 /// All the records of one service.
 pub type Records = BTreeMap<Name, Target>;
 
-#[derive(Debug, thiserror::Error)]
-#[error("the services would have over {MAX_NAMES} names; export fewer, or from fewer regions")]
-pub struct TooManyNames;
-
 impl Target {
     /// Each type of record, with its values. An alias has no dot at its end.
     pub fn by_type(&self) -> BTreeMap<&'static str, Vec<String>> {
@@ -73,27 +69,33 @@ impl Naming {
     }
 
     /// The records of each service. It has names also in the regions that lack it.
-    pub fn records(
-        &self,
-        exporters: &[Exporter],
-    ) -> Result<BTreeMap<ServiceName, Records>, TooManyNames> {
-        let services = service::by_name(exporters);
-        let places: usize = exporters.iter().map(|it| 1 + it.exports.zones.len()).sum();
-        if services.len().saturating_mul(1 + places) > MAX_NAMES {
-            return Err(TooManyNames);
-        }
-        let with_records = |(service, regions): (ServiceName, Vec<Presence>)| {
-            let records = self.records_of(&service, &regions, exporters)?;
+    ///
+    /// Those for which [`room`] runs out are named only where they are. The services of the regions
+    /// that export least come first, so that one region's many cost no other its names.
+    pub fn records(&self, exporters: &[Exporter]) -> BTreeMap<ServiceName, Records> {
+        let sizes = exporters.iter().map(|it| (&it.region, it.exports.services.len()));
+        let (sizes, room) = (BTreeMap::from_iter(sizes), room(exporters));
+        let mut services = Vec::from_iter(service::by_name(exporters));
+        services.sort_by_cached_key(|(_, regions)| {
+            regions.iter().map(|it| sizes.get(&it.region)).min()
+        });
+        let everywhere =
+            Vec::from_iter(exporters.iter().map(|it| (&*it.region, &*it.exports.zones)));
+        let with_records = |(rank, (service, regions)): (usize, (ServiceName, Vec<Presence>))| {
+            let own = Vec::from_iter(regions.iter().map(|it| (&*it.region, &[][..])));
+            let records =
+                self.records_of(&service, &regions, if rank < room { &everywhere } else { &own })?;
             Some((service, records))
         };
-        Ok(services.into_iter().filter_map(with_records).collect())
+        services.into_iter().enumerate().filter_map(with_records).collect()
     }
 
+    /// `places` are the regions in which to name it, with their zones.
     fn records_of(
         &self,
         service: &ServiceName,
         regions: &[Presence],
-        exporters: &[Exporter],
+        places: &[(&str, &[String])],
     ) -> Option<Records> {
         let addresses_in = |region: Option<&str>| {
             let chosen = regions.iter().filter(|it| region.is_none_or(|id| id == it.region));
@@ -103,11 +105,11 @@ impl Naming {
         };
         let global = self.global(service)?;
         let mut records = Records::from_iter(addresses_in(None).map(|all| (global.clone(), all)));
-        for Exporter { region, exports, .. } in exporters {
+        for &(region, zones) in places {
             let Some(regional) = self.name(service, &[region]) else { continue };
             let addresses = addresses_in(Some(region));
             // A zone may be named with capitals and underscores, which a host's name cannot have.
-            let zones = exports.zones.iter().map(|zone| zone.replace('_', "-"));
+            let zones = zones.iter().map(|zone| zone.replace('_', "-"));
             for zonal in zones.filter_map(|zone| self.name(service, &[&zone, region])) {
                 let target = addresses.clone().unwrap_or_else(|| Target::Alias(regional.clone()));
                 // The region `a.b` keeps its name against the zone `a` of the region `b`.
@@ -117,6 +119,11 @@ impl Naming {
         }
         Some(records)
     }
+}
+
+/// How many services can have a name in every region and zone.
+pub fn room(exporters: &[Exporter]) -> usize {
+    MAX_NAMES / (1 + exporters.iter().map(|it| 1 + it.exports.zones.len()).sum::<usize>())
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ fn region(id: &str, zones: &[&str], services: &[Export]) -> Exporter {
 
 /// The zone file's lines after SOA and NS, without what they all share.
 fn lines(exporters: &[Exporter]) -> Vec<String> {
-    let text = zone_file(&naming(), naming().records(exporters).unwrap().values(), 1);
+    let text = zone_file(&naming(), naming().records(exporters).values(), 1);
     let short =
         |line: &str| line.replace(".x.test.", "").replace(" 180 IN", "").replace("web.a.", "");
     text.lines().skip(2).map(short).collect()
@@ -80,10 +80,17 @@ fn a_federations_label_goes_before_svc() {
 }
 
 #[test]
-fn too_many_names_are_refused() {
-    let numbered = |index| Export { name: format!("s{index}"), ..web(&[], true) };
-    let mut exporters = vec![region("r", &[], &[]); 198];
-    exporters.push(region("uk", &[], &Vec::from_iter((0..1001).map(numbered))));
-    assert!(naming().records(&exporters).is_err());
-    assert!(naming().records(&exporters[190..]).is_ok());
+fn past_the_limit_only_the_largest_regions_services_lose_names_and_keep_their_own() {
+    let numbered = |index| Export { name: format!("s{index:04}"), ..web(&["192.0.2.9"], true) };
+    let mut exporters = Vec::from_iter((0..196).map(|it| region(&format!("r{it}"), &[], &[])));
+    exporters.push(region("big", &["a"], &Vec::from_iter((0..1001).map(numbered))));
+    exporters.push(region("small", &[], &[web(&["192.0.2.1"], true)]));
+    assert_eq!(room(&exporters), 1000);
+
+    let records = naming().records(&exporters);
+    let names = |name: &str| {
+        Vec::from_iter(records[&("a".to_owned(), name.to_owned())].keys().map(Name::as_str))
+    };
+    assert_eq!((names("web").len(), names("s0998").len()), (200, 200));
+    assert_eq!(names("s0999"), ["s0999.a.svc.big.x.test", "s0999.a.svc.x.test"]);
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::Caller;
 use super::gpu_quota::{self, GpuCounts};
-use super::limits::Allotment;
+use super::limits::{Allotment, Holder};
 use super::placement::{ClaimName, Request};
 use super::text::enumerate;
 use super::units::{parse_duration, whole_seconds};
@@ -181,7 +181,7 @@ impl Hold {
             name: format!("the hold {}", self.id),
             region: enumerate(&Vec::from_iter(self.parts.iter().map(|part| &part.region))),
             gpus_in_use: gpus,
-            is_hold: true,
+            holder: Holder::Hold,
             ..Allotment::default()
         }
     }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio_util::task::TaskTracker;
 
 use crate::domain::peer::{PeerDeclaration, SiteIdentity};
+use crate::support::shares::Shares;
 
 /// How far the site at the end of the connection can be relied on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,10 +37,13 @@ pub struct Pinning {
     quiet_pulls: u8,
 }
 
-/// The changes that this replica passes on.
+/// The requests that this replica passes on.
 #[derive(Clone, Default)]
 pub struct Traffic {
+    /// The changes to identities.
     pub under_way: TaskTracker,
+    /// All other calls on a caller's behalf.
+    pub other_calls: Shares<()>,
     creations: Arc<AtomicU64>,
 }
 

@@ -30,7 +30,7 @@ use tokio::time::{sleep, timeout};
 use self::capacity::{ClusterSettings, ClusterState, survey};
 use self::credentials::{Credentials, IMPERSONATOR, PROXY_HEADERS};
 use self::view::View;
-use crate::catalog::{ApiServer, Build, Pacer, Provider, Refresh, Snapshot};
+use crate::catalog::{ApiServer, Build, Pacer, Provider, Reading, Refresh, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::finding::Finding;
 use crate::domain::region::{Capabilities, Feature, Replicas};
@@ -134,17 +134,24 @@ impl Provider for Kubernetes {
         ApiServer { addresses, exports_services, proxy }
     }
 
+    fn new(_: Arc<Metrics>) -> Self {
+        Self
+    }
+
     async fn wait(view: &View, delay: Duration) {
         let change = async { tokio::join!(sleep(SHORTEST_WAIT), view.changed()) };
         let _either = timeout(delay, change).await;
     }
 
-    async fn read(
-        view: &View,
-        settings: &ClusterSettings,
-        _: &Pacer,
-    ) -> Result<Refresh<ClusterState>, CloudError> {
-        Ok(Refresh { inventory: view.read(settings).await?, obstacle: None })
+    fn read(
+        &self,
+        view: Arc<View>,
+        settings: Arc<ClusterSettings>,
+        _: Pacer,
+    ) -> Reading<ClusterState> {
+        Box::pin(
+            async move { Ok(Refresh { inventory: view.read(&settings).await?, obstacle: None }) },
+        )
     }
 
     /// The capacity carries the time of the read, so it is always built again.
@@ -154,10 +161,6 @@ impl Provider for Kubernetes {
 
     async fn measure(_: &View) -> Option<Infallible> {
         None
-    }
-
-    fn new(_: Arc<Metrics>) -> Self {
-        Self
     }
 
     fn note_usage(&mut self, usage: Infallible, _: Duration) -> bool {

@@ -7,14 +7,14 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::capacity::measurement::Measurement;
-use super::inventory::RawInventory;
+use super::inventory::{ImagePreview, RawInventory};
 use super::settings::Settings;
 use super::{OpenStack, explain, snapshot};
 use crate::catalog::{Build, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::image::SignatureHistory;
 use crate::domain::signature::Verdicts;
-use crate::support::background::Priority;
+use crate::support::background::{self, Priority};
 use crate::support::packed::Packed;
 use crate::telemetry::metrics::Metrics;
 
@@ -31,6 +31,8 @@ pub struct Saved {
 pub struct Builder {
     pub measurement: Measurement,
     verdicts: Verdicts,
+    /// Those that reads have reached before the first pass, which takes them over.
+    previewed: Option<Arc<Verdicts>>,
     history: Arc<SignatureHistory>,
     /// The pass at low priority. It runs on if an edit cancels the build that started it.
     slow_pass: Option<BoxFuture<'static, (Judged, Verdicts)>>,
@@ -42,6 +44,7 @@ impl Builder {
         Self {
             measurement: Measurement::pending(),
             verdicts: Verdicts::default(),
+            previewed: Some(Arc::default()),
             history: Arc::default(),
             slow_pass: None,
             metrics,
@@ -59,6 +62,16 @@ impl Builder {
         self.verdicts = verdicts.into_iter().collect();
         self.history = history;
         inventory
+    }
+
+    /// Checks signatures while Glance is still listing, if the first listings wait for them all.
+    pub fn preview(&self, settings: &Arc<Settings>) -> Option<ImagePreview> {
+        let verdicts = self.previewed.clone().filter(|_| !settings.images.keys.is_empty())?;
+        let settings = settings.clone();
+        Some(Arc::new(move |page| {
+            let images = Vec::from_iter(page.iter().flatten());
+            background::map(&images, |image| drop(settings.images.judge(image, &verdicts)));
+        }))
     }
 
     pub async fn build(&mut self, build: Build<'_, OpenStack>) -> (Arc<Snapshot>, Capacity) {
@@ -88,6 +101,9 @@ impl Builder {
             self.keep(verdicts);
         }
         let (verdicts, history) = (self.verdicts.fork(), self.history.clone());
+        if let Some(previewed) = self.previewed.take() {
+            verdicts.take_over(&previewed);
+        }
         let pass = priority.compute(move || {
             let inventory = packed.unpack();
             let draft = snapshot::Draft::new(&inventory, &settings, &verdicts);
@@ -100,7 +116,7 @@ impl Builder {
             ((Arc::new(snapshot), Arc::new(history)), verdicts)
         });
         let (judged, verdicts) = match priority {
-            Priority::Normal => pass.await,
+            Priority::Normal | Priority::High => pass.await,
             Priority::Low => {
                 let pass = self.slow_pass.insert(pass.boxed()).await;
                 self.slow_pass = None;
@@ -125,16 +141,14 @@ mod tests {
     use crate::domain::image::RawImage;
     use crate::domain::signature::tests::signed;
     use crate::provider::declare;
-    use crate::support::background;
     use crate::telemetry::metrics::Gauges;
 
-    #[tokio::test]
-    async fn the_verdicts_of_an_overtaken_pass_are_kept() {
+    /// Settings with a key, and an image that it has signed.
+    fn signed_image() -> (Arc<Settings>, RawImage) {
         let (key, id, signature) = signed("P-256");
         let openstack = json!({"endpoint": "https://keystone.example", "serviceAccountSecret": {"name": "s"}, "image": {"signingKey": key}});
         let manifest = json!({"metadata": {"name": "r"}, "spec": {"provider": "openstack", "openstack": openstack}});
         let declaration = declare(&manifest, jiff::Timestamp::now(), |_| Err(String::new()));
-        let settings = declaration.settings::<OpenStack>().unwrap();
         let image = RawImage {
             id,
             status: "active".into(),
@@ -142,16 +156,46 @@ mod tests {
             properties: [("digest", signature.as_str())].into_iter().collect(),
             ..RawImage::default()
         };
-        let [old, new] = [vec![], vec![image]]
-            .map(|images| Packed::new(&RawInventory { images, ..RawInventory::default() }));
+        (declaration.settings::<OpenStack>().unwrap(), image)
+    }
+
+    fn inventory(images: Vec<RawImage>) -> Packed<RawInventory> {
+        Packed::new(&RawInventory { images, ..RawInventory::default() })
+    }
+
+    fn assert_checks(builder: &Builder, count: u32) {
+        let metrics = builder.metrics.encode(&Gauges::default()).unwrap();
+        assert!(
+            metrics.contains(&format!("regiond_signature_checks_total {count}\n")),
+            "{metrics}"
+        );
+    }
+
+    #[tokio::test]
+    async fn the_verdicts_of_an_overtaken_pass_are_kept() {
+        let (settings, image) = signed_image();
+        let [old, new] = [vec![], vec![image]].map(inventory);
         let mut builder = Builder::new(Arc::default());
 
         let stalled = background::stall();
         assert!(builder.judge(new, settings.clone(), Priority::Low).now_or_never().is_none());
-        builder.judge(old.clone(), settings.clone(), Priority::Normal).await;
+        builder.judge(old.clone(), settings.clone(), Priority::High).await;
         drop(stalled);
         builder.judge(old, settings, Priority::Low).await;
-        let metrics = builder.metrics.encode(&Gauges::default()).unwrap();
-        assert!(metrics.contains("regiond_signature_checks_total 1\n"), "{metrics}");
+        assert_checks(&builder, 1);
+    }
+
+    #[tokio::test]
+    async fn a_preview_counts_for_the_first_pass_but_only_for_the_image_that_it_saw() {
+        let (settings, image) = signed_image();
+        let mut builder = Builder::new(Arc::default());
+        builder.preview(&settings).unwrap()(&[Ok(image.clone())]);
+
+        let forged = RawImage { id: "another".into(), ..image };
+        let (snapshot, _) =
+            builder.judge(inventory(vec![forged]), settings.clone(), Priority::Low).await;
+        assert_eq!(snapshot.images.items().len(), 0);
+        assert_checks(&builder, 2);
+        assert!(builder.preview(&settings).is_none());
     }
 }

@@ -65,7 +65,7 @@ async fn check_cloud(
     }
     let reader = Reader::new(reader);
     findings.extend(check_capacity(reader.measure().await, settings));
-    passed("listings", reader.fetch().await, findings)
+    passed("listings", reader.fetch(None).await, findings)
 }
 
 /// A region is of use without capacity, so a cloud that does not show it is no fault.

@@ -13,7 +13,7 @@ use super::capacity::Hosts;
 use super::capacity::hypervisors::{aggregates, hypervisors};
 use super::capacity::placement::Placement;
 use super::client::call::{Error, Service, Tolerate};
-use super::client::paging::{Decoder, PAGE_SIZE};
+use super::client::paging::{Decoder, PAGE_SIZE, Preview};
 use super::client::session::{Scope, Session};
 use super::client::trust;
 use super::policy::NEEDS_CAPACITY_ROLE;
@@ -28,6 +28,8 @@ use crate::ports::CloudError;
 
 /// The listings do not need the default quotas, so they wait no longer for them.
 const DEFAULTS_TIMEOUT: Duration = Duration::from_secs(10);
+/// The last page gets no preview, so smaller ones leave less work for afterwards.
+const PREVIEW_PAGE_SIZE: &str = "250";
 /// Glance's own fields that hold text. Every other text field is a property.
 const IMAGE_FIELDS: [&str; 16] = [
     "checksum",
@@ -90,9 +92,11 @@ pub struct Reader {
 
 type Records<T> = Vec<Result<T, Exclusion>>;
 
+pub type ImagePreview = Preview<Result<RawImage, Exclusion>>;
+
 impl Reader {
     /// Returns whole lists or nothing.
-    pub async fn fetch(&self) -> Result<RawInventory, CloudError> {
+    pub async fn fetch(&self, preview: Option<ImagePreview>) -> Result<RawInventory, CloudError> {
         // A login that was cancelled would be repeated, and could count against the account.
         let token = self.session.token().await?;
         let has = |service| token.catalog.workload_url(service, self.session.address());
@@ -100,8 +104,12 @@ impl Reader {
             load_balancers: has(Service::Octavia)?.is_some(),
             volumes: has(Service::Cinder)?.is_some(),
         };
-        let (flavors, images, networks, default_quotas) =
-            tokio::join!(self.flavors(), self.images(), self.networks(), self.default_quotas());
+        let (flavors, images, networks, default_quotas) = tokio::join!(
+            self.flavors(),
+            self.images(preview),
+            self.networks(),
+            self.default_quotas()
+        );
         let mut unreadable = Vec::new();
         Ok(RawInventory {
             flavors: sift(flavors?, &mut unreadable),
@@ -178,11 +186,12 @@ impl Reader {
     }
 
     /// Lists everything, so that a changed rule needs no new fetch and each exclusion has a reason.
-    async fn images(&self) -> Result<Records<RawImage>, Error> {
+    async fn images(&self, preview: Option<ImagePreview>) -> Result<Records<RawImage>, Error> {
         let call = Service::Glance.get(&["images"]).query("visibility", "all");
-        let call = call.query("limit", PAGE_SIZE);
+        let call =
+            call.query("limit", if preview.is_some() { PREVIEW_PAGE_SIZE } else { PAGE_SIZE });
         let decode: Decoder<_> = |_, record, _| Ok(read(Kind::Image, &record, image));
-        let mut images = self.session.list_with(&call, "images", decode).await?;
+        let mut images = self.session.list_previewing(&call, "images", decode, preview).await?;
         let call = call.query("os_hidden", "true");
         let hidden = self.session.list_with(&call, "images", decode).await?;
 

@@ -37,7 +37,7 @@ pub use self::client::address::CloudAddress;
 pub use self::connection::Connection;
 use self::inventory::{Measured, RawInventory};
 use self::settings::Settings;
-use crate::catalog::{ApiServer, Build, Pacer, Provider, Refresh, Snapshot};
+use crate::catalog::{ApiServer, Build, Pacer, Provider, Reading, Refresh, Snapshot};
 use crate::domain::capacity::Capacity;
 use crate::domain::finding::Finding;
 use crate::domain::network::NONE_SELECTED;
@@ -124,25 +124,34 @@ impl Provider for OpenStack {
         ApiServer::default()
     }
 
+    fn new(metrics: Arc<Metrics>) -> Self {
+        Self(Builder::new(metrics))
+    }
+
     async fn wait(_: &Connection, delay: Duration) {
         tokio::time::sleep(delay).await;
     }
 
-    async fn read(
-        connection: &Connection,
-        settings: &Settings,
-        pacer: &Pacer,
-    ) -> Result<Refresh<Self::Inventory>, CloudError> {
-        let both = join(connection.reader.fetch(), connection.probe(&settings.identities));
-        let (inventory, probed) = pacer.pace(both).await;
-        let inventory = inventory?;
-        let networks = &settings.networks;
-        let lacks_network =
-            networks.is_selective() && networks.select(&inventory.networks).is_empty();
-        let lack = lacks_network.then(|| CloudError::Refused(NONE_SELECTED.to_owned()));
-        Ok(Refresh {
-            inventory: background::compute(move || Packed::new(&inventory)).await,
-            obstacle: probed.err().or(lack),
+    fn read(
+        &self,
+        connection: Arc<Connection>,
+        settings: Arc<Settings>,
+        pacer: Pacer,
+    ) -> Reading<Self::Inventory> {
+        let preview = self.0.preview(&settings);
+        Box::pin(async move {
+            let both =
+                join(connection.reader.fetch(preview), connection.probe(&settings.identities));
+            let (inventory, probed) = pacer.pace(both).await;
+            let inventory = inventory?;
+            let networks = &settings.networks;
+            let lacks_network =
+                networks.is_selective() && networks.select(&inventory.networks).is_empty();
+            let lack = lacks_network.then(|| CloudError::Refused(NONE_SELECTED.to_owned()));
+            Ok(Refresh {
+                inventory: background::compute(move || Packed::new(&inventory)).await,
+                obstacle: probed.err().or(lack),
+            })
         })
     }
 
@@ -152,10 +161,6 @@ impl Provider for OpenStack {
 
     async fn measure(connection: &Connection) -> Option<Measured> {
         Some(connection.reader.measure().await)
-    }
-
-    fn new(metrics: Arc<Metrics>) -> Self {
-        Self(Builder::new(metrics))
     }
 
     fn note_usage(&mut self, measured: Measured, max_stale: Duration) -> bool {

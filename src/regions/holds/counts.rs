@@ -68,7 +68,7 @@ impl Holds {
         regions.into_iter().map(recount).collect()
     }
 
-    fn are_none(&self) -> bool {
+    pub fn are_none(&self) -> bool {
         self.store.peek().is_ok_and(|book| book.holds.is_empty())
     }
 
@@ -124,11 +124,12 @@ impl Regions {
     pub(in crate::regions) async fn less_holds(
         &self,
         regions: Vec<Arc<Region>>,
+        priority: Priority,
     ) -> Vec<Arc<Region>> {
         let holds = self.holds.clone();
         match holds.are_none() {
             true => regions,
-            false => Priority::Normal.compute(move || holds.leave_out(regions)).await,
+            false => priority.compute(move || holds.leave_out(regions)).await,
         }
     }
 
@@ -148,7 +149,7 @@ impl Regions {
 
     /// The free counts, and what is held. What is held at a site is in the site's own metrics.
     pub async fn observe_room(&self, gauges: &mut Gauges) {
-        catalog::observe_free(&self.less_holds(self.catalog.all()).await, gauges);
+        catalog::observe_free(&self.less_holds(self.catalog.all(), Priority::High).await, gauges);
         let Ok(book) = self.holds.store.peek() else { return };
         let now = Timestamp::now();
         gauges

@@ -15,12 +15,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use self::counts::Recounts;
 use super::{Error, Regions};
 use crate::domain::access::Caller;
 use crate::domain::hold::{Book, Hold};
-use crate::domain::organization::OrganizationError;
 use crate::domain::text::enumerate;
 use crate::identity::{self, Actor, Change, Lane, Verdict};
 use crate::ports::{HoldStore, StoreError};
@@ -30,6 +30,7 @@ use crate::wire::hold as wire;
 /// How often a write that lost to another replica's is tried.
 const MAX_WRITES: u32 = 12;
 const WRITE_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// The book of holds, and the counts that follow from it.
 pub struct Holds {
@@ -49,7 +50,8 @@ impl Holds {
         &self,
         change: impl Fn(Book) -> Changed,
     ) -> Result<T, Error> {
-        let _writing = self.writing.lock().await;
+        let _writing =
+            timeout(LONGEST_WAIT, self.writing.lock()).await.map_err(|_| Error::HoldsContended)?;
         for tries in 1..=MAX_WRITES {
             let before = self.store.get().await?;
             let (after, outcome) = change(Book::clone(&before)).await?;
@@ -142,7 +144,7 @@ impl Regions {
                 };
             let verdict = match &outcome {
                 Ok(_) if change.hold.is_some() => Verdict::Success,
-                Err(error) if is_failure(error) => Verdict::Failure,
+                Err(error) if error.is_failure() => Verdict::Failure,
                 _ => Verdict::Refused,
             };
             change.record(&this.metrics, &actor, verdict, outcome.as_ref().err());
@@ -156,18 +158,4 @@ fn describe(hold: &Hold, change: &mut Change) {
     change.hold = Some(hold.id.clone());
     change.identity.clone_from(&hold.identity);
     change.region = enumerate(&Vec::from_iter(hold.parts.iter().map(|part| &part.region)));
-}
-
-/// Whether something broke, rather than the request being refused.
-fn is_failure(error: &Error) -> bool {
-    use identity::Error::{Interrupted, Organization, Store};
-    match error {
-        Error::Site(cause) => cause.status().is_none_or(|status| status >= 500),
-        Error::Identity(
-            Store(_) | Interrupted | Organization(OrganizationError::Unreadable { .. }),
-        )
-        | Error::Unusable(_)
-        | Error::HoldsContended => true,
-        _ => false,
-    }
 }

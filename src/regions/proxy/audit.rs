@@ -29,13 +29,12 @@ impl<'a> Audit<'a> {
     }
 
     pub fn finish(&mut self, outcome: &Result<Response<Body>, Error>) {
-        use super::ProxyError::{Stopping, Unreachable};
         self.status = outcome.as_ref().ok().map(|reply| reply.status().as_u16());
         self.error = outcome.as_ref().err().map(Error::to_string);
         self.outcome = match (self.status, outcome) {
             (Some(..400), _) => "success",
-            (Some(500..), _)
-            | (_, Err(Error::Site(_) | Error::Proxy(Unreachable(_) | Stopping))) => "failure",
+            (Some(500..), _) => "failure",
+            (_, Err(error)) if error.is_failure() => "failure",
             _ => "refused",
         };
     }

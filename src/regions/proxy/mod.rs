@@ -71,7 +71,8 @@ impl Regions {
                     .map_or_else(not_bound, |_| ProxyError::NotShared)
                     .into());
             }
-            let slot = self.proxy_slots.take(&actor.caller)?;
+            let end = region.peer().map_or(id, |origin| &origin.peer);
+            let slot = self.proxy_slots.take(&actor.caller, id, end)?;
             let mut cut = Box::pin(async move {
                 draining.cancelled().await;
                 tokio::time::sleep(LAST_GRACE).await;
@@ -88,6 +89,11 @@ impl Regions {
         let outcome = pass.await;
         audit.finish(&outcome);
         outcome
+    }
+
+    /// Gives upgraded connections their grace. The server no longer counts those as its own.
+    pub async fn drain_proxy(&self) {
+        let _cut_off = tokio::time::timeout(LAST_GRACE, self.proxy_slots.emptied()).await;
     }
 
     async fn pass_on(

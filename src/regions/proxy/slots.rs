@@ -1,51 +1,59 @@
 //! How many requests may be open through the proxy. A watch counts for as long as it lasts.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
 use super::ProxyError;
 use crate::domain::access::Caller;
+use crate::support::shares::{Shares, Ticket};
 
-const MOST_OF_ONE_CALLER: usize = 128;
+const OF_ONE_CALLER_AT_ONE_CLUSTER: usize = 128;
+const OF_ONE_CALLER: usize = 256;
 /// Few enough to leave a tunnel room for every change that a hub may forward.
-const MOST: usize = 512;
+const AT_ONE_END: usize = 512;
+const IN_ALL: usize = 1024;
 
-/// The counts, by caller.
-#[derive(Default)]
-pub struct Slots(Arc<Mutex<HashMap<String, usize>>>);
-
-/// It is given back when this is dropped.
-pub struct Slot {
-    slots: Slots,
-    owner: String,
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Share {
+    /// A caller, and perhaps one region.
+    Caller(String, Option<String>),
+    /// The callers of one hub.
+    From(String),
+    /// A cluster of our own, or all those of one site.
+    To(String),
+    All,
 }
+
+#[derive(Default)]
+pub struct Slots(Shares<Share>);
 
 impl Slots {
     pub fn open(&self) -> usize {
-        self.0.lock().values().sum()
+        self.0.count(&Share::All)
     }
 
-    pub(super) fn take(&self, caller: &Caller) -> Result<Slot, ProxyError> {
-        let (mut counts, owner) = (self.0.lock(), caller.as_owner());
-        if counts.get(&owner).is_some_and(|count| *count >= MOST_OF_ONE_CALLER) {
-            return Err(ProxyError::TooManyOfCaller(MOST_OF_ONE_CALLER));
-        }
-        if counts.values().sum::<usize>() >= MOST {
-            return Err(ProxyError::TooMany(MOST));
-        }
-        *counts.entry(owner.clone()).or_default() += 1;
-        Ok(Slot { slots: Self(self.0.clone()), owner })
+    pub(super) async fn emptied(&self) {
+        self.0.emptied().await;
     }
-}
 
-impl Drop for Slot {
-    fn drop(&mut self) {
-        let mut counts = self.slots.0.lock();
-        if let Some(left @ 1..) = counts.remove(&self.owner).map(|count| count - 1) {
-            counts.insert(std::mem::take(&mut self.owner), left);
-        }
+    /// `end` is the Peer of a peered region, and else the region.
+    pub(super) fn take(
+        &self,
+        caller: &Caller,
+        region: &str,
+        end: &str,
+    ) -> Result<Ticket<Share>, ProxyError> {
+        let bounds = [
+            (
+                Share::Caller(caller.as_owner(), Some(region.to_owned())),
+                OF_ONE_CALLER_AT_ONE_CLUSTER,
+            ),
+            (Share::Caller(caller.as_owner(), None), OF_ONE_CALLER),
+            (Share::To(end.to_owned()), AT_ONE_END),
+            (Share::All, IN_ALL),
+        ];
+        let of_hub = caller.hub().map(|hub| (Share::From(hub.to_owned()), AT_ONE_END));
+        self.0.enter(bounds.into_iter().chain(of_hub)).map_err(|(share, bound)| match share {
+            Share::Caller(..) => ProxyError::TooManyOfCaller(bound),
+            _ => ProxyError::TooMany(bound),
+        })
     }
 }
 
@@ -54,14 +62,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_caller_cannot_fill_the_proxy_and_all_together_are_bounded() {
+    fn neither_one_caller_nor_one_cluster_can_fill_the_proxy() {
         let slots = Slots::default();
-        let fill =
-            |name| Vec::from_iter(std::iter::from_fn(|| slots.take(&Caller::admin(name)).ok()));
-        let held = ["a", "b", "c", "d", "e"].map(fill);
-        assert_eq!(held.each_ref().map(Vec::len), [128, 128, 128, 128, 0]);
-        assert!(matches!(slots.take(&Caller::admin("e")), Err(ProxyError::TooMany(512))));
-        drop(held);
-        assert!(slots.0.lock().is_empty());
+        let fill = |name, region| {
+            let caller = Caller::admin(name);
+            Vec::from_iter(std::iter::from_fn(|| slots.take(&caller, region, region).ok()))
+        };
+        let hung = ["a", "b", "c", "d", "e"].map(|name| fill(name, "hung"));
+        assert_eq!(hung.each_ref().map(Vec::len), [128, 128, 128, 128, 0]);
+        let others = ["x", "y"].map(|region| fill("a", region));
+        assert_eq!(others.each_ref().map(Vec::len), [128, 0]);
+        let rest = ["e", "f", "g", "h"].map(|name| fill(name, "y"));
+        assert_eq!(rest.each_ref().map(Vec::len), [128, 128, 128, 0]);
+        assert!(matches!(
+            slots.take(&Caller::admin("h"), "z", "z"),
+            Err(ProxyError::TooMany(1024))
+        ));
     }
 }

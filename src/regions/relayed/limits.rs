@@ -6,9 +6,8 @@
 use super::Relay;
 use crate::domain::gpu_quota::GpuQuota;
 use crate::domain::limits::{Allotment, Limits};
-use crate::domain::organization::OrganizationError;
 use crate::identity::{self, hash_key, stated_gpus};
-use crate::peering::Error as SiteError;
+use crate::regions::Error;
 use crate::wire::identity::{Identity, IdentityPatch, IdentityRequest, QuotaRequest};
 
 /// What a call would add to an organization.
@@ -52,7 +51,7 @@ impl Relay {
         &self,
         id: &str,
         patch: &mut IdentityPatch,
-    ) -> Result<Addition, SiteError> {
+    ) -> Result<Addition, Error> {
         let asks_for_gpus = patch.quotas.as_ref().is_some_and(|it| it.gpus.is_some());
         if !asks_for_gpus && patch.organization.is_none() {
             return Ok(Addition::default());
@@ -61,11 +60,9 @@ impl Relay {
         let identities = &self.regions.identities;
         let organization = patch.organization.clone().unwrap_or(spec.organization.clone());
         if organization != spec.organization {
-            identities
-                .check_assignment(&self.actor.caller, organization.as_deref())
-                .map_err(refusal)?;
+            identities.check_assignment(&self.actor.caller, organization.as_deref())?;
         }
-        let limits = identities.limits_of(organization.as_deref(), None).map_err(refusal)?;
+        let limits = identities.limits_of(organization.as_deref(), None)?;
         let gpus = match asks_for_gpus {
             true => settle(&limits, &mut patch.quotas),
             false => stated_gpus(&limits, spec.quotas.gpus),
@@ -74,7 +71,7 @@ impl Relay {
             id: metadata.id,
             name: metadata.name,
             region: self.hub_id(),
-            gpus: gpus.map_err(refusal)?,
+            gpus: gpus?,
             gpus_in_use: status.gpus.map(|it| it.in_use).unwrap_or_default(),
             ..Allotment::default()
         };
@@ -92,17 +89,4 @@ fn settle(
         quotas.get_or_insert_default().gpus.clone_from(&settled);
     }
     Ok(settled)
-}
-
-/// The hub's own verdict, in the form of a site's.
-pub fn refusal(error: identity::Error) -> SiteError {
-    use identity::Error::*;
-    let status = match &error {
-        InvalidRequest(_)
-        | Organization(OrganizationError::Unknown(_) | OrganizationError::Ambiguous(_)) => 400,
-        AdminOnly(_) | SiteAdminOnly(_) | Organization(OrganizationError::NotMember(_)) => 403,
-        Organization(OrganizationError::LimitReached(_)) => 409,
-        _ => 503,
-    };
-    SiteError::refused(status, error)
 }

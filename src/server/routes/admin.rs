@@ -54,11 +54,12 @@ async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Result<Resp
         app.identities.observe_drift(&mut gauges);
         app.identities.observe_usage(&mut gauges).await;
     }
-    let text = Priority::Normal.compute(move || app.metrics.encode(&gauges)).await;
+    let text = Priority::High.compute(move || app.metrics.encode(&gauges)).await;
     let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     let format = [(CONTENT_TYPE, METRICS_FORMAT)];
     Ok(match accepts_gzip(&headers) {
-        true => (format, [(CONTENT_ENCODING, "gzip")], gzip(text.into()).await).into_response(),
+        true => (format, [(CONTENT_ENCODING, "gzip")], gzip(text.into(), Priority::High).await)
+            .into_response(),
         false => (format, text).into_response(),
     })
 }

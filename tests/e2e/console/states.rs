@@ -24,6 +24,11 @@ async fn it_names_a_bad_manifest_a_site_that_is_down_and_a_daemon_that_hangs() {
     assert!(!page.contains("secret-plans") && !page.contains("No Region is configured"), "{page}");
     activate(&browser, "Identities").await;
     browser.shows(".state", "the list is not complete").await;
+    activate(&browser, "Usage").await;
+    browser.shows(".note", "its usage is missing").await;
+    activate(&browser, "Services").await;
+    browser.shows(".state", "None can be shown until that is fixed").await;
+    browser.shows(".note", "a manifest file cannot be read").await;
     activate(&browser, "Regions").await;
     activate(&browser, "Sign out").await;
     sign_in(&browser, "root").await;

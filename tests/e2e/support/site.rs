@@ -1,6 +1,8 @@
 //! The chart, installed by helm in a namespace of its own. No kubelet runs its pods, so the tests
 //! do: with the chart's service account and arguments, and nothing else.
 
+use sha2::{Digest, Sha256};
+
 use super::rig::demo_region;
 use super::*;
 
@@ -66,6 +68,28 @@ impl Site {
         let manifest =
             json!({"apiVersion": kind.0, "kind": kind.1, "metadata": {"name": name}, "spec": spec});
         self.identities.post("", manifest).await.ok();
+    }
+
+    /// Runs `work` while, as it seems to regiond, another replica has an organization's turn.
+    pub async fn in_turn_of(&self, organization: &str, work: impl Future<Output = ()>) {
+        let turn = format!("organization {organization}");
+        let hash = Sha256::digest([&turn.len().to_be_bytes(), turn.as_bytes()].concat());
+        let name = format!("regiond-lock-{}", base16ct::lower::encode_string(&hash[..16]));
+        let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.namespace);
+        let (leases, path) = (self.kube.api.under(&leases), format!("/{name}"));
+        let lease = json!({"metadata": {"name": name}});
+        eventually("the turn is free", || async { leases.post("", lease.clone()).await.is_ok() })
+            .await;
+        let renew = async {
+            for count in 0.. {
+                merge(&leases, &path, json!({"spec": {"leaseTransitions": count}})).await.ok();
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+        };
+        tokio::select! {
+            () = work => leases.delete(&path).await.ok(),
+            () = renew => unreachable!(),
+        };
     }
 
     pub async fn kubectl(&self, args: &str) -> String {

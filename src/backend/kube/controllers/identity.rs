@@ -18,13 +18,12 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use self::destination::{RECHECK, Withheld};
 use self::need::{Circumstances, Need, RegionState};
 use super::claim::binding;
-use super::{Reconciler, Triggers, on_directory_change, wait_until};
+use super::{Reconciler, Triggers, on_directory_change, wait_for_turn, wait_until};
 use crate::backend::Services;
 use crate::backend::kube::KubeBackend;
 use crate::backend::kube::object::Object;
@@ -37,6 +36,7 @@ use crate::identity::{Declared, Error, Progress};
 use crate::manifest::identity::{HAND_SET, Identity, IdentitySpec};
 use crate::ports::{Delivery, StoreError};
 use crate::support::backoff::Backoff;
+use crate::support::shares::{Shares, Ticket};
 use crate::support::unasked;
 
 /// The pause after a step. It lets the reflectors catch up with what the step wrote.
@@ -44,15 +44,19 @@ const PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_mins(2);
 /// So that a cloud that hangs holds up no other region's manifests.
 const STEPS_PER_REGION: usize = 16;
+/// One with limits can wait long for its own turn, which must leave steps for the others.
+const STEPS_PER_ORGANIZATION: usize = 4;
 
 pub struct Identities {
     backend: Arc<KubeBackend>,
     services: Services,
     /// By name.
     last_steps: Mutex<BTreeMap<String, LastStep>>,
-    /// By region.
-    turns: Mutex<BTreeMap<String, Arc<Semaphore>>>,
+    steps: Shares<Share>,
 }
+
+/// A region, and within it perhaps one organization.
+type Share = (String, Option<String>);
 
 /// A step's own writes are events too. Without this, one that fails would repeat with no pause.
 struct LastStep {
@@ -165,7 +169,7 @@ impl Reconciler for Identities {
             backoff: Backoff::starting_at(PAUSE * 2),
         });
         if step.next_at <= Instant::now() {
-            let pause = match self.try_turn(&object.spec.region) {
+            let pause = match self.try_turn(&object.spec, step.circumstances.2.as_ref()) {
                 Some(_turn) => {
                     let has_advanced = unasked::scope(self.take_step(kept, object)).await;
                     // Nothing tells of a right that was granted, or of room under a limit.
@@ -175,7 +179,7 @@ impl Reconciler for Identities {
                         .next(has_advanced, if is_watched { LONGEST_RETRY } else { RECHECK });
                     if has_advanced { PAUSE } else { retry }
                 }
-                None => Duration::from_millis(fastrand::u64(500..4000)),
+                None => wait_for_turn(),
             };
             step.next_at = Instant::now() + pause;
         }
@@ -211,18 +215,16 @@ impl Identities {
             backend: backend.clone(),
             services: services.clone(),
             last_steps: Mutex::default(),
-            turns: Mutex::default(),
+            steps: Shares::default(),
         }
     }
 
     /// Waiting for a turn would keep one of the controller's own.
-    fn try_turn(&self, region: &str) -> Option<OwnedSemaphorePermit> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, turn| turn.available_permits() < STEPS_PER_REGION);
-        let turn = turns
-            .entry(region.to_owned())
-            .or_insert_with(|| Arc::new(Semaphore::new(STEPS_PER_REGION)));
-        turn.clone().try_acquire_owned().ok()
+    fn try_turn(&self, spec: &IdentitySpec, limits: Option<&Limits>) -> Option<Ticket<Share>> {
+        let has_limits = limits.is_some_and(|limits| *limits != Limits::default());
+        let own = ((spec.region.clone(), spec.organization.clone()), STEPS_PER_ORGANIZATION);
+        let all = ((spec.region.clone(), None), STEPS_PER_REGION);
+        self.steps.enter(has_limits.then_some(own).into_iter().chain([all])).ok()
     }
 
     /// Takes one step, says in the resource how it went, and returns whether it got anywhere.

@@ -135,6 +135,11 @@ fn on_directory_change(
     changes.map(move |()| names().into_iter().collect()).boxed()
 }
 
+/// When to try again, for an object whose share of its controller is in use.
+fn wait_for_turn() -> Duration {
+    Duration::from_millis(fastrand::u64(500..4000))
+}
+
 /// Looks at an object again at `time`, or else only when something changes.
 fn wait_until(time: Option<Timestamp>) -> Action {
     let left =

@@ -20,9 +20,12 @@ use serde_json::json;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
+use self::admission::LIMIT_REACHED;
 use self::status::{Fault, Observed};
 use super::claim::binding::NO_ORGANIZATION;
-use super::{Reconciler, Triggers, control, finalizers, on_directory_change, wait_until};
+use super::{
+    Reconciler, Triggers, control, finalizers, on_directory_change, wait_for_turn, wait_until,
+};
 use crate::backend::Services;
 use crate::backend::kube::KubeBackend;
 use crate::backend::kube::object::{Manifest, Object};
@@ -34,12 +37,15 @@ use crate::htcondor::{self, Pool, Role, object_name};
 use crate::manifest::htcondor::{HTCondor, HTCondorStatus};
 use crate::ports::StoreError;
 use crate::support::periodic::Schedule;
+use crate::support::shares::Shares;
 
 /// A pool's finalizer is this, after the namespace of the regiond that runs it.
 const FINALIZER: &str = ".pools.region.unikorn-cloud.org/workers";
 /// Only the StatefulSets and the pods are watched, so the other objects are compared this often.
 const RECHECK: Duration = Duration::from_mins(1);
 const RETRY: Duration = Duration::from_secs(5);
+/// It can wait long for its own turn, which must leave the controller free for the others.
+const AT_ONCE_PER_ORGANIZATION: usize = 2;
 const PRUNING: Schedule = Schedule::every(Duration::from_mins(1), "pool_grants");
 
 type Resource = Object<Manifest<HTCondor>>;
@@ -50,15 +56,22 @@ struct Controller {
     services: Services,
     /// By pool: a hash of what was last written, and when. A pod's event then costs no write.
     written: Mutex<HashMap<String, (String, Instant)>>,
+    /// By organization.
+    converging: Shares<String>,
 }
 
 pub async fn run(backend: &Arc<KubeBackend>, services: &Services) -> Infallible {
     let Some(pools) = backend.pools.clone() else { return std::future::pending().await };
     tokio::join!(pools.resources.listed(), pools.sets.listed(), pools.pods.listed());
     let prune = || async { !pools.is_behind() && admission::prune(&pools).await.is_ok() };
-    let (backend, written) = (backend.clone(), Mutex::default());
-    let controller =
-        Controller { backend, pools: pools.clone(), services: services.clone(), written };
+    let (backend, (written, converging)) = (backend.clone(), Default::default());
+    let controller = Controller {
+        backend,
+        pools: pools.clone(),
+        services: services.clone(),
+        written,
+        converging,
+    };
     tokio::join!(control(controller), PRUNING.repeat(&services.metrics, prune)).0
 }
 
@@ -121,6 +134,10 @@ impl Reconciler for Controller {
             (Some(_), _) if before.outcome.is_none() => None,
             (Some(_), _) => self.stop(resource, &pool).await.err().map(Fault::from),
             (None, Ok(Some(organization))) => {
+                let share = (organization.to_owned(), AT_ONCE_PER_ORGANIZATION);
+                let Ok(_turn) = self.converging.enter([share]) else {
+                    return Ok(Action::requeue(wait_for_turn()));
+                };
                 self.converge(resource, &pool, organization).await.err()
             }
             (None, Ok(None)) => Some(no_organization()),
@@ -132,7 +149,8 @@ impl Reconciler for Controller {
         {
             tracing::warn!(%error, "a pool could not shrink");
         }
-        let wait = if fault.is_some() && is_held { RETRY } else { RECHECK };
+        let wait =
+            fault.as_ref().filter(|_| is_held).map_or(RECHECK, |it| retry_after(it, &before));
         let next = later(Timestamp::now(), wait);
         let next = if ending.is_none() && is_held { next.min(pool.deadline) } else { next };
         let has_ended = before.outcome.is_some();
@@ -291,6 +309,16 @@ impl Controller {
         }
         Ok(())
     }
+}
+
+/// The longer a pool has waited for room, the less often it asks, as each try counts afresh.
+fn retry_after(fault: &Fault, before: &HTCondorStatus) -> Duration {
+    let refused = before
+        .conditions
+        .first()
+        .filter(|it| it.reason == LIMIT_REACHED && it.reason == fault.reason);
+    let waited = refused.map(|it| Timestamp::now().duration_since(it.last_transition_time.0));
+    waited.map_or(RETRY, |waited| (waited.unsigned_abs() / 2).clamp(RETRY, RECHECK))
 }
 
 fn owns(resource: &Resource, set: &Object<SetView>) -> bool {

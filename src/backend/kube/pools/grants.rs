@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::backend::kube::api::call;
-use crate::domain::limits::Allotment;
+use crate::backend::kube::document::Document;
+use crate::backend::kube::object::{Content, Object};
+use crate::domain::limits::{Allotment, Holder};
 use crate::ports::{Pools, StoreError};
 
 const NAME: &str = "regiond-pools";
@@ -30,54 +31,76 @@ pub struct Grant {
 /// By the pool's UID.
 pub type Book = BTreeMap<String, Grant>;
 
+pub struct BookView(Result<Book, StoreError>);
+
+impl Content for BookView {
+    type Kind = ConfigMap;
+
+    fn read(object: Value) -> Self {
+        let book = serde_json::from_str::<Book>(object["data"][KEY].as_str().unwrap_or("{}"));
+        let mut book = book.map_err(|_| {
+            let fix = "delete it, and each pool is admitted again";
+            StoreError::Unavailable(format!("the ConfigMap {NAME} cannot be read; {fix}"))
+        });
+        let grants = book.iter_mut().flat_map(Book::values_mut);
+        grants.for_each(|grant| grant.allotment.holder = Holder::Pool);
+        Self(book)
+    }
+}
+
 pub struct Grants {
-    api: Api<ConfigMap>,
-    /// Spares this replica's own writes from losing to each other.
-    writing: Mutex<()>,
+    pub document: Document<BookView>,
+    /// The version that the last edit left. The lock spares our own writes from losing to each other.
+    edited: Mutex<Option<String>>,
 }
 
 impl Grants {
     pub fn new(client: &Client, namespace: &str) -> Self {
-        Self { api: Api::namespaced(client.clone(), namespace), writing: Mutex::default() }
+        Self { document: Document::new(client, namespace, NAME, KEY), edited: Mutex::default() }
     }
 
     pub async fn read(&self) -> Result<Book, StoreError> {
-        decode(&call(self.api.get_opt(NAME)).await?.unwrap_or_default())
+        book_of(self.document.get().await?.as_deref())
     }
 
     /// It writes only if `change` changes anything, and nobody else has meanwhile.
     pub async fn edit(&self, change: impl FnOnce(&mut Book)) -> Result<(), StoreError> {
-        let _turn = self.writing.lock().await;
-        let mut stored = call(self.api.get_opt(NAME)).await?.unwrap_or_default();
-        let before = decode(&stored)?;
+        let mut edited = self.edited.lock().await;
+        // The watch's copy will do once it has caught up with the last edit.
+        let expected = edited.take().filter(|_| !self.document.reflector.is_behind());
+        let stored = match self.document.peek() {
+            Ok(Some(copy)) if expected.is_some() && copy.resource_version() == expected => {
+                Some(copy)
+            }
+            _ => self.document.get().await?,
+        };
+        let version = stored.as_ref().and_then(|it| it.resource_version());
+        let before = book_of(stored.as_deref())?;
         let mut after = before.clone();
         change(&mut after);
-        if after == before {
-            return Ok(());
-        }
-        stored.data = Some([(KEY.to_owned(), serde_json::json!(after).to_string())].into());
-        match stored.metadata.name.replace(NAME.to_owned()) {
-            None => call(self.api.create(&PostParams::default(), &stored)).await.map(drop),
-            Some(_) => {
-                call(self.api.replace(NAME, &PostParams::default(), &stored)).await.map(drop)
-            }
-        }
+        *edited = match after == before {
+            true => version,
+            false => self.document.put(&after, version).await?,
+        };
+        Ok(())
     }
 }
 
-fn decode(stored: &ConfigMap) -> Result<Book, StoreError> {
-    let text = stored.data.as_ref().and_then(|data| data.get(KEY)).map_or("{}", String::as_str);
-    let mut book: Book = serde_json::from_str(text).map_err(|_| {
-        let fix = "delete it, and each pool is admitted again";
-        StoreError::Unavailable(format!("the ConfigMap {NAME} cannot be read; {fix}"))
-    })?;
-    book.values_mut().for_each(|grant| grant.allotment.is_pool = true);
-    Ok(book)
+fn book_of(object: Option<&Object<BookView>>) -> Result<Book, StoreError> {
+    object.map_or_else(|| Ok(Book::new()), |it| it.content.0.clone())
+}
+
+fn allotments_in(book: Book) -> Vec<(String, Allotment)> {
+    book.into_values().map(|grant| (grant.organization, grant.allotment)).collect()
 }
 
 #[async_trait]
 impl Pools for Grants {
     async fn allotments(&self) -> Result<Vec<(String, Allotment)>, StoreError> {
-        Ok(self.read().await?.into_values().map(|it| (it.organization, it.allotment)).collect())
+        self.read().await.map(allotments_in)
+    }
+
+    fn peek(&self) -> Result<Vec<(String, Allotment)>, StoreError> {
+        book_of(self.document.peek()?.as_deref()).map(allotments_in)
     }
 }

@@ -44,7 +44,8 @@ impl Pools {
     }
 
     pub async fn follow(&self) -> Infallible {
-        tokio::join!(self.resources.follow(), self.sets.follow(), self.pods.follow()).0
+        let grants = self.grants.document.reflector.follow();
+        tokio::join!(self.resources.follow(), self.sets.follow(), self.pods.follow(), grants).0
     }
 
     pub fn is_behind(&self) -> bool {

@@ -4,7 +4,9 @@
 //! behind a proxy, and following it could send the token elsewhere.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
+use futures::future::join;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -26,6 +28,9 @@ const SHORT_PAGE: usize = 64 << 10;
 
 /// Reads one item of the list under a key.
 pub type Decoder<T> = fn(&Call, Value, &str) -> Result<T, Error>;
+
+/// Slow work on one page's items, which is done while the next page is awaited.
+pub type Preview<T> = Arc<dyn Fn(&[T]) + Send + Sync>;
 
 /// The query parameter that leads to a page, and its value.
 type Marker = (&'static str, String);
@@ -53,8 +58,19 @@ impl Session {
         key: &str,
         decode: Decoder<T>,
     ) -> Result<Vec<T>, Error> {
+        self.list_previewing(call, key, decode, None).await
+    }
+
+    /// As [`Session::list_with`], and shows `preview` each page but the last.
+    pub async fn list_previewing<T: Send + 'static>(
+        &self,
+        call: &Call,
+        key: &str,
+        decode: Decoder<T>,
+        preview: Option<Preview<T>>,
+    ) -> Result<Vec<T>, Error> {
         for _ in 0..=MAX_RESTARTS {
-            if let Some(items) = self.read_pages(call, key, decode).await? {
+            if let Some(items) = self.read_pages(call, key, decode, preview.as_ref()).await? {
                 return Ok(items);
             }
         }
@@ -67,11 +83,15 @@ impl Session {
         first: &Call,
         key: &str,
         decode: Decoder<T>,
+        preview: Option<&Preview<T>>,
     ) -> Result<Option<Vec<T>>, Error> {
         let (mut items, mut ids, mut markers) = (Vec::new(), HashSet::new(), HashSet::new());
         let (mut call, mut weight) = (first.clone(), 0);
+        let mut latest = Vec::new();
         while markers.len() < MAX_PAGES {
-            let reply = match self.send(&call).await {
+            let (reply, previewed) = join(self.send(&call), show(latest, preview.cloned())).await;
+            items.extend(previewed);
+            let reply = match reply {
                 Err(error) if !markers.is_empty() && (error.is(400) || error.is(404)) => {
                     return Ok(None);
                 }
@@ -81,17 +101,20 @@ impl Session {
             let parse = move || Page::parse(&call, &reply, &key, decode);
             let page = if is_short { parse() } else { background::compute(parse).await }?;
 
-            for (id, item) in page.items {
-                items.extend(id.is_none_or(|id| ids.insert(id)).then_some(item));
-            }
+            let if_new =
+                |(id, item): (Option<_>, T)| id.is_none_or(|id| ids.insert(id)).then_some(item);
+            latest = page.items.into_iter().filter_map(if_new).collect();
             weight += page.weight;
-            if items.len() > MAX_ITEMS || weight > HEAVIEST_LIST {
+            if items.len() + latest.len() > MAX_ITEMS || weight > HEAVIEST_LIST {
                 let size = HEAVIEST_LIST >> 20;
                 return Err(
                     first.unavailable(&format!("lists over {MAX_ITEMS} items or {size} MiB"))
                 );
             }
-            let Some(marker) = page.next else { return Ok(Some(items)) };
+            let Some(marker) = page.next else {
+                items.extend(latest);
+                return Ok(Some(items));
+            };
             call = first.clone().query(marker.0, &marker.1);
             if !markers.insert(marker) {
                 return Err(call.unavailable("ignores the paging marker, so its list has no end"));
@@ -99,6 +122,15 @@ impl Session {
         }
         Err(first.unavailable(&format!("lists over {MAX_PAGES} pages")))
     }
+}
+
+async fn show<T: Send + 'static>(items: Vec<T>, preview: Option<Preview<T>>) -> Vec<T> {
+    let Some(preview) = preview.filter(|_| !items.is_empty()) else { return items };
+    background::compute(move || {
+        preview(&items);
+        items
+    })
+    .await
 }
 
 impl<T> Page<T> {

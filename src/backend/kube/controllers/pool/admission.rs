@@ -11,11 +11,12 @@ use crate::backend::kube::object::Object;
 use crate::backend::kube::pools::{Grant, PodView, Pools};
 use crate::catalog::Region;
 use crate::domain::gpu_quota::{self, GpuCounts, GpuQuota, UNKNOWN_MODEL};
-use crate::domain::limits::Allotment;
+use crate::domain::limits::{Allotment, Holder};
 use crate::domain::organization::OrganizationError;
 use crate::identity;
 use crate::ports::StoreError;
 
+pub const LIMIT_REACHED: &str = "LimitReached";
 const MOST_OF_ONE_ORGANIZATION: usize = 100;
 /// Their grants must fit one ConfigMap.
 const MOST: usize = 2000;
@@ -60,7 +61,7 @@ impl Controller {
             name: format!("the pool {}", self.pools.resources.name_of(resource)),
             region: region.to_owned(),
             gpus: Some(wanted),
-            is_pool: true,
+            holder: Holder::Pool,
             ..Allotment::default()
         };
         let record = self.pools.grants.edit(|book| {
@@ -78,7 +79,14 @@ impl Controller {
         let limited = Some(organization).filter(|_| is_growth);
         let limits = identities.limits_of(limited, None).map_err(Fault::errored)?;
         let is_by_model = matches!(limits.gpus, Some(GpuQuota::ByModel(_)));
-        match identities.within_limits(limited, &limits, &allotment, record).await {
+        let admit = async {
+            // A pool that waits for room asks again and again, and need not take a Lease each time.
+            if is_growth {
+                identities.check_limits(organization, &limits, &allotment).await?;
+            }
+            identities.within_limits(limited, &limits, &allotment, record).await
+        };
+        match admit.await {
             Ok(recorded) => Ok(recorded?),
             Err(identity::Error::Organization(OrganizationError::LimitReached(cause))) => {
                 Err(limit_reached(match has_unknown && is_by_model {
@@ -135,5 +143,5 @@ fn gpus_in_use(pods: &[Arc<Object<PodView>>]) -> GpuCounts {
 }
 
 fn limit_reached(message: String) -> Fault {
-    Fault { reason: "LimitReached", message }
+    Fault { reason: LIMIT_REACHED, message }
 }

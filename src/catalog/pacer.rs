@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::sleep;
 
 use crate::support::background;
@@ -15,18 +15,27 @@ const TURNS: usize = 4;
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub struct Pacer(Arc<Semaphore>);
+pub struct Pacer {
+    turns: Arc<Semaphore>,
+    previews: Arc<Semaphore>,
+}
 
 impl Default for Pacer {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(TURNS)))
+        Self { turns: Arc::new(Semaphore::new(TURNS)), previews: Arc::new(Semaphore::new(TURNS)) }
     }
 }
 
 impl Pacer {
+    /// Lets a few reads compute while they wait. With more, no core is idle, and each would only
+    /// keep its replies for longer.
+    pub fn try_preview(&self) -> Option<SemaphorePermit<'_>> {
+        self.previews.try_acquire().ok()
+    }
+
     /// Starts `fetch` once it has a turn, and the computations ahead of it have started.
     pub async fn pace<T>(&self, fetch: impl Future<Output = T>) -> T {
-        let turn = self.0.acquire().await;
+        let turn = self.turns.acquire().await;
         background::compute(|| ()).await;
         let mut fetch = pin!(fetch);
         let end_of_turn = async {

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use rustix::process::{getpriority_process, setpriority_process};
@@ -100,9 +100,13 @@ pub fn stall() -> tokio::sync::watch::Sender<()> {
     sender
 }
 
-/// Maps `items` on every core, in order. It blocks, so it belongs inside [`compute`].
+/// Maps `items` on its share of the cores, in order. It blocks, so it belongs inside [`compute`].
 pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let mut shares = items.chunks(items.len().div_ceil(*CORES).max(SMALLEST_SHARE));
+    // More threads than cores would gain nothing, and each keeps a malloc arena of its own.
+    static UNDER_WAY: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    let counted = UNDER_WAY.clone();
+    let cores = (*CORES / (Arc::strong_count(&counted) - 1)).max(1);
+    let mut shares = items.chunks(items.len().div_ceil(cores).max(SMALLEST_SHARE));
     let work_on = |share: &[T]| {
         let mut since = Instant::now();
         let step = |item| {

@@ -140,6 +140,8 @@ impl Provider for OpenStack {
     ) -> Reading<Self::Inventory> {
         let preview = self.0.preview(&settings);
         Box::pin(async move {
+            let (preview, _permit) =
+                preview.and_then(|it| Some((it, pacer.try_preview()?))).unzip();
             let both =
                 join(connection.reader.fetch(preview), connection.probe(&settings.identities));
             let (inventory, probed) = pacer.pace(both).await;

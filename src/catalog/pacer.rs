@@ -1,7 +1,6 @@
 //! Keeps many regions from being read all at once, as at a start, when their replies would fill
 //! the memory faster than they can be worked through.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,10 +33,11 @@ impl Pacer {
     }
 
     /// Starts `fetch` once it has a turn, and the computations ahead of it have started.
-    pub async fn pace<T>(&self, fetch: impl Future<Output = T>) -> T {
+    /// Until then it takes no memory.
+    pub async fn pace<F: Future>(&self, fetch: impl FnOnce() -> F) -> F::Output {
         let turn = self.turns.acquire().await;
         background::compute(|| ()).await;
-        let mut fetch = pin!(fetch);
+        let mut fetch = Box::pin(fetch());
         let end_of_turn = async {
             sleep(LONGEST_TURN).await;
             // Its pages may only be waiting to be parsed, and more would pile up behind them.

@@ -4,14 +4,19 @@
 //! some of it does not compile there and some silently means something else. Those parts are
 //! rewritten before compiling, so that a migrated Region counts the same GPUs.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 
 const LONGEST: usize = 1024;
 const COMPILED_SIZE_LIMIT: usize = 1 << 20;
 /// Folding the case of a wide class takes about 10 ms, which the size limit does not count.
 const MOST_FOLDED_CLASSES: usize = 20;
+
+/// Those in use, by their source. Regions mostly have the same, and each takes several kB.
+static COMPILED: Mutex<BTreeMap<String, Weak<Regex>>> = Mutex::new(BTreeMap::new());
 
 /// A regular expression with exactly one capture group.
 #[derive(Clone, Debug)]
@@ -43,6 +48,17 @@ pub enum Error {
 impl Expression {
     /// Compiles an expression in Go's syntax.
     pub fn parse(source: &str) -> Result<Self, Error> {
+        if let Some(shared) = COMPILED.lock().get(source).and_then(Weak::upgrade) {
+            return Ok(Self(shared));
+        }
+        let expression = Self::compile(source)?;
+        let mut compiled = COMPILED.lock();
+        compiled.retain(|_, regex| regex.strong_count() > 0);
+        compiled.insert(source.to_owned(), Arc::downgrade(&expression.0));
+        Ok(expression)
+    }
+
+    fn compile(source: &str) -> Result<Self, Error> {
         if source.len() > LONGEST {
             return Err(Error::TooLong);
         }
@@ -198,6 +214,17 @@ fn take_prefix(rest: &mut &str, prefix: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn equal_expressions_are_compiled_once_and_kept_only_while_in_use() {
+        let [first, second, other] =
+            ["shared:(.)", "shared:(.)", "shared:(..)"].map(|it| Expression::parse(it).unwrap());
+        assert!(Arc::ptr_eq(&first.0, &second.0));
+        assert_eq!(other.capture("shared:ab"), Some("ab"));
+        drop((first, second));
+        Expression::parse("sweeps:(.)").unwrap();
+        assert!(!COMPILED.lock().contains_key("shared:(.)"));
+    }
 
     #[test]
     fn expressions_keep_the_meaning_that_go_gives_them() {

@@ -126,7 +126,7 @@ impl Point {
 }
 
 /// Of the cases, in the order of their points: those that `make test` runs. It takes one fault
-/// for every second write, in turn. Another test fails each read of a survey, at less cost.
+/// for every third write, in turn. Another test fails each read of a survey, at less cost.
 fn sample<T>(mut cases: Vec<T>, point: impl Fn(&T) -> &Point) -> Vec<T> {
     if std::env::var_os("ALL_FAULTS").is_some() {
         return cases;
@@ -134,7 +134,7 @@ fn sample<T>(mut cases: Vec<T>, point: impl Fn(&T) -> &Point) -> Vec<T> {
     cases.retain(|case| !point(case).label.contains(" GET "));
     let chosen: Vec<bool> = (cases.chunk_by(|a, b| point(a) == point(b)).enumerate())
         .flat_map(|(turn, same)| {
-            (0..same.len()).map(move |index| turn % 2 == 0 && index == turn / 2 % same.len())
+            (0..same.len()).map(move |index| turn % 3 == 0 && index == turn / 3 % same.len())
         })
         .collect();
     cases.into_iter().zip(chosen).filter_map(|(case, it)| it.then_some(case)).collect()

@@ -143,7 +143,7 @@ impl Provider for OpenStack {
             let (preview, _permit) =
                 preview.and_then(|it| Some((it, pacer.try_preview()?))).unzip();
             let both =
-                join(connection.reader.fetch(preview), connection.probe(&settings.identities));
+                || join(connection.reader.fetch(preview), connection.probe(&settings.identities));
             let (inventory, probed) = pacer.pace(both).await;
             let inventory = inventory?;
             let networks = &settings.networks;

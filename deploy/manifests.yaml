@@ -3304,7 +3304,7 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [regiond-holds]
-  verbs: [get, list, watch, update]
+  verbs: [get, list, watch, patch]
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [regiond-ca]

@@ -12,13 +12,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Method;
 use reqwest::header::LINK;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::timeout;
 use url::form_urlencoded;
 
 use self::limits::Addition;
-use super::site_call::{adopt, on_behalf_of, send, send_change};
+use super::site_call::{self, adopt, on_behalf_of, send_change};
 use super::{Error, IdentityApi, Regions};
 use crate::domain::deletion::Report;
 use crate::domain::peer::hub_id;
@@ -70,13 +70,12 @@ impl IdentityApi for Relay {
     }
 
     async fn list(&self, query: &PageQuery) -> Result<Page<Identity>, Error> {
-        let _ticket = self.regions.admit_read(&self.actor.caller, &self.hub_id())?;
         let call = SiteCall {
             query: query.pairs(),
             limit_mib: LISTING_MIB,
             ..self.call(Method::GET, &[])?
         };
-        let reply = self.send(call).await?;
+        let reply = self.read(call).await?;
         let items =
             reply.parse::<Vec<Identity>>()?.into_iter().map(|identity| self.adopt(identity));
         Ok(Page {
@@ -86,7 +85,7 @@ impl IdentityApi for Relay {
     }
 
     async fn get(&self, id: &str) -> Result<Identity, Error> {
-        Ok(self.adopt(self.read(&[id]).await?)?)
+        Ok(self.adopt(self.read(self.call(Method::GET, &[id])?).await?.parse()?)?)
     }
 
     async fn update(&self, id: &str, mut patch: IdentityPatch) -> Result<Identity, Error> {
@@ -115,8 +114,7 @@ impl IdentityApi for Relay {
             }),
         };
         if dry_run {
-            let _ticket = self.regions.admit_read(&self.actor.caller, &self.hub_id())?;
-            return Ok(self.send(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await?.parse()?);
+            return Ok(self.read(SiteCall { timeout: CHANGE_TIMEOUT, ..call? }).await?.parse()?);
         }
         let change = self.change(query.consent().action(), Some(id));
         self.audited(change, call, Lane::Change, |_, reply, change| {
@@ -145,7 +143,7 @@ impl IdentityApi for Relay {
     }
 
     async fn credentials(&self, id: &str) -> Result<Vec<Credential>, Error> {
-        self.read(&[id, "credentials"]).await
+        Ok(self.read(self.call(Method::GET, &[id, "credentials"])?).await?.parse()?)
     }
 
     async fn revoke_credential(&self, id: &str, credential: &str) -> Result<(), Error> {
@@ -228,13 +226,9 @@ impl Relay {
         })
     }
 
-    async fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T, Error> {
+    async fn read(&self, call: SiteCall) -> Result<SiteReply, Error> {
         let _ticket = self.regions.admit_read(&self.actor.caller, &self.hub_id())?;
-        Ok(self.send(self.call(Method::GET, path)?).await?.parse()?)
-    }
-
-    async fn send(&self, call: SiteCall) -> Result<SiteReply, SiteError> {
-        send(&self.peer, call).await
+        Ok(site_call::read(&self.peer, &self.actor.caller, call).await?)
     }
 
     fn adopt(&self, identity: Identity) -> Result<Identity, SiteError> {

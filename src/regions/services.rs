@@ -50,8 +50,8 @@ impl Regions {
             let room = dns::room(&exporters);
             if naming.is_some() && services.len() > room {
                 let message = format!(
-                    "only {room} services can have a name in every region and zone, so {} are named only \
-                     in their own regions; export fewer, or from fewer regions",
+                    "only {room} services can have a name in every region and zone, so {} lack some or \
+                     all of theirs; export fewer, or from fewer regions",
                     services.len() - room
                 );
                 problems.push(Problem { peer: None, message });

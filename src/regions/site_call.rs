@@ -9,6 +9,7 @@ use crate::domain::peer::hub_id;
 use crate::domain::text::is_plain_name;
 use crate::identity::{Actor, Page};
 use crate::peering::hub::call::LISTING_MIB;
+use crate::peering::hub::pinning::Calls;
 use crate::peering::{Error as SiteError, Peer};
 use crate::ports::{SiteCall, SiteReply};
 use crate::wire::identity::{Identity, PageQuery};
@@ -17,8 +18,9 @@ use crate::wire::peer::OnBehalf;
 
 /// The other sites' identities wait for this.
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
-/// With the changes and the cluster proxy's requests, this leaves a tunnel room for the polls.
+/// Of each kind. With the changes and the cluster proxy's requests, this leaves a tunnel room for the polls.
 const CALLS_PER_SITE: usize = 128;
+const READS_PER_CALLER: usize = 64;
 
 pub fn on_behalf_of(actor: &Actor) -> Vec<(&'static str, String)> {
     on_behalf_with_groups(actor, Vec::new())
@@ -38,14 +40,32 @@ pub fn on_behalf_with_groups(
     vec![(OnBehalf::HEADER, caller.to_header()), ("x-request-id", request_id.clone())]
 }
 
+/// For what a caller only wants to see.
+pub async fn read(peer: &Peer, caller: &Caller, call: SiteCall) -> Result<SiteReply, SiteError> {
+    let own = (Calls::ReadsOf(caller.as_owner()), READS_PER_CALLER);
+    send_within(peer, [own, (Calls::Reads, CALLS_PER_SITE)], call).await
+}
+
+/// For a hold, or for what a change needs to know first. No flood of reads keeps these out.
 pub async fn send(peer: &Peer, call: SiteCall) -> Result<SiteReply, SiteError> {
-    let _ticket = peer.pinning.traffic.other_calls.enter([((), CALLS_PER_SITE)]).map_err(|_| {
-        SiteError::refused(503, "too many requests wait for this site; try again shortly")
+    send_within(peer, [(Calls::Auxiliary, CALLS_PER_SITE)], call).await
+}
+
+async fn send_within(
+    peer: &Peer,
+    bounds: impl IntoIterator<Item = (Calls, usize)>,
+    call: SiteCall,
+) -> Result<SiteReply, SiteError> {
+    let _ticket = peer.pinning.traffic.other_calls.enter(bounds).map_err(|full| match full {
+        (Calls::ReadsOf(_), bound) => {
+            SiteError::refused(429, format!("you already have {bound} reads under way at this site; wait for some of them to finish"))
+        }
+        _ => SiteError::refused(503, "too many requests wait for this site; try again shortly"),
     })?;
     send_change(peer, call).await
 }
 
-/// For a change to an identity. Those have a bound of their own, so that reads keep none out.
+/// For a change to an identity. Its caller has counted it.
 pub async fn send_change(peer: &Peer, call: SiteCall) -> Result<SiteReply, SiteError> {
     let (transport, name) = (peer.verified_transport()?, &peer.declaration.name);
     call.send(transport).await.map_err(|error| match error.status() {
@@ -102,7 +122,7 @@ pub async fn all_identities(
         timeout: LIST_TIMEOUT,
         ..SiteCall::new(Method::GET, &["identities"])
     };
-    let IdentityList { identities, next, .. } = send(peer, call).await?.parse()?;
+    let IdentityList { identities, next, .. } = read(peer, &actor.caller, call).await?.parse()?;
     let items = identities.into_iter().map(|identity| {
         adopt(&actor.caller, hub_id(&peer.declaration.name, &identity.spec.region_id), identity)
     });

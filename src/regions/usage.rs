@@ -86,7 +86,7 @@ async fn ask(
         timeout: SITE_TIMEOUT,
         ..SiteCall::new(Method::GET, &["usage"])
     };
-    site_call::send(peer, call).await?.parse()
+    site_call::read(peer, &actor.caller, call).await?.parse()
 }
 
 /// What is not the caller's is never passed on.

@@ -164,7 +164,7 @@ async fn a_change_to_every_region_at_once_fits_where_the_regions_do() {
 }
 
 #[tokio::test]
-async fn reads_that_wait_for_a_site_are_bounded_and_keep_no_suspension_out() {
+async fn reads_that_wait_for_a_site_are_bounded_and_keep_no_change_out() {
     let (hub, site) = (Hub::start().await, Canned::default());
     site.hanging.lock().unwrap().push("a/identities/slow");
     site.peer(&hub, [("a", flavors(1, 1))].into()).await;
@@ -176,6 +176,10 @@ async fn reads_that_wait_for_a_site_are_bounded_and_keep_no_suspension_out() {
         eventually("they all wait", || async { site.count("a/identities/slow") == 128 }).await;
         read("ann").await.fails(429, "you already have 64 costly reads");
         read("bob").await.fails(503, "too many requests wait for this site");
+        let elsewhere = hub.0.api.with_token("ann").get("/regions/leeds.b/identities/x").await;
+        elsewhere.fails(429, "64 reads under way at this site");
+        identities.patch("/grown", json!({"quotas": {"gpus": 1}})).await;
+        assert_eq!(site.count("a/identities/grown"), 1);
         identities.post("/leaked/suspend", json!({})).await;
         assert_eq!(site.count("a/identities/leaked/suspend"), 1);
     };

@@ -44,7 +44,7 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [regiond-holds]
-  verbs: [get, list, watch, update]
+  verbs: [get, list, watch, patch]
 {{- if include "regiond.issues" . }}
 - apiGroups: [""]
   resources: [configmaps]
@@ -55,7 +55,7 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [regiond-pools]
-  verbs: [get, list, watch, update]
+  verbs: [get, list, watch, patch]
 {{- end }}
 {{- if .Values.dns.domain }}
 - apiGroups: [externaldns.k8s.io]

@@ -1,9 +1,10 @@
 //! One JSON document in a ConfigMap of its own. The API server accepts only one of two racing writes to it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde_json::json;
@@ -52,15 +53,20 @@ impl<T: Content<Kind = ConfigMap>> Document<T> {
         value: &impl Serialize,
         version: Option<String>,
     ) -> Result<Option<String>, StoreError> {
-        let (name, options) = (Some(self.name.to_owned()), PostParams::default());
-        let object = ConfigMap {
-            metadata: ObjectMeta { name, resource_version: version, ..ObjectMeta::default() },
-            data: Some([(self.key.to_owned(), json!(value).to_string())].into()),
-            ..ConfigMap::default()
-        };
-        let written = match object.metadata.resource_version {
-            None => call(self.api.create(&options, &object)).await?,
-            Some(_) => call(self.api.replace(self.name, &options, &object)).await?,
+        let data = BTreeMap::from([(self.key.to_owned(), json!(value).to_string())]);
+        let written = match version {
+            // A patch keeps what others have added, such as a label for backups.
+            Some(version) => {
+                let patch =
+                    Patch::Merge(json!({"metadata": {"resourceVersion": version}, "data": data}));
+                call(self.api.patch(self.name, &PatchParams::default(), &patch)).await?
+            }
+            None => {
+                let metadata =
+                    ObjectMeta { name: Some(self.name.to_owned()), ..ObjectMeta::default() };
+                let object = ConfigMap { metadata, data: Some(data), ..ConfigMap::default() };
+                call(self.api.create(&PostParams::default(), &object)).await?
+            }
         };
         Ok(written.resource_version())
     }

@@ -15,6 +15,8 @@ use super::service::{self, Exporter, Ingress, Presence, ServiceName};
 
 pub const TTL_SECONDS: u32 = 180;
 const MAX_NAMES: usize = 200_000;
+/// Beyond those, for services that are named only where they are.
+const SPARE_NAMES: usize = 50_000;
 
 /// Where the names are.
 #[derive(Clone, Debug)]
@@ -70,7 +72,7 @@ impl Naming {
 
     /// The records of each service. It has names also in the regions that lack it.
     ///
-    /// Those for which [`room`] runs out are named only where they are. The services of the regions
+    /// Those for which [`room`] runs out are named only where they are, if at all. The services of the regions
     /// that export least come first, so that one region's many cost no other its names.
     pub fn records(&self, exporters: &[Exporter]) -> BTreeMap<ServiceName, Records> {
         let sizes = exporters.iter().map(|it| (&it.region, it.exports.services.len()));
@@ -81,7 +83,12 @@ impl Naming {
         });
         let everywhere =
             Vec::from_iter(exporters.iter().map(|it| (&*it.region, &*it.exports.zones)));
+        let mut spare = Some(SPARE_NAMES);
         let with_records = |(rank, (service, regions)): (usize, (ServiceName, Vec<Presence>))| {
+            if rank >= room {
+                spare = spare?.checked_sub(1 + regions.len());
+                spare?;
+            }
             let own = Vec::from_iter(regions.iter().map(|it| (&*it.region, &[][..])));
             let records =
                 self.records_of(&service, &regions, if rank < room { &everywhere } else { &own })?;

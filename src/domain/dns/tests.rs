@@ -93,4 +93,9 @@ fn past_the_limit_only_the_largest_regions_services_lose_names_and_keep_their_ow
     };
     assert_eq!((names("web").len(), names("s0998").len()), (200, 200));
     assert_eq!(names("s0999"), ["s0999.a.svc.big.x.test", "s0999.a.svc.x.test"]);
+
+    exporters.push(region("huge", &[], &Vec::from_iter((2000..28_000).map(numbered))));
+    let records = naming().records(&exporters);
+    assert_eq!(records.len(), room(&exporters) + 25_000);
+    assert!(records.contains_key(&("a".to_owned(), "s1000".to_owned())));
 }

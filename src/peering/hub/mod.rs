@@ -7,7 +7,7 @@ pub mod http;
 mod link;
 mod offer;
 pub mod peer;
-mod pinning;
+pub mod pinning;
 mod pins;
 pub mod puller;
 mod regions;

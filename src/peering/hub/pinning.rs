@@ -43,8 +43,16 @@ pub struct Traffic {
     /// The changes to identities.
     pub under_way: TaskTracker,
     /// All other calls on a caller's behalf.
-    pub other_calls: Shares<()>,
+    pub other_calls: Shares<Calls>,
     creations: Arc<AtomicU64>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Calls {
+    ReadsOf(String),
+    Reads,
+    /// Those for holds, and those that a change needs first.
+    Auxiliary,
 }
 
 impl Traffic {

@@ -7,7 +7,7 @@ use crate::support::shares::{Shares, Ticket};
 const OF_ONE_CALLER_AT_ONE_CLUSTER: usize = 128;
 const OF_ONE_CALLER: usize = 256;
 /// Few enough to leave a tunnel room for every change that a hub may forward.
-const AT_ONE_END: usize = 512;
+const AT_ONE_END: usize = 384;
 const IN_ALL: usize = 1024;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -68,12 +68,14 @@ mod tests {
             let caller = Caller::admin(name);
             Vec::from_iter(std::iter::from_fn(|| slots.take(&caller, region, region).ok()))
         };
-        let hung = ["a", "b", "c", "d", "e"].map(|name| fill(name, "hung"));
-        assert_eq!(hung.each_ref().map(Vec::len), [128, 128, 128, 128, 0]);
+        let hung = ["a", "b", "c", "d"].map(|name| fill(name, "hung"));
+        assert_eq!(hung.each_ref().map(Vec::len), [128, 128, 128, 0]);
         let others = ["x", "y"].map(|region| fill("a", region));
         assert_eq!(others.each_ref().map(Vec::len), [128, 0]);
         let rest = ["e", "f", "g", "h"].map(|name| fill(name, "y"));
         assert_eq!(rest.each_ref().map(Vec::len), [128, 128, 128, 0]);
+        let last = fill("d", "z");
+        assert_eq!(last.len(), 128);
         assert!(matches!(
             slots.take(&Caller::admin("h"), "z", "z"),
             Err(ProxyError::TooMany(1024))

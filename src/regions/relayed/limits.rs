@@ -3,11 +3,13 @@
 //! The site keeps the records, and knows nothing of the limits. So the hub settles each request
 //! first, and keeps the organization's turn until the site has answered.
 
+use reqwest::Method;
+
 use super::Relay;
 use crate::domain::gpu_quota::GpuQuota;
 use crate::domain::limits::{Allotment, Limits};
-use crate::identity::{self, hash_key, stated_gpus};
-use crate::regions::Error;
+use crate::identity::{self, Lane, hash_key, stated_gpus};
+use crate::regions::{Error, site_call};
 use crate::wire::identity::{Identity, IdentityPatch, IdentityRequest, QuotaRequest};
 
 /// What a call would add to an organization.
@@ -56,8 +58,13 @@ impl Relay {
         if !asks_for_gpus && patch.organization.is_none() {
             return Ok(Addition::default());
         }
-        let Identity { metadata, spec, status } = self.adopt(self.read(&[id]).await?)?;
         let identities = &self.regions.identities;
+        let _ticket = identities
+            .admission
+            .enter(Lane::Change, &self.actor.caller, &self.hub_id())
+            .map_err(identity::Error::from)?;
+        let reply = site_call::send(&self.peer, self.call(Method::GET, &[id])?).await?;
+        let Identity { metadata, spec, status } = self.adopt(reply.parse()?)?;
         let organization = patch.organization.clone().unwrap_or(spec.organization.clone());
         if organization != spec.organization {
             identities.check_assignment(&self.actor.caller, organization.as_deref())?;

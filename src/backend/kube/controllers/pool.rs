@@ -136,6 +136,8 @@ impl Reconciler for Controller {
             (None, Ok(Some(organization))) => {
                 let share = (organization.to_owned(), AT_ONCE_PER_ORGANIZATION);
                 let Ok(_turn) = self.converging.enter([share]) else {
+                    self.shrink(resource).await?;
+                    self.note_use(resource, &pool, false).await?;
                     return Ok(Action::requeue(wait_for_turn()));
                 };
                 self.converge(resource, &pool, organization).await.err()
@@ -311,7 +313,7 @@ impl Controller {
     }
 }
 
-/// The longer a pool has waited for room, the less often it asks, as each try counts afresh.
+/// The longer a pool has been unavailable, the less often it asks for room, as each try counts afresh.
 fn retry_after(fault: &Fault, before: &HTCondorStatus) -> Duration {
     let refused = before
         .conditions

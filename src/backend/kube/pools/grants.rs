@@ -3,6 +3,7 @@
 //! A team can write its pools, so limits are never counted from those.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -65,14 +66,25 @@ impl Grants {
 
     /// It writes only if `change` changes anything, and nobody else has meanwhile.
     pub async fn edit(&self, change: impl FnOnce(&mut Book)) -> Result<(), StoreError> {
+        self.edit_from(None, change).await
+    }
+
+    /// The same, for what is noted often and seldom changes. It mostly calls nothing.
+    pub async fn note(&self, change: impl FnOnce(&mut Book)) -> Result<(), StoreError> {
+        self.edit_from(self.document.peek().ok().flatten(), change).await
+    }
+
+    /// The watch's `copy` will do if it has caught up with the last edit.
+    async fn edit_from(
+        &self,
+        copy: Option<Arc<Object<BookView>>>,
+        change: impl FnOnce(&mut Book),
+    ) -> Result<(), StoreError> {
         let mut edited = self.edited.lock().await;
-        // The watch's copy will do once it has caught up with the last edit.
-        let expected = edited.take().filter(|_| !self.document.reflector.is_behind());
-        let stored = match self.document.peek() {
-            Ok(Some(copy)) if expected.is_some() && copy.resource_version() == expected => {
-                Some(copy)
-            }
-            _ => self.document.get().await?,
+        let expected = edited.take();
+        let stored = match copy.filter(|copy| copy.resource_version() == expected) {
+            None => self.document.get().await?,
+            current => current,
         };
         let version = stored.as_ref().and_then(|it| it.resource_version());
         let before = book_of(stored.as_deref())?;

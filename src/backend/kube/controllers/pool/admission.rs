@@ -107,7 +107,7 @@ impl Controller {
         pool: &Observed<'_>,
         has_ended: bool,
     ) -> Result<(), StoreError> {
-        let note = self.pools.grants.edit(|book| {
+        let note = self.pools.grants.note(|book| {
             if let Some(grant) = book.get_mut(&resource.uid().unwrap_or_default()) {
                 grant.allotment.gpus_in_use = gpus_in_use(&pool.pods);
                 grant.allotment.gpus.take_if(|_| has_ended);

@@ -34,7 +34,7 @@ def restart(bench: Bench, place: Home, images: bytes) -> float:
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    count, rounds = bench.pick((1000, 5), quick=(1000, 1))
+    count, rounds = bench.pick((1000, 21), quick=(1000, 1))
     lab, ids = bench.lab, bench.p384.new_ids(count)
 
     def refresh(endpoint: str) -> float:

@@ -63,6 +63,8 @@ impl Admission {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     #[test]
@@ -87,6 +89,6 @@ mod tests {
         assert_eq!(enter(Lane::Change, 9, 9).err(), Some(Overload::All(Lane::Change)));
         assert!(enter(Lane::Access, 0, 0).is_ok());
         drop(held);
-        assert_eq!(admission.count(Lane::Change), 0);
+        assert!(admission.0.emptied().now_or_never().is_some());
     }
 }

@@ -59,6 +59,8 @@ impl Slots {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     #[test]
@@ -80,5 +82,7 @@ mod tests {
             slots.take(&Caller::admin("h"), "z", "z"),
             Err(ProxyError::TooMany(1024))
         ));
+        drop((hung, others, rest, last));
+        assert!(slots.emptied().now_or_never().is_some());
     }
 }

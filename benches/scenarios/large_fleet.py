@@ -16,7 +16,7 @@ from ..harness.daemon import Daemon, bearer
 from ..harness.measured_fleet import measured_fleet
 from ..harness.report import Row, compared, duration, kilobytes, none_of, under
 from ..harness.round_trips import round_trips
-from ..harness.rounds import alternate
+from ..harness.rounds import alternate, timed
 
 FLAVORS, IMAGES = 500, 1000
 # Every flavor meets these needs, and every image has a version that will do.
@@ -65,12 +65,6 @@ def planning(daemon: Daemon) -> Iterator[None]:
             planner.result()
 
 
-def probe(admin: Client) -> float:
-    start = time.perf_counter()
-    admin.get("/healthz")
-    return time.perf_counter() - start
-
-
 def is_compressed(reply: Reply) -> bool:
     return reply.headers.get("content-encoding") == "gzip"
 
@@ -97,7 +91,9 @@ def run(bench: Bench) -> Iterator[Row]:
         )
         with planning(daemon):
             probes, busy_scrapes = alternate(
-                rounds, lambda: probe(daemon.admin), lambda: scrape(gzip_admin, count * FLAVORS)[0]
+                rounds,
+                lambda: timed(lambda: daemon.admin.get("/healthz")),
+                lambda: scrape(gzip_admin, count * FLAVORS)[0],
             )
 
     fleet_size = f"{count} regions of {FLAVORS} flavors"

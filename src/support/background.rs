@@ -3,13 +3,15 @@
 use std::future::pending;
 use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rustix::process::{getpriority_process, setpriority_process};
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
+
+use super::shares::Shares;
 
 /// On a core that requests fill, this leaves a fifteenth. Less starves a refresh, and more slows them.
 const NICENESS: i32 = 12;
@@ -103,9 +105,9 @@ pub fn stall() -> tokio::sync::watch::Sender<()> {
 /// Maps `items` on its share of the cores, in order. It blocks, so it belongs inside [`compute`].
 pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
     // More threads than cores would gain nothing, and each keeps a malloc arena of its own.
-    static UNDER_WAY: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
-    let counted = UNDER_WAY.clone();
-    let cores = (*CORES / (Arc::strong_count(&counted) - 1)).max(1);
+    static UNDER_WAY: LazyLock<Shares<()>> = LazyLock::new(Shares::default);
+    let _counted = UNDER_WAY.enter([((), usize::MAX)]);
+    let cores = (*CORES / UNDER_WAY.count(&())).max(1);
     let mut shares = items.chunks(items.len().div_ceil(cores).max(SMALLEST_SHARE));
     let work_on = |share: &[T]| {
         let mut since = Instant::now();

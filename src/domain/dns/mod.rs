@@ -83,18 +83,21 @@ impl Naming {
         });
         let everywhere =
             Vec::from_iter(exporters.iter().map(|it| (&*it.region, &*it.exports.zones)));
-        let mut spare = Some(SPARE_NAMES);
-        let with_records = |(rank, (service, regions)): (usize, (ServiceName, Vec<Presence>))| {
-            if rank >= room {
-                spare = spare?.checked_sub(1 + regions.len());
-                spare?;
-            }
-            let own = Vec::from_iter(regions.iter().map(|it| (&*it.region, &[][..])));
-            let records =
-                self.records_of(&service, &regions, if rank < room { &everywhere } else { &own })?;
-            Some((service, records))
-        };
-        services.into_iter().enumerate().filter_map(with_records).collect()
+        let (mut all, mut spent) = (BTreeMap::new(), 0);
+        for (rank, (service, regions)) in services.into_iter().enumerate() {
+            let records = if rank < room {
+                self.records_of(&service, &regions, &everywhere)
+            } else {
+                spent += 1 + regions.len();
+                if spent > SPARE_NAMES {
+                    break;
+                }
+                let own = Vec::from_iter(regions.iter().map(|it| (&*it.region, &[][..])));
+                self.records_of(&service, &regions, &own)
+            };
+            all.extend(records.map(|records| (service, records)));
+        }
+        all
     }
 
     /// `places` are the regions in which to name it, with their zones.

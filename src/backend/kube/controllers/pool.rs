@@ -64,13 +64,12 @@ pub async fn run(backend: &Arc<KubeBackend>, services: &Services) -> Infallible 
     let Some(pools) = backend.pools.clone() else { return std::future::pending().await };
     tokio::join!(pools.resources.listed(), pools.sets.listed(), pools.pods.listed());
     let prune = || async { !pools.is_behind() && admission::prune(&pools).await.is_ok() };
-    let (backend, (written, converging)) = (backend.clone(), Default::default());
     let controller = Controller {
-        backend,
+        backend: backend.clone(),
         pools: pools.clone(),
         services: services.clone(),
-        written,
-        converging,
+        written: Mutex::default(),
+        converging: Shares::default(),
     };
     tokio::join!(control(controller), PRUNING.repeat(&services.metrics, prune)).0
 }

@@ -58,7 +58,7 @@ pub struct Listings {
 pub struct Observed {
     pub time: Timestamp,
     pub(super) instant: Instant,
-    /// Whether it was read by an earlier process, and this one has yet to reach the region.
+    /// Whether it was read by an earlier process, and the present one has yet to reach the region.
     pub is_from_earlier_run: bool,
 }
 
@@ -104,9 +104,8 @@ impl Listings {
         time_left: Duration,
         snapshot: Arc<Snapshot>,
         capacity: Arc<Capacity>,
-        read: Option<Timestamp>,
+        observed: Observed,
     ) -> Self {
-        let observed = read.map_or_else(Observed::now, Observed::at);
         Self {
             snapshot,
             capacity,
@@ -255,8 +254,7 @@ impl Region {
         self.has(Feature::ApiServer)
             && match self.status().0 {
                 ProvisioningStatus::Provisioning => true,
-                // A site that has restarted serves its old listings, with no word on their health.
-                ProvisioningStatus::Provisioned => is_unread || self.health.state == State::Unknown,
+                ProvisioningStatus::Provisioned => is_unread,
                 _ => false,
             }
     }

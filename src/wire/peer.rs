@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 use utoipa::ToSchema;
 
-use super::Metadata;
 use super::catalog::Region;
+use super::{Metadata, ProvisioningStatus};
 use crate::domain::address::ServerAddresses;
 use crate::domain::peer::SyncMode;
 use crate::domain::text::is_plain_name;
@@ -112,6 +112,13 @@ pub struct OfferedRegion {
     /// Where its cluster's API is, for each client's network.
     #[serde(default, skip_serializing_if = "ServerAddresses::is_empty")]
     pub server_addresses: ServerAddresses,
+}
+
+impl OfferedRegion {
+    /// Whether the site has yet to reach the region. Any listings are then from its earlier run.
+    pub fn is_starting(&self) -> bool {
+        self.region.metadata.provisioning_status == Some(ProvisioningStatus::Provisioning)
+    }
 }
 
 /// Where a hub has a region from.

@@ -1,22 +1,29 @@
 //! Listings outlast a restart during an outage, in both modes.
 
 use crate::catalog::check_listings;
+use crate::support::hub::{self, Hub, SyncMode, leading_to};
+use crate::support::proxy::Gate;
 use crate::support::site::{self, region, trust_own_ca};
 use crate::support::*;
 
-/// Stops the daemon once it has kept its inventory, and takes the cloud down.
-async fn crashed(args: &[&str]) -> Rig {
-    let mut rig = Rig::ready(args).await;
+/// Kills the daemon once it has kept its inventory.
+async fn crash(rig: &mut Rig) {
     let file = rig.daemon.path("state/inventories/demo.json.gz");
     eventually("the inventory is kept", || async { file.exists() }).await;
     rig.daemon.kill().await;
+}
+
+/// With the cloud down too.
+async fn crashed() -> Rig {
+    let mut rig = Rig::ready(&[]).await;
+    crash(&mut rig).await;
     rig.proxy.rule(|_| Action::fail(503));
     rig
 }
 
 #[tokio::test]
 async fn the_kept_inventory_is_served_under_the_rules_of_the_region_as_it_is_now() {
-    let mut rig = crashed(&[]).await;
+    let mut rig = crashed().await;
     rig.launch().await;
     rig.reports("503").await;
     check_listings(&rig.api()).await;
@@ -33,7 +40,7 @@ async fn the_kept_inventory_is_served_under_the_rules_of_the_region_as_it_is_now
 
 #[tokio::test]
 async fn an_inventory_that_is_too_old_damaged_or_from_another_cloud_is_not_served() {
-    let mut rig = crashed(&[]).await;
+    let mut rig = crashed().await;
     let file = rig.daemon.path("state/inventories/demo.json.gz");
     let (whole, region) = (std::fs::read(&file).unwrap(), rig.region.clone());
     for case in ["another cloud", "damaged", "too old", "none of those"] {
@@ -51,6 +58,36 @@ async fn an_inventory_that_is_too_old_damaged_or_from_another_cloud_is_not_serve
         assert_eq!(rig.api().get("/flavors").await.is_ok(), case == "none of those", "{case}");
         rig.daemon.kill().await;
     }
+}
+
+#[tokio::test]
+async fn a_hub_shows_that_a_restarted_site_is_starting_and_soon_sees_it_ready() {
+    let mut site = hub::site("leeds", &[]).await;
+    site.start().await;
+    crash(&mut site).await;
+    let gate = Gate::new();
+    let held = gate.clone();
+    site.proxy.rule(move |_| Action::HoldBefore(held.clone()));
+    site.launch().await;
+    eventually("it serves what it kept", || async { site.api().get("/flavors").await.is_ok() })
+        .await;
+
+    // Its usual polls are too far apart to show the change.
+    let mut hub = Hub::new(SyncMode::Push);
+    hub.0.args.retain(|arg| !arg.starts_with("--refresh-interval"));
+    hub.0.args.extend(["--refresh-interval=1h".into(), "--max-stale=2h".into()]);
+    hub.restart().await;
+    let mut peer = leading_to(&site.daemon);
+    peer["ttl"] = "1h".into();
+    hub.apply("leeds", "hub-token", peer);
+    hub.reaches("leeds", ["established"; 2], "").await;
+    let region = hub.region("leeds");
+    assert_eq!(region.get("").await.ok()["metadata"]["provisioningStatus"], "provisioning");
+    assert_eq!(names(&region.get("/flavors").await.ok()).len(), 12);
+
+    gate.open();
+    hub.serves("leeds").await;
+    assert_eq!(region.get("").await.ok()["status"]["health"]["state"], "ready");
 }
 
 #[tokio::test]

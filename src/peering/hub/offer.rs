@@ -20,7 +20,6 @@ use crate::domain::taint::MAX_TAINTS;
 use crate::domain::text::{excerpt, is_plain_name};
 use crate::ports::{SiteCall, Transport};
 use crate::support::background::compute;
-use crate::wire::ProvisioningStatus;
 use crate::wire::peer::{Installation, OfferedRegion};
 
 const MAX_REGIONS: usize = 256;
@@ -71,8 +70,8 @@ impl Offer {
     /// If not, another pull should come soon.
     pub fn is_whole(&self) -> bool {
         let is_current = |(id, pulled): (&String, &Pulled)| {
-            let is_listed =
-                self.index.regions.get(id).is_some_and(|offered| offered.version.is_some());
+            let offered = self.index.regions.get(id);
+            let is_listed = offered.is_some_and(|it| it.version.is_some() && !it.is_starting());
             is_listed && (pulled.error.is_none() || pulled.oversize.is_some())
         };
         self.regions.iter().all(is_current)
@@ -171,9 +170,8 @@ impl Pull {
         let last_good = earlier.filter(|contents| contents.confirmed.elapsed() < self.ttl).cloned();
         if offered.version.is_none() {
             // A site that is only starting has withdrawn nothing.
-            let is_starting = offered.region.metadata.provisioning_status
-                == Some(ProvisioningStatus::Provisioning);
-            return Pulled { contents: last_good.filter(|_| is_starting), ..Pulled::default() };
+            let contents = last_good.filter(|_| offered.is_starting());
+            return Pulled { contents, ..Pulled::default() };
         }
         let late = || Error::Unreachable("did not send this region in time".to_owned());
         if Instant::now() >= deadline {

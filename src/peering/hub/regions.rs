@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::call::LONGEST_MESSAGE;
 use super::offer::Offer;
-use crate::catalog::{ApiServer, Listings, Region};
+use crate::catalog::{ApiServer, Listings, Observed, Region};
 use crate::domain::address::MAX_SERVER_ADDRESSES;
 use crate::domain::health::{Health, State};
 use crate::domain::peer::{Sharing, hub_id};
@@ -64,12 +64,10 @@ pub fn of(offer: &Offer, peer: &Peer, transport: &Health) -> Vec<Arc<Region>> {
             } else {
                 Duration::MAX
             };
-            Listings::lasting(
-                time_left,
-                contents.snapshot.value.clone(),
-                contents.capacity.value.clone(),
-                contents.observed,
-            )
+            let mut observed = contents.observed.map_or_else(Observed::now, Observed::at);
+            observed.is_from_earlier_run = offered.is_starting();
+            let (snapshot, capacity) = (&contents.snapshot.value, &contents.capacity.value);
+            Listings::lasting(time_left, snapshot.clone(), capacity.clone(), observed)
         });
         Arc::new(Region::peered(meta, origin, status, api_server(offered), contents))
     };

@@ -70,8 +70,14 @@ impl Identities {
         Ok(limits.check(name, &all, wanted).map_err(OrganizationError::LimitReached)?)
     }
 
-    /// What an organization has at this moment: the one of `hub`, or else ours, at our sites too.
-    pub async fn allotments(&self, name: &str, hub: Option<&str>) -> Result<Vec<Allotment>, Error> {
+    /// What one of our organizations has at this moment, at our sites too. `reader` is a caller who
+    /// only wants to see that. If it is a hub, the organization is that hub's.
+    pub async fn allotments(
+        &self,
+        name: &str,
+        reader: Option<&Caller>,
+    ) -> Result<Vec<Allotment>, Error> {
+        let hub = reader.and_then(Caller::hub);
         let records = self.store.list_organization(name).await?;
         let soon = later(Timestamp::now(), LONGEST_CHANGE);
         let own =
@@ -86,7 +92,7 @@ impl Identities {
         let mut all = Vec::from_iter(own);
         if let (Some(sites), None) = (&self.sites, hub) {
             let unknown = |cause| OrganizationError::Unreadable { name: name.to_owned(), cause };
-            all.extend(sites.allotments(name).await.map_err(unknown)?);
+            all.extend(sites.allotments(name, reader).await.map_err(unknown)?);
         }
         Ok(all)
     }

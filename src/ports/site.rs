@@ -13,6 +13,7 @@ use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 
 use super::StoreError;
+use crate::domain::access::Caller;
 use crate::domain::limits::Allotment;
 use crate::domain::peer::{PeerDeclaration, Route, SiteIdentity};
 use crate::support::tunnel::Stream;
@@ -70,7 +71,12 @@ pub struct SiteReply {
 #[async_trait]
 pub trait Sites: Send + Sync {
     /// What one of the hub's organizations has at them now, or why one of them does not say.
-    async fn allotments(&self, organization: &str) -> Result<Vec<Allotment>, String>;
+    /// With a `reader`, it counts among that caller's reads, so that it cannot hold up a change.
+    async fn allotments(
+        &self,
+        organization: &str,
+        reader: Option<&Caller>,
+    ) -> Result<Vec<Allotment>, String>;
 }
 
 /// Where a hub records which site each Peer leads to. A pinned Peer outlasts its manifest.

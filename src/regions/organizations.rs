@@ -45,7 +45,7 @@ impl Regions {
                 .then(|| Organization { name: name.to_owned(), ..Organization::default() }),
         };
         let organization = organization.ok_or(Error::UnknownOrganization)?;
-        let mut all = self.identities.allotments(name, caller.hub()).await?;
+        let mut all = self.identities.allotments(name, Some(caller)).await?;
         all.iter_mut().filter(|_| caller.via.is_none()).for_each(|it| it.key = None);
         all.sort_by(|a, b| (&a.region, &a.name, &a.id).cmp(&(&b.region, &b.name, &b.id)));
         // A hub counts its own holds and pools.
@@ -63,11 +63,15 @@ pub struct PeerSites(pub Arc<Peers>);
 #[async_trait]
 impl Sites for PeerSites {
     /// Nothing is made through a Peer until it is pinned, so only those can have any.
-    async fn allotments(&self, organization: &str) -> Result<Vec<Allotment>, String> {
+    async fn allotments(
+        &self,
+        organization: &str,
+        reader: Option<&Caller>,
+    ) -> Result<Vec<Allotment>, String> {
         let pinned = self.0.all().into_iter().filter(|peer| peer.to_pin().is_some());
         let ask = |peer: Arc<Peer>| async move {
             let name = &peer.declaration.name;
-            let all = ask(&peer, organization).await.map_err(|error| {
+            let all = ask(&peer, organization, reader).await.map_err(|error| {
                 format!("the peer {name} does not say what it has there: {error}")
             })?;
             Ok::<_, String>(Vec::from_iter(
@@ -78,7 +82,11 @@ impl Sites for PeerSites {
     }
 }
 
-async fn ask(peer: &Peer, organization: &str) -> Result<Vec<Allotment>, SiteError> {
+async fn ask(
+    peer: &Peer,
+    organization: &str,
+    reader: Option<&Caller>,
+) -> Result<Vec<Allotment>, SiteError> {
     if !is_plain_name(organization) {
         return Ok(Vec::new());
     }
@@ -88,7 +96,7 @@ async fn ask(peer: &Peer, organization: &str) -> Result<Vec<Allotment>, SiteErro
         limit_mib: LISTING_MIB,
         ..SiteCall::new(Method::GET, &["organizations", organization])
     };
-    match site_call::send(peer, call).await {
+    match site_call::read_or_send(peer, reader, call).await {
         // A site without the route gives no identity to an organization.
         Err(error) if error.status() == Some(404) => Ok(Vec::new()),
         reply => {

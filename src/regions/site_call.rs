@@ -51,6 +51,18 @@ pub async fn send(peer: &Peer, call: SiteCall) -> Result<SiteReply, SiteError> {
     send_within(peer, [(Calls::Auxiliary, CALLS_PER_SITE)], call).await
 }
 
+/// For what both need. There is a `reader` if no change is to follow.
+pub async fn read_or_send(
+    peer: &Peer,
+    reader: Option<&Caller>,
+    call: SiteCall,
+) -> Result<SiteReply, SiteError> {
+    match reader {
+        Some(caller) => read(peer, caller, call).await,
+        None => send(peer, call).await,
+    }
+}
+
 async fn send_within(
     peer: &Peer,
     bounds: impl IntoIterator<Item = (Calls, usize)>,

@@ -167,8 +167,10 @@ async fn a_change_to_every_region_at_once_fits_where_the_regions_do() {
 async fn reads_that_wait_for_a_site_are_bounded_and_keep_no_change_out() {
     let (hub, site) = (Hub::start().await, Canned::default());
     site.hanging.lock().unwrap().push("a/identities/slow");
+    hub.0.write("config/acme.json", organization("acme", json!({"limits": {"identities": 1}})));
     site.peer(&hub, [("a", flavors(1, 1))].into()).await;
     hub.reaches("leeds", ["established"; 2], "").await;
+    hub.0.says("/organizations", "acme").await;
     let identities = hub.0.api.under("/regions/leeds.a/identities");
     let read = async |token| identities.with_token(token).get("/slow").await;
     let waiting = join_all(["ann", "root"].repeat(64).into_iter().map(read));
@@ -178,6 +180,9 @@ async fn reads_that_wait_for_a_site_are_bounded_and_keep_no_change_out() {
         read("bob").await.fails(503, "too many requests wait for this site");
         let elsewhere = hub.0.api.with_token("ann").get("/regions/leeds.b/identities/x").await;
         elsewhere.fails(429, "64 reads under way at this site");
+        hub.0.api.get("/organizations/acme").await.fails(503, "reads under way at this site");
+        identities.post("", json!({"organization": "acme"})).await;
+        assert_eq!(site.count("organizations/acme"), 1);
         identities.patch("/grown", json!({"quotas": {"gpus": 1}})).await;
         assert_eq!(site.count("a/identities/grown"), 1);
         identities.post("/leaked/suspend", json!({})).await;

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use reqwest::Method;
 use serde_json::json;
 
-use crate::domain::access::Role;
+use crate::domain::access::{Caller, Role};
 use crate::domain::capacity::Capacity;
 use crate::domain::hold::Part;
 use crate::domain::peer::{hub_id, split_hub_id};
@@ -18,7 +18,7 @@ use crate::peering::hub::call::LISTING_MIB;
 use crate::peering::{Error, Peer};
 use crate::ports::{SiteCall, SiteReply};
 use crate::regions::Regions;
-use crate::regions::site_call::{on_behalf_of, send};
+use crate::regions::site_call::{on_behalf_of, read_or_send, send};
 use crate::wire::hold::{Hold, ID_HEADER};
 
 /// How long a change waits for the hub's own counts to show it.
@@ -34,7 +34,9 @@ pub struct SiteRegion {
 impl SiteRegion {
     /// The site's plan for an identity there, in the hub's terms.
     pub async fn plan(&self, actor: &Actor, request: &Request) -> Result<Plan, Error> {
-        let mut plan = self.hold(actor, &Request { hold: None, ..request.clone() }, None).await?;
+        let reader = request.hold.is_none().then_some(&actor.caller);
+        let call = self.placement(actor, &Request { hold: None, ..request.clone() });
+        let mut plan = self.place(reader, call).await?;
         plan.hold = None;
         plan.allocations.retain(|it| it.region == self.region);
         plan.skipped.retain(|it| it.region == self.region);
@@ -57,13 +59,21 @@ impl SiteRegion {
         request: &Request,
         id: Option<String>,
     ) -> Result<Plan, Error> {
-        let mut call = SiteCall {
+        let mut call = self.placement(actor, request);
+        call.headers.extend(id.map(|id| (ID_HEADER, id)));
+        self.place(None, call).await
+    }
+
+    fn placement(&self, actor: &Actor, request: &Request) -> SiteCall {
+        SiteCall {
             headers: on_behalf_of(actor),
             body: Some(json!(request.only_in(&self.hub_id(), &self.region))),
             ..SiteCall::new(Method::POST, &["placements"])
-        };
-        call.headers.extend(id.map(|id| (ID_HEADER, id)));
-        match send(&self.peer, call).await {
+        }
+    }
+
+    async fn place(&self, reader: Option<&Caller>, call: SiteCall) -> Result<Plan, Error> {
+        match read_or_send(&self.peer, reader, call).await {
             // The hub has checked the request, so the site does not know some field of it.
             Err(error) if error.status() == Some(400) => {
                 let name = &self.peer.declaration.name;

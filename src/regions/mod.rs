@@ -207,3 +207,28 @@ impl Regions {
         self.peer_of(caller, id)?.0.outage()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::region::Feature;
+
+    #[test]
+    fn what_broke_is_audited_as_a_failure_and_what_was_not_allowed_is_not() {
+        let failures: [Error; 5] = [
+            ProxyError::TokenRefused("").into(),
+            Unusable::Unavailable { id: String::new(), cause: String::new() }.into(),
+            peering::Error::Unreachable(String::new()).into(),
+            peering::Error::refused(502, "").into(),
+            Error::HoldsContended,
+        ];
+        let refusals: [Error; 4] = [
+            ProxyError::NotShared.into(),
+            Unusable::Lacks { id: String::new(), noun: "", feature: Feature::Identities }.into(),
+            peering::Error::refused(409, "").into(),
+            identity::Error::Busy.into(),
+        ];
+        assert_eq!(failures.each_ref().map(Error::is_failure), [true; 5]);
+        assert_eq!(refusals.each_ref().map(Error::is_failure), [false; 4]);
+    }
+}

@@ -159,3 +159,42 @@ fn describe(hold: &Hold, change: &mut Change) {
     change.identity.clone_from(&hold.identity);
     change.region = enumerate(&Vec::from_iter(hold.parts.iter().map(|part| &part.region)));
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use async_trait::async_trait;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    struct Hanging;
+
+    #[async_trait]
+    impl HoldStore for Hanging {
+        fn peek(&self) -> Result<Arc<Book>, StoreError> {
+            Ok(Arc::default())
+        }
+
+        async fn get(&self) -> Result<Arc<Book>, StoreError> {
+            pending().await
+        }
+
+        async fn put(&self, _: Book) -> Result<(), StoreError> {
+            pending().await
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_behind_one_that_hangs_is_refused_after_the_stated_wait() {
+        let (holds, start) = (Holds::new(Arc::new(Hanging)), Instant::now());
+        let second = tokio::select! {
+            biased;
+            _ = holds.remove("first") => panic!("the store answered"),
+            outcome = holds.remove("second") => outcome,
+        };
+        assert!(matches!(second, Err(Error::HoldsContended)));
+        assert_eq!(start.elapsed(), Duration::from_secs(30));
+    }
+}

@@ -62,6 +62,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
+    use crate::domain::access::Via;
 
     #[test]
     fn neither_one_caller_nor_one_cluster_can_fill_the_proxy() {
@@ -84,5 +85,17 @@ mod tests {
         ));
         drop((hung, others, rest, last));
         assert!(slots.emptied().now_or_never().is_some());
+    }
+
+    #[test]
+    fn one_hub_cannot_fill_it_with_many_callers_and_clusters() {
+        let slots = Slots::default();
+        let take = |hub: &str, number: usize| {
+            let (name, via) = (number.to_string(), Via { hub: hub.to_owned(), manages_all: false });
+            slots.take(&Caller { via: Some(via), ..Caller::admin(&name) }, &name, &name)
+        };
+        let open = Vec::from_iter((0..).map_while(|number| take("busy", number).ok()));
+        assert_eq!(open.len(), 384);
+        assert!(take("another", 0).is_ok());
     }
 }

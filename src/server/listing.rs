@@ -4,7 +4,7 @@ use axum::http::header::{
     ACCEPT_ENCODING, AGE, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY,
 };
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use crate::regions::Listed;
 
@@ -28,14 +28,16 @@ pub async fn respond(request: &HeaderMap, Listed { body, age }: Listed) -> Respo
         let tag = tag.trim_start_matches("W/").trim_matches('"');
         tag == "*" || tag.trim_end_matches(GZIP_SUFFIX) == body.version
     };
+    let mut response = Response::default();
     if items(request, IF_NONE_MATCH).any(is_current) {
-        return (StatusCode::NOT_MODIFIED, headers).into_response();
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+    } else {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if gzip {
+            headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        *response.body_mut() = if gzip { body.gzip().await } else { body.json() }.into();
     }
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if gzip {
-        headers.insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    }
-    let mut response = Response::new(if gzip { body.gzip().await } else { body.json() }.into());
     *response.headers_mut() = headers;
     response
 }

@@ -7,23 +7,17 @@ use crate::catalog::Region;
 use crate::domain::access::Caller;
 use crate::domain::health::{Health, State};
 use crate::domain::placement::{self, Candidate, Plan, Request};
-use crate::support::background::Priority;
+use crate::support::background::compute_in_place;
 
 impl Regions {
     /// A plan that is for nobody in particular, and holds nothing.
-    pub(super) async fn plan(
-        self: &Arc<Self>,
-        caller: Caller,
-        request: Request,
-    ) -> Result<Plan, Error> {
-        let (this, ticket) = (self.clone(), self.admit_read(&caller, "")?);
-        // On a thread of its own, so that many plans at once hold up no other request.
-        Priority::Normal.compute(move || (this.plan_now(&caller, request), ticket)).await.0
-    }
-
-    fn plan_now(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
-        let request = request.checked().map_err(Error::InvalidRequest)?;
-        Ok(self.plan_over(caller, &request, |all| self.holds.leave_out(all), |_| None))
+    pub(super) async fn plan(&self, caller: &Caller, request: Request) -> Result<Plan, Error> {
+        let _ticket = self.admit_read(caller, "")?;
+        compute_in_place(|| {
+            let request = request.checked().map_err(Error::InvalidRequest)?;
+            Ok(self.plan_over(caller, &request, |all| self.holds.leave_out(all), |_| None))
+        })
+        .await
     }
 
     /// Plans over the `view` of the regions that the caller sees. One with an `objection` takes no

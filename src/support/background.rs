@@ -27,6 +27,10 @@ static CORES: LazyLock<usize> =
 
 static THREADS: LazyLock<usize> = LazyLock::new(|| FEWEST_THREADS.max(*CORES));
 
+/// Callers' computations take turns, and so do the operator's.
+static NORMAL_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*THREADS));
+static HIGH_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*THREADS));
+
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let priority = getpriority_process(None).unwrap_or(0) + NICENESS;
     Builder::new_multi_thread()
@@ -65,17 +69,22 @@ pub enum Priority {
 impl Priority {
     /// Computations of one priority start in order.
     pub async fn compute<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        static TURNS: LazyLock<[Semaphore; 2]> =
-            LazyLock::new(|| std::array::from_fn(|_| Semaphore::new(*THREADS)));
         let turns = match self {
             Self::Low => return join(RUNTIME.spawn_blocking(work)).await,
-            Self::Normal => &TURNS[0],
-            Self::High => &TURNS[1],
+            Self::Normal => &NORMAL_TURNS,
+            Self::High => &HIGH_TURNS,
         };
         // The turn goes with the work, which runs on if its caller gives up.
         let turn = turns.acquire().await;
         join(tokio::task::spawn_blocking(move || (work(), turn))).await.0
     }
+}
+
+/// A caller's computation that often takes less time than waking another thread for it. It keeps
+/// this thread, whose other tasks move on, so it needs a runtime with several.
+pub async fn compute_in_place<T>(work: impl FnOnce() -> T) -> T {
+    let _turn = NORMAL_TURNS.acquire().await;
+    tokio::task::block_in_place(work)
 }
 
 /// Waits for a task, and passes on its panic.
@@ -149,6 +158,16 @@ mod tests {
         Priority::High.compute(|| ()).await;
         drop(release);
         plans.await;
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn work_in_place_holds_up_no_task_of_its_thread() {
+        let (release, held) = std::sync::mpsc::channel();
+        let work = tokio::spawn(compute_in_place(move || {
+            tokio::spawn(async move { release.send(()) });
+            held.recv_timeout(Duration::from_mins(1))
+        }));
+        assert_eq!(work.await.unwrap(), Ok(()));
     }
 
     #[tokio::test]

@@ -20,7 +20,10 @@ pub fn choices<'a>(
     let (mut is_any_met, mut best) = (false, None::<(u64, u64)>);
     let is_unmeasured = capacity.flavors.iter().all(|it| it.count.at_most().is_none());
     let first = flavors.partition_point(|flavor| flavor.gpu_count() < wish.gpus);
-    for (place, flavor) in flavors.iter().enumerate().skip(first) {
+    // Sizes come first, since each later test follows a pointer.
+    let large_enough =
+        flavors.iter().enumerate().skip(first).filter(|it| is_large_enough(it.1, wish));
+    for (place, flavor) in large_enough {
         let (sure, most) = best.unwrap_or_default();
         // Work that needs no GPU gets one only if nothing else can take it.
         let would_waste_gpus = flavor.gpus.is_some()
@@ -58,11 +61,15 @@ pub fn choices<'a>(
 }
 
 pub fn meets(flavor: &Flavor, wish: &Wish) -> bool {
-    u64::from(flavor.cpus) * 1000 >= wish.milli_cpus
-        && flavor.memory_mib >= wish.memory.div_ceil(MIB)
+    is_large_enough(flavor, wish)
         && wish.needs.flavor.as_ref().is_none_or(|it| *it == flavor.id || *it == flavor.name)
         && is_wanted(&wish.needs.architecture, Some(flavor.architecture()))
         && wish.is_met_by(flavor.gpus.as_deref())
+}
+
+fn is_large_enough(flavor: &Flavor, wish: &Wish) -> bool {
+    u64::from(flavor.cpus) * 1000 >= wish.milli_cpus
+        && flavor.memory_mib >= wish.memory.div_ceil(MIB)
 }
 
 fn free_of(count: &FlavorCapacity, wish: &Wish) -> Free {

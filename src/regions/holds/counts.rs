@@ -54,6 +54,9 @@ impl Recounts {
 impl Holds {
     /// The regions as everyone sees them. This may take long, unless [`Holds::are_none`].
     pub fn leave_out(&self, regions: Vec<Arc<Region>>) -> Vec<Arc<Region>> {
+        if self.are_none() {
+            return regions;
+        }
         let (book, now) = (self.store.peek(), Timestamp::now());
         let recount = |region: Arc<Region>| match &book {
             Ok(book) => self.recount(region, book.live(now)).0,

@@ -57,7 +57,7 @@ impl Regions {
         id: Option<String>,
     ) -> Result<Plan, Error> {
         match (request.hold.clone(), &request.identity, &request.claim) {
-            (None, None, None) => self.plan(actor.caller, request).await,
+            (None, None, None) => self.plan(&actor.caller, request).await,
             (None, ..) => {
                 let _ticket = self.admit_read(&actor.caller, "")?;
                 let planner = Planner::new(self.clone(), actor, request).await?;

@@ -1,5 +1,6 @@
 //! The regions that a plan chooses from.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Error, Regions};
@@ -32,9 +33,9 @@ impl Regions {
         // A site that cannot be reached has no regions here, but it may still run their replicas.
         let outage = |id| Some((id, self.outage(caller, id)?));
         // Outages are read first, so that a site that comes back meanwhile is in one list or the other.
-        let mut outages: Vec<_> = request.named_regions().into_iter().filter_map(outage).collect();
+        let mut outages: BTreeMap<_, _> = request.named_regions().filter_map(outage).collect();
         let regions = view(self.all(caller));
-        outages.retain(|(id, _)| regions.iter().all(|region| region.meta.id != *id));
+        outages.retain(|id, _| regions.iter().all(|region| region.meta.id != *id));
 
         let health = Health { state: State::Unreachable, ..Health::default() };
         let unreachable = outages.into_iter().map(|(id, outage)| Candidate {

@@ -74,14 +74,20 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
         let invalid =
             |cause: String| Error::invalid(format!("the body is not valid: {}", excerpt(&cause)));
         let text = decode_text(&bytes).map_err(|_| invalid("it is not UTF-8".to_owned()))?;
-        let json = if text.is_empty() { "null" } else { &text };
-        // Serde would also fill a struct from an array, by position.
-        let object: Option<_> =
-            serde_json::from_str(json).map_err(|error| invalid(error.to_string()))?;
-        let body =
-            serde_path_to_error::deserialize(serde_json::Value::Object(object.unwrap_or_default()));
-        body.map(Self).map_err(|error| invalid(error.to_string()))
+        parse_object(&text).map(Self).map_err(invalid)
     }
+}
+
+fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let json = if text.is_empty() || text.trim_ascii() == "null" { "{}" } else { text };
+    // Serde would also fill a struct from an array, by position.
+    if !json.trim_ascii_start().starts_with('{') {
+        return Err("it must be a JSON object, which starts with {".to_owned());
+    }
+    let mut reader = serde_json::Deserializer::from_str(json);
+    let body = serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
+    reader.end().map_err(|error| error.to_string())?;
+    Ok(body)
 }
 
 async fn read(body: Body) -> Result<Bytes, Error> {
@@ -108,5 +114,47 @@ async fn collect(body: Body) -> Result<Bytes, Error> {
             return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
         bytes.extend_from_slice(&chunk);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::placement;
+    use crate::wire::identity::IdentityRequest;
+
+    fn name_in(text: &str) -> Result<Option<String>, String> {
+        parse_object::<IdentityRequest>(text).map(|request| request.name)
+    }
+
+    #[test]
+    fn a_body_is_one_object_or_nothing() {
+        for text in ["", "null", " null\r\n", "{}"] {
+            assert_eq!(name_in(text), Ok(None), "{text}");
+        }
+        assert_eq!(name_in("\r\n {\"name\": \"a\"}\r\n"), Ok(Some("a".to_owned())));
+    }
+
+    #[test]
+    fn a_bad_body_is_refused_with_its_cause_and_its_place() {
+        for (text, expected) in [
+            (r#"["a"]"#, "it must be a JSON object"),
+            ("name=a", "it must be a JSON object"),
+            ("\n", "it must be a JSON object"),
+            ("{} {}", "trailing characters at line 1 column 4"),
+            (r#"{"purge": false, "purge": true}"#, "duplicate field `purge`"),
+            (r#"{"quotas": {"cores": "8"}}"#, "quotas.cores: invalid type: string"),
+        ] {
+            let cause = name_in(text).unwrap_err();
+            assert!(cause.starts_with(expected), "{text}: {cause}");
+        }
+    }
+
+    #[test]
+    fn no_part_of_a_body_takes_unknown_fields_or_endless_nesting() {
+        let plan = r#"{"replicas": 1, "claim": {"namespace": "a", "name": "b", "kind": "c"}}"#;
+        assert!(parse_object::<placement::Request>(plan).unwrap_err().contains("field `kind`"));
+        let deep = format!(r#"{{"quotas": {{"gpus": {}"#, "[".repeat(100_000));
+        assert!(name_in(&deep).unwrap_err().contains("recursion limit"));
     }
 }

@@ -203,7 +203,7 @@ async fn bad_requests_are_refused_before_the_cloud_is_touched() {
         (json!({"tags": [{"name": "a"}]}), "tags[0]: missing field `value`"),
         (json!({"tags": vec![json!({"name": "a", "value": ""}); 65]}), "at most 64 tags"),
         (json!({"ttl": "soon"}), "write it like 90s"),
-        (json!([]), "expected a map"),
+        (json!([]), "must be a JSON object"),
     ] {
         api.post("/identities", body).await.fails(400, cause);
     }

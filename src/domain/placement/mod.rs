@@ -11,6 +11,7 @@ mod supply;
 mod wish;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -161,13 +162,9 @@ pub fn plan(request: &Request, candidates: &[Candidate]) -> Plan {
         }
     }
     plan.uncertain = plan.allocations.iter().map(|allocation| allocation.uncertain).sum();
-    for name in request.named_regions() {
-        if candidates.binary_search_by_key(&name, |candidate| candidate.id).is_err() {
-            plan.skip(
-                &excerpt(name),
-                (Reason::UnknownRegion, "there is no such region".to_owned()),
-            );
-        }
+    let is_unknown = |name: &&str| candidates.binary_search_by_key(name, |it| it.id).is_err();
+    for name in BTreeSet::from_iter(request.named_regions().filter(is_unknown)) {
+        plan.skip(&excerpt(name), (Reason::UnknownRegion, "there is no such region".to_owned()));
     }
     plan
 }

@@ -1,6 +1,6 @@
 //! What a caller wants placed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -42,7 +42,7 @@ pub struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<IdentityName>,
     /// The same for an IdentityClaim, which need not exist yet.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "exact_claim")]
     pub claim: Option<ClaimName>,
     /// Whose limit a hold counts against, if it is for no identity or claim.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -168,6 +168,17 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
+/// Unlike a stored hold's, a request's claim can have no other field.
+fn exact_claim<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ClaimName>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "a namespace and a name")]
+    struct Exact {
+        namespace: String,
+        name: String,
+    }
+    Ok(Option::deserialize(from)?.map(|Exact { namespace, name }| ClaimName { namespace, name }))
+}
+
 impl Request {
     /// Refuses what cannot be meant, and puts the needs in the form that listings use.
     pub fn checked(mut self) -> Result<Self, String> {
@@ -235,11 +246,11 @@ impl Request {
         whole.only_in(&allocation.region, &allocation.region)
     }
 
-    /// Those in its preferences, and those with current replicas.
-    pub fn named_regions(&self) -> BTreeSet<&str> {
+    /// Those in its preferences, and then those with current replicas. One may come twice.
+    pub fn named_regions(&self) -> impl Iterator<Item = &str> {
         let preferred = self.preferences.regions.iter().flat_map(BTreeMap::keys);
         let preferred = preferred.filter(|name| *name != ANY_REGION);
-        preferred.chain(self.current.keys()).map(String::as_str).collect()
+        preferred.chain(self.current.keys()).map(String::as_str)
     }
 }
 

@@ -1,7 +1,8 @@
-"""Timing the pages of a region's identities."""
+"""Timing the lists and pages of a region's identities."""
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin
 
 from .checks import require, require_equal
@@ -20,6 +21,17 @@ def time_page(api: Client) -> float:
     page = api.get(FIRST_PAGE)
     seconds = time.perf_counter() - start
     require_equal("identities on a page", len(page.json()), PAGE_SIZE)
+    return seconds
+
+
+def time_lists(clients: list[Client], ids: list[str]) -> float:
+    """Until each client has the whole list, which they all ask for at once."""
+    with ThreadPoolExecutor(len(clients)) as pool:
+        start = time.perf_counter()
+        lists = list(pool.map(lambda api: api.get("/identities"), clients))
+        seconds = time.perf_counter() - start
+    for reply in lists:
+        require(ids_in([reply]) == sorted(ids), "a list does not hold each identity once")
     return seconds
 
 

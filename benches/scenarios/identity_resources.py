@@ -13,7 +13,7 @@ from ..harness.daemon import Daemon
 from ..harness.identity_copies import Original
 from ..harness.labs import Kubernetes, kubernetes
 from ..harness.namespace import LEADER_LEASE, Namespace, declare
-from ..harness.paging import time_walk
+from ..harness.paging import time_lists, time_walk
 from ..harness.replay import Replay
 from ..harness.report import Row, Unit, at_most, compared, duration, mebibytes
 from ..harness.rounds import medians
@@ -74,3 +74,9 @@ def run(bench: Bench) -> Iterator[Row]:
         yield row("peak memory", [daemon.peak_mib() for daemon in daemons], mebibytes, 12)
         samples = zip(*(idle_cpu(daemons) for _ in range(rests)), strict=True)
         yield row("idle CPU", [median(own) for own in samples], lambda it: f"{duration(it)}/s", 2)
+
+        largest, ids = daemons[0], both[0][1]
+        listers = [partial(time_lists, [largest.client() for _ in range(n)], ids) for n in (10, 1)]
+        ten, one = medians(rests, *listers)
+        work = f"Ten whole lists of {count * 10:,} Identity resources at once, against one"
+        yield compared(work, ten, one, duration, at_most(4))

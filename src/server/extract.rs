@@ -84,10 +84,12 @@ fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     if !json.trim_ascii_start().starts_with('{') {
         return Err("it must be a JSON object, which starts with {".to_owned());
     }
-    let mut reader = serde_json::Deserializer::from_str(json);
-    let body = serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
-    reader.end().map_err(|error| error.to_string())?;
-    Ok(body)
+    // Tracking the path copies every key, so only a bad body pays for it.
+    serde_json::from_str(json).map_err(|plain| {
+        let mut reader = serde_json::Deserializer::from_str(json);
+        let placed = serde_path_to_error::deserialize::<_, T>(&mut reader).err();
+        placed.map_or_else(|| plain.to_string(), |error| error.to_string())
+    })
 }
 
 async fn read(body: Body) -> Result<Bytes, Error> {

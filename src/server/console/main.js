@@ -84,7 +84,8 @@ signOut.addEventListener("click", () => {
   fill(main, loading());
   render({ moveFocus: true });
 });
-addEventListener("hashchange", () => render({ moveFocus: true }));
+// `hashchange` comes later, and until then the old page's timers could write to the new history entry.
+addEventListener("popstate", () => render({ moveFocus: true }));
 setInterval(advanceTimes, 1000);
 
 fill(main, loading());

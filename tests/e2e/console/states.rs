@@ -86,12 +86,24 @@ async fn ids_can_be_copied_and_times_filters_and_long_text_do_not_mislead() {
     assert_eq!(scrolled, 150);
     browser.press(ENTER).await;
     browser.shows("[aria-current=page]", "Images").await;
-    browser.back().await;
-    eventually("it is scrolled as it was", || async {
+    let is_as_it_was = || async {
         browser.texts(".count").await == ["Showing 12 of 12"]
             && browser.eval("scrollY").await == scrolled
-    })
-    .await;
+    };
+    browser.back().await;
+    eventually("it is scrolled as it was", is_as_it_was).await;
+
+    // Back, as a busy page meets it: the pause after a scroll ends between its two events.
+    browser.eval("(window.left = [history.state, '', location.href], history.forward())").await;
+    browser.shows(".count", "of 5").await;
+    let slow_back = "(
+        dispatchEvent(new Event('scroll')),
+        history.replaceState(...left),
+        dispatchEvent(new Event('popstate')),
+        setTimeout(() => dispatchEvent(new Event('hashchange')), 500)
+    )";
+    browser.eval(slow_back).await;
+    eventually("a late pause has not moved it", is_as_it_was).await;
     assert_eq!(browser.take_complaints().await, [] as [Value; 0]);
 }
 

@@ -87,8 +87,11 @@ fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     // Tracking the path copies every key, so only a bad body pays for it.
     serde_json::from_str(json).map_err(|plain| {
         let mut reader = serde_json::Deserializer::from_str(json);
-        let placed = serde_path_to_error::deserialize::<_, T>(&mut reader).err();
-        placed.map_or_else(|| plain.to_string(), |error| error.to_string())
+        match serde_path_to_error::deserialize::<_, T>(&mut reader) {
+            Err(placed) if plain.is_data() => placed.to_string(),
+            // The path into endless nesting would leave no room for the cause.
+            _ => plain.to_string(),
+        }
     })
 }
 

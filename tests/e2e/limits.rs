@@ -52,6 +52,8 @@ async fn oversized_and_slow_requests_are_refused() {
     };
     post(json!({"name": "x".repeat(512 << 10)}).to_string()).await.fails(413, "at most 512 KiB");
     post(format!("{{\"tags\":{}", "[".repeat(100_000))).await.fails(400, "tags[0]");
+    let deep = format!("{{\"quotas\":{{\"gpus\":{}", "[".repeat(100_000));
+    post(deep).await.fails(400, "recursion limit");
     post(json!({"tags": vec![json!({"": 0}); 70_000]}).to_string()).await.fails(400, "tags");
     let long_head = format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(64 << 10));
     assert_contains(&answer(&mut send(daemon, &long_head).await).await, "431");
